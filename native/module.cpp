@@ -1,0 +1,15 @@
+#define HEADRACE_IMPORTS_NUMPY
+#include "arrays.h"
+
+namespace headrace {
+void bind_elements(nb::module_&);
+void bind_order(nb::module_&);
+void bind_rows(nb::module_&);
+}  // namespace headrace
+
+NB_MODULE(_native, module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  headrace::bind_elements(module);
+  headrace::bind_order(module);
+  headrace::bind_rows(module);
+}

@@ -1,0 +1,26 @@
+"""Fast, exactly resumable input pipelines with tf.data's API, for PyTorch, JAX and Keras."""
+
+from headrace.core.checks import AUTOTUNE
+from headrace.core.errors import CheckpointError, DataError, MemoryBudgetError
+from headrace.core.options import Options
+from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from headrace.core.spec import TensorSpec
+from headrace.dataset import Dataset
+from headrace.input_fn import numpy_input_fn
+from headrace.iterator import Iterator
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "CheckpointError",
+    "DataError",
+    "Dataset",
+    "Iterator",
+    "MemoryBudgetError",
+    "Options",
+    "TensorSpec",
+    "numpy_input_fn",
+]

@@ -1,0 +1,1 @@
+"""Blocks, cursors, plans and the other parts that every operator stands on."""

@@ -1,0 +1,176 @@
+"""Columns: a NumPy array with one row for each element, or a `Column` where that cannot be."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from headrace import _native
+from headrace.core import nest
+from headrace.core.elements import Array, Composite, Indices, duplicate, object_array
+from headrace.core.errors import DataError
+from headrace.core.spec import describe, spec_of_leaf
+
+
+class Column(ABC):
+    """Rows that do not fit one array. Slicing, indexing and iteration work as on an array."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Any]: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: slice | Indices) -> Column:
+        """A slice may share memory with this column; rows picked by position never do."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    @abstractmethod
+    def matches(self, other: object) -> bool:
+        """Whether `other` can be joined to this column, or exchanged with it."""
+
+    @classmethod
+    @abstractmethod
+    def join(cls, parts: Sequence[Any]) -> Self: ...
+
+    @abstractmethod
+    def exchange(self, slots: Indices, arriving: Any) -> Column:
+        """Put each arriving row into its slot, in turn, and return the rows that they displace."""
+
+    @abstractmethod
+    def stacked(self) -> Any:
+        """All rows as one batch."""
+
+    def moved(self, positions: Indices) -> Column:
+        """Like indexing, for a caller that will not use these rows of this column again."""
+        return self[positions]
+
+
+AnyColumn: TypeAlias = Array | Column
+
+
+class Objects(Column):
+    """Rows held as Python objects, which may be whole nested elements: the results of `map`."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __getitem__(self, rows: slice | Indices) -> Objects:
+        if isinstance(rows, slice):
+            return Objects(self.items[rows])
+        return Objects([duplicate(self.items[row]) for row in rows.tolist()])
+
+    def moved(self, positions: Indices) -> Objects:
+        return Objects([self.items[row] for row in positions.tolist()])
+
+    @property
+    def nbytes(self) -> int:
+        return _native.measure(self.items)
+
+    def matches(self, other: object) -> bool:
+        return type(other) is Objects
+
+    @classmethod
+    def join(cls, parts: Sequence[Objects]) -> Self:
+        return cls(list(itertools.chain.from_iterable(parts)))
+
+    def exchange(self, slots: Indices, arriving: Objects) -> Objects:
+        held, leaving = self.items, []
+        for slot, item in zip(slots.tolist(), arriving.items, strict=True):
+            leaving.append(held[slot])
+            held[slot] = item
+        return Objects(leaving)
+
+    def transposed(self) -> tuple[list[tuple[Any, ...]], nest.Structure]:
+        """For each leaf of the rows' common structure, its value in every row."""
+        structure = nest.flatten(self.items[0])[1]
+        if structure.is_leaf():
+            return [tuple(self.items)], structure
+        try:
+            return list(zip(*map(structure.flatten_up_to, self.items), strict=True)), structure
+        except ValueError:
+            raise _structure_error(self.items) from None
+
+    def stacked(self) -> Any:
+        leaves, structure = self.transposed()
+        return structure.unflatten(
+            [stack_leaf(values, structure, index) for index, values in enumerate(leaves)]
+        )
+
+
+def _structure_error(rows: Sequence[Any]) -> DataError:
+    structures = [nest.flatten(row)[1] for row in rows]
+    odd = next(found for found in structures if found != structures[0])
+    return DataError(
+        f"cannot batch elements with different structures, {nest.outline(structures[0])} and "
+        f"{nest.outline(odd)}; make every element nest in the same way"
+    )
+
+
+def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -> Any:
+    """The batch of one leaf. Numbers of different dtypes are promoted without loss of range."""
+    stacked = _native.stack(values)
+    if stacked is not None:
+        return stacked
+    if any(isinstance(value, tuple | dict) for value in values):
+        raise _structure_error(values)
+    first = values[0]
+    if isinstance(first, Composite) and all(type(value) is type(first) for value in values):
+        return first._stack(values)
+    if not any(isinstance(value, str | bytes) or hasattr(value, "__array__") for value in values):
+        return object_array(values)
+    leaves = [_as_numpy(value) for value in values]
+    kinds = list(map(_kind, leaves))
+    odd = next((row for row, kind in enumerate(kinds) if kind != kinds[0]), None)
+    if odd is None:
+        return np.stack(leaves) if leaves[0].ndim else np.array(values, np.result_type(*leaves))
+    remedy = "use padded_batch or ragged_batch" if kinds[odd][0] == kinds[0][0] else "cast with map"
+    raise DataError(
+        f"cannot batch {nest.leaf_name(structure, index)}: it is "
+        f"{describe(spec_of_leaf(leaves[0]))} in the first row and "
+        f"{describe(spec_of_leaf(leaves[odd]))} in row {odd}; {remedy}"
+    )
+
+
+def _as_numpy(value: Any) -> Array:
+    if hasattr(value, "__array__"):
+        return np.asarray(value)
+    return object_array([value]).reshape(())
+
+
+def _kind(array: Array) -> tuple[object, tuple[int, ...]]:
+    if array.dtype == object:
+        return type(array[()]) if array.ndim == 0 else object, array.shape
+    return "number" if array.dtype.kind in "biufc" else array.dtype.kind, array.shape
+
+
+def matches(first: AnyColumn, second: AnyColumn) -> bool:
+    if isinstance(first, Column):
+        return first.matches(second)
+    return _native.same_arrays([first], [second])
+
+
+def join(parts: Sequence[Any]) -> AnyColumn:
+    """Concatenate matching columns."""
+    first = parts[0]
+    if isinstance(first, Column):
+        return first.join(parts)
+    return np.concatenate(parts, dtype=first.dtype)

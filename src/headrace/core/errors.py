@@ -1,0 +1,45 @@
+"""headrace's exceptions and warnings."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+class DataError(ValueError):
+    """The data is damaged, or does not fit what was declared for it."""
+
+    __module__ = "headrace"
+
+
+class CheckpointError(ValueError):
+    """A saved state is damaged, or belongs to another pipeline."""
+
+    __module__ = "headrace"
+
+
+class MemoryBudgetError(MemoryError):
+    """An operator would hold more than `Options.memory_budget` allows."""
+
+    __module__ = "headrace"
+
+
+def located(error: Exception, operator: str, position: int) -> Exception:
+    """Prepare the exception of a user function for delivery as an element."""
+    if isinstance(error, StopIteration):  # It would end the consumer's loop silently.
+        cause = error
+        error = RuntimeError(
+            f"the function given to {operator} raised StopIteration; to end a dataset early, "
+            "use take or take_while"
+        )
+        error.__cause__ = cause
+    error.add_note(f"raised in {operator} at element {position}")
+    return error
+
+
+def warn(message: str) -> None:
+    """Issue a UserWarning that points at the nearest caller outside headrace."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "headrace":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)

@@ -1,0 +1,158 @@
+"""The plan: immutable nodes that declare facts, and their lowering to cursors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from headrace.core.block import Block
+from headrace.core.context import Context
+from headrace.core.cursor import MAX_POSITION, Cursor, Gather, Indexed
+from headrace.core.options import Options
+from headrace.core.random import Seed, peek_epochs
+
+INFINITE_CARDINALITY = -1
+UNKNOWN_CARDINALITY = -2
+MAX_DEPTH = 150  # Cursors call each other, and Python's stack is limited.
+_NO_OPTIONS = Options()
+
+
+class Node:
+    """One operator of a plan.
+
+    The constructor derives every fact from the inputs; a subclass then corrects those that it
+    changes. Nothing is assigned after that.
+    """
+
+    operator: str  # The public name.
+    in_fingerprint = True  # False if the node cannot change the elements.
+    prefers_positions = False  # True if it is worth gathering even through user functions.
+
+    def __init__(self, *inputs: Node, seed: Seed | None = None) -> None:
+        self.inputs = inputs
+        self.name: str | None = None
+        self.cardinality: int = inputs[0].cardinality if inputs else UNKNOWN_CARDINALITY
+        self.options: Options = _NO_OPTIONS
+        self.seeds: tuple[Seed, ...] = ()
+        self.depth = 1
+        # The cardinality is exact, and `index` works.
+        self.indexed: bool = True
+        # It works ahead or stores rows, so it is better read in turn than by position.
+        self.streams: bool = False
+        # Reading ahead would be visible to the user.
+        self.runs_user_code: bool = False
+        # Some elements may be errors.
+        self.may_fail: bool = False
+        # It is fed by an infinite dataset, even if its own cardinality is unknown.
+        self.endless: bool = False
+        # `spec` runs no user function.
+        self.spec_is_known: bool = True
+        # The order differs from one pass to the next, or from one process to the next.
+        self.reshuffles: bool = False
+        self.unseeded: bool = False
+        for source in inputs:
+            self.options = self.options._updated(source.options)
+            self.seeds += source.seeds
+            self.depth = max(self.depth, source.depth + 1)
+            self.indexed &= source.indexed
+            self.streams |= source.streams
+            self.runs_user_code |= source.runs_user_code
+            self.may_fail |= source.may_fail
+            self.endless |= source.endless
+            self.spec_is_known &= source.spec_is_known
+            self.reshuffles |= source.reshuffles
+            self.unseeded |= source.unseeded
+        if seed or len(inputs) > 1:
+            self.seeds = tuple(dict.fromkeys((*self.seeds, seed) if seed else self.seeds))
+        if self.depth > MAX_DEPTH:
+            raise ValueError(
+                f"a pipeline can be at most {MAX_DEPTH} operators deep; combine neighbouring "
+                "functions, or use flat_map in place of a loop that adds operators"
+            )
+
+    def _set_cardinality(self, cardinality: int) -> None:
+        self.cardinality = cardinality
+        self.indexed &= cardinality != UNKNOWN_CARDINALITY and cardinality <= MAX_POSITION
+        if cardinality != UNKNOWN_CARDINALITY:
+            self.endless = cardinality == INFINITE_CARDINALITY
+
+    def _calls_user_function(self, *, keeps_spec: bool = False) -> None:
+        self.runs_user_code = self.may_fail = True
+        self.spec_is_known &= keeps_spec
+
+    def _draws_order_from(self, seed: Seed) -> None:
+        self.reshuffles |= seed.varies
+        self.unseeded |= seed.given is None
+
+    @property
+    def source(self) -> Node:
+        return self.inputs[0]
+
+    @property
+    def title(self) -> str:
+        """What messages call this node."""
+        return f"{self.operator} {self.name!r}" if self.name else self.operator
+
+    @property
+    def length(self) -> int | None:
+        return None if self.cardinality < 0 else self.cardinality
+
+    def arguments(self) -> str:
+        """What decides the elements. Fingerprints contain this text, so it must never change."""
+        return ""
+
+    def settings(self) -> str:
+        """What only decides the speed, for `explain`."""
+        return ""
+
+    def spec(self) -> Any:
+        return self.source.spec()
+
+    def index(self, context: Context) -> Indexed:
+        """Rows by position. Only called if `indexed` is true."""
+        raise NotImplementedError
+
+    def stream(self, context: Context) -> Cursor:
+        """A cursor over the cursors of the inputs."""
+        return self._gather(context)
+
+    def gathers(self, options: Options) -> bool:
+        """Whether this node and all that feeds it run as one gather."""
+        possible = self.indexed and options.optimize and not self.streams
+        return possible and (self.prefers_positions or not self.runs_user_code)
+
+    def open(self, context: Context) -> Cursor:
+        return self._gather(context) if self.gathers(context.options) else self.stream(context)
+
+    def _gather(self, context: Context) -> Cursor:
+        return Gather(context, self.index(context), read_ahead=not self.runs_user_code)
+
+    def walk(self) -> Iterator[Node]:
+        """Every node of the plan, inputs first."""
+        for source in self.inputs:
+            yield from source.walk()
+        yield self
+
+    def peek_context(self) -> Context:
+        return Context.start(self.options, peek_epochs(self.seeds))._replace(peeking=True)
+
+    def peek(self) -> Iterator[Block]:
+        """The first few rows, one at a time, without using up an epoch."""
+        cursor = self.open(self.peek_context())
+        try:
+            while cursor.position < 100 and (block := cursor.next(1)):
+                yield block
+        finally:
+            cursor.close()
+
+
+def first_good(blocks: Iterator[Block], operator: str) -> Any:
+    """The first element of `blocks` that is no error, to learn a spec from."""
+    error: Exception | None = None
+    for block in blocks:
+        if not block.errors:
+            return block.elements()[0]
+        error = error or block.errors[0]
+    raise error or ValueError(
+        f"element_spec is unknown, because {operator} has no element to learn it from"
+    )

@@ -1,0 +1,135 @@
+"""Worker threads, and how they stop."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+MOST_THREADS = 256
+POLL_SECONDS = 0.05
+_JOIN_SECONDS = 0.5  # A thread stuck in a user function is left to end on its own.
+
+
+def cpu_count() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Stopped(BaseException):
+    """Unwinds the work of an iterator that has been closed."""
+
+
+class Stop:
+    """A request to stop, which also reaches every part of the pipeline further upstream."""
+
+    def __init__(self, parent: Stop | None = None) -> None:
+        self._parent = parent
+        self._children: set[Stop] = set()
+        self.requested = False
+        if parent is not None:
+            parent._children.add(self)
+            self.requested = parent.requested
+
+    def request(self) -> None:
+        self.requested = True
+        for child in list(self._children):
+            child.request()
+        if self._parent is not None:
+            self._parent._children.discard(self)
+
+    def check(self) -> None:
+        if self.requested:
+            raise Stopped
+
+
+def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
+    # A daemon, so that a stuck user function cannot keep the interpreter from exiting.
+    thread = threading.Thread(target=work, name=f"headrace-{name}", daemon=True)
+    thread.start()
+    return thread
+
+
+def join_threads(threads: Iterable[threading.Thread]) -> None:
+    deadline = time.monotonic() + _JOIN_SECONDS
+    for thread in threads:
+        if thread is not threading.current_thread():  # The collector may close from any thread.
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+
+def check_same_process(pid: int) -> None:
+    if os.getpid() != pid:
+        raise RuntimeError(
+            "this iterator's threads belong to the process that started it; after a fork, make "
+            "a new iterator"
+        )
+
+
+class Task(Generic[T]):
+    def __init__(self, work: Callable[[], T], stop: Stop) -> None:
+        self._work, self._stop, self._pid = work, stop, os.getpid()
+        self._error: BaseException | None = None
+        self._running = threading.Lock()
+        self._running.acquire()
+
+    def run(self) -> None:
+        try:
+            self._stop.check()
+            self._value = self._work()
+        except BaseException as error:
+            self._error = error
+        finally:
+            del self._work
+            self._running.release()
+
+    def result(self) -> T:
+        """Wait for the work, which only one caller may do."""
+        while not self._running.acquire(timeout=POLL_SECONDS):
+            self._stop.check()
+            check_same_process(self._pid)
+        self._running.release()
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+
+class Pool:
+    """Threads that start as tasks arrive. Unlike the standard executor's, they never delay exit.
+
+    A task must not wait for another task.
+    """
+
+    def __init__(self, name: str, size: int, stop: Stop) -> None:
+        self.size = size
+        self.stop = Stop(stop)
+        self._name = name
+        self._tasks: queue.SimpleQueue[Task[Any] | None] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._unfinished: set[Task[Any]] = set()
+
+    def submit(self, work: Callable[[], T]) -> Task[T]:
+        self.stop.check()
+        task = Task(work, self.stop)
+        self._unfinished.add(task)
+        self._tasks.put(task)
+        if len(self._threads) < min(self.size, len(self._unfinished)):
+            self._threads.append(start_thread(self._name, self._serve))
+        return task
+
+    def _serve(self) -> None:
+        while task := self._tasks.get():
+            task.run()
+            self._unfinished.discard(task)
+            del task
+        self._tasks.put(None)
+
+    def close(self) -> None:
+        self.stop.request()
+        self._tasks.put(None)
+        join_threads(self._threads)

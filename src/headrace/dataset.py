@@ -1,0 +1,501 @@
+"""`Dataset`: each method checks its arguments and adds a node to the plan."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core import checks, explain, files, nest
+from headrace.core.errors import warn
+from headrace.core.options import Options
+from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.core.random import Seed
+from headrace.core.spec import describe
+from headrace.iterator import Iterator
+from headrace.ops.batch import Batch
+from headrace.ops.cache import MemoryCache
+from headrace.ops.cache_file import FileCache
+from headrace.ops.chain import Concatenate, Repeat
+from headrace.ops.filter import Filter, IgnoreErrors
+from headrace.ops.map import Map, RandomMap
+from headrace.ops.nested import FlatMap
+from headrace.ops.options import WithOptions
+from headrace.ops.prefetch import Prefetch
+from headrace.ops.select import Sample
+from headrace.ops.shuffle import Shuffle
+from headrace.ops.slicing import Shard, Skip, Take
+from headrace.ops.split import Part
+from headrace.ops.unbatch import Unbatch
+from headrace.ops.zip import Enumerate, Zip
+from headrace.sources.arrays import Tensors, TensorSlices
+from headrace.sources.file_names import FileNames
+from headrace.sources.generator import Generator
+from headrace.sources.indexable import Indexable
+from headrace.sources.ranges import Counter, Range, number_dtype
+from headrace.sources.signature import declared_spec
+
+
+class Dataset:
+    """A recipe for a sequence of elements, with tf.data's API.
+
+    Elements are NumPy arrays, NumPy scalars and strings, nested in tuples, named tuples and
+    dicts. A dataset never changes: each method returns a new one. Every `iter()` is an epoch.
+
+    Every operator takes `name`, which shows in `explain` and in errors. Where tf.data takes
+    `deterministic`, so does headrace, but the order is always deterministic.
+    """
+
+    __module__ = "headrace"
+
+    def __init__(self, plan: Node, name: str | None = None) -> None:
+        if not isinstance(plan, Node):
+            raise TypeError(
+                "make a Dataset with a source, such as Dataset.from_tensor_slices(data)"
+            )
+        if name is not None:
+            plan.name = checks.text("name", name)
+        self._plan = plan
+        self._cuts: set[str] = set()
+
+    # Sources
+
+    @staticmethod
+    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
+        """One element for each row of `tensors`.
+
+        Args:
+            tensors: Arrays, memmaps, lists, pandas frames or CPU tensors with equal numbers of
+                rows, nested in tuples and dicts. Arrays are borrowed, not copied. Python numbers
+                become int32 and float32, unless their values need more.
+        """
+        return Dataset(TensorSlices(tensors), name)
+
+    @staticmethod
+    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+        """One element: `tensors` itself, borrowed as in `from_tensor_slices`."""
+        return Dataset(Tensors(tensors), name)
+
+    @staticmethod
+    def range(*args: int, output_type: Any = np.int64, name: str | None = None) -> Dataset:
+        """The numbers of `range(stop)` or `range(start, stop[, step])`."""
+        if not 1 <= len(args) <= 3:
+            raise TypeError(f"range takes stop, or start, stop and step; got {len(args)} arguments")
+        given = (0, args[0], 1) if len(args) == 1 else (*args, 1)
+        start, stop, step = map(checks.int64, ("start", "stop", "step"), given)
+        if step == 0:
+            raise ValueError("step must not be 0")
+        return Dataset(Range(start, stop, step, number_dtype("output_type", output_type)), name)
+
+    @staticmethod
+    def counter(
+        start: int = 0, step: int = 1, dtype: Any = np.int64, name: str | None = None
+    ) -> Dataset:
+        """`start`, `start + step` and so on, without end."""
+        start, step = checks.int64("start", start), checks.int64("step", step)
+        return Dataset(Counter(start, step, number_dtype("dtype", dtype)), name)
+
+    @staticmethod
+    def from_generator(
+        generator: Callable[..., Any],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Sequence[Any] | None = None,
+        output_signature: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The values of `generator(*args)`, which is called anew for each pass.
+
+        Values are copied, so the generator may reuse a buffer. Restoring a state runs it again
+        from its start, so it must yield the same values each time.
+
+        Args:
+            generator: A function that returns an iterable.
+            output_types: Nested dtypes: the older form of `output_signature`.
+            output_shapes: Shapes, nested like `output_types`.
+            args: Arguments for `generator`.
+            output_signature: Nested `TensorSpec`s, to which values are checked and cast.
+        """
+        if not callable(generator):
+            raise TypeError(
+                f"generator must be callable, got {checks.brief(generator)}; pass the generator "
+                "function without calling it, or `lambda: iterable`"
+            )
+        arguments = () if args is None else tuple(checks.sequence("args", args))
+        spec = declared_spec(output_signature, output_types, output_shapes)
+        return Dataset(Generator(generator, arguments, spec), name)
+
+    @staticmethod
+    def from_indexable(source: Any, name: str | None = None) -> Dataset:
+        """`source[0]`, `source[1]` and so on up to `len(source)`: a PyTorch dataset, for example.
+
+        Shuffling and resuming only compute positions, so just the items delivered are fetched.
+        """
+        return Dataset(Indexable(source), name)
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any,
+        shuffle: bool | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The paths that match any of the glob patterns: shuffled, or sorted if `shuffle=False`."""
+        paths = files.matching_files("file_pattern", file_pattern)
+        seed = checks.seed("seed", seed)
+        names = Dataset(FileNames(paths), name)
+        shuffled = checks.optional_flag("shuffle", shuffle, True)
+        return names.shuffle(len(paths), seed) if shuffled else names
+
+    # Combining
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+        """Elements of several datasets side by side, until the shortest ends.
+
+        Takes the datasets as arguments, or nested in tuples and dicts, which the elements mirror.
+        """
+        if (datasets is None) == (not args):
+            raise TypeError("zip takes its datasets either as arguments or as `datasets`")
+        if args:
+            datasets = args[0] if len(args) == 1 else args
+        parts, structure = nest.flatten(tuple(datasets) if isinstance(datasets, list) else datasets)
+        return Dataset(Zip(structure, _plans_of("datasets", parts)), name)
+
+    def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
+        """This dataset's elements, then those of `dataset`, which must have the same dtypes."""
+        return Dataset(Concatenate(self._plan, plan_of("dataset", dataset)), name)
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Sequence[float] | Dataset | None = None,
+        seed: int | None = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Take each element from one of `datasets`, chosen at random.
+
+        Args:
+            datasets: Datasets with the same structure and dtypes.
+            weights: The relative chance of each, or a dataset of such lists. Equal by default.
+            seed: Fixes the choices.
+            stop_on_empty_dataset: End when a chosen dataset is exhausted, rather than go on with
+                the others.
+            rerandomize_each_iteration: Choose differently in each epoch. As in tf.data, this is
+                the default only without a `seed`.
+        """
+        sources = _plans_of("datasets", datasets)
+        chances: Node | list[float] = [1.0] * len(sources)
+        if isinstance(weights, Dataset):
+            chances = weights._plan
+        elif weights is not None:
+            chances = checks.weights("weights", weights)
+            if len(chances) != len(sources):
+                raise ValueError(f"weights has {len(chances)} items for {len(sources)} datasets")
+        varies = checks.optional_flag(
+            "rerandomize_each_iteration", rerandomize_each_iteration, seed is None
+        )
+        stop = checks.flag("stop_on_empty_dataset", stop_on_empty_dataset)
+        randomness = Seed(checks.seed("seed", seed), varies=varies)
+        return Dataset(Sample(sources, chances, randomness, stop), name)
+
+    def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
+        """The elements of the dataset that `map_func` returns for each element, in turn."""
+        return Dataset(FlatMap(self._plan, _returning_plan("map_func", map_func)), name)
+
+    # Rows
+
+    def map(
+        self,
+        map_func: Callable[..., Any],
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Apply `map_func` to each element. A tuple is unpacked into arguments.
+
+        The function is plain Python. It may change its arguments, and may return a buffer that it
+        reuses. Its exception takes the place of that element.
+
+        Args:
+            map_func: Returns the new element. A list becomes a tuple; Python numbers become int32
+                and float32.
+            num_parallel_calls: Threads to run it on, at most 256. `AUTOTUNE` measures the
+                function, and uses threads only if they are faster.
+            synchronous: True forbids `num_parallel_calls`.
+            use_unbounded_threadpool: Has no effect: each `map` has threads of its own.
+        """
+        function = checks.function("map_func", map_func)
+        calls = _parallel_calls(num_parallel_calls, deterministic)
+        checks.flag("use_unbounded_threadpool", use_unbounded_threadpool)
+        if checks.optional_flag("synchronous", synchronous, False) and calls is not None:
+            raise ValueError("synchronous=True cannot be combined with num_parallel_calls")
+        return Dataset(Map(self._plan, function, calls), name)
+
+    def random_map(
+        self,
+        fn: Callable[..., Any],
+        *,
+        seed: int | None = None,
+        num_parallel_calls: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Like `map`, but calls `fn(*element, rng)` with a `numpy.random.Generator`.
+
+        The generator depends on the seed, the epoch and the element's position alone, so
+        augmentation resumes exactly, and is the same with any number of workers.
+        """
+        function, calls = checks.function("fn", fn), _parallel_calls(num_parallel_calls)
+        return Dataset(
+            RandomMap(self._plan, function, calls, Seed(checks.seed("seed", seed))), name
+        )
+
+    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements for which `predicate` returns True."""
+        return Dataset(Filter(self._plan, checks.function("predicate", predicate)), name)
+
+    def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
+        """Pairs of an int64 count from `start` and the element."""
+        return Dataset(Enumerate(Dataset.counter(start)._plan, self._plan), name)
+
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
+        """Drop the elements that are errors, and warn of how many there were.
+
+        Args:
+            log_warning: Also warn of each of the first ten.
+        """
+        return Dataset(IgnoreErrors(self._plan, checks.flag("log_warning", log_warning)), name)
+
+    def apply(
+        self, transformation_func: Callable[[Dataset], Dataset], name: str | None = None
+    ) -> Dataset:
+        """`transformation_func(self)`, so that your own steps fit into a chain."""
+        if name is not None:
+            checks.text("name", name)
+        result = checks.function("transformation_func", transformation_func)(self)
+        return Dataset(plan_of("the result of transformation_func", result))
+
+    # Order
+
+    def shuffle(
+        self,
+        buffer_size: int,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool | None = True,
+        name: str | None = None,
+    ) -> Dataset:
+        """Draw each element at random from a buffer of the next `buffer_size`.
+
+        Over arrays, ranges and `from_indexable` the buffer holds positions, not rows, so a full
+        shuffle starts at once. Memory is taken only as rows arrive: any size is safe.
+
+        Args:
+            buffer_size: At least the number of elements for a uniform shuffle.
+                `dataset.cardinality()` is accepted even when it is unknown, and means all.
+            seed: Fixes the order of every epoch.
+            reshuffle_each_iteration: Use a new order in each epoch and repetition.
+        """
+        if (
+            checks.integer("buffer_size", buffer_size)
+            == self._plan.cardinality
+            == UNKNOWN_CARDINALITY
+        ):
+            buffer_size = 2**100
+        size = checks.size("buffer_size", buffer_size)
+        return Dataset(Shuffle(self._plan, size, _order_seed(seed, reshuffle_each_iteration)), name)
+
+    def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
+        """`count` passes over the dataset; without end if it is None or -1."""
+        passes = -1 if count is None else checks.size("count", count, -1)
+        return Dataset(Repeat(self._plan, None if passes == -1 else passes), name)
+
+    def take(self, count: int, name: str | None = None) -> Dataset:
+        """The first `count` elements; all of them if it is -1."""
+        return self._cut(Take(self._plan, checks.size("count", count, -1)), name)
+
+    def skip(self, count: int, name: str | None = None) -> Dataset:
+        """All but the first `count` elements; none if it is -1."""
+        return self._cut(Skip(self._plan, checks.size("count", count, -1)), name)
+
+    def _cut(self, node: Take | Skip, name: str | None) -> Dataset:
+        if self._plan.reshuffles and node.count > 0 and node.operator not in self._cuts:
+            self._cuts.add(node.operator)
+            if len(self._cuts) == 2:
+                warn(
+                    "take and skip cut a dataset that is reshuffled in every epoch, so the two "
+                    "parts overlap; use split([0.8, 0.2]) first, and then shuffle"
+                )
+        return Dataset(node, name)
+
+    def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
+        """Every `num_shards`-th element, starting with the one at `index`."""
+        count = checks.size("num_shards", num_shards)
+        return Dataset(Shard(self._plan, count, checks.integer("index", index, 0, count - 1)), name)
+
+    def split(
+        self, fractions: Sequence[float], seed: int = 0, name: str | None = None
+    ) -> tuple[Dataset, ...]:
+        """Put each element into one of several parts, the same in every epoch and process.
+
+        The parts keep their input's order. Their sizes are exact if its cardinality is known.
+
+        Args:
+            fractions: The share of each part; they must add up to 1.
+            seed: Chooses the split.
+
+        Raises:
+            ValueError: The order of this dataset can change. Split first, then shuffle.
+        """
+        shares = checks.weights("fractions", fractions)
+        if not math.isclose(sum(shares), 1, abs_tol=1e-6):
+            raise ValueError(f"fractions must add up to 1, got {checks.brief(fractions)}")
+        seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
+        numbers = builtins.range(len(shares))
+        return tuple(Dataset(Part(self._plan, shares, number, seed), name) for number in numbers)
+
+    # Batches
+
+    def batch(
+        self,
+        batch_size: int,
+        drop_remainder: bool = False,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Stack each `batch_size` elements along a new first axis.
+
+        An error upstream is raised at once, and the rows before it join the next batch.
+
+        Args:
+            batch_size: Elements in a batch.
+            drop_remainder: Leave out a last batch that is short.
+            num_parallel_calls: Has no effect: a batch is one copy, or none.
+        """
+        _parallel_calls(num_parallel_calls, deterministic)
+        size = checks.size("batch_size", batch_size)
+        return Dataset(Batch(self._plan, size, checks.flag("drop_remainder", drop_remainder)), name)
+
+    def unbatch(self, name: str | None = None) -> Dataset:
+        """Split each element along its first axis."""
+        return Dataset(Unbatch(self._plan), name)
+
+    # Running
+
+    def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
+        """Prepare up to `buffer_size` elements on a thread, or as `AUTOTUNE` sees fit."""
+        size = checks.size_or_autotune("buffer_size", buffer_size, 0)
+        return Dataset(Prefetch(self._plan, size), name)
+
+    def cache(self, filename: str | os.PathLike[str] = "", name: str | None = None) -> Dataset:
+        """Keep the first whole pass, in memory or in `filename`, and read that from then on.
+
+        What comes before the cache always runs as in its first epoch, so shuffle and augment
+        after it. The file outlives the process: delete it when you change a function.
+        """
+        if isinstance(filename, str | bytes) and not filename:
+            return Dataset(MemoryCache(self._plan), name)
+        return Dataset(FileCache(self._plan, checks.path("filename", filename)), name)
+
+    def with_options(self, options: Options, name: str | None = None) -> Dataset:
+        """Set options for the whole pipeline. For each setting, the last one given wins."""
+        if not isinstance(options, Options):
+            raise TypeError(f"options must be an hr.Options, got {checks.brief(options)}")
+        return Dataset(WithOptions(self._plan, options), name)
+
+    def options(self) -> Options:
+        """The options that apply to this dataset."""
+        return self._plan.options
+
+    def iterator(self, epoch: int | None = None) -> Iterator:
+        """An iterator over the next epoch; or over the one given, which uses up no epoch."""
+        number = None if epoch is None else checks.integer("epoch", epoch, 0, checks.INT64_MAX)
+        return Iterator(self._plan, number)
+
+    def __iter__(self) -> Iterator:
+        return Iterator(self._plan)
+
+    def as_numpy_iterator(self) -> Iterator:
+        """The same as `iter(dataset)`: elements are always NumPy's."""
+        return Iterator(self._plan)
+
+    # Looking
+
+    @property
+    def element_spec(self) -> Any:
+        """A `TensorSpec` for each component, nested like the elements.
+
+        After `map`, and for sources without a signature, it describes one element, computed when
+        you ask and without using up an epoch.
+        """
+        return nest.map_leaves(lambda leaf: leaf, self._plan.spec())
+
+    def cardinality(self) -> int:
+        """The number of elements, `INFINITE_CARDINALITY` (-1) or `UNKNOWN_CARDINALITY` (-2)."""
+        return self._plan.cardinality
+
+    def __len__(self) -> int:
+        count = self._plan.cardinality
+        if not 0 <= count <= sys.maxsize:
+            reason = "is infinite" if count == INFINITE_CARDINALITY else "has an unknown length"
+            reason = "is too long for len()" if count > 0 else reason
+            raise TypeError(f"the dataset {reason}; cardinality() works for every dataset")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def get_single_element(self, name: str | None = None) -> Any:
+        """The dataset's only element. Raises ValueError if it has none, or more than one."""
+        found = list(Dataset(Take(self._plan, 2), name))
+        if len(found) != 1:
+            count = "more than one" if found else "none"
+            raise ValueError(f"get_single_element needs exactly one element, but there is {count}")
+        return found[0]
+
+    def explain(self) -> str:
+        """A table of the operators, their numbers of elements, and how each will run."""
+        return explain.explain(self._plan)
+
+    def __repr__(self) -> str:
+        plan = self._plan
+        spec = describe(plan.spec()) if plan.spec_is_known else "elements"
+        spec = spec if len(spec) <= 200 else spec[:197] + "..."
+        return f"<Dataset {plan.operator}: {explain.count_in_words(plan)} {spec}>"
+
+
+def plan_of(name: str, dataset: Any) -> Node:
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"{name} must be a Dataset, got {checks.brief(dataset)}")
+    return dataset._plan
+
+
+def _plans_of(name: str, datasets: Any) -> list[Node]:
+    plans = [plan_of(f"each of {name}", item) for item in checks.sequence(name, datasets)]
+    if not plans:
+        raise ValueError(f"{name} must hold at least one dataset")
+    return plans
+
+
+def _returning_plan(name: str, function: Any) -> Callable[..., Node]:
+    checked = checks.function(name, function)
+    return lambda *arguments: plan_of(f"the result of {name}", checked(*arguments))
+
+
+def _parallel_calls(num_parallel_calls: Any, deterministic: Any = None) -> int | None:
+    checks.optional_flag("deterministic", deterministic, True)
+    return checks.parallelism("num_parallel_calls", num_parallel_calls)
+
+
+def _order_seed(seed: Any, reshuffle_each_iteration: Any) -> Seed:
+    varies = checks.optional_flag("reshuffle_each_iteration", reshuffle_each_iteration, True)
+    return Seed(checks.seed("seed", seed), varies=varies)

@@ -1,0 +1,222 @@
+"""The iterator: delivers a plan's elements, and saves and restores its place."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from headrace.core import checks, random, state
+from headrace.core.context import Context
+from headrace.core.cursor import START, Cursor, Snapshot, moved_to
+from headrace.core.errors import CheckpointError
+from headrace.core.files import AtomicFile
+from headrace.core.plan import Node
+from headrace.core.random import Draw, Seed
+from headrace.core.threads import Stopped
+
+_MOST_READY_ELEMENTS = 1024
+_LARGEST_STATE_FILE = 64 << 20
+
+
+class _Failure(NamedTuple):
+    error: Exception
+
+
+class _Run:
+    """The open cursors of an iterator. They must not refer to it, or it would never be freed."""
+
+    def __init__(self, plan: Node, draws: dict[Seed, Draw], snapshot: Snapshot) -> None:
+        self.context = Context.start(plan.options, draws)
+        self.pace = None if plan.runs_user_code else self.context.pace(_MOST_READY_ELEMENTS)
+        self.cursor: Cursor = plan.open(self.context)
+        self._pid = os.getpid()
+        if snapshot[0]:
+            try:
+                self.cursor.restore(snapshot)
+            except BaseException:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        if os.getpid() == self._pid:  # A forked child must leave its parent's files alone.
+            self.context.stop.request()
+            self.cursor.close()
+
+
+class Iterator:
+    """One epoch of a dataset. Get one from `iter(dataset)` or `dataset.iterator()`.
+
+    An element that fails raises its exception from `next`, and iteration can go on after it.
+    Threads and files are released at the end, by `close`, and when the iterator is dropped.
+    """
+
+    __module__ = "headrace"
+
+    def __init__(self, plan: Node, epoch: int | None = None) -> None:
+        self._plan = plan
+        self._lock = threading.RLock()
+        self._fingerprint: state.Fingerprint | None = None
+        self._draws: dict[Seed, Draw] | None = None
+        self._started = False
+        if epoch is not None:
+            self._draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
+            self._started = True
+        self._run: _Run | None = None
+        self._release: weakref.finalize[Any, Any] | None = None
+        self._ended = self._closed = False
+        # Elements not yet delivered, and the snapshots before and after their block. They are
+        # replaced together, so that a signal handler always finds a consistent state.
+        self._place: tuple[deque[Any], Snapshot, Snapshot] = (deque(), START, START)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            element = self._place[0].popleft()
+        except IndexError:
+            element = _Failure
+        if element is _Failure:  # Outside the handler, to keep IndexError out of tracebacks.
+            element = self._next_from_cursor()
+        if type(element) is _Failure:
+            raise element.error
+        return element
+
+    def get_next(self) -> Any:
+        """The same as `next(iterator)`."""
+        return next(self)
+
+    def _next_from_cursor(self) -> Any:
+        with self._lock:
+            while True:
+                try:
+                    return self._place[0].popleft()
+                except IndexError:
+                    pass
+                if self._ended or self._closed:
+                    raise StopIteration
+                try:
+                    self._read_block()
+                except Stopped:  # Closed by another thread.
+                    raise StopIteration from None
+                except BaseException:
+                    self._stop_run()
+                    raise
+
+    def _read_block(self) -> None:
+        run = self._run or self._start_run()
+        before = self._place[2]
+        block = run.cursor.next(run.pace.rows if run.pace else 1)
+        if block is None:
+            self._ended = True
+            self._stop_run()
+            return
+        if run.pace:
+            run.pace.observe(block)
+        elements = block.elements()
+        for row, error in block.errors.items():
+            elements[row] = _Failure(error)
+        self._place = (deque(elements), before, run.cursor.snapshot())
+
+    def _start_run(self) -> _Run:
+        if not self._started or self._draws is None:
+            self._draws = random.claim_epochs(self._plan.seeds, self._draws)
+            self._started = True
+        return self._adopt(_Run(self._plan, self._draws, self._place[2]))
+
+    def _adopt(self, run: _Run) -> _Run:
+        self._stop_run()
+        self._run, self._release = run, weakref.finalize(self, run.close)
+        return run
+
+    def _stop_run(self) -> None:
+        release, self._run, self._release = self._release, None, None
+        if release:
+            release()
+
+    def _snapshot(self) -> Snapshot:
+        ready, before, after = self._place
+        waiting = len(ready)
+        return moved_to(before, after[0] - waiting) if waiting else after
+
+    def _identify(self) -> state.Fingerprint:
+        self._fingerprint = self._fingerprint or state.Fingerprint.of(self._plan)
+        return self._fingerprint
+
+    @property
+    def element_spec(self) -> Any:
+        """The same as the dataset's `element_spec`."""
+        return self._plan.spec()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last element delivered, as a small dict that JSON can hold."""
+        with self._lock:
+            if self._draws is None:
+                self._draws = random.peek_epochs(self._plan.seeds)
+            current = state.State(self._draws, self._started, self._snapshot())
+            return state.encode(self._plan, self._identify(), current)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from a saved place. Later iterators of the dataset follow with the next epochs.
+
+        Raises:
+            CheckpointError: The state is damaged, or belongs to another pipeline or other files.
+                The iterator is then unchanged.
+        """
+        with self._lock:
+            draws, started, snapshot = state.decode(self._plan, self._identify(), state_dict)
+            if snapshot[0]:
+                self._adopt(_Run(self._plan, draws, snapshot))
+            else:
+                self._stop_run()
+            random.rewind_epochs(draws, used=started)
+            self._draws, self._started = draws, started
+            self._place = (deque(), snapshot, snapshot)
+            self._ended = self._closed = False
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `state_dict()` as JSON. If this is interrupted, the previous file stays whole."""
+        content = json.dumps(self.state_dict()).encode()
+        with AtomicFile(checks.path("path", path)) as draft:
+            draft.file.write(content)
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """`load_state_dict` from a file that `save` wrote."""
+        name = checks.path("path", path)
+        with open(name, "rb") as file:
+            content = file.read(min(os.path.getsize(name), _LARGEST_STATE_FILE))
+        try:
+            fields = json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise CheckpointError(
+                f"{name} is cut short, damaged or not an iterator's state ({error}); use an "
+                "earlier checkpoint"
+            ) from None
+        try:
+            self.load_state_dict(fields)
+        except CheckpointError as error:
+            raise CheckpointError(f"{name}: {error}") from None
+
+    def close(self) -> None:
+        """Stop all work and release threads and files. The state can still be saved."""
+        self._closed = True
+        if run := self._run:
+            run.context.stop.request()  # Frees the lock if another thread is waiting in next().
+        with self._lock:
+            self._stop_run()
+            snapshot = self._snapshot()
+            self._place = (deque(), snapshot, snapshot)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an iterator cannot be pickled or copied; use state_dict() instead")

@@ -1,0 +1,179 @@
+"""Operators that run inputs one after another: repeat and concatenate."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from headrace.core.block import Block
+from headrace.core.context import Context
+from headrace.core.cursor import MAX_POSITION, Cursor, Indexed, Selection, gather_among
+from headrace.core.elements import Indices
+from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.core.spec import common_spec
+
+
+class _Chain(Cursor):
+    """Reads numbered parts in turn, with one open at a time."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._number = -1
+        self._part: Cursor | None = None
+
+    @abstractmethod
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        """Part `number`, or None if there is none."""
+
+    def _advance(self) -> bool:
+        self.close()
+        part = self._open_part(self._number + 1, self._part)
+        if part is not None:
+            self._part, self._number = part, self._number + 1
+        return part is not None
+
+    def _produce(self, wanted: int) -> Block | None:
+        while not (block := self._part and self._part.next(wanted)):
+            if not self._advance():
+                return None
+        return block
+
+    def _skip(self, rows: int) -> int:
+        while not (skipped := self._part.skip(rows) if self._part else 0):
+            if not self._advance():
+                return 0
+        return skipped
+
+    def _bookmark(self) -> Any:
+        return self._part and (self._number, self._part.snapshot())
+
+    def _resume(self, bookmark: Any) -> None:
+        self._number, snapshot = bookmark
+        self._part = self._open_part(self._number, None)
+        if self._part:
+            self._part.restore(snapshot)
+
+    def close(self) -> None:
+        if self._part:
+            self._part.close()
+
+
+class Repeat(Node):
+    operator = "repeat"
+    prefers_positions = True
+
+    def __init__(self, source: Node, count: int | None) -> None:
+        super().__init__(source)
+        self.count = count
+        if count == 0 or source.cardinality == 0:
+            self._set_cardinality(0)
+        elif count is None:
+            self._set_cardinality(INFINITE_CARDINALITY)
+        else:
+            if source.length is not None:
+                self._set_cardinality(count * source.length)
+            self.endless |= count > 2**40
+
+    def arguments(self) -> str:
+        return "" if self.count is None else str(self.count)
+
+    def index(self, context: Context) -> Indexed:
+        period = self.source.length
+        if period and self.seeds:
+            return _RandomPasses(context, self.source, self.length)
+        first = self.source.index(context.in_pass(0))
+        return Selection(first, self.length, lambda at: at % period if period else at)
+
+    def stream(self, context: Context) -> Cursor:
+        return _RepeatCursor(context, self)
+
+
+class _RandomPasses(Indexed):
+    _OPEN_PASSES = 4  # A shuffle downstream reads from a few neighbouring passes at once.
+
+    def __init__(self, context: Context, source: Node, length: int | None) -> None:
+        self._context, self._source, self.length = context, source, length
+        self._passes: dict[int, Indexed] = {}
+
+    def _pass(self, number: int) -> Indexed:
+        if number not in self._passes:
+            if len(self._passes) == self._OPEN_PASSES:
+                self._passes.pop(min(self._passes)).close()
+            self._passes[number] = self._source.index(self._context.in_pass(number))
+        return self._passes[number]
+
+    def gather(self, positions: Indices) -> Block:
+        numbers, offsets = np.divmod(positions, self._source.cardinality)
+        return gather_among(numbers, offsets, self._pass)
+
+    def close(self) -> None:
+        while self._passes:
+            self._passes.popitem()[1].close()
+
+
+class _RepeatCursor(_Chain):
+    def __init__(self, context: Context, node: Repeat) -> None:
+        super().__init__(context)
+        self._node = node
+
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        node = self._node
+        # An empty pass ends the repetition, unless a later one may differ and the count is finite.
+        was_empty = previous is not None and previous.position == 0
+        if number == node.count or (was_empty and (node.endless or not node.seeds)):
+            return None
+        return node.source.open(self.context.in_pass(number)) if node.cardinality else None
+
+
+class Concatenate(Node):
+    operator = "concatenate"
+
+    def __init__(self, first: Node, second: Node) -> None:
+        # Flat, so that concatenating in a loop does not make the plan deep.
+        parts = (*first.inputs, second) if isinstance(first, Concatenate) else (first, second)
+        super().__init__(*parts)
+        self._spec = self._common_spec(first, second) if self.spec_is_known else None
+        counts = [first.cardinality, second.cardinality]
+        if INFINITE_CARDINALITY in counts:
+            self._set_cardinality(INFINITE_CARDINALITY)
+        else:
+            self._set_cardinality(UNKNOWN_CARDINALITY if min(counts) < 0 else sum(counts))
+
+    def _common_spec(self, *parts: Node) -> Any:
+        return common_spec(self.operator, [part.spec() for part in parts])
+
+    def spec(self) -> Any:
+        return self._spec if self.spec_is_known else self._common_spec(*self.inputs)
+
+    def index(self, context: Context) -> Indexed:
+        return _Concatenated([part.index(context) for part in self.inputs], self.length)
+
+    def stream(self, context: Context) -> Cursor:
+        return _ConcatenateCursor(context, self.inputs)
+
+
+class _Concatenated(Indexed):
+    def __init__(self, parts: list[Indexed], length: int | None) -> None:
+        self._parts, self.length = parts, length
+        starts = [0]
+        for part in parts[:-1]:
+            size = MAX_POSITION if part.length is None else part.length
+            starts.append(min(starts[-1] + size, MAX_POSITION))
+        self._starts = np.array(starts)
+
+    def gather(self, positions: Indices) -> Block:
+        owners = np.searchsorted(self._starts, positions, side="right") - 1
+        return gather_among(owners, positions - self._starts[owners], self._parts.__getitem__)
+
+    def close(self) -> None:
+        for part in self._parts:
+            part.close()
+
+
+class _ConcatenateCursor(_Chain):
+    def __init__(self, context: Context, parts: tuple[Node, ...]) -> None:
+        super().__init__(context)
+        self._parts = parts
+
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        return self._parts[number].open(self.context) if number < len(self._parts) else None

@@ -1,0 +1,164 @@
+"""map and random_map."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from headrace import _native
+from headrace.core import nest
+from headrace.core.block import Block, concat
+from headrace.core.checks import AUTOTUNE
+from headrace.core.context import Context
+from headrace.core.cursor import Cursor, Indexed, OneToOne
+from headrace.core.elements import Array, Indices
+from headrace.core.plan import Node, first_good
+from headrace.core.random import Seed
+from headrace.core.spec import spec_of
+from headrace.core.threads import Pool, cpu_count
+from headrace.ops.parallel_map import ParallelMapCursor, Tuning
+from headrace.ops.row_function import RowFunction
+
+
+class Map(Node):
+    operator = "map"
+
+    def __init__(
+        self,
+        source: Node,
+        function: Callable[..., Any],
+        parallel_calls: int | None,
+        seed: Seed | None = None,
+    ) -> None:
+        super().__init__(source, seed=seed)
+        self.function, self.parallel_calls = function, parallel_calls
+        self.tuning = Tuning() if parallel_calls == AUTOTUNE else None
+        self._calls_user_function()
+        self.streams |= parallel_calls is not None
+        self._spec: Any = None
+
+    def settings(self) -> str:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        calls = "AUTOTUNE" if self.tuning else self.parallel_calls
+        return name if calls is None else f"{name}, num_parallel_calls={calls}"
+
+    def row_function(self, context: Context) -> RowFunction:
+        return RowFunction(self.function, self.title)
+
+    def spec(self) -> Any:
+        if self._spec is None:
+            self._spec = self._observed_spec()
+        return self._spec
+
+    def _observed_spec(self) -> Any:
+        """The spec of one result. A size is unknown if it equals an unknown one of the input."""
+        context = self.peek_context()
+        apply, declared = self.row_function(context), nest.flatten(self.source.spec())[0]
+        varying: set[int] = set()
+
+        def results() -> Iterator[Block]:
+            for position, block in enumerate(self.source.peek()):
+                seen = nest.flatten(spec_of(block.elements()[0]))[0]
+                for want, got in zip(declared, seen, strict=False):
+                    sizes = zip(want.shape or (), got.shape or (), strict=False)
+                    varying.update(size for known, size in sizes if known is None)
+                yield apply(block, [position], context.stop)
+
+        observed = spec_of(first_good(results(), self.operator))
+        return nest.map_leaves(
+            lambda leaf: leaf._with_shape(tuple(None if n in varying else n for n in leaf.shape)),
+            observed,
+        )
+
+    def index(self, context: Context) -> Indexed:
+        calls = cpu_count() if self.tuning else self.parallel_calls or 1
+        workers = 1 if context.peeking else context.threads(calls)
+        return _Mapped(context, self.source.index(context), self.row_function(context), workers)
+
+    def stream(self, context: Context) -> Cursor:
+        source, apply = self.source.open(context), self.row_function(context)
+        if self.parallel_calls is None or context.peeking:
+            return _MapCursor(context, source, apply)
+        return ParallelMapCursor(context, source, apply, self.tuning or self.parallel_calls)
+
+
+class RandomMap(Map):
+    operator = "random_map"
+
+    def __init__(
+        self, source: Node, function: Callable[..., Any], parallel_calls: int | None, seed: Seed
+    ) -> None:
+        super().__init__(source, function, parallel_calls, seed)
+        self.seed = seed
+
+    def arguments(self) -> str:
+        return str(self.seed)
+
+    def row_function(self, context: Context) -> RowFunction:
+        make_generator = functools.partial(_generator_at, context.key(self.seed))
+        return RowFunction(self.function, self.title, make_generator)
+
+
+@functools.cache
+def _seed_sequence() -> Any:
+    """A seed sequence on our own hash: five times quicker than NumPy's, and ours to keep fixed.
+
+    It is defined on first use because importing numpy.random is slow.
+    """
+
+    class HashedSeed(np.random.bit_generator.ISpawnableSeedSequence):
+        def __init__(self, key: int) -> None:
+            self._key, self._spawned = key, 0
+
+        def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
+            return _native.draws(self._key, 0, n_words, 2**63 - 1).astype(dtype)
+
+        def spawn(self, n_children: int) -> list[Any]:
+            first, self._spawned = self._spawned, self._spawned + n_children
+            numbers = range(first, self._spawned)
+            return [HashedSeed(_native.hash64(self._key, 2**32 + n)) for n in numbers]
+
+    return HashedSeed
+
+
+def _generator_at(key: int, position: int) -> "np.random.Generator":
+    return np.random.Generator(np.random.PCG64(_seed_sequence()(_native.hash64(key, position))))
+
+
+class _Mapped(Indexed):
+    def __init__(self, context: Context, source: Indexed, apply: RowFunction, workers: int) -> None:
+        self._source, self._apply, self._stop = source, apply, context.stop
+        self._pool = Pool("map", workers, context.stop) if workers > 1 else None
+        self.length = source.length
+
+    def gather(self, positions: Indices) -> Block:
+        block, pool = self._source.gather(positions), self._pool
+        if pool is None or block.rows == 1:
+            return self._apply(block, positions, self._stop)
+        size = -(-block.rows // (2 * pool.size))
+        spans = [(at, min(at + size, block.rows)) for at in range(0, block.rows, size)]
+        tasks = [
+            pool.submit(
+                functools.partial(self._apply, block.slice(a, b), positions[a:b], pool.stop)
+            )
+            for a, b in spans
+        ]
+        return concat([task.result() for task in tasks])
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self._source.close()
+
+
+class _MapCursor(OneToOne):
+    def __init__(self, context: Context, source: Cursor, apply: RowFunction) -> None:
+        super().__init__(context, source)
+        self._apply = apply
+
+    def _produce(self, wanted: int) -> Block | None:
+        block = self.source.next(wanted)
+        if block is None:
+            return None
+        return self._apply(block, range(self.position, self.source.position), self.context.stop)

@@ -1,0 +1,25 @@
+"""with_options."""
+
+from headrace.core.context import Context
+from headrace.core.cursor import Cursor, Indexed
+from headrace.core.options import Options
+from headrace.core.plan import Node
+
+
+class WithOptions(Node):
+    operator = "with_options"
+    in_fingerprint = False
+
+    def __init__(self, source: Node, options: Options) -> None:
+        super().__init__(source)
+        self.options = self.options._updated(options)
+        self._given = options
+
+    def settings(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self._given._given.items())
+
+    def index(self, context: Context) -> Indexed:
+        return self.source.index(context)
+
+    def stream(self, context: Context) -> Cursor:
+        return self.source.open(context)

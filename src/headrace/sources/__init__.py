@@ -1,0 +1,1 @@
+"""Nodes without inputs: arrays, ranges, generators and files."""

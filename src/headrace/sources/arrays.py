@@ -1,0 +1,112 @@
+"""Sources over arrays that the user already has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from headrace import _native
+from headrace.core import nest
+from headrace.core.block import Block
+from headrace.core.columns import Objects
+from headrace.core.context import Context
+from headrace.core.cursor import Indexed
+from headrace.core.elements import Composite, Indices, borrow
+from headrace.core.plan import Node
+from headrace.core.spec import describe, spec_of_leaf
+
+
+def _as_nest(value: Any, depth: int = 0) -> Any:
+    """Mappings and data frames become dicts."""
+    if depth > 64:
+        raise ValueError("tensors is nested more than 64 levels deep")
+    if isinstance(value, tuple):
+        items = [_as_nest(item, depth + 1) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if type(value).__name__ == "DataFrame":
+        names = list(value.columns)
+        if len(set(names)) < len(names):
+            raise ValueError(f"tensors has columns of the same name among {names}; rename them")
+        return {name: value[name] for name in names}
+    if isinstance(value, Mapping):
+        return {key: _as_nest(item, depth + 1) for key, item in value.items()}
+    return value
+
+
+def borrowed_leaves(tensors: Any, name: str) -> tuple[list[Any], nest.Structure]:
+    leaves, structure = nest.flatten(_as_nest(tensors))
+    if not leaves:
+        raise ValueError(f"{name} must hold at least one array, got {tensors!r}")
+    names = (name + "".join(f"[{key!r}]" for key in path) for path in structure.paths())
+    return list(map(borrow, leaves, names)), structure
+
+
+class _Table(Indexed):
+    def __init__(self, structure: nest.Structure, columns: list[Any]) -> None:
+        self._structure, self._columns, self.length = structure, columns, len(columns[0])
+        self._strings = [
+            index
+            for index, column in enumerate(columns)
+            if isinstance(column, np.ndarray) and column.dtype.kind in "UST"
+        ]
+
+    def gather(self, positions: Indices) -> Block:
+        columns = _native.take(self._columns, positions)
+        for index in self._strings:
+            columns[index] = columns[index].astype(object)
+        return Block(self._structure, columns, len(positions))
+
+
+class TensorSlices(Node):
+    operator = "from_tensor_slices"
+
+    def __init__(self, tensors: Any, argument: str = "tensors") -> None:
+        super().__init__()
+        self._argument = argument
+        self.leaves, self.structure = borrowed_leaves(tensors, argument)
+        self._columns = [self._column(index) for index in range(len(self.leaves))]
+        rows = len(self._columns[0])
+        for index, column in enumerate(self._columns):
+            if len(column) != rows:
+                raise ValueError(
+                    f"{self._name(0)} has {rows} rows but {self._name(index)} has {len(column)}; "
+                    "every component needs the same number"
+                )
+        self._set_cardinality(rows)
+
+    def _name(self, index: int) -> str:
+        return nest.leaf_name(self.structure, index, self._argument)
+
+    def _column(self, index: int) -> Any:
+        leaf = self.leaves[index]
+        if isinstance(leaf, Composite):
+            return leaf._as_column()
+        if leaf.ndim == 0:
+            raise ValueError(
+                f"{self._name(index)} is a scalar, which has no rows; put it in a list, or use "
+                "from_tensors"
+            )
+        return leaf
+
+    def arguments(self) -> str:
+        return f"{self.cardinality} of {describe(self.spec())}"
+
+    def spec(self) -> Any:
+        return self.structure.unflatten([spec_of_leaf(leaf)._unbatched() for leaf in self.leaves])
+
+    def index(self, context: Context) -> Indexed:
+        return _Table(self.structure, self._columns)
+
+
+class Tensors(TensorSlices):
+    operator = "from_tensors"
+
+    def _column(self, index: int) -> Any:
+        leaf = self.leaves[index]
+        return Objects([leaf]) if isinstance(leaf, Composite) else leaf[None]
+
+    def arguments(self) -> str:
+        return describe(self.spec())
+
+    def spec(self) -> Any:
+        return self.structure.unflatten(map(spec_of_leaf, self.leaves))

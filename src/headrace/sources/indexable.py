@@ -1,0 +1,55 @@
+"""from_indexable: anything with `__len__` and `__getitem__`."""
+
+from typing import Any
+
+from headrace import _native
+from headrace.core.block import Block
+from headrace.core.checks import brief
+from headrace.core.context import Context
+from headrace.core.cursor import Computed, Indexed
+from headrace.core.elements import Indices, convert_other
+from headrace.core.errors import located
+from headrace.core.plan import Node, first_good
+from headrace.core.spec import spec_of
+
+
+class Indexable(Node):
+    operator = "from_indexable"
+
+    def __init__(self, source: Any) -> None:
+        super().__init__()
+        if not (hasattr(type(source), "__len__") and hasattr(type(source), "__getitem__")):
+            raise TypeError(
+                f"source must have __len__ and __getitem__, got {brief(source)}; for an "
+                "iterable, use from_generator"
+            )
+        self._items = source
+        self._calls_user_function()
+        try:
+            self._set_cardinality(len(source))
+        except (OverflowError, TypeError) as error:
+            raise ValueError(f"source must have a length below 2**63: {error}") from None
+
+    def arguments(self) -> str:
+        return str(self.cardinality)
+
+    def settings(self) -> str:
+        return type(self._items).__name__
+
+    def spec(self) -> Any:
+        return spec_of(first_good(self.peek(), self.operator))
+
+    def index(self, context: Context) -> Indexed:
+        def fetch(positions: Indices) -> Block:
+            elements: list[Any] = []
+            errors = {}
+            for position in positions.tolist():
+                context.stop.check()
+                try:
+                    elements.append(_native.own(self._items[position], convert_other))
+                except Exception as error:
+                    errors[len(elements)] = located(error, self.title, position)
+                    elements.append(None)
+            return Block.of(elements, errors)
+
+        return Computed(self.length, fetch)

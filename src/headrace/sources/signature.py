@@ -1,0 +1,109 @@
+"""Checking and casting a generator's values against its declared signature."""
+
+from typing import Any
+
+import numpy as np
+
+from headrace.core import nest
+from headrace.core.checks import brief
+from headrace.core.elements import Array, Composite, duplicate, object_array
+from headrace.core.errors import DataError
+from headrace.core.spec import TensorSpec, as_dtype, as_shape, dtype_name, spec_of_leaf
+
+
+def declared_spec(signature: Any, types: Any, shapes: Any) -> Any:
+    """The spec that from_generator's arguments declare, or None."""
+    if signature is not None:
+        if types is not None or shapes is not None:
+            raise TypeError("give output_signature, or output_types with output_shapes; not both")
+        signature = tuple(signature) if isinstance(signature, list) else signature
+        if not all(isinstance(leaf, TensorSpec) for leaf in nest.flatten(signature)[0]):
+            raise TypeError(f"output_signature must hold hr.TensorSpecs, got {brief(signature)}")
+        return signature
+    if types is None:
+        if shapes is not None:
+            raise TypeError("output_shapes needs output_types")
+        return None
+    dtypes, structure = nest.flatten(tuple(types) if isinstance(types, list) else types)
+    try:
+        sizes = [None] * len(dtypes) if shapes is None else structure.flatten_up_to(shapes)
+    except ValueError:
+        raise ValueError(
+            f"output_shapes must nest like output_types, {nest.outline(structure)}; got "
+            f"{brief(shapes)}"
+        ) from None
+    return structure.unflatten(
+        TensorSpec(
+            None if shape is None else as_shape("output_shapes", shape),
+            as_dtype("output_types", dtype),
+        )
+        for dtype, shape in zip(dtypes, sizes, strict=True)
+    )
+
+
+def cast(value: Any, dtype: Any) -> Array:
+    """A new array of `dtype`. Raises if a value would change, other than by rounding a float."""
+    if isinstance(dtype, type):
+        items = np.array(value, dtype=object)
+        strings = [_cast_string(item, dtype) for item in items.flat]
+        return object_array(strings).reshape(items.shape)
+    found = np.asarray(value)
+    if found.dtype == dtype or dtype.kind == "O":
+        return np.array(found, dtype, order="C")
+    if dtype.kind in "biuf" and found.dtype.kind not in "biuf":
+        raise ValueError("it does not hold real numbers that fit 64 bits")
+    with np.errstate(all="ignore"):
+        result = found.astype(dtype, order="C")
+    if dtype.kind in "biu" and not (result == found).all():
+        raise ValueError("the cast would change its values")
+    if dtype.kind == "f" and (np.isinf(result) != np.isinf(found)).any():
+        raise ValueError("its values are too large")
+    return result
+
+
+def _cast_string(item: Any, kind: type) -> str | bytes:
+    if isinstance(item, str):
+        return str(item) if kind is str else item.encode()
+    if isinstance(item, bytes):
+        return bytes(item) if kind is bytes else item.decode()
+    raise ValueError(f"{brief(item)} is not a string")
+
+
+class Caster:
+    def __init__(self, spec: Any) -> None:
+        self._specs, self._structure = nest.flatten(spec)
+
+    def __call__(self, value: Any) -> Any:
+        structure = self._structure
+        if isinstance(value, list) and structure.type is tuple:
+            value = tuple(value)
+        try:
+            leaves = structure.flatten_up_to(value)
+        except ValueError:
+            raise DataError(
+                f"the generator yielded the structure {nest.outline(nest.flatten(value)[1])}, but "
+                f"its signature has {nest.outline(structure)}"
+            ) from None
+        return structure.unflatten([self._leaf(index, leaf) for index, leaf in enumerate(leaves)])
+
+    def _leaf(self, index: int, leaf: Any) -> Any:
+        spec = self._specs[index]
+        if type(leaf) is spec.dtype and not spec.shape:
+            return leaf
+        try:
+            if isinstance(leaf, Composite):
+                found = spec_of_leaf(leaf)
+                if type(found) is not type(spec) or dtype_name(found.dtype) != dtype_name(
+                    spec.dtype
+                ):
+                    raise ValueError(f"it is {found}")
+                return duplicate(leaf)
+            array = cast(leaf, spec.dtype)
+            if not spec._allows(array.shape):
+                raise ValueError(f"its shape is {array.shape}")
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"the generator yielded {brief(leaf)} for {nest.leaf_name(self._structure, index)}"
+                f", which does not fit {spec}: {error}; change the generator or its signature"
+            ) from None
+        return array if array.ndim else array[()]
