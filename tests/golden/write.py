@@ -1,0 +1,37 @@
+"""Record new golden pipelines: `PYTHONPATH=tests python -m golden.write`.
+
+It never replaces a record, because users' stored files depend on the same formats and orders.
+"""
+
+import json
+from pathlib import Path
+
+from golden.pipelines import PIPELINES, SAVED_AFTER, cached
+from support import outcomes, saved, values
+
+RECORDS = Path(__file__).with_name("records.jsonl")
+CACHE = Path(__file__).with_name("version1.cache")
+
+
+def read_records():
+    records = map(json.loads, RECORDS.read_text().splitlines())
+    return {record["name"]: record for record in records}
+
+
+def shown(iterable):
+    return [repr(outcome) for outcome in values(iterable)]
+
+
+def record(name):
+    dataset = PIPELINES[name]()
+    epochs = [shown(dataset) for _ in range(3)]
+    with dataset.iterator(epoch=1) as iterator:
+        assert len(outcomes(iterator, SAVED_AFTER)) == SAVED_AFTER
+        return {"name": name, "epochs": epochs, "state": saved(iterator)}
+
+
+if __name__ == "__main__":
+    with RECORDS.open("a") as file:
+        for name in sorted(PIPELINES.keys() - read_records().keys()):
+            print(json.dumps(record(name)), file=file)
+    list(cached(CACHE))

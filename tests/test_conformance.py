@@ -1,0 +1,37 @@
+"""Cases recorded from TensorFlow. A group joins GROUPS when its features exist."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from support import TESTS
+
+GROUPS = ["core"]
+FOLDER = TESTS / "conformance"
+
+
+def run_cases(path, *options):
+    # In a process of its own, because the runner takes over SIGALRM and faulthandler.
+    command = [sys.executable, FOLDER / "check.py", path, *options]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_group_matches_tensorflow(group):
+    result = run_cases(FOLDER / "public.jsonl", "--group", group)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_runner_notices_a_wrong_dtype(tmp_path):
+    case = {
+        "id": "wrong",
+        "group": "core",
+        "expr": "hr.Dataset.range(1)",
+        "compare": "exact",
+        "expected": {"elements": [{"dtype": "int32", "shape": [], "values": [0]}]},
+    }
+    (tmp_path / "cases.jsonl").write_text(json.dumps(case))
+    result = run_cases(tmp_path / "cases.jsonl")
+    assert result.returncode == 1
+    assert 'expected "int32", got "int64"' in result.stdout

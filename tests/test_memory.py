@@ -1,0 +1,181 @@
+"""Memory is taken as rows arrive, never from a size argument, and within a budget."""
+
+import itertools
+import sys
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import outcomes, restored, run_python, saved, stream, values, with_optimizer
+
+import headrace as hr
+from headrace import Dataset
+
+MIB = 1 << 20
+HUGE = [10**8, 2**30, 2 * 10**17, 2**63, 10**30]
+
+
+def peak_bytes(work):
+    work()  # The first run imports modules.
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def with_budget(dataset, budget):
+    return dataset.with_options(hr.Options(memory_budget=budget))
+
+
+@pytest.mark.parametrize("source", [Dataset.range, stream])
+@pytest.mark.parametrize(
+    "follow, want",
+    [
+        pytest.param(lambda d, n: d.shuffle(n), [0], id="shuffle"),
+        pytest.param(lambda d, n: d.batch(n), [[0]], id="batch"),
+        pytest.param(lambda d, n: d.batch(n, drop_remainder=True), [], id="batch-drop"),
+        pytest.param(lambda d, n: d.prefetch(n), [0], id="prefetch"),
+        pytest.param(lambda d, n: d.take(n), [0], id="take"),
+        pytest.param(lambda d, n: d.skip(n), [], id="skip"),
+        pytest.param(lambda d, n: d.shard(n, 0), [0], id="shard"),
+        pytest.param(lambda d, n: d.shard(n, n - 1), [], id="last-shard"),
+        pytest.param(lambda d, n: d.map(abs, n), [0], id="num_parallel_calls"),
+        pytest.param(lambda d, n: d.repeat(n).repeat(n).take(2), [0, 0], id="repeat"),
+        pytest.param(lambda d, n: d.take(0).repeat(n), [], id="repeat-empty"),
+        pytest.param(lambda d, n: d.shuffle(n).batch(n).batch(n).prefetch(n), [[[0]]], id="all"),
+    ],
+)
+def test_a_huge_size_over_one_row_costs_nothing(source, follow, want):
+    def work():
+        for size, optimize in itertools.product(HUGE, (True, False)):
+            dataset = with_optimizer(follow(source(1), size), optimize)
+            iterator = iter(dataset)
+            assert values(iterator) == want, (size, optimize)
+            assert values(restored(dataset, saved(iterator))) == []
+
+    assert peak_bytes(work) < 4 * MIB
+
+
+def endless_rows():
+    return Dataset.from_generator(lambda: (np.zeros(1 << 15) for _ in itertools.count()))
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("operator", ["shuffle", "batch", "cache"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(Dataset.counter, id="counter"),
+        pytest.param(lambda: Dataset.range(3).repeat(), id="repeat"),
+        pytest.param(lambda: Dataset.counter().map(lambda _: np.zeros(1 << 15)), id="map"),
+        pytest.param(lambda: Dataset.counter().filter(lambda _: True), id="filter"),
+        pytest.param(endless_rows, id="generator"),
+        pytest.param(
+            lambda: Dataset.from_generator(lambda: itertools.repeat("x" * 9999)), id="text"
+        ),
+    ],
+)
+def test_gathering_an_endless_input_is_a_quick_error(source, operator):
+    sizes = [] if operator == "cache" else [10**15]
+    with pytest.raises((hr.MemoryBudgetError, ValueError), match=operator) as caught:
+        for _ in with_budget(getattr(source(), operator)(*sizes), MIB):
+            pass
+    assert any(word in str(caught.value) for word in ("memory_budget", "take", "repeat"))
+
+
+def test_caching_an_endless_input_is_refused_at_the_call(tmp_path):
+    for filename in ("", tmp_path / "cache"):
+        with pytest.raises(ValueError, match="cache"):
+            Dataset.range(3).repeat().cache(filename)
+
+
+def test_ignore_errors_does_not_swallow_the_budget():
+    with pytest.raises(hr.MemoryBudgetError):
+        next(iter(with_budget(endless_rows().shuffle(10**9).ignore_errors(), MIB)))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Dataset.range(10**15).shuffle(10**14),
+        lambda: Dataset.range(10**15).batch(10**14),
+        lambda: Dataset.from_tensors(np.zeros(MIB)).repeat(10**9).batch(10**9),
+    ],
+)
+def test_a_finite_input_that_cannot_fit_is_refused(build):
+    with pytest.raises(hr.MemoryBudgetError):
+        next(iter(build()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced RLIMIT_AS")
+def test_the_default_budget_follows_the_limit_of_the_process():
+    code = """
+        import itertools, resource
+        list(hr.Dataset.range(2).map(abs).shuffle(2))
+        with open("/proc/self/statm") as status:
+            limit = int(status.read().split()[0]) * resource.getpagesize() + (400 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        rows = hr.Dataset.from_generator(lambda: (np.zeros(1 << 17) for _ in itertools.count()))
+        try:
+            next(iter(rows.shuffle(10**12)))
+        except hr.MemoryBudgetError as error:
+            print(json.dumps(str(error)))
+    """
+    assert "shuffle" in run_python(code)
+
+
+@pytest.mark.parametrize(
+    "follow",
+    [
+        lambda d: d.shuffle(8),
+        lambda d: d.batch(8).unbatch(),
+        lambda d: d.take(8).shuffle(8).repeat(50),
+        lambda d: d.prefetch(4),
+    ],
+)
+def test_rows_that_left_a_buffer_no_longer_count(follow):
+    dataset = with_budget(follow(endless_rows().take(400)), 16 * MIB)  # 100 MiB pass by.
+    assert sum(1 for _ in dataset) == 400
+
+
+@pytest.mark.parametrize(
+    "follow", [lambda d: d.prefetch(10**30), lambda d: d.map(lambda x: x, 10**30)]
+)
+def test_unbounded_read_ahead_stops_by_itself(follow):
+    made = []
+    rows = Dataset.range(2000).map(lambda i: made.append(i) or np.zeros(1 << 15))
+    with iter(with_budget(follow(rows), 8 * MIB)) as iterator:
+        next(iterator)
+        count = 0
+        while count != len(made):
+            count = len(made)
+            time.sleep(0.1)
+    assert count < 500
+
+
+def test_a_full_shuffle_of_positions_needs_no_table():
+    dataset = Dataset.range(10**15).shuffle(10**15, seed=1)
+    assert peak_bytes(lambda: outcomes(dataset, 100)) < 4 * MIB
+    assert max(values(dataset, 100)) > 10**14
+
+
+def test_a_large_array_is_borrowed_not_copied():
+    data = np.zeros((1 << 18, 4096), np.uint8)  # 1 GiB that is never touched.
+
+    def work():
+        dataset = Dataset.from_tensor_slices(data).shuffle(len(data)).batch(128)
+        assert next(iter(dataset)).shape == (128, 4096)
+
+    assert peak_bytes(work) < 64 * MIB
+
+
+@pytest.mark.parametrize(
+    "follow", [lambda d: d, lambda d: d.map(lambda x: x, 2).prefetch(2), lambda d: d.shuffle(4)]
+)
+@pytest.mark.parametrize("optimize", [True, False])
+def test_blocks_of_large_rows_are_capped_in_bytes(follow, optimize):
+    dataset = follow(Dataset.from_tensor_slices(np.zeros((512, MIB), np.uint8)))
+    assert peak_bytes(lambda: outcomes(with_optimizer(dataset, optimize), 2)) < 96 * MIB
