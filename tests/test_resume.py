@@ -67,19 +67,29 @@ RESTORE_ALL = """
 """
 
 
-def test_a_new_process_goes_on_like_the_unbroken_run(tmp_path):
-    (tmp_path / "rows.csv").write_text("id\n" + "".join(f"{i}\n" for i in range(5000)))
+def rest_in_a_new_process(folder, names):
+    """Check that a new process gives the rest of each unbroken run, and return those."""
     want = {}
-    for name, (taken, build) in NEW_PROCESS.items():
-        iterator = iter(build(tmp_path))
+    for name in names:
+        taken, build = NEW_PROCESS[name]
+        iterator = iter(build(folder))
         assert len(outcomes(iterator, taken)) == taken
-        iterator.save(tmp_path / f"{name}.json")
+        iterator.save(folder / f"{name}.json")
         want[name] = values(iterator)
-    assert want["generator"] == [4, 5, 6, 7, 8, 9]
-    assert len(want["larger-buffer"]) == 9
-    assert len(set(want["csv"])) == 4000
-    got = run_python(RESTORE_ALL, args=[tmp_path, *want])
+    got = run_python(RESTORE_ALL, args=[folder, *want])
     assert got == {name: repr(rest) for name, rest in want.items()}
+    return want
+
+
+def test_a_new_process_goes_on_like_the_unbroken_run(tmp_path):
+    rest = rest_in_a_new_process(tmp_path, [name for name in NEW_PROCESS if name != "csv"])
+    assert rest["generator"] == [4, 5, 6, 7, 8, 9]
+    assert len(rest["larger-buffer"]) == 9
+
+
+def test_a_new_process_reads_the_rest_of_a_csv_file(tmp_path):
+    (tmp_path / "rows.csv").write_text("id\n" + "".join(f"{i}\n" for i in range(5000)))
+    assert len(set(rest_in_a_new_process(tmp_path, ["csv"])["csv"])) == 4000
 
 
 def test_the_fourth_epoch_after_a_restart_is_that_of_an_unbroken_run(tmp_path):
