@@ -2,6 +2,7 @@
 #include "arrays.h"
 
 namespace headrace {
+void bind_csv(nb::module_&);
 void bind_elements(nb::module_&);
 void bind_order(nb::module_&);
 void bind_rows(nb::module_&);
@@ -9,6 +10,8 @@ void bind_rows(nb::module_&);
 
 NB_MODULE(_native, module) {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  nb::set_leak_warnings(false);  // Daemon threads may still hold a parser at exit.
+  headrace::bind_csv(module);
   headrace::bind_elements(module);
   headrace::bind_order(module);
   headrace::bind_rows(module);

@@ -8,6 +8,7 @@ from headrace.core.spec import TensorSpec
 from headrace.dataset import Dataset
 from headrace.input_fn import numpy_input_fn
 from headrace.iterator import Iterator
+from headrace.readers.csv import CsvDataset, make_csv_dataset
 
 __version__ = "0.1.0"
 
@@ -16,11 +17,13 @@ __all__ = [
     "INFINITE_CARDINALITY",
     "UNKNOWN_CARDINALITY",
     "CheckpointError",
+    "CsvDataset",
     "DataError",
     "Dataset",
     "Iterator",
     "MemoryBudgetError",
     "Options",
     "TensorSpec",
+    "make_csv_dataset",
     "numpy_input_fn",
 ]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import checks, explain, files, nest
+from headrace.core import checks, explain, nest
 from headrace.core.errors import warn
 from headrace.core.options import Options
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
@@ -37,6 +37,7 @@ from headrace.sources.arrays import Tensors, TensorSlices
 from headrace.sources.file_names import FileNames
 from headrace.sources.generator import Generator
 from headrace.sources.indexable import Indexable
+from headrace.sources.paths import matching_files
 from headrace.sources.ranges import Counter, Range, number_dtype
 from headrace.sources.signature import declared_spec
 
@@ -146,7 +147,7 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """The paths that match any of the glob patterns: shuffled, or sorted if `shuffle=False`."""
-        paths = files.matching_files("file_pattern", file_pattern)
+        paths = matching_files("file_pattern", file_pattern)
         seed = checks.seed("seed", seed)
         names = Dataset(FileNames(paths), name)
         shuffled = checks.optional_flag("shuffle", shuffle, True)

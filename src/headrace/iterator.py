@@ -11,10 +11,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from headrace.core import checks, random, state
+from headrace.core.atomic import AtomicFile
 from headrace.core.context import Context
 from headrace.core.cursor import START, Cursor, Snapshot, moved_to
 from headrace.core.errors import CheckpointError
-from headrace.core.files import AtomicFile
 from headrace.core.plan import Node
 from headrace.core.random import Draw, Seed
 from headrace.core.threads import Stopped

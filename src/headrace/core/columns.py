@@ -126,7 +126,7 @@ def _structure_error(rows: Sequence[Any]) -> DataError:
 
 
 def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -> Any:
-    """The batch of one leaf. Numbers of different dtypes are promoted without loss of range."""
+    """The batch of one leaf. Numbers of different dtypes are promoted, if that loses nothing."""
     stacked = _native.stack(values)
     if stacked is not None:
         return stacked
@@ -140,14 +140,22 @@ def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -
     leaves = [_as_numpy(value) for value in values]
     kinds = list(map(_kind, leaves))
     odd = next((row for row, kind in enumerate(kinds) if kind != kinds[0]), None)
+    if odd is None and _would_round({leaf.dtype for leaf in leaves}):
+        odd = next(row for row, leaf in enumerate(leaves) if leaf.dtype != leaves[0].dtype)
     if odd is None:
-        return np.stack(leaves) if leaves[0].ndim else np.array(values, np.result_type(*leaves))
-    remedy = "use padded_batch or ragged_batch" if kinds[odd][0] == kinds[0][0] else "cast with map"
+        return np.stack(leaves)
+    same_shape = leaves[odd].shape == leaves[0].shape
+    remedy = "cast with map" if same_shape else "use padded_batch or ragged_batch"
     raise DataError(
         f"cannot batch {nest.leaf_name(structure, index)}: it is "
         f"{describe(spec_of_leaf(leaves[0]))} in the first row and "
         f"{describe(spec_of_leaf(leaves[odd]))} in row {odd}; {remedy}"
     )
+
+
+def _would_round(dtypes: set[np.dtype[Any]]) -> bool:
+    has_long_integers = any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in dtypes)
+    return has_long_integers and np.result_type(*dtypes).kind in "fc"
 
 
 def _as_numpy(value: Any) -> Array:

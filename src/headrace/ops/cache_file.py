@@ -9,10 +9,10 @@ from collections.abc import Generator
 from typing import BinaryIO
 
 from headrace.core import serialize
+from headrace.core.atomic import AtomicFile
 from headrace.core.block import Block
 from headrace.core.context import Context
 from headrace.core.errors import DataError, warn
-from headrace.core.files import AtomicFile
 from headrace.core.plan import Node
 from headrace.core.state import Fingerprint
 from headrace.ops.cache import Cache, Draft, Frame

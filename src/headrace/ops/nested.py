@@ -1,30 +1,74 @@
-"""flat_map: a function turns each element into a dataset."""
+"""Operators that turn each element into a dataset: flat_map and interleave."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace.core.block import Block
+from headrace.core.checks import AUTOTUNE
 from headrace.core.context import Context
-from headrace.core.cursor import START, Cursor, input_changed
+from headrace.core.cursor import Cursor, Snapshot
 from headrace.core.errors import located
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node, first_good
 from headrace.core.random import Seed
+from headrace.ops.cycle import CycleCursor
 from headrace.ops.row_function import call_with
 
+DEFAULT_CYCLE_LENGTH = 16  # Not the number of cores: the order must not depend on the machine.
 
-class FlatMap(Node):
-    operator = "flat_map"
 
-    def __init__(self, source: Node, function: Callable[..., Node]) -> None:
-        # The datasets that the function returns may be random, and then depend on this seed.
-        self.seed = Seed(None)
-        super().__init__(source, seed=self.seed)
-        self.function = function
-        self._calls_user_function()
+class Expansion(Node):
+    """Opens a cursor for each element, and takes `block_length` rows from each of
+    `cycle_length` of them in turn.
+    """
+
+    def __init__(
+        self,
+        source: Node,
+        cycle_length: int,
+        block_length: int,
+        parallel_calls: int | None,
+        seed: Seed | None = None,
+    ) -> None:
+        super().__init__(source, seed=seed)
+        self.cycle_length, self.block_length = cycle_length, block_length
+        self.parallel_calls = parallel_calls
         self._set_cardinality(UNKNOWN_CARDINALITY)
 
+    def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
+        """The cursor for a block of one row."""
+        raise NotImplementedError
+
+    def stream(self, context: Context) -> Cursor:
+        calls = 0 if context.peeking else self.parallel_calls or 0
+        workers = context.threads(DEFAULT_CYCLE_LENGTH if calls == AUTOTUNE else calls)
+        return CycleCursor(
+            context,
+            self.source.open(context),
+            self.open_inner,
+            (self.cycle_length, self.block_length),
+            min(workers, self.cycle_length + 1),
+            context.claim(f"{self.operator} over {self.cycle_length} inputs", "open fewer at once"),
+        )
+
+
+class FlatMap(Expansion):
+    operator = "flat_map"
+
+    def __init__(
+        self,
+        source: Node,
+        function: Callable[..., Node],
+        cycle_length: int = 1,
+        block_length: int = 1,
+        parallel_calls: int | None = None,
+    ) -> None:
+        # The datasets that the function returns may be random, and then depend on this seed.
+        self.seed = Seed(None)
+        super().__init__(source, cycle_length, block_length, parallel_calls, self.seed)
+        self.function = function
+        self._calls_user_function()
+
     def expand(self, row: Block, position: int) -> Node | Exception:
-        """The plan that the function makes of a block of one row."""
         if row.errors:
             return row.errors[0]
         try:
@@ -36,7 +80,7 @@ class FlatMap(Node):
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         plan = self.expand(row, position)
         if isinstance(plan, Exception):
-            return _OneError(context, plan)
+            return OneError(context, plan)
         return plan.open(context.nested(self.seed, plan.seeds, position))
 
     def spec(self) -> Any:
@@ -47,11 +91,8 @@ class FlatMap(Node):
 
         return first_good(plans(), self.operator).spec()
 
-    def stream(self, context: Context) -> Cursor:
-        return _FlatMapCursor(context, self)
 
-
-class _OneError(Cursor):
+class OneError(Cursor):
     def __init__(self, context: Context, error: Exception) -> None:
         super().__init__(context)
         self._error = error
@@ -59,52 +100,7 @@ class _OneError(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         return None if self.position else Block.of_error(self._error)
 
-    def restore(self, snapshot: Any) -> None:
-        if snapshot[2] is not None or snapshot[0] > 1:  # The function worked when it was saved.
+    def restore(self, snapshot: Snapshot) -> None:
+        if snapshot[2] is not None or snapshot[0] > 1:  # There was no error when it was saved.
             raise self._error
         super().restore(snapshot)
-
-
-class _FlatMapCursor(Cursor):
-    def __init__(self, context: Context, node: FlatMap) -> None:
-        self._source = node.source.open(context)
-        super().__init__(context, self._source)
-        self._node = node
-        self._before_inner = START  # The input's snapshot before the element being expanded.
-        self._inner: Cursor | None = None
-
-    def _advance(self) -> Cursor | None:
-        if self._inner:
-            self._inner.close()
-        before = self._source.snapshot()
-        row = self._source.next(1)
-        if row is None:
-            return None
-        self._before_inner = before
-        self._inner = self._node.open_inner(self.context, row, before[0])
-        return self._inner
-
-    def _produce(self, wanted: int) -> Block | None:
-        while not (block := self._inner and self._inner.next(wanted)):
-            if not self._advance():
-                return None
-        return block
-
-    def _skip(self, rows: int) -> int:
-        return self._inner.skip(rows) if self._inner else 0
-
-    def _bookmark(self) -> Any:
-        return self._inner and (self._before_inner, self._inner.snapshot())
-
-    def _resume(self, bookmark: Any) -> None:
-        before, inner_snapshot = bookmark
-        self._source.restore(before)
-        inner = self._advance()
-        if inner is None:
-            raise input_changed(before[0], before[0] + 1)
-        inner.restore(inner_snapshot)
-
-    def close(self) -> None:
-        if self._inner:
-            self._inner.close()
-        super().close()

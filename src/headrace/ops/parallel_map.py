@@ -87,7 +87,7 @@ class ParallelMapCursor(OneToOne):
         self._delivered: Snapshot | None = None
         self._input_pace, self._output_pace = context.pace(), context.pace()
         self._chunk_rows = 1
-        self._chunk_bytes = 1
+        self._input_bytes = self._output_bytes = 0  # Of the latest chunk.
 
     def _produce(self, wanted: int) -> Block | None:
         tuning = self._tuning
@@ -99,18 +99,21 @@ class ParallelMapCursor(OneToOne):
         if not tuning or tuning.workers:
             if tuning:
                 self._pool.size = self.context.threads(tuning.workers)
-            fitting = self.context.budget.limit // 8 // self._chunk_bytes
-            while len(self._flying) < max(1, min(2 * self._pool.size + 1, fitting)):
-                if not (chunk := self._read_chunk()):
-                    break
+            while len(self._flying) < self._window() and (chunk := self._read_chunk()):
                 self._submit(chunk)
         if not self._flying:
             return None
         task, self._delivered = self._flying.popleft()
         block, seconds = task.result()
-        self._chunk_bytes = self._output_pace.observe(block)
+        self._output_bytes = self._output_pace.observe(block)
         self._size_chunks(seconds / block.rows)
         return block
+
+    def _window(self) -> int:
+        """How many chunks may be in flight."""
+        most = 2 * self._pool.size + 1 if self._output_bytes else min(self._pool.size + 1, 64)
+        fitting = self.context.budget.limit // 8 // max(self._input_bytes, self._output_bytes, 1)
+        return max(1, min(most, fitting))
 
     def _size_chunks(self, row_seconds: float) -> None:
         self._chunk_rows = math.ceil(_CHUNK_SECONDS / max(row_seconds, 1e-7))
@@ -121,7 +124,7 @@ class ParallelMapCursor(OneToOne):
         block = self.source.next(rows)
         if block is None:
             return None
-        self._input_pace.observe(block)
+        self._input_bytes = self._input_pace.observe(block)
         return _Chunk(block, range(start, self.source.position), self.source.snapshot())
 
     def _submit(self, chunk: _Chunk) -> None:

@@ -50,12 +50,14 @@ class Generator(Node):
             iterator: Iterator[Any] = iter(values)
         except TypeError:
             raise TypeError(f"generator must return an iterable, got {brief(values)}") from None
+        return iterator
+
+    def refuse_if_spent(self, iterator: Iterator[Any]) -> None:
         # Other iterators, such as files, may have been rewound.
         if type(iterator).__module__ in ("builtins", "itertools"):
             if iterator is self._previous:
                 raise _spent()
             self._previous = iterator
-        return iterator
 
     def stream(self, context: Context) -> Cursor:
         return _GeneratorCursor(context, self)
@@ -73,7 +75,12 @@ class _GeneratorCursor(Cursor):
 
     def _produce(self, wanted: int) -> Block | None:
         if self._values is None and not self._finished:
-            self._values = self._node.start()
+            try:
+                self._values = self._node.start()
+            except Exception as error:
+                self._finished = True
+                return Block.of_error(located(error, self._node.title, 0))
+            self._node.refuse_if_spent(self._values)
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
         while len(elements) < min(wanted, self.context.block_rows) and not self._finished:

@@ -1,44 +1,12 @@
-"""Finding files, and writing them atomically."""
+"""Writing files atomically."""
 
 from __future__ import annotations
 
 import contextlib
-import errno
 import glob
 import os
-import re
 import sys
-from typing import Any, Self
-
-import numpy as np
-
-from headrace.core import checks
-
-
-def path_list(name: str, value: Any) -> list[str]:
-    """One path or several, as strings."""
-    if isinstance(value, np.ndarray):
-        value = value.ravel().tolist()
-    items = value if isinstance(value, list | tuple) else [value]
-    return [checks.path(name, item) for item in items]
-
-
-def _is_pattern(path: str) -> bool:
-    return bool(re.search(r"[*?[]", path)) and not os.path.exists(path)
-
-
-def matching_files(name: str, patterns: Any) -> list[str]:
-    """The sorted files that match any of the paths or glob patterns, each of which must match."""
-    found: set[str] = set()
-    for pattern in path_list(name, patterns):
-        matches = glob.glob(pattern, recursive=True) if _is_pattern(pattern) else [pattern]
-        matches = [match for match in matches if os.path.exists(match)]
-        if not matches:
-            raise FileNotFoundError(errno.ENOENT, f"{name} matches no file", pattern)
-        found.update(matches)
-    if not found:
-        raise ValueError(f"{name} is empty; give at least one path or pattern")
-    return sorted(found)
+from typing import Self
 
 
 class AtomicFile:

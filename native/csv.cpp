@@ -1,0 +1,330 @@
+// CSV text to columns, in one pass that also knows the line of every bad cell.
+#include <nanobind/stl/string.h>
+
+#include <cfloat>
+#include <memory>
+
+#include "arrays.h"
+#include "csv_numbers.h"
+#include "csv_records.h"
+#include "strings.h"
+
+namespace headrace::csv {
+namespace {
+
+std::string_view view(const nb::bytes& data) {
+  if (data.size() > UINT32_MAX) throw nb::value_error("the text is too long for one call");
+  return {data.c_str(), data.size()};
+}
+
+nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+char one_byte(nb::handle text) {
+  const std::string value = nb::cast<std::string>(text);
+  return value.empty() ? 0 : value[0];
+}
+
+// The fields of sources/csv/dialect.py's Dialect.
+struct Dialect {
+  char delimiter;
+  bool quoting;
+  Marks marks;
+  std::string na_value, encoding, fallback_encoding;
+
+  explicit Dialect(nb::handle source)
+      : delimiter(one_byte(source.attr("delimiter"))),
+        quoting(nb::cast<bool>(source.attr("quoting"))),
+        marks{one_byte(source.attr("decimal")), one_byte(source.attr("thousands"))},
+        na_value(view(nb::cast<nb::bytes>(source.attr("na_value")))),
+        encoding(nb::cast<std::string>(source.attr("cell_encoding"))),
+        fallback_encoding(nb::cast<std::string>(source.attr("fallback_encoding"))) {}
+
+  bool is_na_value(const Field& field) const { return field.raw() == na_value; }
+};
+
+// Up to `limit` records as (fields, offset after it, lines up to there). A bad one has no fields.
+nb::list split(nb::bytes data, nb::handle dialect_object, bool at_end, size_t limit) {
+  const Dialect dialect(dialect_object);
+  Records records(view(data), dialect.delimiter, dialect.quoting, at_end);
+  nb::list result;
+  std::string scratch;
+  for (Scan scan; result.size() < limit && (scan = records.next()) != Scan::kIncomplete;) {
+    nb::list fields;
+    for (size_t i = 0; scan == Scan::kRecord && i < std::min(records.size(), kMaxFields); ++i) {
+      fields.append(to_bytes(records[i].text(scratch)));
+    }
+    result.append(nb::make_tuple(fields, records.offset(), records.lines()));
+  }
+  return result;
+}
+
+// The order is that of sources/csv/survey.py's Cell.
+enum Cell { kMissing, kInt32, kInt64, kHugeInteger, kFloat32, kFloat64, kCode, kText, kCellKinds };
+
+Cell classify(const Field& field, const Dialect& dialect, Number& number) {
+  if (dialect.is_na_value(field)) return kMissing;
+  if (!number.read(field.raw(), dialect.marks)) {
+    return is_missing_number(field.raw()) ? kMissing : kText;
+  }
+  if (number.has_leading_zero) return kCode;
+  if (number.is_integer) {
+    int64_t value;
+    return !number.to_integer(value) ? kHugeInteger : value == int32_t(value) ? kInt32 : kInt64;
+  }
+  const double size = std::fabs(number.to_double());
+  return number.is_word || std::isfinite(float(size)) ? kFloat32 : size <= DBL_MAX ? kFloat64 : kText;
+}
+
+// Counts each kind of cell in each column. Returns (counts, {column: (first text, its line)},
+// rows, bytes read, lines read).
+nb::tuple survey(nb::bytes data, nb::handle dialect_object, bool at_end, size_t width,
+                 int64_t max_rows) {
+  if (width < 1 || width > kMaxFields) throw nb::value_error("width is out of range");
+  const Dialect dialect(dialect_object);
+  Records records(view(data), dialect.delimiter, dialect.quoting, at_end);
+  npy_intp shape[] = {npy_intp(width), kCellKinds};
+  nb::object counts = checked(PyArray_ZEROS(2, shape, NPY_INT64, 0));
+  int64_t* count = data_of<int64_t>(counts);
+  std::vector<std::pair<std::string_view, int64_t>> examples(width);
+  int64_t row_count = 0;
+  {
+    ReleaseGil unlocked(4.0 * data.size());
+    Rows rows(records, width);
+    Number number;
+    for (Scan scan; row_count < max_rows && (scan = rows.next()) != Scan::kIncomplete;) {
+      ++row_count;
+      if (scan != Scan::kRecord || records.size() != width) continue;
+      for (size_t i = 0; i < width; ++i) {
+        const Cell cell = classify(records[i], dialect, number);
+        if (count[i * kCellKinds + cell]++ == 0 && cell == kText) {
+          examples[i] = {records[i].raw().substr(0, 200), rows.first_line()};
+        }
+      }
+    }
+  }
+  nb::dict texts;
+  for (size_t i = 0; i < width; ++i) {
+    const auto& [text, line] = examples[i];
+    if (!text.empty()) texts[nb::int_(i)] = nb::make_tuple(to_bytes(text), line);
+  }
+  return nb::make_tuple(counts, texts, row_count, records.offset(), records.lines());
+}
+
+struct Column {
+  size_t field;
+  char kind;  // NumPy's letters: i, u, f, b, U, S; or 'e' for a field that must be empty.
+  size_t item_bytes = 0;
+  int64_t lowest = 0, highest = 0;
+  bool refuses_codes = false;
+  nb::object fill;         // A one-item array, which also gives the dtype.
+  bool has_fill = false;   // Otherwise a missing value is an error.
+  const char* fill_bytes = nullptr;
+
+  bool is_string() const { return kind == 'U' || kind == 'S'; }
+};
+
+struct Problem {
+  int64_t row, line;
+  const char* cause;
+  size_t column_or_count;
+  std::string_view value;
+};
+
+template <class T>
+void store(char* out, T value) {
+  std::memcpy(out, &value, sizeof value);
+}
+
+const char* store_integer(const Number& number, const Column& column, char* out) {
+  int64_t value;
+  if (!number.to_integer(value)) return number.is_integer ? "out of range" : "not whole";
+  if (value < column.lowest || value > column.highest) return "out of range";
+  switch (column.item_bytes) {
+    case 4: store(out, int32_t(value)); break;
+    case 8: store(out, value); break;
+    case 2: store(out, int16_t(value)); break;
+    default: store(out, int8_t(value));
+  }
+  return nullptr;
+}
+
+const char* store_float(const Number& number, const Column& column, char* out) {
+  const double value = number.to_double();
+  if (column.item_bytes == 8) store(out, value); else store(out, float(value));
+  const bool overflows = std::isinf(column.item_bytes == 8 ? value : double(float(value)));
+  return overflows && !number.is_word ? "out of range" : nullptr;
+}
+
+class Parser {
+ public:
+  // `columns` holds (field, kind, fill, has_fill, refuses_codes).
+  Parser(nb::handle dialect, size_t width, nb::list columns) : dialect_(dialect), width_(width) {
+    if (width < 1 || width > kMaxFields) throw nb::value_error("width is out of range");
+    for (nb::handle item : columns) {
+      Column column;
+      column.field = nb::cast<size_t>(item[0]);
+      column.kind = one_byte(item[1]);
+      column.fill = item[2];
+      column.has_fill = nb::cast<bool>(item[3]);
+      column.refuses_codes = nb::cast<bool>(item[4]);
+      PyArrayObject* fill = as_array(column.fill);
+      column.item_bytes = PyArray_ITEMSIZE(fill);
+      column.fill_bytes = PyArray_BYTES(fill);
+      const char kind = column.is_string() ? 'O' : column.kind == 'e' ? 'b' : column.kind;
+      const size_t bytes = column.item_bytes;
+      if (column.field >= width || PyArray_SIZE(fill) != 1 || PyArray_DESCR(fill)->kind != kind ||
+          bytes > 8 || (kind == 'f' && bytes < 4)) {
+        throw nb::value_error("a column's description is not valid");
+      }
+      const int bits = kind == 'b' ? 1 : std::min(63, int(8 * bytes) - (kind == 'i'));
+      column.highest = int64_t((uint64_t{1} << bits) - 1);
+      column.lowest = kind == 'i' ? -column.highest - 1 : 0;
+      columns_.push_back(std::move(column));
+    }
+  }
+
+  // Returns (columns, rows, problems, the count of filled cells in each column, bytes read, lines
+  // read). A row with a problem is in the columns too, holding fill values.
+  nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows) const {
+    const std::string_view text = view(data);
+    int64_t breaks = 1;
+    for (char c : text) breaks += (c == '\n') | (c == '\r');
+    const int64_t capacity = std::min({max_rows, breaks, int64_t(text.size() / width_ + 1)});
+
+    nb::list arrays;
+    nb::object filled = new_vector(columns_.size());
+    Output output{{}, std::vector<std::vector<Field>>(columns_.size()), data_of<int64_t>(filled), {}};
+    std::fill_n(output.filled, columns_.size(), 0);
+    for (const Column& column : columns_) {
+      nb::object array = new_rows(as_array(column.fill), 1, capacity);
+      output.columns.push_back(data_of<char>(array));
+      arrays.append(array);
+    }
+
+    Records records(text, dialect_.delimiter, dialect_.quoting, at_end);
+    int64_t row_count = 0;
+    std::vector<int64_t> lines;
+    {
+      ReleaseGil unlocked(4.0 * text.size());
+      Rows rows(records, width_);
+      Number number;
+      for (Scan scan; row_count < capacity && (scan = rows.next()) != Scan::kIncomplete;) {
+        lines.push_back(rows.first_line());
+        convert_row(records, scan, row_count++, rows.first_line(), number, output);
+      }
+    }
+    make_strings(lines, output);
+
+    nb::list problems, used;
+    for (const Problem& found : output.problems) {
+      problems.append(nb::make_tuple(found.row, found.line, found.cause, found.column_or_count,
+                                     to_bytes(found.value.substr(0, 200))));
+    }
+    for (nb::handle array : arrays) used.append(array[nb::slice(row_count)]);
+    return nb::make_tuple(used, row_count, problems, filled, records.offset(), records.lines());
+  }
+
+ private:
+  struct Output {
+    std::vector<char*> columns;
+    std::vector<std::vector<Field>> strings;  // Made into objects later, under the GIL.
+    int64_t* filled;
+    std::vector<Problem> problems;
+  };
+
+  void convert_row(const Records& record, Scan scan, int64_t row, int64_t line, Number& number,
+                   Output& output) const {
+    const char* cause = scan == Scan::kUnclosedQuote    ? "unclosed quote"
+                        : scan == Scan::kTextAfterQuote ? "text after quote"
+                        : record.size() != width_       ? "field count"
+                                                        : nullptr;
+    if (cause) output.problems.push_back({row, line, cause, record.size(), {}});
+    const size_t count = columns_.size();
+    for (size_t i = 0; i < count; ++i) {
+      const Column& column = columns_[i];
+      char* out = output.columns[i] + row * column.item_bytes;
+      if (cause) {
+        if (column.is_string()) output.strings[i].push_back({nullptr, 0, false});
+        else std::memcpy(out, column.fill_bytes, column.item_bytes);
+        continue;
+      }
+      const Field& field = record[column.field];
+      if (column.is_string()) {
+        const bool missing = field.size == 0 || dialect_.is_na_value(field);
+        output.strings[i].push_back(missing ? Field{nullptr, 0, false} : field);
+        if (missing && !column.has_fill) cause = "missing";
+      } else {
+        cause = convert_cell(field, column, number, out, output.filled[i]);
+        if (cause) std::memcpy(out, column.fill_bytes, column.item_bytes);
+      }
+      if (cause) output.problems.push_back({row, line, cause, i, field.raw()});
+    }
+  }
+
+  // Returns what is wrong with the cell, if anything.
+  const char* convert_cell(const Field& field, const Column& column, Number& number, char* out,
+                           int64_t& filled) const {
+    if (column.kind == 'e') return trimmed(field.raw()).empty() ? nullptr : "not empty";
+    if (!dialect_.is_na_value(field)) {
+      if (number.read(field.raw(), dialect_.marks)) {
+        if (number.has_leading_zero && column.refuses_codes) return "leading zero";
+        return (column.kind == 'f' ? store_float : store_integer)(number, column, out);
+      }
+      if (column.kind == 'b') {
+        *out = equals_in_any_case(trimmed(field.raw()), "true");
+        if (*out || equals_in_any_case(trimmed(field.raw()), "false")) return nullptr;
+      }
+      if (!is_missing_number(field.raw())) return "not a number";
+    }
+    if (!column.has_fill) return "missing";
+    std::memcpy(out, column.fill_bytes, column.item_bytes);
+    ++filled;
+    return nullptr;
+  }
+
+  void make_strings(const std::vector<int64_t>& lines, Output& output) const {
+    std::unique_ptr<StringMaker> makers[2];
+    std::string scratch;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (!columns_[i].is_string()) continue;
+      const bool is_text = columns_[i].kind == 'U';
+      auto& make = makers[is_text];
+      if (!make) {
+        make = std::make_unique<StringMaker>(is_text ? dialect_.encoding : "",
+                                             dialect_.fallback_encoding);
+      }
+      const nb::handle fill = *data_of<PyObject*>(columns_[i].fill);
+      PyObject** out = reinterpret_cast<PyObject**>(output.columns[i]);
+      for (size_t row = 0; row < lines.size(); ++row) {
+        const Field& field = output.strings[i][row];
+        nb::object value = field.begin ? (*make)(field.text(scratch)) : nb::borrow(fill);
+        if (!value.is_valid()) {
+          output.problems.push_back({int64_t(row), lines[row], "encoding", i, field.raw()});
+          value = nb::borrow(fill);
+        }
+        out[row] = value.release().ptr();
+      }
+    }
+  }
+
+  Dialect dialect_;
+  size_t width_;
+  std::vector<Column> columns_;
+};
+
+}  // namespace
+}  // namespace headrace::csv
+
+namespace headrace {
+
+void bind_csv(nb::module_& module) {
+  module.attr("CSV_MAX_RECORD_BYTES") = csv::kMaxRecordBytes;
+  module.attr("CSV_MAX_FIELDS") = csv::kMaxFields;
+  module.def("split_csv", csv::split);
+  module.def("survey_csv", csv::survey);
+  nb::class_<csv::Parser>(module, "CsvParser")
+      .def(nb::init<nb::handle, size_t, nb::list>())
+      .def("parse", &csv::Parser::parse);
+}
+
+}  // namespace headrace
