@@ -1,5 +1,6 @@
 """How long the import statement takes in a new interpreter."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -21,9 +22,12 @@ print(time.perf_counter() - started)
 
 def time_import(statement: str) -> Measurement:
     command = [sys.executable, "-c", PROGRAM.format(statement=statement)]
+    # pip compiles the peers to bytecode. An editable headrace must be allowed to cache its own,
+    # or every sample would time the compiler.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     samples: list[float] = []
     while sum(samples) < MIN_TIMED_SECONDS:
-        samples.append(float(subprocess.check_output(command).split()[-1]))
+        samples.append(float(subprocess.check_output(command, env=environment).split()[-1]))
     return {SECONDS: statistics.median(samples)}
 
 
