@@ -15,6 +15,7 @@
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -53,6 +54,23 @@ inline nb::object new_rows(PyArrayObject* like, int first_axis, int64_t rows) {
   Py_INCREF(dtype);
   return checked(
       PyArray_NewFromDescr(&PyArray_Type, dtype, rank, shape, nullptr, nullptr, 0, nullptr));
+}
+
+// Asks for the start of a row; the hardware's own prefetcher follows on from there.
+inline void prefetch([[maybe_unused]] const char* row, [[maybe_unused]] size_t bytes) {
+#ifdef __GNUC__
+  for (size_t at = 0; at < std::min<size_t>(bytes, 1024); at += 64) __builtin_prefetch(row + at);
+#endif
+}
+
+inline bool is_plain_data(PyArrayObject* array) { return !PyDataType_REFCHK(PyArray_DESCR(array)); }
+
+inline bool have_same_rows(PyArrayObject* a, PyArrayObject* b, int first_axis) {
+  const int rank = PyArray_NDIM(a);
+  return rank == PyArray_NDIM(b) && rank >= first_axis &&
+         PyArray_CompareLists(PyArray_DIMS(a) + first_axis, PyArray_DIMS(b) + first_axis,
+                              rank - first_axis) &&
+         PyArray_EquivTypes(PyArray_DESCR(a), PyArray_DESCR(b));
 }
 
 // A borrowed, contiguous int64 array.

@@ -6,6 +6,7 @@ void bind_csv(nb::module_&);
 void bind_elements(nb::module_&);
 void bind_order(nb::module_&);
 void bind_rows(nb::module_&);
+void bind_spans(nb::module_&);
 }  // namespace headrace
 
 NB_MODULE(_native, module) {
@@ -15,4 +16,5 @@ NB_MODULE(_native, module) {
   headrace::bind_elements(module);
   headrace::bind_order(module);
   headrace::bind_rows(module);
+  headrace::bind_spans(module);
 }

@@ -9,13 +9,6 @@
 namespace headrace {
 namespace {
 
-// Asks for the start of a row; the hardware's own prefetcher follows on from there.
-inline void prefetch([[maybe_unused]] const char* row, [[maybe_unused]] size_t bytes) {
-#ifdef __GNUC__
-  for (size_t at = 0; at < std::min<size_t>(bytes, 1024); at += 64) __builtin_prefetch(row + at);
-#endif
-}
-
 // Calls `body` with a compile-time width where that turns memcpy into one move.
 template <class Body>
 void with_width(size_t bytes, Body body) {
@@ -37,8 +30,6 @@ int64_t contiguous_row_bytes(PyArrayObject* array) {
   }
   return bytes;
 }
-
-bool is_plain_data(PyArrayObject* array) { return !PyDataType_REFCHK(PyArray_DESCR(array)); }
 
 struct Move {
   char* table;  // Indexed by position.
@@ -122,14 +113,6 @@ void swap_rows(const Move& move, const Indices& slots) {
       }
     }
   });
-}
-
-bool have_same_rows(PyArrayObject* a, PyArrayObject* b, int first_axis) {
-  const int rank = PyArray_NDIM(a);
-  return rank == PyArray_NDIM(b) && rank >= first_axis &&
-         PyArray_CompareLists(PyArray_DIMS(a) + first_axis, PyArray_DIMS(b) + first_axis,
-                              rank - first_axis) &&
-         PyArray_EquivTypes(PyArray_DESCR(a), PyArray_DESCR(b));
 }
 
 // Whether two lists of columns hold arrays of the same dtypes and row shapes, pair by pair.

@@ -4,6 +4,8 @@ from headrace.core.checks import AUTOTUNE
 from headrace.core.errors import CheckpointError, DataError, MemoryBudgetError
 from headrace.core.options import Options
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from headrace.core.ragged import Ragged, RaggedSpec
+from headrace.core.sparse import Sparse, SparseSpec
 from headrace.core.spec import TensorSpec
 from headrace.dataset import Dataset
 from headrace.input_fn import numpy_input_fn
@@ -23,6 +25,10 @@ __all__ = [
     "Iterator",
     "MemoryBudgetError",
     "Options",
+    "Ragged",
+    "RaggedSpec",
+    "Sparse",
+    "SparseSpec",
     "TensorSpec",
     "make_csv_dataset",
     "numpy_input_fn",

@@ -116,6 +116,19 @@ class Objects(Column):
         )
 
 
+class RowTable:
+    """Picks rows by position from anything that can give one row."""
+
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, positions: Indices) -> Objects:
+        return Objects([self._rows[row].copy() for row in positions.tolist()])
+
+
 def _structure_error(rows: Sequence[Any]) -> DataError:
     structures = [nest.flatten(row)[1] for row in rows]
     odd = next(found for found in structures if found != structures[0])

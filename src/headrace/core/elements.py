@@ -31,6 +31,10 @@ class Composite(ABC):
         """A column of the rows along the first axis, which may share this object's memory."""
 
     @abstractmethod
+    def _as_table(self) -> Any:
+        """The same rows for a source, which only needs their count and to pick by position."""
+
+    @abstractmethod
     def _spec(self) -> Any: ...
 
 

@@ -88,3 +88,12 @@ class Claim:
 
     def grow(self, more: int) -> None:
         self.resize(self.bytes + more)
+
+
+def check_fits(size: int, what: str, remedy: str) -> None:
+    """Refuse one allocation, outside any iterator, that the machine could not hold."""
+    if size > 1 << 26 and size > (limit := default_budget()):
+        raise MemoryBudgetError(
+            f"{what} needs {format_bytes(size)}, more than half of the {format_bytes(2 * limit)} "
+            f"that this process may use; {remedy}"
+        )

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from headrace.core import checks, nest
-from headrace.core.elements import Composite
+from headrace.core.elements import Array, Composite, object_array
 
 DType: TypeAlias = np.dtype[Any] | type[str] | type[bytes]
 Shape: TypeAlias = tuple[int | None, ...]
@@ -75,6 +75,34 @@ class TensorSpec:
             return True
         pairs = zip(self.shape, shape, strict=False)
         return len(self.shape) == len(shape) and all(want in (None, got) for want, got in pairs)
+
+
+def cast(value: Any, dtype: Any) -> Array:
+    """A new array of `dtype`. Raises if a value would change, other than by rounding a float."""
+    if isinstance(dtype, type):
+        items = np.array(value, dtype=object)
+        strings = [_cast_string(item, dtype) for item in items.flat]
+        return object_array(strings).reshape(items.shape)
+    found = np.asarray(value)
+    if found.dtype == dtype or dtype.kind == "O":
+        return np.array(found, dtype, order="C")
+    if dtype.kind in "biuf" and found.dtype.kind not in "biuf":
+        raise ValueError("it does not hold real numbers that fit 64 bits")
+    with np.errstate(all="ignore"):
+        result = found.astype(dtype, order="C")
+    if dtype.kind in "biu" and not (result == found).all():
+        raise ValueError("the cast would change its values")
+    if dtype.kind == "f" and (np.isinf(result) != np.isinf(found)).any():
+        raise ValueError("its values are too large")
+    return result
+
+
+def _cast_string(item: Any, kind: type) -> str | bytes:
+    if isinstance(item, str):
+        return str(item) if kind is str else item.encode()
+    if isinstance(item, bytes):
+        return bytes(item) if kind is bytes else item.decode()
+    raise ValueError(f"{checks.brief(item)} is not a string")
 
 
 def spec_of_leaf(leaf: Any) -> TensorSpec:

@@ -27,7 +27,10 @@ def rows_of(element: Any, operator: str) -> Block:
     columns: list[AnyColumn] = []
     for index, leaf in enumerate(leaves):
         if isinstance(leaf, Composite):
-            columns.append(leaf._as_column())
+            try:
+                columns.append(leaf._as_column())
+            except DataError as error:
+                return Block.of_error(error)
         elif getattr(leaf, "ndim", 0) > 0:
             columns.append(leaf if type(leaf) is np.ndarray else np.asarray(leaf).copy())
         else:

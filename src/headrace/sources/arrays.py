@@ -80,7 +80,7 @@ class TensorSlices(Node):
     def _column(self, index: int) -> Any:
         leaf = self.leaves[index]
         if isinstance(leaf, Composite):
-            return leaf._as_column()
+            return leaf._as_table()
         if leaf.ndim == 0:
             raise ValueError(
                 f"{self._name(index)} is a scalar, which has no rows; put it in a list, or use "

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from headrace.core import nest
 from headrace.core.checks import brief
-from headrace.core.elements import Array, Composite, duplicate, object_array
+from headrace.core.elements import Composite, duplicate
 from headrace.core.errors import DataError
-from headrace.core.spec import TensorSpec, as_dtype, as_shape, dtype_name, spec_of_leaf
+from headrace.core.spec import TensorSpec, as_dtype, as_shape, cast, dtype_name, spec_of_leaf
 
 
 def declared_spec(signature: Any, types: Any, shapes: Any) -> Any:
@@ -39,34 +37,6 @@ def declared_spec(signature: Any, types: Any, shapes: Any) -> Any:
         )
         for dtype, shape in zip(dtypes, sizes, strict=True)
     )
-
-
-def cast(value: Any, dtype: Any) -> Array:
-    """A new array of `dtype`. Raises if a value would change, other than by rounding a float."""
-    if isinstance(dtype, type):
-        items = np.array(value, dtype=object)
-        strings = [_cast_string(item, dtype) for item in items.flat]
-        return object_array(strings).reshape(items.shape)
-    found = np.asarray(value)
-    if found.dtype == dtype or dtype.kind == "O":
-        return np.array(found, dtype, order="C")
-    if dtype.kind in "biuf" and found.dtype.kind not in "biuf":
-        raise ValueError("it does not hold real numbers that fit 64 bits")
-    with np.errstate(all="ignore"):
-        result = found.astype(dtype, order="C")
-    if dtype.kind in "biu" and not (result == found).all():
-        raise ValueError("the cast would change its values")
-    if dtype.kind == "f" and (np.isinf(result) != np.isinf(found)).any():
-        raise ValueError("its values are too large")
-    return result
-
-
-def _cast_string(item: Any, kind: type) -> str | bytes:
-    if isinstance(item, str):
-        return str(item) if kind is str else item.encode()
-    if isinstance(item, bytes):
-        return bytes(item) if kind is bytes else item.decode()
-    raise ValueError(f"{brief(item)} is not a string")
 
 
 class Caster:
