@@ -1,5 +1,6 @@
 """Times whole epochs of (features, labels) batches, and checks them off the clock."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -66,3 +67,21 @@ def measure_epochs(epoch: Epoch, key: AnswerKey) -> Measurement:
         previous_start = start
         total_rows += rows
     return {ROWS_PER_SECOND: total_rows / seconds}
+
+
+def measure_sample(dataset: Iterable[Batch], key: AnswerKey, count: int) -> Measurement:
+    """Time `count` batches of a peer that is too slow for whole epochs, then check them all.
+
+    The first batch fills the shuffle buffer and is not timed, which favours the peer.
+    """
+    batches = iter(dataset)
+    next(batches)
+    started = time.perf_counter()
+    sample = list(itertools.islice(batches, count))
+    seconds = time.perf_counter() - started
+
+    order = np.concatenate([key.identify(batch) for batch in sample])
+    require(len(np.unique(order)) == count * key.batch_size, "rows are missing or repeated")
+    least = min(key.rows, key.shuffle_size) / 4
+    require(np.abs(np.diff(order)).mean() > least, "rows stayed near their neighbours")
+    return {ROWS_PER_SECOND: len(order) / seconds}

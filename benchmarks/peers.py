@@ -40,13 +40,13 @@ def grain_epoch(
     rows: Any,
     batch_size: int,
     *,
-    threads: int = 0,
     transform: Callable[[Any], Any] | None = None,
 ) -> Epoch:
     import grain
 
     seeds = itertools.count()
-    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=4 * threads)
+    # Reader threads only contend for the GIL when the rows are in memory.
+    options = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
 
     def epoch() -> Iterable[Batch]:
         dataset = grain.MapDataset.source(rows).shuffle(seed=next(seeds))

@@ -53,12 +53,13 @@ def figures_table(result: Result) -> Table:
 
 def targets_table(results: Sequence[Result]) -> Table:
     table = Table(
-        "Workload", "headrace", numbers("Measured"), numbers("Target"), "Result", box=box.MARKDOWN
+        "Workload", "Measure", numbers("Measured"), numbers("Target"), "Result", box=box.MARKDOWN
     )
     for result in results:
         for verdict in result.verdicts:
-            outcome = "met" if verdict.met else "missed"
-            table.add_row(result.name, verdict.subject, verdict.measured, verdict.target, outcome)
+            table.add_row(
+                result.name, verdict.subject, verdict.measured, verdict.target, verdict.outcome
+            )
     return table
 
 

@@ -41,6 +41,7 @@ class Metric:
 ROWS_PER_SECOND = Metric("rows/s")
 SECONDS = Metric("s", decimals=3)
 ADDED_MEBIBYTES = Metric("MiB added", decimals=1)
+PEAK_MEBIBYTES = Metric("MiB", decimals=1)
 BYTES = Metric("bytes")
 
 Measurement = Mapping[Metric, float]
@@ -65,10 +66,18 @@ Medians = Mapping[Contender, Measurement]
 
 @dataclass(frozen=True)
 class Verdict:
+    """One row of the results. `met` is None for a figure that has no target."""
+
     subject: str
+    headrace: str
+    beside: str
     measured: str
     target: str
-    met: bool
+    met: bool | None
+
+    @property
+    def outcome(self) -> str:
+        return {True: "met", False: "missed", None: ""}[self.met]
 
 
 class Target(Protocol):
@@ -82,21 +91,49 @@ def first_form(medians: Medians, system: str) -> Measurement:
 
 @dataclass(frozen=True)
 class Speedup:
-    """headrace is at least `factor` times as fast as the fastest contender in `group`."""
+    """headrace is at least `factor` times as fast as the fastest contender in `group`.
 
-    factor: float
+    With no `factor`, the ratio is only reported.
+    """
+
+    factor: float | None
     group: str
     metric: Metric = ROWS_PER_SECOND
 
     def judge(self, medians: Medians) -> Verdict:
         peers = (contender for contender in medians if contender.group == self.group)
         fastest = max(peers, key=lambda peer: medians[peer][self.metric])
-        ratio = first_form(medians, HEADRACE)[self.metric] / medians[fastest][self.metric]
+        ours, theirs = first_form(medians, HEADRACE)[self.metric], medians[fastest][self.metric]
+        ratio = ours / theirs
         return Verdict(
-            subject=f"over the fastest peer, {self.group} ({fastest.system})",
+            subject=self.group,
+            headrace=self.metric.format(ours),
+            beside=f"{fastest.system} {self.metric.format(theirs)}",
             measured=f"{ratio:.2f}x",
-            target=f">= {self.factor:g}x",
-            met=ratio >= self.factor,
+            target="" if self.factor is None else f">= {self.factor:g}x",
+            met=None if self.factor is None else ratio >= self.factor,
+        )
+
+
+@dataclass(frozen=True)
+class Growth:
+    """`large` costs at most `most` times what `small` costs."""
+
+    subject: str
+    metric: Metric
+    small: Contender
+    large: Contender
+    most: float
+
+    def judge(self, medians: Medians) -> Verdict:
+        small, large = medians[self.small][self.metric], medians[self.large][self.metric]
+        return Verdict(
+            subject=f"{self.subject}, {self.large.form}",
+            headrace=self.metric.format(large),
+            beside=f"{self.small.form}: {self.metric.format(small)}",
+            measured=f"{large / small:.2f}x",
+            target=f"<= {self.most:g}x",
+            met=large / small <= self.most,
         )
 
 
@@ -110,11 +147,17 @@ class Limit:
     baseline: str | None = None
 
     def judge(self, medians: Medians) -> Verdict:
-        cost = first_form(medians, HEADRACE)[self.metric]
+        cost = ours = first_form(medians, HEADRACE)[self.metric]
         if self.baseline is not None:
             cost -= first_form(medians, self.baseline)[self.metric]
         return Verdict(
             subject=self.subject,
+            headrace=self.metric.format(ours),
+            beside="; ".join(
+                f"{contender.system} {self.metric.format(figures[self.metric])}"
+                for contender, figures in medians.items()
+                if contender.system != HEADRACE
+            ),
             measured=self.metric.format(cost),
             target=f"<= {self.metric.format(self.most)}",
             met=cost <= self.most,

@@ -75,8 +75,8 @@ def tf_data_by_hand(images: Images) -> Epoch:
     return lambda: dataset
 
 
-def grain(images: Images, threads: int = 0) -> Epoch:
-    return grain_epoch(ImageRows(images), images.batch_size, threads=threads)
+def grain(images: Images) -> Epoch:
+    return grain_epoch(ImageRows(images), images.batch_size)
 
 
 def bare_loop(images: Images) -> Epoch:
@@ -108,7 +108,6 @@ WORKLOAD = Workload(
         image_contender(TF_DATA, "with prefetch", partial(tf_data, prefetch=True), BY_ROW),
         image_contender(TF_DATA, "gather batches of indices", tf_data_by_hand, BY_HAND),
         image_contender(GRAIN, "no threads", grain, BY_ROW),
-        image_contender(GRAIN, f"{WORKERS} threads", partial(grain, threads=WORKERS), BY_ROW),
         image_contender(BARE_LOOP, "NumPy take", bare_loop),
     ],
     targets=[Speedup(10, BY_ROW), Speedup(1.2, BY_HAND)],

@@ -1,8 +1,6 @@
 """What it costs to get from a large array to its first shuffled batch."""
 
 import importlib
-import resource
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +9,7 @@ import numpy as np
 
 from benchmarks.epochs import Epoch
 from benchmarks.images import Images, stamp_row_numbers
+from benchmarks.memory import peak_mebibytes
 from benchmarks.peers import DATALOADER, GRAIN, TF_DATA
 from benchmarks.workload import (
     ADDED_MEBIBYTES,
@@ -25,11 +24,6 @@ from benchmarks.workload import (
 from benchmarks.workloads import arrays
 
 ROWS = 2**20
-
-
-def peak_mebibytes() -> float:
-    units_per_mebibyte = 2**20 if sys.platform == "darwin" else 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_per_mebibyte
 
 
 def gibibyte_of_images() -> Images:

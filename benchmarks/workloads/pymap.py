@@ -75,10 +75,8 @@ def tf_data(images: Images, autotune: bool = False) -> Epoch:
     return lambda: dataset
 
 
-def grain(images: Images, threads: int = 0) -> Epoch:
-    return grain_epoch(
-        ImageRows(images), images.batch_size, threads=threads, transform=lambda row: scale(*row)
-    )
+def grain(images: Images) -> Epoch:
+    return grain_epoch(ImageRows(images), images.batch_size, transform=lambda row: scale(*row))
 
 
 def bare_loop(images: Images) -> Epoch:
@@ -107,7 +105,6 @@ WORKLOAD = Workload(
         contender(TF_DATA, "serial map", tf_data, USUAL),
         contender(TF_DATA, "AUTOTUNE map, prefetch", partial(tf_data, autotune=True), USUAL),
         contender(GRAIN, "no threads", grain, USUAL),
-        contender(GRAIN, f"{WORKERS} threads", partial(grain, threads=WORKERS), USUAL),
         contender(BARE_LOOP, "call, then stack", bare_loop),
     ],
     targets=[Speedup(1.5, USUAL), Speedup(1.5, BY_HAND)],
