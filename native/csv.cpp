@@ -40,15 +40,22 @@ struct Dialect {
         fallback_encoding(nb::cast<std::string>(source.attr("fallback_encoding"))) {}
 
   bool is_na_value(const Field& field) const { return field.raw() == na_value; }
+
+  // Spaces round a number mean nothing, so neither do those round the mark for a missing one.
+  bool is_na_number(const Field& field) const {
+    return !na_value.empty() && trimmed(field.raw()) == trimmed(na_value);
+  }
 };
 
-// Up to `limit` records as (fields, offset after it, lines up to there). A bad one has no fields.
+// Up to `limit` records that are not empty, as (fields, offset after it, lines up to there).
+// A bad one has no fields.
 nb::list split(nb::bytes data, nb::handle dialect_object, bool at_end, size_t limit) {
   const Dialect dialect(dialect_object);
   Records records(view(data), dialect.delimiter, dialect.quoting, at_end);
   nb::list result;
   std::string scratch;
   for (Scan scan; result.size() < limit && (scan = records.next()) != Scan::kIncomplete;) {
+    if (scan == Scan::kRecord && records.is_all_empty(" \t\r\n\x1a")) continue;
     nb::list fields;
     for (size_t i = 0; scan == Scan::kRecord && i < std::min(records.size(), kMaxFields); ++i) {
       fields.append(to_bytes(records[i].text(scratch)));
@@ -58,11 +65,19 @@ nb::list split(nb::bytes data, nb::handle dialect_object, bool at_end, size_t li
   return result;
 }
 
+// Returns (whether a row that is not empty was found, bytes read).
+nb::tuple find_filled(nb::bytes data, nb::handle dialect_object, bool at_end) {
+  const Dialect dialect(dialect_object);
+  Records records(view(data), dialect.delimiter, dialect.quoting, at_end);
+  const bool found = records.find_filled();
+  return nb::make_tuple(found, records.offset());
+}
+
 // The order is that of sources/csv/survey.py's Cell.
 enum Cell { kMissing, kInt32, kInt64, kHugeInteger, kFloat32, kFloat64, kCode, kText, kCellKinds };
 
 Cell classify(const Field& field, const Dialect& dialect, Number& number) {
-  if (dialect.is_na_value(field)) return kMissing;
+  if (dialect.is_na_number(field)) return kMissing;
   if (!number.read(field.raw(), dialect.marks)) {
     return is_missing_number(field.raw()) ? kMissing : kText;
   }
@@ -72,7 +87,8 @@ Cell classify(const Field& field, const Dialect& dialect, Number& number) {
     return !number.to_integer(value) ? kHugeInteger : value == int32_t(value) ? kInt32 : kInt64;
   }
   const double size = std::fabs(number.to_double());
-  return number.is_word || std::isfinite(float(size)) ? kFloat32 : size <= DBL_MAX ? kFloat64 : kText;
+  const bool fits_float32 = std::isfinite(float(size)) && (float(size) != 0 || size == 0);
+  return number.is_word || fits_float32 ? kFloat32 : size <= DBL_MAX ? kFloat64 : kText;
 }
 
 // Counts each kind of cell in each column. Returns (counts, {column: (first text, its line)},
@@ -137,7 +153,14 @@ void store(char* out, T value) {
 
 const char* store_integer(const Number& number, const Column& column, char* out) {
   int64_t value;
-  if (!number.to_integer(value)) return number.is_integer ? "out of range" : "not whole";
+  if (!number.to_integer(value)) {
+    uint64_t large;
+    if (column.kind == 'u' && column.item_bytes == 8 && number.to_large_unsigned(large)) {
+      store(out, large);
+      return nullptr;
+    }
+    return number.is_integer ? "out of range" : "not whole";
+  }
   if (value < column.lowest || value > column.highest) return "out of range";
   switch (column.item_bytes) {
     case 4: store(out, int32_t(value)); break;
@@ -184,8 +207,9 @@ class Parser {
   }
 
   // Returns (columns, rows, problems, the count of filled cells in each column, bytes read, lines
-  // read). A row with a problem is in the columns too, holding fill values.
-  nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows) const {
+  // read). A row with a problem is in the columns too, holding fill values. `filled_row` is
+  // as for Rows.
+  nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row) const {
     const std::string_view text = view(data);
     int64_t breaks = 1;
     for (char c : text) breaks += (c == '\n') | (c == '\r');
@@ -206,7 +230,7 @@ class Parser {
     std::vector<int64_t> lines;
     {
       ReleaseGil unlocked(4.0 * text.size());
-      Rows rows(records, width_);
+      Rows rows(records, width_, filled_row);
       Number number;
       for (Scan scan; row_count < capacity && (scan = rows.next()) != Scan::kIncomplete;) {
         lines.push_back(rows.first_line());
@@ -265,7 +289,7 @@ class Parser {
   const char* convert_cell(const Field& field, const Column& column, Number& number, char* out,
                            int64_t& filled) const {
     if (column.kind == 'e') return trimmed(field.raw()).empty() ? nullptr : "not empty";
-    if (!dialect_.is_na_value(field)) {
+    if (!dialect_.is_na_number(field)) {
       if (number.read(field.raw(), dialect_.marks)) {
         if (number.has_leading_zero && column.refuses_codes) return "leading zero";
         return (column.kind == 'f' ? store_float : store_integer)(number, column, out);
@@ -321,6 +345,7 @@ void bind_csv(nb::module_& module) {
   module.attr("CSV_MAX_RECORD_BYTES") = csv::kMaxRecordBytes;
   module.attr("CSV_MAX_FIELDS") = csv::kMaxFields;
   module.def("split_csv", csv::split);
+  module.def("find_filled_csv_row", csv::find_filled);
   module.def("survey_csv", csv::survey);
   nb::class_<csv::Parser>(module, "CsvParser")
       .def(nb::init<nb::handle, size_t, nb::list>())

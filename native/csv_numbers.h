@@ -31,6 +31,24 @@ inline std::string_view trimmed(std::string_view text) {
   return text;
 }
 
+// Spreadsheets write these where others write a space: wide or narrow in UTF-8, or in Windows-1252.
+constexpr std::string_view kNoBreakSpaces[] = {"\xC2\xA0", "\xE2\x80\xAF", "\xA0"};
+
+inline bool strip_no_break_space(std::string_view& text) {
+  return std::any_of(std::begin(kNoBreakSpaces), std::end(kNoBreakSpaces),
+                     [&](std::string_view space) { return strip_prefix(text, space); });
+}
+
+inline std::string_view without_any_spaces(std::string_view text) {
+  text = trimmed(text);
+  strip_no_break_space(text);
+  for (std::string_view space : kNoBreakSpaces) {
+    const size_t rest = text.size() - std::min(text.size(), space.size());
+    if (text.substr(rest) == space) return text.substr(0, rest);
+  }
+  return text;
+}
+
 inline bool equals_in_any_case(std::string_view text, std::string_view lower_case) {
   return std::equal(text.begin(), text.end(), lower_case.begin(), lower_case.end(),
                     [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a + 32 : a) == b; });
@@ -82,6 +100,13 @@ class Number {
     return true;
   }
 
+  // For the integers that are too large for `to_integer`.
+  bool to_large_unsigned(uint64_t& value) const {
+    const char* begin = spelling_.data();
+    return is_integer && !negative_ &&
+           std::from_chars(begin, begin + spelling_.size(), value).ec == std::errc();
+  }
+
   // The nearest double; infinite if the number is too large.
   double to_double() const {
     static constexpr double kPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -102,7 +127,7 @@ class Number {
 
  private:
   bool read_in_full(std::string_view text, Marks marks) {
-    text = trimmed(text);
+    text = without_any_spaces(text);
     negative_ = strip_prefix(text, "-") || strip_prefix(text, "\xE2\x88\x92");  // Or U+2212.
     if (!negative_) strip_prefix(text, "+");
     is_integer = has_leading_zero = is_long_ = false;
@@ -140,9 +165,7 @@ class Number {
 
   static bool take_thousands_mark(std::string_view& text, char mark) {
     if (mark && strip_prefix(text, {&mark, 1})) return true;
-    // Spreadsheets write a no-break space: wide or narrow in UTF-8, or in Windows-1252.
-    return mark == ' ' && (strip_prefix(text, "\xC2\xA0") || strip_prefix(text, "\xE2\x80\xAF") ||
-                           strip_prefix(text, "\xA0"));
+    return mark == ' ' && strip_no_break_space(text);
   }
 
   bool take_exponent(std::string_view text) {

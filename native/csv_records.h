@@ -53,9 +53,12 @@ class Records {
   size_t size() const { return count_; }  // Of which the first kMaxFields can be looked at.
   const Field& operator[](size_t i) const { return fields_[i]; }
 
-  bool is_all_empty() const {
+  // Whether the cells hold nothing, or nothing but the characters in `ignored`.
+  bool is_all_empty(std::string_view ignored = {}) const {
     const auto last = fields_.begin() + std::min(count_, kMaxFields);
-    return std::all_of(fields_.begin(), last, [](const Field& field) { return field.size == 0; });
+    return std::all_of(fields_.begin(), last, [&](const Field& field) {
+      return field.raw().find_first_not_of(ignored) == std::string_view::npos;
+    });
   }
 
   // Whether the record is a line with nothing on it; or, if `spaces`, nothing but white space.
@@ -88,6 +91,14 @@ class Records {
       if (p == end_ || *p != delimiter_) break;
     }
     return finish_line(p, inner_lines) ? Scan::kRecord : Scan::kIncomplete;
+  }
+
+  // Passes over empty rows and the record after them, and says whether there was such a record.
+  bool find_filled() {
+    for (Scan scan; (scan = next()) != Scan::kIncomplete;) {
+      if (scan != Scan::kRecord || !(is_all_empty() || is_blank(true))) return true;
+    }
+    return false;
   }
 
  private:
@@ -142,7 +153,9 @@ class Records {
 // The rows of a table that is `width` fields wide: no blank lines, and no empty rows at its end.
 class Rows {
  public:
-  Rows(Records& records, size_t width) : records_(records), width_(width) {}
+  // Empty rows that end by the offset `filled_row` are known not to be the last ones.
+  Rows(Records& records, size_t width, size_t filled_row = 0)
+      : records_(records), width_(width), filled_row_(filled_row) {}
 
   int64_t first_line() const { return first_line_; }
 
@@ -156,30 +169,17 @@ class Rows {
       if (width_ == 1 && records_.size() == 1) return scan;
       if (!records_.is_all_empty()) return scan;
       if (records_.size() != width_) continue;
-      if (before.at < filled_row_) return scan;
-      const bool found = find_filled_row(before.at);
+      if (records_.offset() <= filled_row_) return scan;
+      const bool found = records_.find_filled();
+      if (found) filled_row_ = records_.offset();
       if (found || !records_.at_end()) records_.go_to(before);
       if (!found) return Scan::kIncomplete;
     }
   }
 
  private:
-  bool find_filled_row(const char* from) {
-    for (Scan scan; (scan = records_.next()) != Scan::kIncomplete;) {
-      const bool is_empty =
-          scan == Scan::kRecord && (records_.is_all_empty() || records_.is_blank(true));
-      // The caller cannot hold more than kMaxRecordBytes, so so many empty rows are taken as data.
-      if (!is_empty || size_t(records_.place().at - from) > kMaxRecordBytes / 2) {
-        filled_row_ = records_.place().at;
-        return true;
-      }
-    }
-    return false;
-  }
-
   Records& records_;
-  size_t width_;
-  const char* filled_row_ = nullptr;
+  size_t width_, filled_row_;
   int64_t first_line_ = 0;
 };
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import TESTS
 
-GROUPS = ["core"]
+GROUPS = ["core", "csv"]
 FOLDER = TESTS / "conformance"
 
 

@@ -1,5 +1,7 @@
 """The pipelines behind the stored files. Add new ones freely; never change or remove one."""
 
+from pathlib import Path
+
 import numpy as np
 from support import fail_on, stream
 
@@ -7,6 +9,7 @@ import headrace as hr
 from headrace import Dataset
 
 SAVED_AFTER = 5  # Outcomes of the second epoch.
+TABLES = Path(__file__).with_name("table-*.csv")
 
 
 def raw_draw(x, rng):
@@ -31,6 +34,10 @@ PIPELINES = {
     "zip": lambda: Dataset.zip(stream(3).concatenate(stream(6)), Dataset.from_tensors(1).repeat()),
     "sample": lambda: Dataset.sample_from_datasets([stream(3), Dataset.range(10, 19)], seed=8),
     "cache": lambda: Dataset.from_indexable(range(9)).shuffle(9, seed=9).cache().repeat(2),
+    "csv": lambda: hr.make_csv_dataset(
+        TABLES, 2, label_name="id", num_epochs=2, shuffle_buffer_size=3, shuffle_seed=10
+    ),
+    "csv-rows": lambda: hr.CsvDataset(TABLES, [0, 0.0, ""], header=True),
     "unseeded": lambda: Dataset.range(12).shuffle(12),
 }
 

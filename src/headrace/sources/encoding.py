@@ -40,7 +40,8 @@ def detect_encoding(path: str, head: bytes) -> str | None:
         if head.startswith(mark):
             return encoding
     even, odd = head[0:2000:2].count(0), head[1:2000:2].count(0)
-    if max(even, odd) > max(1, len(head[:2000]) // 8, 4 * min(even, odd)):
+    has_narrow_lines = b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head)
+    if not has_narrow_lines and max(even, odd) > max(1, len(head[:2000]) // 8, 4 * min(even, odd)):
         return "utf-16-be" if even > odd else "utf-16-le"
     if head.isascii():
         return None
@@ -73,14 +74,14 @@ def _transcoded(stream: Stream, path: str, encoding: str) -> Iterator[bytes]:
         except UnicodeError as error:
             decoder.setstate(state)
             good = "".join(_decodable(decoder, data))
-            yield good.encode()
+            yield good.encode("utf-8", "surrogatepass")
             line = lines + good.count("\n")
             raise DataError(
                 f"{path}, line {line}: the text is not valid {encoding} "
                 f"({getattr(error, 'reason', error)}); pass the right encoding="
             ) from None
         lines += text.count("\n")
-        yield text.encode()
+        yield text.encode("utf-8", "surrogatepass")
         if not data:
             return
 

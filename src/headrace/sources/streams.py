@@ -1,5 +1,6 @@
 """A file as a stream of bytes: local or remote, plain or compressed."""
 
+import errno
 import re
 import zlib
 from abc import ABC, abstractmethod
@@ -16,7 +17,7 @@ _PLAIN_STEP = 1 << 18
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB", ".zst": "ZSTD", ".bz2": "BZ2"}
 _SIGNATURES = {
     "GZIP": rb"\x1f\x8b\x08",
-    "ZSTD": rb"\x28\xb5\x2f\xfd",
+    "ZSTD": rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18\x04\0\0\0",  # The second is how pzstd begins.
     "BZ2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
     "ZLIB": rb"\x78[\x01\x5e\x9c\xda]",
 }
@@ -39,11 +40,13 @@ def _detect(path: str, head: bytes) -> str:
     for name, signature in _SIGNATURES.items():
         if re.match(signature, head) and (head[:2] != b"x^" or _inflates(head)):
             return name
-    # A file cut inside its signature is known by its name alone.
+    # A file cut or damaged inside its signature is known by its name alone.
     by_name = (name for suffix, name in _SUFFIXES.items() if path.lower().endswith(suffix))
     name = next(by_name, "")
     is_cut = len(head) < 10 and (head[:1] in b"\x1f\x28\x78" or b"BZh".startswith(head[:3]))
-    return name if is_cut else "GZIP" if head == b"\x1f\x8b" else ""
+    if name and (is_cut or re.search(rb"[\x00-\x08]", head)):
+        return name
+    return "GZIP" if head == b"\x1f\x8b" else ""
 
 
 def _inflates(head: bytes) -> bool:
@@ -90,15 +93,20 @@ class _File(Stream):
             raise
 
     def _read(self, size: int) -> bytes:
-        try:
-            data = self._file.read(size)
-        except ValueError:
-            if not paths.is_remote(self._path):
-                raise
-            self._stream_from_start()
-            data = self._file.read(size)
+        data = self._read_remote(size) if paths.is_remote(self._path) else self._file.read(size)
         self._offset += len(data)
         return data
+
+    def _read_remote(self, size: int) -> bytes:
+        try:
+            try:
+                return self._file.read(size)
+            except ValueError:
+                self._stream_from_start()
+                return self._file.read(size)
+        except Exception as error:  # Each protocol's client has exceptions of its own.
+            message = f"the transfer failed after {self._offset} bytes ({error!r})"
+            raise OSError(errno.EIO, message, self._path) from error
 
     def _stream_from_start(self) -> None:
         """For a server that does not serve parts of files."""

@@ -1,6 +1,7 @@
 """Inferring column types from a sample of the files."""
 
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ SAMPLE_BYTES = 32 << 20
 SAMPLE_FILES = 128
 
 
-def _surveys(layout: Layout, max_rows: int, max_bytes: int) -> Iterator[tuple[Any, ...]]:
+def _surveys(layout: Layout, max_rows: int, max_bytes: int) -> Generator[Any, None, None]:
     """For each piece of a file: counts, examples of text with their lines, rows and bytes."""
     data, lines = b"", layout.lines + 1
     with layout.open() as stream:
@@ -71,13 +72,14 @@ def infer_types(
             continue
         layout, fields = found
         share = max(bytes_left // (len(paths) - number), 1)
-        for counts, texts, rows_read, bytes_read in _surveys(layout, rows, share):
-            totals += counts[fields]
-            rows, bytes_left = rows - rows_read, bytes_left - bytes_read
-            for column, field in enumerate(fields if texts else ()):
-                if field in texts and column not in strays:
-                    text, line = texts[field]
-                    strays[column] = f"{layout.dialect.decode(text)!r} ({path}, line {line})"
+        with contextlib.closing(_surveys(layout, rows, share)) as surveys:
+            for counts, texts, rows_read, bytes_read in surveys:
+                totals += counts[fields]
+                rows, bytes_left = rows - rows_read, bytes_left - bytes_read
+                for column, field in enumerate(fields if texts else ()):
+                    if field in texts and column not in strays:
+                        text, line = texts[field]
+                        strays[column] = f"{layout.dialect.decode(text)!r} ({path}, line {line})"
     _warn_of_strays(names, totals, strays)
     types = list(map(_type_of, totals))
     columns = zip(names, types, totals[:, Cell.MISSING], strict=True)

@@ -3,12 +3,14 @@
 import codecs
 import contextlib
 import itertools
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from headrace import _native
-from headrace.core.errors import DataError
+from headrace.core.checks import brief
+from headrace.core.errors import DataError, warn
 from headrace.sources.csv.dialect import CsvOptions, Dialect
 from headrace.sources.csv.survey import AmbiguousNumbers, Sample, number_style
 from headrace.sources.csv.table_start import TableStart, find_table
@@ -81,6 +83,8 @@ def sniff(
     number_fields: Callable[[Layout], Sequence[int]] | None = None,
 ) -> Layout:
     """The number marks are found from the fields that `number_fields` picks, if it is given."""
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise DataError(f"{path} is a pipe or a device, which cannot be read twice; save it first")
     with contextlib.ExitStack() as streams:
         stream = streams.enter_context(open_stream(path, options.compression))
         head = _Head(stream)
@@ -125,9 +129,14 @@ def _find_layout(
         if len(table.records) > 2 or not head.extend():
             break
     dialect = table.dialect
+    if table.doubtful_title:
+        warn(
+            f"{path}: the line {brief(dialect.decode(table.doubtful_title))} is taken for a title; "
+            "pass skip_rows=1 to confirm that, or skip_rows=0 if it is the header"
+        )
     first = table.records[0] if table.records else None
     if options.header and not (first and first.cells):
-        _refuse_without_header(path, head, table, lines, offset)
+        _refuse_without_header(path, head, table, lines)
     first_row = [dialect.decode(cell).strip() for cell in first.cells] if first else []
     if len(first_row) >= _native.CSV_MAX_FIELDS:
         raise DataError(f"{path} has more than the limit of {_native.CSV_MAX_FIELDS - 1:,} columns")
@@ -153,7 +162,7 @@ def _preamble(text: bytes, options: CsvOptions) -> tuple[int, int, str | None]:
     return offset, 0, options.field_delim
 
 
-def _refuse_without_header(path: str, head: _Head, table: TableStart, lines: int, at: int) -> None:
+def _refuse_without_header(path: str, head: _Head, table: TableStart, lines: int) -> None:
     """Raise, unless the file is simply empty."""
     if table.records:
         raise DataError(
@@ -164,8 +173,6 @@ def _refuse_without_header(path: str, head: _Head, table: TableStart, lines: int
         raise head.damage
     if not head.at_end:
         raise too_long(path, lines + 1)
-    if head.data[at:].strip(b' \t\r\n",;|\x1a'):
-        raise DataError(f"{path} has no header in its first lines; say where it is with skip_rows")
 
 
 def _widths(table: TableStart, has_header: bool, expected: int | None) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from headrace import _native
 from headrace.core import nest
 from headrace.core.block import Block
 from headrace.core.checks import brief
-from headrace.core.context import Context
+from headrace.core.context import BLOCK_BYTES, Context
 from headrace.core.cursor import Cursor
 from headrace.core.errors import DataError, warn
 from headrace.core.plan import Node
@@ -61,6 +61,7 @@ class _CsvCursor(FileCursor):
     def __init__(self, context: Context, path: str, node: ReadCsv) -> None:
         super().__init__(context, path)
         self._node = node
+        self._filled_row = 0  # Empty rows before this offset are known not to be the last ones.
         self._guessed = np.array([column.type.inferred for column in node.columns])
 
     def _open(self) -> Stream:
@@ -82,13 +83,34 @@ class _CsvCursor(FileCursor):
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
         node, count = self._node, len(self._fields)
         columns, rows, problems, filled, used, lines = self._parser.parse(
-            data, at_end, self.context.block_rows
+            data, at_end, self.context.block_rows, max(0, self._filled_row - self.offset)
         )
+        if not used and len(data) >= BLOCK_BYTES and self._filled_row <= self.offset:
+            self._look_past_empty_rows(data)
         errors = {problem[0]: self._error(*problem[1:]) for problem in reversed(problems)}
         self.count += lines
         zeroed = np.flatnonzero(self._guessed & (filled[:count] > 0))
         node.warn_of_zeros([node.columns[index].name for index in zeroed])
         return Block(node.structure, columns[:count], rows, errors), used
+
+    def _look_past_empty_rows(self, data: bytes) -> None:
+        """Empty rows are records only if a filled one follows, and may be too many to hold."""
+        dialect = self._layout.dialect
+        found, used = _native.find_filled_csv_row(data, dialect, False)
+        if not used:  # One long row.
+            return
+        offset, data = self.offset + used, data[used:]
+        with self._layout.open() as stream:
+            stream.seek(offset + len(data))
+            while not found and len(data) <= self.max_record_bytes:
+                more = stream.read(max(BLOCK_BYTES, len(data)))
+                data += more
+                found, used = _native.find_filled_csv_row(data, dialect, not more)
+                offset, data = offset + used, data[used:]
+                if not (found or more):
+                    self.close()
+                    return
+        self._filled_row = offset
 
     def _too_long(self) -> DataError:
         return too_long(self.path, self.count + 1)
@@ -113,8 +135,8 @@ class _CsvCursor(FileCursor):
 
 
 _ROW_PROBLEMS = {
-    "field count": "the row has {found} fields, not {width}; quote cells that hold {mark!r}, or "
-    "drop bad rows with ignore_errors",
+    "field count": "the row has {found} fields, not {width}; quote cells that hold {mark!r}, "
+    "drop bad rows with ignore_errors, or lines above the table with skip_rows",
     "not empty": "the row has a value beyond its last column; quote cells that hold {mark!r}",
     "unclosed quote": "a quote is not closed, by the end of the file or within the limit of 64 MiB "
     "for a row; close it, or pass use_quote_delim=False",

@@ -10,7 +10,8 @@ from headrace.sources.csv.dialect import Dialect
 _DELIMITERS = ",;\t|"
 _RECORDS_EXAMINED = 200
 _LONGEST_PREAMBLE = 30
-_NUMBER = re.compile(rb"\s*[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_NUMBER = re.compile(rb"\s*[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
+_MARKED_DIGITS = re.compile(rb"\s*[-+]?\d[\d., '\xa0\xc2\xe2\x80\xaf]*([eE][-+]?\d+\s*)?")
 
 
 class Record(NamedTuple):
@@ -32,11 +33,11 @@ class TableStart(NamedTuple):
     records: list[Record]  # From the header, if there is one, and without the empty ones.
     width: int  # The usual number of cells.
     agreement: float  # The share of all records that are that wide.
+    doubtful_title: bytes  # A line passed over as a title, which may be the header of bad rows.
 
 
 def _records(text: bytes, at_end: bool, dialect: Dialect) -> list[Record]:
-    found = [Record(*r) for r in _native.split_csv(text, dialect, at_end, _RECORDS_EXAMINED)]
-    return [record for record in found if not record.cells or any(map(bytes.strip, record.cells))]
+    return [Record(*r) for r in _native.split_csv(text, dialect, at_end, _RECORDS_EXAMINED)]
 
 
 def _is_title(record: Record, width: int) -> bool:
@@ -71,7 +72,10 @@ def _examine(text: bytes, at_end: bool, dialect: Dialect, find_title: bool) -> T
     widths = Counter(len(record.cells) for record in reversed(records) if record.cells)
     width, count = widths.most_common(1)[0] if widths else (1, 0)
     start = _header_index(records, width) if find_title else 0
-    return TableStart(dialect, records[start:], width, count / max(1, len(records)))
+    adjoins = start == 1 and records[1].lines == 2 and not text.startswith(b"#")
+    doubtful = adjoins and not any(row.numbers for row in records)
+    title = dialect.delimiter.encode().join(records[0].cells) if doubtful else b""
+    return TableStart(dialect, records[start:], width, count / max(1, len(records)), title)
 
 
 def find_table(
@@ -90,14 +94,23 @@ def find_table(
         if candidate in (delimiter, ",") or candidate.encode() in text
     ]
 
-    def rank(table: TableStart) -> tuple[bool, bool, float, int]:
+    def rank(table: TableStart) -> tuple[bool, bool, float, bool, int]:
         first = len(table.records[0].cells) if table.records else 0
         splits = first > 1 and (table.width > 1 or table.dialect.delimiter == ",")
-        numbers = sum(record.numbers for record in table.records[:20])
-        cells = sum(len(record.cells) for record in table.records[:20])
-        all_numbers = numbers == cells - first * header
+        with_commas = [c for row in table.records[header:20] for c in row.cells if b"," in c]
+        explains_commas = (
+            table is not tried[0]
+            and bool(with_commas)
+            and all(map(_MARKED_DIGITS.fullmatch, with_commas))
+        )
         fits = expected_width in (first, table.width) and (splits or table is tried[0])
-        return fits, splits, table.agreement * splits, splits and all_numbers
+        return (
+            fits,
+            splits,
+            table.agreement * splits,
+            splits and explains_commas,
+            first * splits * header,
+        )
 
     best = max(tried, key=rank)  # In a tie, the comma.
     if delimiter or rank(best)[1] or not header:
