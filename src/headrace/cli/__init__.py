@@ -1,0 +1,24 @@
+"""The `headrace` command, with one module for each subcommand."""
+
+import typer
+
+from headrace.cli.output import complain, explained
+from headrace.cli.peek import peek
+from headrace.cli.verify import verify
+
+app = typer.Typer(
+    help="Look at data files as headrace reads them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command(no_args_is_help=True)(peek)
+app.command(no_args_is_help=True)(verify)
+
+
+def main() -> None:
+    try:
+        app(prog_name="headrace")
+    except Exception as error:
+        complain(explained(error))
+        raise SystemExit(1) from None

@@ -1,0 +1,40 @@
+"""`ParquetDataset`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from headrace.core import checks
+from headrace.dataset import Dataset
+from headrace.readers.arguments import file_names
+from headrace.sources.arrow_schema import ColumnChoice
+from headrace.sources.parquet import ReadParquet
+
+
+class ParquetDataset(Dataset):
+    """The rows of Parquet files, in the order given, each as a dict by column.
+
+    Lists are arrays, which batch as `Ragged`, and structs are dicts. A null float is NaN and a
+    null time is NaT; other nulls become 0, False, '' or an empty list, with a warning.
+
+    Args:
+        filenames: Paths, URLs or glob patterns, or a dataset of paths.
+        columns: The names of the columns to read. By default, all.
+        column_defaults: For some columns by name: the value for nulls; or a dtype, to refuse
+            nulls. A float makes an integer column float64, so that NaN can mark its nulls.
+        num_parallel_reads: Take rows from this many files in turn, and read them on threads.
+    """
+
+    __module__ = "headrace"
+
+    def __init__(
+        self,
+        filenames: Any,
+        columns: Sequence[str] | None = None,
+        *,
+        column_defaults: Mapping[str, Any] | None = None,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        choice = ColumnChoice.checked(columns, column_defaults)
+        reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
+        super().__init__(ReadParquet(file_names(filenames), choice, reads), name)

@@ -1,0 +1,349 @@
+"""Arrow arrays as the columns of a block.
+
+Values are read from Arrow's buffers, because `to_numpy`, `pa.array` and `pa.scalar` import pandas.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from headrace.core import checks
+from headrace.core.elements import Array, object_array
+from headrace.core.ragged import Ragged
+from headrace.core.spec import DType, TensorSpec, as_dtype, dtype_name
+
+_MOST_LEVELS = 32
+_TEXT = ("string", "large_string", "string_view")
+_BINARY = ("binary", "large_binary", "binary_view", "fixed_size_binary")
+_LISTS = ("list", "large_list", "list_view", "large_list_view", "map")
+_FLOATS = {"halffloat": "float16", "float": "float32", "double": "float64"}
+NO_DEFAULT: Any = ...
+
+
+class UnsupportedColumn(TypeError):
+    """A column has a type that NumPy cannot hold."""
+
+
+@dataclass
+class Nulls:
+    """What one conversion met."""
+
+    filled: bool = False  # With a value that the user did not choose.
+    refused: Array | None = None  # True for each row with a forbidden null.
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of an element: a column, or a field of a struct."""
+
+    path: tuple[str, ...]
+    shape: tuple[int | None, ...]
+    dtype: DType
+    default: Any = None
+    required: bool = False
+
+    @property
+    def name(self) -> str:
+        return repr(self.path[0]) + "".join(f"[{key!r}]" for key in self.path[1:])
+
+    @property
+    def fill(self) -> Any:
+        if self.default is not None:
+            return self.default
+        if isinstance(self.dtype, type):
+            return self.dtype()
+        return np.array({"f": "nan", "M": "NaT", "m": "NaT"}.get(self.dtype.kind, 0), self.dtype)
+
+    def spec(self) -> TensorSpec:
+        dense = len(self.shape)
+        while dense and self.shape[dense - 1] is not None:
+            dense -= 1
+        if not dense:
+            return TensorSpec(self.shape, self.dtype)
+        stored = object if isinstance(self.dtype, type) else self.dtype
+        batch: Any = np.empty((0, *self.shape[dense:]), stored)  # type: ignore[arg-type]
+        for _ in range(dense):
+            batch = Ragged(batch, np.zeros(1, np.int64))
+        spec: TensorSpec = batch._spec()._unbatched()
+        return replace(spec, dtype=self.dtype)
+
+    def convert(self, array: Any) -> tuple[Any, Nulls]:
+        """A new array or Ragged from this leaf's column."""
+        nulls = Nulls()
+        if _family(array.type) == "null" and (self.shape or self.path[1:]):
+            array = _nulls_like(self, len(array))
+        return self._descend(array, self.path[1:], nulls), nulls
+
+    def _descend(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+        import pyarrow as pa
+
+        kind = array.type
+        family = _family(kind)
+        if family == "extension":
+            values = self._descend(array.storage, fields, nulls)
+            if isinstance(kind, pa.FixedShapeTensorType):
+                return _as_tensors(values, kind)
+            return values
+        if family == "dictionary":
+            return self._decode(array, fields, nulls)
+        if family == "run_end_encoded":
+            import pyarrow.compute as pc
+
+            return self._descend(pc.run_end_decode(array), fields, nulls)
+        if family == "struct":
+            import pyarrow.compute as pc
+
+            child = pc.struct_field(array, [kind.get_field_index(fields[0])])
+            return self._descend(child, fields[1:], nulls)
+        if family == "fixed_size_list":
+            return self._fixed_lists(array, fields, nulls)
+        if family in _LISTS:
+            return self._lists(array, fields, nulls)
+        values = self._values(array, family)
+        if array.null_count:
+            missing = _is_null(array)
+            values[missing] = self.fill
+            speaks_for_itself = values.dtype.kind in "fMm"
+            nulls.filled |= self.default is None and not (speaks_for_itself or self.required)
+            nulls.refused = missing if self.required else None
+        return values
+
+    def _decode(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+        words = array.dictionary
+        if _family(words.type) in ("string_view", "binary_view"):  # Arrow cannot pick from views.
+            words = words.cast(without_views(words.type))
+        is_plain = _family(words.type) in _TEXT and not (array.null_count or words.null_count)
+        if is_plain and len(words) <= len(array):  # Each string is then made only once.
+            codes = _numbers(array.indices, np.dtype(str(array.type.index_type)))
+            return object_array(words.to_pylist())[codes]
+        return self._descend(words.take(array.indices), fields, nulls)
+
+    def _lists(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if _family(array.type) == "map":
+            entries = pa.list_(pa.field("entries", array.values.type, nullable=False))
+            buffers, children = array.buffers()[:2], [array.values]
+            array = pa.Array.from_buffers(entries, len(array), buffers, -1, array.offset, children)
+        counted = pc.list_value_length(array)
+        lengths = _numbers(counted, np.dtype(str(counted.type))).astype(np.int64)
+        missing = _is_null(array) if array.null_count else None
+        if missing is not None:
+            lengths[missing] = 0
+        offsets = np.zeros(len(array) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        values = self._descend(array.flatten(), fields, nulls)
+        _refuse_owners(nulls, lengths)
+        if missing is not None and self.required:
+            nulls.refused = missing if nulls.refused is None else nulls.refused | missing
+        elif missing is not None:
+            nulls.filled |= self.default is None
+        return Ragged(values, offsets)
+
+    def _fixed_lists(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+        rows, size = len(array), array.type.list_size
+        items = array.flatten()
+        if array.null_count:  # A null list is a list of nulls.
+            present = np.repeat(~_is_null(array), size)
+            items = items.take(as_indices(np.cumsum(present) - 1, present))
+        values = self._descend(items, fields, nulls)
+        _refuse_owners(nulls, np.full(rows, size))
+        if isinstance(values, Ragged):
+            return Ragged(values, np.arange(rows + 1) * size)
+        return values.reshape(rows, size, *values.shape[1:])
+
+    def _values(self, array: Any, family: str) -> Array:
+        if family == "null":
+            return np.empty(len(array), object if isinstance(self.dtype, type) else self.dtype)
+        if family.startswith("decimal"):
+            # Through text, because Arrow's own cast does not give the nearest float.
+            array = array.cast("string")
+            if self.dtype is not str:
+                array = array.cast("float64" if np.dtype(self.dtype).kind == "f" else "int64")
+        if isinstance(self.dtype, type):
+            return object_array(array.to_pylist())
+        if family == "bool":
+            return _bits(array, 1).astype(self.dtype)
+        if family in ("date32", "time32"):
+            return _numbers(array, np.dtype(np.int32)).astype(np.int64).view(self.dtype)
+        stored = _scalar_dtype(array.type)
+        assert isinstance(stored, np.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):  # Null slots may hold anything.
+            return _numbers(array, stored).astype(self.dtype)
+
+
+def _family(kind: Any) -> str:
+    """The name of an Arrow type without its parameters."""
+    family = _FAMILIES.get(kind.id)
+    if family is None:
+        family = str(kind).partition("<")[0].partition("[")[0].partition("(")[0]
+        _FAMILIES[kind.id] = family
+    return family
+
+
+_FAMILIES: dict[int, str] = {}
+
+
+def _numbers(array: Any, dtype: np.dtype[Any]) -> Array:
+    """A view of an array's values."""
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _bits(array: Any, buffer: int) -> Array:
+    if not len(array):
+        return np.empty(0, bool)
+    first, spare = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8, offset=first)
+    return np.unpackbits(packed, count=spare + len(array), bitorder="little")[spare:].view(bool)
+
+
+def _is_null(array: Any) -> Array:
+    return np.ones(len(array), bool) if array.null_count == len(array) else ~_bits(array, 0)
+
+
+def _refuse_owners(nulls: Nulls, lengths: Array) -> None:
+    """Pass the refusal of items on to the lists that hold them."""
+    if nulls.refused is not None:
+        owners = np.repeat(np.arange(len(lengths)), lengths)[nulls.refused]
+        nulls.refused = np.bincount(owners, minlength=len(lengths)) > 0
+
+
+def _as_tensors(values: Array, kind: Any) -> Array:
+    order = [axis + 1 for axis in kind.permutation or range(len(kind.shape))]
+    return np.ascontiguousarray(values.reshape(len(values), *kind.shape).transpose(0, *order))
+
+
+def _nulls_like(leaf: Leaf, rows: int) -> Any:
+    """Nulls of a leaf's shape, for a file whose writer could not tell the column's type."""
+    import pyarrow as pa
+
+    kind = pa.null()
+    for size in reversed(leaf.shape):
+        kind = pa.list_(kind, -1 if size is None else size)
+    for name in reversed(leaf.path[1:]):
+        kind = pa.struct([(name, kind)])
+    return pa.nulls(rows, kind)
+
+
+def as_indices(positions: Array, present: Array | None = None) -> Any:
+    """Positions as an Arrow array, which is null where `present` is false."""
+    import pyarrow as pa
+
+    valid = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    values = pa.py_buffer(np.ascontiguousarray(positions, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(positions), [valid, values])
+
+
+def without_views(kind: Any) -> Any:
+    import pyarrow as pa
+
+    plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+    return plain.get(_family(kind), kind)
+
+
+def _scalar_dtype(kind: Any) -> DType | None:
+    family = _family(kind)
+    if family in _TEXT or family in _BINARY:
+        return str if family in _TEXT else bytes
+    if family == "bool" or family.startswith(("int", "uint")):
+        return np.dtype(family)
+    if family in _FLOATS or family == "null":
+        return np.dtype(_FLOATS.get(family, "float32"))
+    if family.startswith("decimal"):
+        return np.dtype(np.int64 if kind.scale == 0 and kind.precision <= 18 else np.float64)
+    if family in ("date32", "date64"):
+        return np.dtype("M8[D]" if family == "date32" else "M8[ms]")
+    if family in ("timestamp", "duration", "time32", "time64"):
+        return np.dtype(f"{'M' if family == 'timestamp' else 'm'}8[{kind.unit}]")
+    return None
+
+
+def leaves_of(
+    kind: Any, path: tuple[str, ...], default: Any, shape: tuple[int | None, ...] = ()
+) -> Any:
+    """A Leaf for a column of this Arrow type, or nested dicts of them."""
+    import pyarrow as pa
+
+    family, name = _family(kind), Leaf(path, (), str).name
+    if len(path) + len(shape) > _MOST_LEVELS:
+        raise UnsupportedColumn(f"column {path[0]!r} is nested more than {_MOST_LEVELS} deep")
+    if isinstance(kind, pa.FixedShapeTensorType):
+        sizes = [kind.shape[axis] for axis in kind.permutation or range(len(kind.shape))]
+        return leaves_of(kind.value_type, path, default, (*shape, *sizes))
+    if family == "extension":
+        return leaves_of(kind.storage_type, path, default, shape)
+    if family in ("dictionary", "run_end_encoded"):
+        return leaves_of(kind.value_type, path, default, shape)
+    if family == "fixed_size_list":
+        return leaves_of(kind.value_type, path, default, (*shape, kind.list_size))
+    if family in _LISTS:
+        items = pa.struct([kind.key_field, kind.item_field]) if family == "map" else kind.value_type
+        return leaves_of(items, path, default, (*shape, None))
+    if family == "struct" and 0 < len({child.name for child in kind}) == kind.num_fields:
+        names = [child.name for child in kind]
+        defaults = default if isinstance(default, Mapping) else dict.fromkeys(names, default)
+        for unknown in defaults.keys() - set(names):
+            raise ValueError(
+                f"column_defaults[{name}] names {checks.brief(unknown)}, but the fields are "
+                f"{checks.brief(names)}"
+            )
+        return {
+            c.name: leaves_of(c.type, (*path, c.name), defaults.get(c.name, NO_DEFAULT), shape)
+            for c in kind
+        }
+    dtype = _scalar_dtype(kind)
+    if dtype is None:
+        raise UnsupportedColumn(
+            f"column {name} has the type {checks.brief(str(kind))}, which NumPy cannot hold; cast "
+            "it, or leave it out with columns="
+        )
+    leaf = Leaf(path, shape, dtype)
+    return leaf if default is NO_DEFAULT else _with_default(leaf, family, default)
+
+
+def _with_default(leaf: Leaf, family: str, given: Any) -> Leaf:
+    """A value fills nulls, and a dtype forbids them. The column keeps its type if that fits."""
+    required = isinstance(given, type | np.dtype)
+    argument = f"column_defaults[{leaf.path[0]!r}]"
+    plain = (given if required else type(given)) in (bool, int, float)
+    if required:
+        wanted = as_dtype(argument, given)
+    elif isinstance(given, str | bytes | bool | int | float | np.generic):
+        wanted = as_dtype(argument, given.dtype if isinstance(given, np.generic) else type(given))
+    else:
+        raise TypeError(f"{argument} must be one default or a dtype, got {checks.brief(given)}")
+    dtype = _reconciled(leaf.dtype, wanted, family, plain)
+    if dtype is not None and required:
+        return replace(leaf, dtype=dtype, required=True)
+    if isinstance(dtype, type):
+        return replace(leaf, dtype=dtype, default=dtype(given))
+    if dtype is not None:
+        try:
+            with np.errstate(over="raise"):
+                fill = np.array(given, dtype)
+            if dtype.kind != "b" or given in (0, 1):
+                return replace(leaf, dtype=dtype, default=fill[()])
+        except (OverflowError, FloatingPointError):
+            pass
+    raise ValueError(
+        f"{argument} is {checks.brief(given)}, which does not fit column {leaf.name} of type "
+        f"{dtype_name(leaf.dtype)}; give a default of that type, and cast with map"
+    )
+
+
+def _reconciled(own: DType, wanted: DType, family: str, plain: bool) -> DType | None:
+    """The dtype to deliver. Python's `plain` numbers have no width of their own."""
+    if family == "null" or (family.startswith("decimal") and wanted is str):
+        return wanted if isinstance(wanted, type) or wanted.kind in "biufMm" else None
+    if isinstance(own, type) or isinstance(wanted, type):
+        return own if own is wanted else None
+    if own.kind in "Mm" or wanted.kind not in "biuf":
+        return own if own.kind == wanted.kind else None
+    if plain and (wanted.kind != "f" or own.kind == "f"):
+        return own
+    return np.dtype(wanted.name) if wanted.kind == "f" or np.can_cast(own, wanted) else None

@@ -1,0 +1,124 @@
+"""The command line."""
+
+import gzip
+import re
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from headrace.cli import main
+
+
+@pytest.fixture
+def headrace(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["headrace", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+def lines(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def test_peek_shows_the_dialect(headrace, tmp_path):
+    text = "Sales report\n\ncity;price\nKöln;1,5\nBonn;2,25\nUlm;3,5\n"
+    (tmp_path / "t").write_bytes(gzip.compress(text.encode("utf-16")))
+    code, out, _ = headrace("peek", "t", "-n", "2")
+    facts = {"compression gzip", "delimiter ';'", "decimal mark ','", "header line 3"}
+    assert code == 0 and facts | {"str float32", "Köln 1.5", "Bonn 2.25"} <= set(lines(out))
+    assert "utf-16" in out and "Ulm" not in out
+
+
+def test_options_override_detection(headrace, tmp_path):
+    (tmp_path / "t").write_bytes("я:1\nю:2\n".encode("cp1251"))
+    code, out, _ = headrace("peek", "t", "--no-header", "--delimiter", ":", "--encoding", "cp1251")
+    assert code == 0 and {"column_1 column_2", "я 1", "ю 2", "header none"} <= set(lines(out))
+
+
+def test_peek_parquet(headrace, tmp_path):
+    pq.write_table(pa.table({"l": [[[1], [2, 3]]], "s": [{"a": b"x"}]}), tmp_path / "t")
+    code, out, _ = headrace("peek", "t")
+    assert code == 0 and {"format Parquet", "l s.a", "[[1], [2, 3]] b'x'"} <= set(lines(out))
+
+
+def test_wide_files_and_long_cells_stay_readable(headrace, tmp_path):
+    names = [f"feature_{n}" for n in range(300)]
+    (tmp_path / "t").write_text(",".join(names) + ("\n" + ",".join(["word " * 200] * 300)) * 3)
+    code, out, _ = headrace("peek", "t")
+    assert code == 0 and len(lines(out)) < 60 and max(map(len, out.splitlines())) <= 80
+    assert "feature_39 str word word" in "\n".join(lines(out)) and "260 more columns" in out
+    assert re.findall(r"feature_\d+", headrace("peek", "t", "--all")[1]) == names
+
+
+def test_contents_are_never_markup_or_control_codes(headrace, tmp_path):
+    (tmp_path / "[b].csv").write_text("[/a],b\n[red]x[/red] :smile:,\x1b[2J\n")
+    for command in "peek", "verify":
+        code, out, _ = headrace(command, "[b].csv")
+        assert code == 0 and "[b].csv" in out and "\x1b" not in out
+    assert {"[/a] b", r"[red]x[/red] :smile: \x1b[2J"} <= set(lines(headrace("peek", "[b].csv")[1]))
+
+
+def test_verify_counts_errors_in_each_file(headrace, tmp_path):
+    (tmp_path / "good.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "bad.csv").write_text("a,b\n" + "1,2\n" * 20 + "1,2,3\n" * 7)
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(b"a,b\n" + b"1,2\n" * 9)[:-4])
+    pq.write_table(pa.table({"a": [1, 2]}), tmp_path / "good.parquet")
+    (tmp_path / "cut.parquet").write_bytes((tmp_path / "good.parquet").read_bytes()[:-9])
+    assert headrace("verify", "good.*")[0] == 0
+    code, out, err = headrace("verify", "bad.csv", "absent", "cut.*", "good.parquet")
+    assert (code, err) == (1, "")
+    assert {
+        "FAILED bad.csv: 7 errors, 20 good rows",
+        "and 2 more; list them with --max-errors",
+        "absent: No such file or directory",
+        "FAILED cut.gz: 1 error, 9 good rows",
+        "FAILED cut.parquet: 1 error, 0 good rows",
+        "ok good.parquet: 2 rows",
+        "4 of 5 files have errors",
+    } <= set(lines(out))
+    assert "bad.csv, line 22" in out
+
+
+def test_verify_shows_progress_on_a_terminal(headrace, tmp_path, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    (tmp_path / "t").write_text("a,b\n1,2\n")
+    code, _, err = headrace("verify", "t")
+    assert code == 0 and "100%" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["peek", "absent"], 1, "absent: No such file"),
+        (["peek", "."], 1, "Is a directory"),
+        (["peek", "empty"], 1, "empty is empty"),
+        (["peek", "t", "--format", "parquet"], 1, "not a whole Parquet file"),
+        (["peek", "t", "--column", "c"], 1, "no column"),
+        (["verify", "*.none"], 1, "matches no file"),
+        (["verify", "t", "--delimiter", "ab"], 2, "--delimiter"),
+        (["verify", "t", "--encoding", "nonsense"], 2, "nonsense"),
+        (["peek", "t", "--format", "xls"], 2, "--format must be one of"),
+    ],
+)
+def test_errors_are_one_line(headrace, tmp_path, arguments, code, words):
+    (tmp_path / "t").write_text("a,b\n1,2\n")
+    (tmp_path / "empty").touch()
+    found, out, err = headrace(*arguments)
+    assert (found, out, err.count("\n")) == (code, "", 1)
+    assert err.startswith("error: ") and words in err
+
+
+def test_runs_as_a_module():
+    done = subprocess.run([sys.executable, "-m", "headrace", "--help"], capture_output=True)
+    assert done.returncode == 0 and b"peek" in done.stdout and b"verify" in done.stdout
