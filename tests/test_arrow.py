@@ -210,6 +210,26 @@ def test_polars():
     assert batch == {name: [cells[name][row] for row in batch["id"]] for name in cells}
 
 
+def test_polars_views_inside_other_types():
+    import polars as pl
+
+    pairs = pl.Series([["a", "b"], None] * 3, dtype=pl.Array(pl.String, 2))
+    frame = pl.DataFrame({"id": range(6), "pair": pairs, "s": [{"a": "x"}, None] * 3})
+    dataset = from_arrow(frame, column_defaults={"pair": "?", "s": "?"})
+    for rows in dataset, dataset.shuffle(6, seed=1):
+        batch = as_python(next(iter(rows.batch(6))))
+        assert batch["pair"] == [["?", "?"] if n % 2 else ["a", "b"] for n in batch["id"]]
+        assert batch["s"]["a"] == ["?" if n % 2 else "x" for n in batch["id"]]
+
+
+def test_dictionaries_too_large_to_unite():
+    words = [[f"{chunk}.{n}" for n in range(100)] for chunk in range(3)]
+    kind = pa.dictionary(pa.int8(), pa.string())
+    table = pa.table({"x": pa.chunked_array([pa.array(w, kind) for w in words]), "id": range(300)})
+    batch = next(iter(from_arrow(table).shuffle(300, seed=1).batch(300)))
+    assert batch["x"].tolist() == [f"{n // 100}.{n % 100}" for n in batch["id"]]
+
+
 def test_hugging_face_follows_its_index_mapping():
     import datasets
 
@@ -225,6 +245,8 @@ def test_duckdb_outlives_other_queries():
     dataset = from_arrow(connection.sql("select range as x, [range] as l from range(5)"))
     connection.sql("select 1").fetchall()
     assert column(dataset.repeat(2)) == list(range(5)) * 2
+    streamed = from_arrow(lambda: connection.sql("select range as x from range(5)"))
+    assert column(streamed.repeat(2)) == list(range(5)) * 2
 
 
 def test_imports_neither_pandas_nor_early_arrow(tmp_path):
@@ -236,7 +258,8 @@ def test_imports_neither_pandas_nor_early_arrow(tmp_path):
         early = "pyarrow" in sys.modules
         import pyarrow.parquet as pq
         table = pq.ParquetFile(sys.argv[1]).read()
-        rows = [*hr.ParquetDataset(sys.argv[1]), *hr.Dataset.from_arrow(table).shuffle(8)]
+        from headrace.readers.parquet import ParquetDataset
+        rows = [*ParquetDataset(sys.argv[1]), *hr.Dataset.from_arrow(table).shuffle(8)]
         print(json.dumps([early, len(rows), "pandas" in sys.modules]))
     """
     assert run_python(program, args=[tmp_path / "t.parquet"]) == [False, 16, False]

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from headrace import _native
 from headrace.core.block import Block, concat
 from headrace.core.checks import brief
 from headrace.core.context import Context
 from headrace.core.cursor import Computed, Cursor, Indexed
-from headrace.core.elements import Indices
+from headrace.core.elements import Array, Indices
 from headrace.core.errors import DataError, located
 from headrace.core.plan import Node
 from headrace.core.spec import describe
@@ -116,29 +117,37 @@ class ArrowTable(_ArrowNode):
     def _rows(self, positions: Indices, most_bytes: int) -> Block:
         rows = positions if self._order is None else self._order[positions]
         chunks = self._chunks = self._chunks or _Chunks(self._table)
-        if (np.diff(rows) == 1).all():
-            return self._converted(chunks.span(int(rows[0]), len(rows)), positions)
-        if not chunks.is_merged and chunks.nbytes <= most_bytes:
+        is_run = bool((np.diff(rows) == 1).all())
+        if is_run and len(chunks.batches) > 1:
+            return self._converted(chunks.span(int(rows[0]), len(rows)), positions, {})
+        if not chunks.is_merged and not is_run and chunks.nbytes <= most_bytes:
             chunks = self._chunks = _Chunks(_merged(self._table), is_merged=True)
         if len(chunks.batches) == 1:
-            return self._converted(_picked(chunks.batches[0], rows), positions)
+            views, others = chunks.split(self.converter)
+            ready = dict(zip(views, _native.take(list(views.values()), rows), strict=True))
+            if not others.num_columns:
+                return self._block(others, positions, ready)
+            pieces = [others.slice(int(rows[0]), len(rows))] if is_run else _picked(others, rows)
+            return self._converted(pieces, positions, ready)
         by_row = np.argsort(rows, kind="stable")
-        block = self._converted(chunks.pick(rows[by_row]), positions[by_row])
+        block = self._converted(chunks.pick(rows[by_row]), positions[by_row], {})
         return block.move(np.argsort(by_row))
 
-    def _converted(self, pieces: list[Any], positions: Indices) -> Block:
+    def _converted(self, pieces: list[Any], positions: Indices, ready: dict[int, Array]) -> Block:
         import pyarrow as pa
 
         if len(pieces) > 1:
             pieces = _combined(pa.Table.from_batches(pieces)).to_batches()
-        blocks = []
+        if len(pieces) == 1:
+            return self._block(pieces[0], positions, ready)
+        blocks, start = [], 0
         for piece in pieces:
-            ours, positions = positions[: piece.num_rows], positions[piece.num_rows :]
-            blocks.append(self._block(piece, ours))
+            ours = slice(start, start := start + piece.num_rows)
+            blocks.append(self._block(piece, positions[ours], {n: ready[n][ours] for n in ready}))
         return concat(blocks)
 
-    def _block(self, batch: Any, positions: Indices) -> Block:
-        return self.converter.block(batch, lambda row: f"source, row {positions[row]}")
+    def _block(self, batch: Any, positions: Indices, ready: dict[int, Array]) -> Block:
+        return self.converter.block(batch, lambda row: f"source, row {positions[row]}", ready)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_chunks": None}
@@ -151,6 +160,18 @@ class _Chunks:
         self.batches = [batch for batch in table.to_batches() if batch.num_rows]
         self.is_merged, self.nbytes = is_merged, table.get_total_buffer_size()
         self._starts = np.cumsum([0, *(batch.num_rows for batch in self.batches)])
+        self._split: tuple[dict[int, Array], Any] | None = None
+
+    def split(self, converter: Converter) -> tuple[dict[int, Array], Any]:
+        """The only batch, as the leaves that one native call can gather and a batch of the rest."""
+        if self._split is None:
+            (batch,), views = self.batches, {}
+            for number, leaf in enumerate(converter.leaves):
+                if (view := leaf.view(batch.column(leaf.path[0]))) is not None:
+                    views[number] = view
+            viewed = {converter.leaves[number].path[0] for number in views}
+            self._split = views, batch.select([n for n in converter.names if n not in viewed])
+        return self._split
 
     def span(self, start: int, count: int) -> list[Any]:
         number = int(self._starts.searchsorted(start, "right")) - 1

@@ -63,11 +63,19 @@ class Leaf:
         if not dense:
             return TensorSpec(self.shape, self.dtype)
         stored = object if isinstance(self.dtype, type) else self.dtype
-        batch: Any = np.empty((0, *self.shape[dense:]), stored)  # type: ignore[arg-type]
+        batch: Any = np.empty((0, *self.shape[dense:]), stored)
         for _ in range(dense):
             batch = Ragged(batch, np.zeros(1, np.int64))
         spec: TensorSpec = batch._spec()._unbatched()
         return replace(spec, dtype=self.dtype)
+
+    def view(self, array: Any) -> Array | None:
+        """The column's own memory, if it is plain numbers that need no conversion."""
+        family = _family(array.type)
+        is_plain = family in _FLOATS or family.startswith(("int", "uint"))
+        if is_plain and not array.null_count and _scalar_dtype(array.type) == self.dtype:
+            return _numbers(array, np.dtype(self.dtype))
+        return None
 
     def convert(self, array: Any) -> tuple[Any, Nulls]:
         """A new array or Ragged from this leaf's column."""
@@ -112,7 +120,7 @@ class Leaf:
 
     def _decode(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
         words = array.dictionary
-        if _family(words.type) in ("string_view", "binary_view"):  # Arrow cannot pick from views.
+        if _family(words.type) in ("string_view", "binary_view"):
             words = words.cast(without_views(words.type))
         is_plain = _family(words.type) in _TEXT and not (array.null_count or words.null_count)
         if is_plain and len(words) <= len(array):  # Each string is then made only once.
@@ -148,6 +156,7 @@ class Leaf:
         items = array.flatten()
         if array.null_count:  # A null list is a list of nulls.
             present = np.repeat(~_is_null(array), size)
+            items = items.cast(without_views(items.type))
             items = items.take(as_indices(np.cumsum(present) - 1, present))
         values = self._descend(items, fields, nulls)
         _refuse_owners(nulls, np.full(rows, size))
@@ -171,6 +180,8 @@ class Leaf:
             return _numbers(array, np.dtype(np.int32)).astype(np.int64).view(self.dtype)
         stored = _scalar_dtype(array.type)
         assert isinstance(stored, np.dtype)
+        if stored == self.dtype:
+            return _numbers(array, stored).copy()
         with np.errstate(over="ignore", invalid="ignore"):  # Null slots may hold anything.
             return _numbers(array, stored).astype(self.dtype)
 
@@ -240,10 +251,17 @@ def as_indices(positions: Array, present: Array | None = None) -> Any:
 
 
 def without_views(kind: Any) -> Any:
+    """The type with plain text and binary in place of views, from which Arrow cannot pick rows."""
     import pyarrow as pa
 
-    plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
-    return plain.get(_family(kind), kind)
+    family = _family(kind)
+    if family == "struct":
+        return pa.struct([child.with_type(without_views(child.type)) for child in kind])
+    if family in ("list", "large_list", "fixed_size_list"):
+        items = kind.value_field.with_type(without_views(kind.value_type))
+        size = getattr(kind, "list_size", -1)
+        return pa.large_list(items) if family == "large_list" else pa.list_(items, size)
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(family, kind)
 
 
 def _scalar_dtype(kind: Any) -> DType | None:

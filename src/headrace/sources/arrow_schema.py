@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace.core import checks, nest
 from headrace.core.block import Block
+from headrace.core.elements import Array
 from headrace.core.errors import DataError, warn
 from headrace.core.spec import dtype_name
 from headrace.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of
@@ -82,12 +83,17 @@ class Converter:
     def spec(self) -> Any:
         return self.structure.unflatten([leaf.spec() for leaf in self.leaves])
 
-    def block(self, batch: Any, place: Callable[[int], str]) -> Block:
-        """`place` says where a row of the batch comes from."""
+    def block(
+        self, batch: Any, place: Callable[[int], str], ready: Mapping[int, Array] | None = None
+    ) -> Block:
+        """`place` says where a row comes from. `ready` has leaves, by number, that need no work."""
         arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
         columns, filled = [], []
         errors: dict[int, Exception] = {}
-        for leaf in self.leaves:
+        for number, leaf in enumerate(self.leaves):
+            if ready and number in ready:
+                columns.append(ready[number])
+                continue
             values, nulls = leaf.convert(arrays[leaf.path[0]])
             columns.append(values if type(values) is np.ndarray else values._as_column())
             if nulls.filled and leaf.path[0] not in self._warned_of:
@@ -99,7 +105,7 @@ class Converter:
                 )
         if filled:
             self._warn(filled)
-        return Block(self.structure, columns, batch.num_rows, errors)
+        return Block(self.structure, columns, len(columns[0]), errors)
 
     def _warn(self, leaves: list[Leaf]) -> None:
         self._warned_of.update(leaf.path[0] for leaf in leaves)
