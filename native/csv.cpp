@@ -6,6 +6,7 @@
 
 #include "arrays.h"
 #include "csv_numbers.h"
+#include "csv_plain_rows.h"
 #include "csv_records.h"
 #include "strings.h"
 
@@ -178,6 +179,16 @@ const char* store_float(const Number& number, const Column& column, char* out) {
   return overflows && !number.is_word ? "out of range" : nullptr;
 }
 
+int64_t count_breaks(std::string_view text) {
+  int64_t breaks = 0;
+  for (; !text.empty(); text.remove_prefix(std::min<size_t>(text.size(), 240))) {
+    uint8_t some = 0;  // One byte wide, so that the compiler counts sixteen at a time.
+    for (char c : text.substr(0, 240)) some += (c == '\n') | (c == '\r');
+    breaks += some;
+  }
+  return breaks;
+}
+
 class Parser {
  public:
   // `columns` holds (field, kind, fill, has_fill, refuses_codes).
@@ -211,9 +222,8 @@ class Parser {
   // as for Rows.
   nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row) const {
     const std::string_view text = view(data);
-    int64_t breaks = 1;
-    for (char c : text) breaks += (c == '\n') | (c == '\r');
-    const int64_t capacity = std::min({max_rows, breaks, int64_t(text.size() / width_ + 1)});
+    const int64_t capacity =
+        std::min({max_rows, count_breaks(text) + 1, int64_t(text.size() / width_ + 1)});
 
     nb::list arrays;
     nb::object filled = new_vector(columns_.size());
@@ -221,6 +231,7 @@ class Parser {
     std::fill_n(output.filled, columns_.size(), 0);
     for (const Column& column : columns_) {
       nb::object array = new_rows(as_array(column.fill), 1, capacity);
+      if (column.is_string()) output.strings[output.columns.size()].resize(capacity);
       output.columns.push_back(data_of<char>(array));
       arrays.append(array);
     }
@@ -232,7 +243,18 @@ class Parser {
       ReleaseGil unlocked(4.0 * text.size());
       Rows rows(records, width_, filled_row);
       Number number;
-      for (Scan scan; row_count < capacity && (scan = rows.next()) != Scan::kIncomplete;) {
+      const std::optional<PlainRows> plain = plain_rows(output);
+      while (row_count < capacity) {
+        const auto [at, line] = records.place();
+        const char* next = plain ? plain->read(at, text.data() + text.size(), row_count) : nullptr;
+        if (next) {
+          records.go_to({next, line + 1});
+          lines.push_back(line);
+          ++row_count;
+          continue;
+        }
+        const Scan scan = rows.next();
+        if (scan == Scan::kIncomplete) break;
         lines.push_back(rows.first_line());
         convert_row(records, scan, row_count++, rows.first_line(), number, output);
       }
@@ -256,6 +278,28 @@ class Parser {
     std::vector<Problem> problems;
   };
 
+  std::optional<PlainRows> plain_rows(Output& output) const {
+    const char delimiter = dialect_.delimiter;
+    const bool na_is_number = Number().read(dialect_.na_value, dialect_.marks);
+    if (width_ == 1 || !dialect_.quoting || na_is_number || is_digit(delimiter) || delimiter == '-') {
+      return std::nullopt;
+    }
+    std::vector<Step> steps(width_);
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      const Column& column = columns_[i];
+      Step& step = steps[column.field];
+      if (step.out) return std::nullopt;
+      step = {Step::kString, output.columns[i], column.has_fill ? column.fill_bytes : nullptr,
+              output.filled + i};
+      const bool wide = column.item_bytes == 8;
+      if (column.is_string()) step.out = reinterpret_cast<char*>(output.strings[i].data());
+      else if (column.kind == 'f') step.kind = wide ? Step::kFloat64 : Step::kFloat32;
+      else if (column.kind == 'i' && column.item_bytes >= 4) step.kind = wide ? Step::kInt64 : Step::kInt32;
+      else return std::nullopt;
+    }
+    return PlainRows(std::move(steps), delimiter, dialect_.marks.decimal, dialect_.na_value);
+  }
+
   void convert_row(const Records& record, Scan scan, int64_t row, int64_t line, Number& number,
                    Output& output) const {
     const char* cause = scan == Scan::kUnclosedQuote    ? "unclosed quote"
@@ -268,14 +312,14 @@ class Parser {
       const Column& column = columns_[i];
       char* out = output.columns[i] + row * column.item_bytes;
       if (cause) {
-        if (column.is_string()) output.strings[i].push_back({nullptr, 0, false});
+        if (column.is_string()) output.strings[i][row] = {nullptr, 0, false};
         else std::memcpy(out, column.fill_bytes, column.item_bytes);
         continue;
       }
       const Field& field = record[column.field];
       if (column.is_string()) {
         const bool missing = field.size == 0 || dialect_.is_na_value(field);
-        output.strings[i].push_back(missing ? Field{nullptr, 0, false} : field);
+        output.strings[i][row] = missing ? Field{nullptr, 0, false} : field;
         if (missing && !column.has_fill) cause = "missing";
       } else {
         cause = convert_cell(field, column, number, out, output.filled[i]);

@@ -100,7 +100,7 @@ int64_t measure(PyObject* value, int depth);
 // Long object arrays are sampled: visiting every string would cost as much as moving it.
 int64_t measure_objects(PyArrayObject* array, int depth) {
   PyObject** items = static_cast<PyObject**>(PyArray_DATA(array));
-  const int64_t size = PyArray_SIZE(array), step = size / 256 + 1;
+  const int64_t size = PyArray_SIZE(array), step = size / 64 + 1;
   int64_t bytes = 0;
   for (int64_t i = 0; i < size; i += step) bytes += items[i] ? measure(items[i], depth + 1) : 0;
   return bytes * step;

@@ -1,4 +1,4 @@
-// Moving rows of many columns in one call: gather, exchange with a buffer, and stack.
+// Moving rows of many columns in one call: gather, exchange with a buffer, slice, join and stack.
 #include <algorithm>
 #include <cstring>
 #include <type_traits>
@@ -103,6 +103,7 @@ void swap_rows(const Move& move, const Indices& slots) {
   with_width(move.row_bytes, [move, slots](auto width) {
     char spare[256];
     for (int64_t i = 0; i < slots.size; ++i) {
+      if (i + 16 < slots.size) prefetch(move.table + slots[i + 16] * move.table_stride, width);
       char* held = move.table + slots[i] * move.table_stride;
       char* arriving = move.block + i * width;
       for (size_t at = 0; at < width; at += sizeof spare) {
@@ -154,6 +155,57 @@ void exchange(nb::list buffers, nb::list blocks, nb::handle slots_array) {
   for (const Move& move : with_references) swap_rows(move, slots);
   ReleaseGil unlocked(bytes);
   for (const Move& move : plain) swap_rows(move, slots);
+}
+
+// [column[start:stop] for column in columns], three times as quick as through NumPy's indexing.
+nb::list slice(nb::list columns, int64_t start, int64_t stop) {
+  nb::list result;
+  for (nb::handle column : columns) {
+    PyArrayObject* array = PyArray_CheckExact(column.ptr()) ? as_array(column) : nullptr;
+    if (!array || PyArray_NDIM(array) == 0 || start < 0 || stop < start || stop > PyArray_DIM(array, 0)) {
+      result.append(column[nb::slice(start, stop)]);
+      continue;
+    }
+    npy_intp shape[NPY_MAXDIMS];
+    std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), shape);
+    shape[0] = stop - start;
+    Py_INCREF(PyArray_DESCR(array));
+    nb::object view = checked(PyArray_NewFromDescr(
+        &PyArray_Type, PyArray_DESCR(array), PyArray_NDIM(array), shape, PyArray_STRIDES(array),
+        PyArray_BYTES(array) + start * PyArray_STRIDE(array, 0),
+        PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, nullptr));
+    if (PyArray_SetBaseObject(as_array(view), column.inc_ref().ptr()) < 0) throw nb::python_error();
+    result.append(view);
+  }
+  return result;
+}
+
+// np.concatenate for contiguous arrays of plain data or objects with equal rows; otherwise None.
+nb::object join(nb::tuple parts) {
+  if (parts.size() == 0 || !PyArray_CheckExact(nb::handle(parts[0]).ptr())) return nb::none();
+  PyArrayObject* first = as_array(parts[0]);
+  const bool has_objects = PyArray_TYPE(first) == NPY_OBJECT;
+  if (!has_objects && !is_plain_data(first)) return nb::none();
+  int64_t rows = 0;
+  std::vector<std::pair<const char*, size_t>> pieces;
+  for (nb::handle part : parts) {
+    PyArrayObject* array = as_array(part);
+    if (!PyArray_IS_C_CONTIGUOUS(array) || !have_same_rows(first, array, 1)) return nb::none();
+    if (PyArray_DIM(array, 0) > INT64_MAX - rows) throw nb::value_error("too many rows");
+    rows += PyArray_DIM(array, 0);
+    pieces.emplace_back(PyArray_BYTES(array), PyArray_NBYTES(array));
+  }
+  nb::object result = new_rows(first, 1, rows);
+  {
+    char* out = data_of<char>(result);
+    ReleaseGil unlocked(has_objects ? 0 : double(PyArray_NBYTES(as_array(result))));
+    for (const auto& [data, bytes] : pieces) out = std::copy_n(data, bytes, out);
+  }
+  if (has_objects) {
+    std::for_each_n(data_of<PyObject*>(result), PyArray_SIZE(as_array(result)),
+                    [](PyObject* item) { Py_XINCREF(item); });
+  }
+  return result;
 }
 
 nb::object stack_arrays(const nb::tuple& items) {
@@ -218,6 +270,8 @@ void bind_rows(nb::module_& module) {
   module.def("take", take);
   module.def("same_arrays", same_arrays);
   module.def("exchange", exchange);
+  module.def("slice", slice);
+  module.def("join", join);
   module.def("stack", stack);
 }
 

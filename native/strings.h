@@ -29,7 +29,7 @@ class StringMaker {
       for (char c : text) head = head << 8 | uint8_t(c);
     }
     const uint64_t mixed = (head * 0x9E3779B97F4A7C15ull ^ tail) + text.size();
-    Entry& entry = recent_[mixed * 0xBF58476D1CE4E5B9ull >> 54];
+    Entry& entry = recent_[mixed * 0xBF58476D1CE4E5B9ull >> 52];
     if (!entry.value.is_valid() || std::string_view(entry.text, entry.size) != text) {
       entry.value = make(text);
       entry.size = text.copy(entry.text, kLongestShared);
@@ -65,7 +65,7 @@ class StringMaker {
 
   std::string encoding_, fallback_;
   bool is_utf8_;
-  std::array<Entry, 1024> recent_;
+  std::array<Entry, 4096> recent_;
 };
 
 }  // namespace headrace

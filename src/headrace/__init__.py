@@ -10,7 +10,9 @@ from headrace.core.spec import TensorSpec
 from headrace.dataset import Dataset
 from headrace.input_fn import numpy_input_fn
 from headrace.iterator import Iterator
+from headrace.ops.window import DatasetSpec
 from headrace.readers.csv import CsvDataset, make_csv_dataset
+from headrace.readers.parquet import ParquetDataset
 
 __version__ = "0.1.0"
 
@@ -22,9 +24,11 @@ __all__ = [
     "CsvDataset",
     "DataError",
     "Dataset",
+    "DatasetSpec",
     "Iterator",
     "MemoryBudgetError",
     "Options",
+    "ParquetDataset",
     "Ragged",
     "RaggedSpec",
     "Sparse",

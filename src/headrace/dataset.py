@@ -6,7 +6,7 @@ import builtins
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,20 @@ from headrace.ops.cache import MemoryCache
 from headrace.ops.cache_file import FileCache
 from headrace.ops.chain import Concatenate, Repeat
 from headrace.ops.filter import Filter, IgnoreErrors
+from headrace.ops.grouping import Bucket, GroupByWindow
 from headrace.ops.map import Map, RandomMap
-from headrace.ops.nested import FlatMap
+from headrace.ops.nested import FlatMap, Interleave
 from headrace.ops.options import WithOptions
+from headrace.ops.padding import PaddedBatch, Padding, RaggedBatch
 from headrace.ops.prefetch import Prefetch
-from headrace.ops.select import Sample
-from headrace.ops.shuffle import Shuffle
+from headrace.ops.rebatch import rebatch
+from headrace.ops.select import Choose, Sample
+from headrace.ops.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
 from headrace.ops.split import Part
+from headrace.ops.stateful import Scan, TakeWhile, Unique, fold
 from headrace.ops.unbatch import Unbatch
+from headrace.ops.window import HeldRows, Window
 from headrace.ops.zip import Enumerate, Zip
 from headrace.sources.arrays import Tensors, TensorSlices
 from headrace.sources.file_names import FileNames
@@ -71,9 +76,9 @@ class Dataset:
         """One element for each row of `tensors`.
 
         Args:
-            tensors: Arrays, memmaps, lists, pandas frames or CPU tensors with equal numbers of
-                rows, nested in tuples and dicts. Arrays are borrowed, not copied. Python numbers
-                become int32 and float32, unless their values need more.
+            tensors: Arrays, memmaps, lists, pandas frames, CPU tensors, `Ragged` or `Sparse` with
+                equal numbers of rows, nested in tuples and dicts. Arrays are borrowed, not copied.
+                Python numbers become int32 and float32, unless their values need more.
         """
         return Dataset(TensorSlices(tensors), name)
 
@@ -138,6 +143,27 @@ class Dataset:
         Shuffling and resuming only compute positions, so just the items delivered are fetched.
         """
         return Dataset(Indexable(source), name)
+
+    @staticmethod
+    def from_arrow(
+        source: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        column_defaults: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The rows of a table, each as a dict by column.
+
+        Args:
+            source: Anything with `__arrow_c_stream__`, such as an Arrow, pandas, Polars or DuckDB
+                table; a Hugging Face dataset; or a function that opens a new stream for each pass.
+                Tables in memory are borrowed.
+            columns: The columns to read; by default all.
+            column_defaults: For some columns by name, the value that stands in for nulls.
+        """
+        from headrace.sources.arrow import arrow_source  # It imports pyarrow.
+
+        return Dataset(arrow_source(source, columns, column_defaults), name)
 
     @staticmethod
     def list_files(
@@ -207,9 +233,54 @@ class Dataset:
         randomness = Seed(checks.seed("seed", seed), varies=varies)
         return Dataset(Sample(sources, chances, randomness, stop), name)
 
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Sequence[Dataset],
+        choice_dataset: Dataset,
+        stop_on_empty_dataset: bool = True,
+        name: str | None = None,
+    ) -> Dataset:
+        """Take each element from the dataset whose number `choice_dataset` gives.
+
+        Args:
+            datasets: Datasets with the same structure and dtypes.
+            choice_dataset: Integers from 0 to `len(datasets) - 1`.
+            stop_on_empty_dataset: End when a chosen dataset is exhausted, rather than pass over
+                that choice.
+        """
+        sources, choices = (
+            _plans_of("datasets", datasets),
+            plan_of("choice_dataset", choice_dataset),
+        )
+        stop = checks.flag("stop_on_empty_dataset", stop_on_empty_dataset)
+        return Dataset(Choose(sources, choices, stop), name)
+
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
         """The elements of the dataset that `map_func` returns for each element, in turn."""
         return Dataset(FlatMap(self._plan, _returning_plan("map_func", map_func)), name)
+
+    def interleave(
+        self,
+        map_func: Callable[..., Dataset],
+        cycle_length: int | None = None,
+        block_length: int | None = None,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Like `flat_map`, but takes elements from several of the datasets in turn.
+
+        Args:
+            map_func: Returns a dataset for an element.
+            cycle_length: The datasets open at once. None and `AUTOTUNE` mean 16, on any machine.
+            block_length: The elements taken from one in its turn; by default 1.
+            num_parallel_calls: Threads that read ahead, shared by all the datasets.
+        """
+        function = _returning_plan("map_func", map_func)
+        cycle = checks.parallelism("cycle_length", cycle_length) or checks.AUTOTUNE
+        block = 1 if block_length is None else checks.size("block_length", block_length)
+        calls = _parallel_calls(num_parallel_calls, deterministic)
+        return Dataset(Interleave(self._plan, function, cycle, block, calls), name)
 
     # Rows
 
@@ -268,6 +339,24 @@ class Dataset:
         """Pairs of an int64 count from `start` and the element."""
         return Dataset(Enumerate(Dataset.counter(start)._plan, self._plan), name)
 
+    def scan(
+        self, initial_state: Any, scan_func: Callable[[Any, Any], Any], name: str | None = None
+    ) -> Dataset:
+        """Map with a state: `scan_func(state, element)` returns `(new_state, new_element)`.
+
+        Restoring replays the pass. An element that fails leaves the state as it was.
+        """
+        function = checks.function("scan_func", scan_func)
+        return Dataset(Scan(self._plan, initial_state, function), name)
+
+    def unique(self, name: str | None = None) -> Dataset:
+        """Each distinct element once. All are remembered, and restoring replays the pass."""
+        return Dataset(Unique(self._plan), name)
+
+    def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements before the first for which `predicate` returns False."""
+        return Dataset(TakeWhile(self._plan, checks.function("predicate", predicate)), name)
+
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Drop the elements that are errors, and warn of how many there were.
 
@@ -313,6 +402,19 @@ class Dataset:
             buffer_size = 2**100
         size = checks.size("buffer_size", buffer_size)
         return Dataset(Shuffle(self._plan, size, _order_seed(seed, reshuffle_each_iteration)), name)
+
+    def global_shuffle(
+        self,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool = True,
+        name: str | None = None,
+    ) -> Dataset:
+        """All elements in a random order, without a buffer.
+
+        Raises:
+            ValueError: The dataset is infinite, or cannot be read by position, as after `filter`.
+        """
+        return Dataset(GlobalShuffle(self._plan, _order_seed(seed, reshuffle_each_iteration)), name)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes over the dataset; without end if it is None or -1."""
@@ -386,6 +488,148 @@ class Dataset:
         size = checks.size("batch_size", batch_size)
         return Dataset(Batch(self._plan, size, checks.flag("drop_remainder", drop_remainder)), name)
 
+    def padded_batch(
+        self,
+        batch_size: int,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Like `batch`, but pads rows of different shapes at their ends.
+
+        Args:
+            batch_size: Elements in a batch.
+            padded_shapes: A shape for each component, nested like the elements. An axis given as
+                None or -1, and by default every axis, is padded to the longest row of the batch.
+            padding_values: One value, or one for each component. By default 0 or an empty string.
+            drop_remainder: Leave out a last batch that is short.
+        """
+        size = checks.size("batch_size", batch_size)
+        drop = checks.flag("drop_remainder", drop_remainder)
+        padding = Padding(padded_shapes, padding_values)
+        return Dataset(PaddedBatch(self._plan, size, drop, padding), name)
+
+    def ragged_batch(
+        self,
+        batch_size: int,
+        drop_remainder: bool = False,
+        row_splits_dtype: Any = np.int64,
+        name: str | None = None,
+    ) -> Dataset:
+        """Like `batch`, but components whose shape may vary become `Ragged`.
+
+        After `map`, and for sources without a signature, that is every component with an axis.
+
+        Args:
+            row_splits_dtype: The dtype of the offsets: int64 or int32.
+        """
+        size = checks.size("batch_size", batch_size)
+        drop = checks.flag("drop_remainder", drop_remainder)
+        offsets = number_dtype("row_splits_dtype", row_splits_dtype)
+        if offsets not in (np.int32, np.int64):
+            raise ValueError(f"row_splits_dtype must be int32 or int64, got {offsets}")
+        return Dataset(RaggedBatch(self._plan, size, drop, offsets), name)
+
+    def rebatch(
+        self, batch_size: int | Sequence[int], drop_remainder: bool = False, name: str | None = None
+    ) -> Dataset:
+        """`unbatch` and then `batch`. A list of sizes is used in turn, over and over."""
+        is_list = isinstance(batch_size, list | tuple) or getattr(batch_size, "ndim", 0) > 0
+        sizes = checks.sizes("batch_size", batch_size if is_list else [batch_size])
+        if not sizes:
+            raise ValueError("batch_size must hold at least one size")
+        drop = checks.flag("drop_remainder", drop_remainder)
+        return Dataset(rebatch(self._plan, sizes, drop), name)
+
+    def window(
+        self,
+        size: int,
+        shift: int | None = None,
+        stride: int = 1,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Runs of elements. Each component of a window is a dataset, for `flat_map` to read.
+
+        Args:
+            size: Elements in a window.
+            shift: The distance between the starts of windows; by default `size`.
+            stride: The distance between the elements of a window.
+            drop_remainder: Leave out the last windows, which are short.
+        """
+        size, stride = checks.size("size", size), checks.size("stride", stride)
+        shift = size if shift is None else checks.size("shift", shift)
+        drop = checks.flag("drop_remainder", drop_remainder)
+        return Dataset(Window(self._plan, (size, shift, stride), drop, Dataset), name)
+
+    def group_by_window(
+        self,
+        key_func: Callable[..., Any],
+        reduce_func: Callable[[Any, Dataset], Dataset],
+        window_size: int | None = None,
+        window_size_func: Callable[[Any], Any] | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Collect elements by key, and deliver `reduce_func(key, window)` for each full window.
+
+        At the end, the windows that are not full follow by rising key.
+
+        Args:
+            key_func: Returns an element's key, an integer.
+            reduce_func: Turns a key and a dataset of its elements into a dataset.
+            window_size: Elements in a window.
+            window_size_func: Returns that size for a key, in place of `window_size`.
+        """
+        if (window_size is None) == (window_size_func is None):
+            raise ValueError("give window_size or window_size_func, and not both")
+        size: int | Callable[..., Any] = (
+            checks.size("window_size", window_size)
+            if window_size_func is None
+            else checks.function("window_size_func", window_size_func)
+        )
+        groups = GroupByWindow(self._plan, checks.function("key_func", key_func), size, Dataset)
+        return Dataset(FlatMap(groups, _returning_plan("reduce_func", reduce_func)), name)
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Callable[..., Any],
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Padded batches of elements with similar lengths.
+
+        Args:
+            element_length_func: Returns an element's length, such as `len`.
+            bucket_boundaries: Rising lengths, each of which begins a new bucket.
+            bucket_batch_sizes: The batch size of each bucket: one more than there are boundaries.
+            padded_shapes: As for `padded_batch`.
+            padding_values: As for `padded_batch`.
+            pad_to_bucket_boundary: Pad axes of unknown size to the bucket's boundary less one.
+                Lengths in the last bucket are then errors.
+            no_padding: Batch as `batch` does.
+            drop_remainder: Leave out the batches that are short at the end.
+        """
+        boundaries = checks.sequence("bucket_boundaries", bucket_boundaries)
+        plan = Bucket(
+            self._plan,
+            checks.function("element_length_func", element_length_func),
+            [checks.integer("bucket_boundaries", edge, 1, 2**62) for edge in boundaries],
+            checks.sizes("bucket_batch_sizes", bucket_batch_sizes),
+            None
+            if checks.flag("no_padding", no_padding)
+            else Padding(padded_shapes, padding_values),
+            pad_to_boundary=checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary),
+            drop_remainder=checks.flag("drop_remainder", drop_remainder),
+        )
+        return Dataset(plan, name)
+
     def unbatch(self, name: str | None = None) -> Dataset:
         """Split each element along its first axis."""
         return Dataset(Unbatch(self._plan), name)
@@ -454,6 +698,20 @@ class Dataset:
 
     def __bool__(self) -> bool:
         return True
+
+    def __sizeof__(self) -> int:
+        # Windows hold their rows, and the memory budget must see that.
+        return 1024 + (self._plan.rows.nbytes if isinstance(self._plan, HeldRows) else 0)
+
+    def reduce(
+        self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
+    ) -> Any:
+        """The last result of `state = reduce_func(state, element)` over one epoch."""
+        function = checks.function("reduce_func", reduce_func)
+        if self._plan.cardinality == INFINITE_CARDINALITY:
+            raise ValueError("reduce would never end on an infinite dataset; use take first")
+        with Dataset(Take(self._plan, -1), name).iterator() as elements:
+            return fold(elements, initial_state, function)
 
     def get_single_element(self, name: str | None = None) -> Any:
         """The dataset's only element. Raises ValueError if it has none, or more than one."""

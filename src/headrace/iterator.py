@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
+import sys
 import threading
 import weakref
 from collections import deque
@@ -48,6 +50,19 @@ class _Run:
             self.cursor.close()
 
 
+_open_runs: weakref.WeakSet[_Run] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_open_runs() -> None:
+    """A thread that is still inside a kernel when the interpreter goes would crash it."""
+    runs = list(_open_runs)
+    for run in runs:
+        run.context.stop.request()
+    for run in runs:
+        run.close()
+
+
 class Iterator:
     """One epoch of a dataset. Get one from `iter(dataset)` or `dataset.iterator()`.
 
@@ -67,7 +82,6 @@ class Iterator:
             self._draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
             self._started = True
         self._run: _Run | None = None
-        self._release: weakref.finalize[Any, Any] | None = None
         self._ended = self._closed = False
         # Elements not yet delivered, and the snapshots before and after their block. They are
         # replaced together, so that a signal handler always finds a consistent state.
@@ -84,7 +98,10 @@ class Iterator:
         if element is _Failure:  # Outside the handler, to keep IndexError out of tracebacks.
             element = self._next_from_cursor()
         if type(element) is _Failure:
-            raise element.error
+            try:
+                raise element.error
+            finally:  # The traceback keeps this frame, which must not keep the iterator.
+                del self, element
         return element
 
     def get_next(self) -> Any:
@@ -104,7 +121,9 @@ class Iterator:
                     self._read_block()
                 except Stopped:  # Closed by another thread.
                     raise StopIteration from None
-                except BaseException:
+                except BaseException as error:
+                    # Trying again cannot help after a ValueError, but may after Ctrl-C.
+                    self._ended = isinstance(error, ValueError)
                     self._stop_run()
                     raise
 
@@ -131,13 +150,19 @@ class Iterator:
 
     def _adopt(self, run: _Run) -> _Run:
         self._stop_run()
-        self._run, self._release = run, weakref.finalize(self, run.close)
+        self._run = run
+        _open_runs.add(run)
         return run
 
     def _stop_run(self) -> None:
-        release, self._run, self._release = self._release, None, None
-        if release:
-            release()
+        run, self._run = self._run, None
+        if run:
+            _open_runs.discard(run)
+            run.close()
+
+    def __del__(self) -> None:
+        if getattr(self, "_run", None) and not sys.is_finalizing():
+            self._stop_run()
 
     def _snapshot(self) -> Snapshot:
         ready, before, after = self._place
@@ -155,11 +180,11 @@ class Iterator:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last element delivered, as a small dict that JSON can hold."""
-        with self._lock:
-            if self._draws is None:
-                self._draws = random.peek_epochs(self._plan.seeds)
-            current = state.State(self._draws, self._started, self._snapshot())
-            return state.encode(self._plan, self._identify(), current)
+        if self._draws is None:
+            with self._lock:
+                self._draws = self._draws or random.peek_epochs(self._plan.seeds)
+        current = state.State(self._draws, self._started, self._snapshot())
+        return state.encode(self._plan, self._identify(), current)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a saved place. Later iterators of the dataset follow with the next epochs.

@@ -13,7 +13,6 @@ from headrace.core import columns as column_ops
 from headrace.core import nest
 from headrace.core.columns import AnyColumn, Column, Objects
 from headrace.core.elements import Indices
-from headrace.core.errors import DataError
 
 NO_ERRORS: Mapping[int, Exception] = MappingProxyType({})
 
@@ -91,8 +90,20 @@ class Block:
             errors = {
                 row - start: errors[row] for row in candidates if row in errors and row in rows
             }
-        columns = [column[start:stop] for column in self.columns]
+        columns = _native.slice(self.columns, start, stop)
         return Block(self.structure, columns, stop - start, errors)
+
+    def hand_over(self, start: int, stop: int) -> Block:
+        """A slice whose errors this block forgets: once raised, they refer to the user's frames."""
+        part = self.slice(start, stop)
+        if part.errors:
+            self._forget(start + row for row in part.errors)
+        return part
+
+    def _forget(self, rows: Iterable[int]) -> None:
+        if isinstance(self.errors, dict):
+            for row in rows:
+                self.errors.pop(row, None)
 
     def take(self, positions: Indices) -> Block:
         """Copies of the rows at `positions`."""
@@ -101,12 +112,16 @@ class Block:
     def move(self, positions: Indices) -> Block:
         """The rows at `positions`, for a caller that will not use them in this block again."""
         if self.is_dense:
-            return self.take(positions)
-        columns = [
-            column.moved(positions) if isinstance(column, Column) else column[positions]
-            for column in self.columns
-        ]
-        return self._picked(columns, positions)
+            moved = self.take(positions)
+        else:
+            columns = [
+                column.moved(positions) if isinstance(column, Column) else column[positions]
+                for column in self.columns
+            ]
+            moved = self._picked(columns, positions)
+        if moved.errors:
+            self._forget(positions.tolist())
+        return moved
 
     def copy(self) -> Block:
         return self.take(np.arange(self.rows))
@@ -129,31 +144,16 @@ class Block:
     def good_rows(self) -> Indices:
         return np.delete(np.arange(self.rows), list(self.errors))
 
-    def compacted(self) -> Block:
-        """The same elements, in arrays wherever rows held as objects agree in dtype and shape."""
-        if self.is_dense or self.errors:
+    def by_leaf(self) -> Block:
+        """The same good rows, with those held as objects taken apart into a column for each leaf.
+
+        Raises DataError if they differ in structure.
+        """
+        if not any(type(column) is Objects for column in self.columns):
             return self
-        columns: list[AnyColumn] = []
-        structures = []
-        for column in self.columns:
-            leaves, structure = _split_objects(column)
-            columns += leaves
-            structures.append(structure)
-        return Block(nest.compose(self.structure, structures), columns, self.rows)
-
-
-def _split_objects(column: AnyColumn) -> tuple[list[AnyColumn], nest.Structure]:
-    if not isinstance(column, Objects):
-        return [column], nest.leaf()
-    try:
-        leaves, structure = column.transposed()
-    except DataError:
-        return [column], nest.leaf()
-    stacks = map(_native.stack, leaves)
-    return [
-        Objects(list(values)) if stack is None else stack
-        for values, stack in zip(leaves, stacks, strict=True)
-    ], structure
+        parts = [c.by_leaf() if type(c) is Objects else ([c], nest.leaf()) for c in self.columns]
+        structure = nest.compose(self.structure, [structure for _, structure in parts])
+        return Block(structure, [column for columns, _ in parts for column in columns], self.rows)
 
 
 def pick_errors(errors: Mapping[int, Exception], keys: Indices) -> dict[int, Exception]:
@@ -169,7 +169,7 @@ def align(blocks: Sequence[Block]) -> Sequence[Block]:
     blocks = [
         _refilled(block, model) if len(block.errors) == block.rows else block for block in blocks
     ]
-    if any(block.structure != model.structure for block in blocks):
+    if not all(nest.same(block.structure, model.structure) for block in blocks):
         return [Block.of(block.elements(), block.errors) for block in blocks]
     agree = [
         all(column_ops.matches(column, block.columns[index]) for block in blocks)
@@ -189,7 +189,7 @@ def align(blocks: Sequence[Block]) -> Sequence[Block]:
 def _has_layout(block: Block, model: Block) -> bool:
     if block is model:
         return True
-    return block.structure == model.structure and (
+    return nest.same(block.structure, model.structure) and (
         _native.same_arrays(block.columns, model.columns)
         or all(map(column_ops.matches, block.columns, model.columns))
     )

@@ -99,6 +99,10 @@ def sequence(name: str, value: Any) -> list[Any]:
     return list(value)
 
 
+def sizes(name: str, value: Any) -> list[int]:
+    return [size(name, item) for item in sequence(name, value)]
+
+
 def weights(name: str, value: Any) -> list[float]:
     """Finite numbers, none negative and not all zero."""
     items = sequence(name, value)

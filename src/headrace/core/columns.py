@@ -109,6 +109,17 @@ class Objects(Column):
         except ValueError:
             raise _structure_error(self.items) from None
 
+    def by_leaf(self) -> tuple[list[AnyColumn], nest.Structure]:
+        """A column for each leaf: an array wherever the rows agree in dtype and shape."""
+        leaves, structure = self.transposed()
+        columns: list[AnyColumn] = []
+        for values in leaves:
+            stack = _native.stack(values)
+            if stack is None and any(isinstance(value, tuple | dict) for value in values):
+                raise _structure_error(self.items)
+            columns.append(Objects(list(values)) if stack is None else stack)
+        return columns, structure
+
     def stacked(self) -> Any:
         leaves, structure = self.transposed()
         return structure.unflatten(
@@ -150,19 +161,32 @@ def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -
         return first._stack(values)
     if not any(isinstance(value, str | bytes) or hasattr(value, "__array__") for value in values):
         return object_array(values)
-    leaves = [_as_numpy(value) for value in values]
-    kinds = list(map(_kind, leaves))
+    leaves = check_stackable(values, structure, index, same_shape=True)
+    batch = np.ascontiguousarray(np.stack(leaves))
+    # Python's 0 among its floats is an int32 among float32s, for which NumPy picks float64.
+    if batch.dtype == np.float64 and all(leaf.dtype != np.float64 for leaf in leaves):
+        narrow = batch.astype(np.float32)
+        return narrow if np.array_equal(narrow, batch, equal_nan=True) else batch
+    return batch
+
+
+def check_stackable(
+    values: Sequence[Any], structure: nest.Structure, index: int, *, same_shape: bool
+) -> list[Array]:
+    """The rows of one leaf as arrays, which must agree in kind, and in shape or only in rank."""
+    leaves = list(map(_as_numpy, values))
+    kinds = [(_kind(leaf), leaf.shape if same_shape else leaf.ndim) for leaf in leaves]
     odd = next((row for row, kind in enumerate(kinds) if kind != kinds[0]), None)
     if odd is None and _would_round({leaf.dtype for leaf in leaves}):
         odd = next(row for row, leaf in enumerate(leaves) if leaf.dtype != leaves[0].dtype)
     if odd is None:
-        return np.stack(leaves)
-    same_shape = leaves[odd].shape == leaves[0].shape
-    remedy = "cast with map" if same_shape else "use padded_batch or ragged_batch"
+        return leaves
+    paddable = kinds[odd][0] == kinds[0][0] and kinds[odd][1] != kinds[0][1] and same_shape
     raise DataError(
         f"cannot batch {nest.leaf_name(structure, index)}: it is "
         f"{describe(spec_of_leaf(leaves[0]))} in the first row and "
-        f"{describe(spec_of_leaf(leaves[odd]))} in row {odd}; {remedy}"
+        f"{describe(spec_of_leaf(leaves[odd]))} in row {odd}; "
+        + ("use padded_batch or ragged_batch" if paddable else "make them agree with map")
     )
 
 
@@ -172,15 +196,15 @@ def _would_round(dtypes: set[np.dtype[Any]]) -> bool:
 
 
 def _as_numpy(value: Any) -> Array:
-    if hasattr(value, "__array__"):
+    if hasattr(value, "__array__") and not isinstance(value, str | bytes):
         return np.asarray(value)
     return object_array([value]).reshape(())
 
 
-def _kind(array: Array) -> tuple[object, tuple[int, ...]]:
+def _kind(array: Array) -> object:
     if array.dtype == object:
-        return type(array[()]) if array.ndim == 0 else object, array.shape
-    return "number" if array.dtype.kind in "biufc" else array.dtype.kind, array.shape
+        return type(array[()]) if array.ndim == 0 else object
+    return "number" if array.dtype.kind in "biufc" else array.dtype.kind
 
 
 def matches(first: AnyColumn, second: AnyColumn) -> bool:
@@ -189,9 +213,12 @@ def matches(first: AnyColumn, second: AnyColumn) -> bool:
     return _native.same_arrays([first], [second])
 
 
-def join(parts: Sequence[Any]) -> AnyColumn:
+def join(parts: tuple[Any, ...]) -> AnyColumn:
     """Concatenate matching columns."""
+    joined = _native.join(parts)
+    if joined is not None:
+        return joined
     first = parts[0]
-    if isinstance(first, Column):
-        return first.join(parts)
-    return np.concatenate(parts, dtype=first.dtype)
+    return (
+        first.join(parts) if isinstance(first, Column) else np.concatenate(parts, dtype=first.dtype)
+    )

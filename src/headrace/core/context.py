@@ -76,6 +76,10 @@ class Context(NamedTuple):
         rows = min(self.block_rows, max_rows or self.block_rows)
         return Pace(rows, min(max_bytes, self.budget.limit // 8))
 
+    def input_pace(self) -> Pace:
+        """For the input of a user function. It is generous, so that batches arrive whole."""
+        return self.pace(max_bytes=16 * BLOCK_BYTES)
+
     def claim(self, operator: str, remedy: str) -> Claim:
         return Claim(self.budget, operator, remedy)
 

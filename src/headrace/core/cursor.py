@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from headrace.core.block import Block, concat, merge
-from headrace.core.context import Context
+from headrace.core.context import Context, Pace
 from headrace.core.elements import Indices
-from headrace.core.errors import CheckpointError
+from headrace.core.errors import CheckpointError, ends_input, warn
 from headrace.core.memory import Claim
 from headrace.core.threads import Stopped
 
@@ -79,6 +81,26 @@ def gather_among(owners: Indices, positions: Indices, source_of: Callable[[int],
     return merge([source_of(n).gather(positions[owners == n]) for n in numbers], owners)
 
 
+_replay = threading.local()
+
+
+def report_dropped(errors: Iterable[Exception]) -> None:
+    """An error may be skipped like any row, but never silently if more rows are lost with it."""
+    for error in filter(ends_input, errors):
+        if (seen := getattr(_replay, "errors", None)) is not None:
+            seen[:] = [error]
+        else:
+            warn(f"an input ended early, at an element that was skipped: {error!r:.500}")
+
+
+def close_all(closable: Iterable[Cursor | Indexed | None]) -> None:
+    """Close each, even if one raises."""
+    with ExitStack() as stack:
+        for item in closable:
+            if item is not None:
+                stack.callback(item.close)
+
+
 class Cursor(ABC):
     """One pass over a node's elements.
 
@@ -130,11 +152,20 @@ class Cursor(ABC):
         if stop < block.rows:
             self._held, self._held_from = block, stop
             self.position += max_rows
-            return block.slice(start, stop)
+            return block.hand_over(start, stop)
         self._held = None
         self.position += block.rows - start
         self._remember()
         return block.slice(start, block.rows) if start else block
+
+    def next_paced(self, wanted: int, pace: Pace) -> Block | None:
+        """`next`, for a caller whose own output says nothing about the size of these rows."""
+        if wanted == 1:
+            return self.next(1)
+        block = self.next(min(wanted, pace.rows))
+        if block is not None:
+            pace.observe(block)
+        return block
 
     def read(self, rows: int) -> Block | None:
         """Exactly `rows` rows, unless the end comes first."""
@@ -157,6 +188,7 @@ class Cursor(ABC):
             if block is None:
                 break
             pace.observe(block)
+            report_dropped(block.errors.values())
         return self.position - start
 
     def _remember(self) -> None:
@@ -176,13 +208,20 @@ class Cursor(ABC):
         self.skip_to(position)
 
     def skip_to(self, position: int) -> None:
-        self.skip(position - self.position)
+        """Skip while restoring, over rows that were delivered before."""
+        outer, _replay.errors = getattr(_replay, "errors", None), []
+        try:
+            self.skip(position - self.position)
+        finally:
+            met, _replay.errors = _replay.errors, outer
         if self.position != position:
-            raise input_changed(self.position, position)
+            raise input_changed(self.position, position) from next(iter(met), None)
 
     def close(self) -> None:
-        for cursor in self.inputs:
-            cursor.close()
+        if len(self.inputs) == 1:
+            self.inputs[0].close()
+        elif self.inputs:
+            close_all(self.inputs)
 
 
 def input_changed(found: int, expected: int) -> CheckpointError:

@@ -1,5 +1,6 @@
 """Turning Python values into elements that nobody else holds."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -61,8 +62,19 @@ def convert_other(value: Any) -> Any:
         try:
             return from_python(value, "list")
         except (TypeError, ValueError):  # Not a tensor, so just a Python object.
-            return list(value)
-    return value
+            return _copy_mutable_parts(value)
+    return value.copy() if type(value) is bytearray else value
+
+
+def _copy_mutable_parts(value: Any, depth: int = 0) -> Any:
+    """A copy of a list and the arrays and containers in it, with nothing converted."""
+    if depth > 64:
+        raise ValueError("an element is nested more than 64 levels deep")
+    if type(value) in (list, tuple):
+        return type(value)(_copy_mutable_parts(item, depth + 1) for item in value)
+    if type(value) is dict:
+        return {key: _copy_mutable_parts(item, depth + 1) for key, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray | Composite | bytearray) else value
 
 
 def _copy_array(array: Array) -> Any:
@@ -76,13 +88,21 @@ def _copy_array(array: Array) -> Any:
 
 def unmasked(array: Any, name: str) -> Array:
     """`array` as a plain ndarray, without a copy."""
-    if type(array).__name__ == "MaskedArray" and array.mask.any():
-        raise ValueError(f"{name} has masked values, which would be lost; call .filled(value)")
+    _refuse_masked(array, name)
     return np.asarray(array)
+
+
+def _refuse_masked(value: Any, name: str) -> None:
+    if "numpy.ma" not in sys.modules:
+        return
+    holds_arrays = isinstance(value, list | tuple) and value and hasattr(value[0], "shape")
+    if any(map(np.ma.is_masked, value if holds_arrays else [value])):
+        raise ValueError(f"{name} has masked values, which would be lost; call .filled(value)")
 
 
 def from_python(value: Any, name: str) -> Array:
     """A new array from nested lists or a scalar: int32 and float32 unless the values need more."""
+    _refuse_masked(value, name)
     sample = value
     for _ in range(64):
         if not (isinstance(sample, list | tuple) and sample):

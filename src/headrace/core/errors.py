@@ -32,8 +32,19 @@ def located(error: Exception, operator: str, position: int) -> Exception:
             "use take or take_while"
         )
         error.__cause__ = cause
-    error.add_note(f"raised in {operator} at element {position}")
+    if len(getattr(error, "__notes__", ())) < 8:  # One exception object may be raised many times.
+        error.add_note(f"raised in {operator} at element {position}")
     return error
+
+
+def ending(error: Exception) -> Exception:
+    """Mark an error that cuts its input short, and so stands for more than one row."""
+    error.__dict__["_headrace_ends_input"] = True
+    return error
+
+
+def ends_input(error: Exception) -> bool:
+    return "_headrace_ends_input" in error.__dict__
 
 
 def warn(message: str) -> None:

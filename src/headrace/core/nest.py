@@ -28,6 +28,22 @@ def leaf() -> Structure:
     return flatten(0)[1]
 
 
+def same(first: Structure, second: Structure) -> bool:
+    """Unlike `==`, this minds the order in which dicts were filled, which users can see."""
+    if first is second or first != second:
+        return first is second
+    return first.is_leaf() or _key_orders(first) == _key_orders(second)
+
+
+def _key_orders(structure: Structure) -> list[list[Any]]:
+    orders, waiting = [], [structure.unflatten([None] * structure.num_leaves)]
+    while waiting:
+        if isinstance(value := waiting.pop(), dict):
+            orders.append(list(value))
+        waiting += filter(None, value.values() if isinstance(value, dict) else value or ())
+    return orders
+
+
 def map_leaves(function: Callable[..., Any], value: Any, *others: Any) -> Any:
     leaves, structure = flatten(value)
     return structure.unflatten(map(function, leaves, *map(structure.flatten_up_to, others)))
@@ -35,6 +51,10 @@ def map_leaves(function: Callable[..., Any], value: Any, *others: Any) -> Any:
 
 def compose(outer: Structure, inner: Sequence[Structure]) -> Structure:
     """The structure that has `inner[i]` in place of leaf i of `outer`."""
+    if outer.is_leaf():
+        return inner[0]
+    if all(part.is_leaf() for part in inner):
+        return outer
     return flatten(outer.unflatten([part.unflatten([0] * part.num_leaves) for part in inner]))[1]
 
 

@@ -27,7 +27,11 @@ class Pile:
 
     def join(self) -> Block:
         """All rows as one block. The pile is then empty."""
-        blocks, self._blocks = self._blocks, []
+        blocks = self._blocks
+        self.discard()
+        return concat(blocks)
+
+    def discard(self) -> None:
+        self._blocks = []
         self.rows = self.bytes = 0
         self._claim.resize(0)
-        return concat(blocks)

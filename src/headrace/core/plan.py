@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from headrace.core import nest
 from headrace.core.block import Block
 from headrace.core.context import Context
 from headrace.core.cursor import MAX_POSITION, Cursor, Gather, Indexed
@@ -107,6 +108,18 @@ class Node:
 
     def spec(self) -> Any:
         return self.source.spec()
+
+    def general_spec(self) -> Any:
+        """The spec without sizes that were merely observed in one element."""
+        if self.spec_is_known:
+            return self.spec()
+        return nest.map_leaves(
+            lambda leaf: leaf._with_shape(leaf.shape and (None,) * len(leaf.shape)), self.spec()
+        )
+
+    def with_random_access(self) -> Node:
+        """An indexed node with the same elements, if one can be had at some cost; else this one."""
+        return self
 
     def index(self, context: Context) -> Indexed:
         """Rows by position. Only called if `indexed` is true."""

@@ -179,6 +179,7 @@ def _has_items(value: Any) -> bool:
 
 def _joined(rows: list[Any], dtype: Any) -> Any:
     """The rows end to end, as an array if their items agree in shape, or else as a Ragged."""
+    values: Any
     if all(isinstance(row, np.ndarray) for row in rows) and len({r.shape[1:] for r in rows}) == 1:
         if len({row.dtype.kind in "biufc" for row in rows}) > 1:
             raise TypeError("rows mix numbers with other values")

@@ -38,8 +38,9 @@ class Draw(NamedTuple):
 class Seed:
     """The randomness of one node, shared by every dataset derived from it."""
 
-    def __init__(self, given: int | None, *, varies: bool = True) -> None:
+    def __init__(self, given: int | None, *, varies: bool = True, implicit: bool = False) -> None:
         self.given = given
+        self.implicit = implicit  # Only there in case a function returns a random dataset.
         self.varies = varies  # From one epoch or repetition to the next.
         self.value = int.from_bytes(os.urandom(8)) if given is None else given & _UINT64
         self.next_epoch = 0

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from headrace.core import checks, nest
-from headrace.core.elements import Array, Composite, object_array
+from headrace.core.elements import Array, Composite, object_array, unmasked
 
 DType: TypeAlias = np.dtype[Any] | type[str] | type[bytes]
 Shape: TypeAlias = tuple[int | None, ...]
@@ -83,7 +83,7 @@ def cast(value: Any, dtype: Any) -> Array:
         items = np.array(value, dtype=object)
         strings = [_cast_string(item, dtype) for item in items.flat]
         return object_array(strings).reshape(items.shape)
-    found = np.asarray(value)
+    found = unmasked(value, "it")
     if found.dtype == dtype or dtype.kind == "O":
         return np.array(found, dtype, order="C")
     if dtype.kind in "biuf" and found.dtype.kind not in "biuf":

@@ -89,15 +89,15 @@ class Repeat(Node):
 
 
 class _RandomPasses(Indexed):
-    _OPEN_PASSES = 4  # A shuffle downstream reads from a few neighbouring passes at once.
-
     def __init__(self, context: Context, source: Node, length: int | None) -> None:
         self._context, self._source, self.length = context, source, length
         self._passes: dict[int, Indexed] = {}
+        # A shuffle downstream reads from several passes at once. Each may hold a table of its rows.
+        self._most_open = max(4, min(64, 2**22 // source.cardinality))
 
     def _pass(self, number: int) -> Indexed:
         if number not in self._passes:
-            if len(self._passes) == self._OPEN_PASSES:
+            if len(self._passes) == self._most_open:
                 self._passes.pop(min(self._passes)).close()
             self._passes[number] = self._source.index(self._context.in_pass(number))
         return self._passes[number]
@@ -115,14 +115,18 @@ class _RepeatCursor(_Chain):
     def __init__(self, context: Context, node: Repeat) -> None:
         super().__init__(context)
         self._node = node
+        self._empty_passes = 0
+        # An empty pass ends the repetition, unless chance may fill a later one.
+        self._patience = 100 if any(s.varies and not s.implicit for s in node.seeds) else 1
 
     def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
         node = self._node
-        # An empty pass ends the repetition, unless a later one may differ and the count is finite.
         was_empty = previous is not None and previous.position == 0
-        if number == node.count or (was_empty and (node.endless or not node.seeds)):
+        self._empty_passes = self._empty_passes + 1 if was_empty else 0
+        gives_up = self._empty_passes >= self._patience and (node.endless or not node.seeds)
+        if number == node.count or gives_up or not node.cardinality:
             return None
-        return node.source.open(self.context.in_pass(number)) if node.cardinality else None
+        return node.source.open(self.context.in_pass(number))
 
 
 class Concatenate(Node):

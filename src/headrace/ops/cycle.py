@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.core.block import Block, concat
 from headrace.core.context import BLOCK_BYTES, Context
-from headrace.core.cursor import START, Cursor, Snapshot, input_changed
+from headrace.core.cursor import START, Cursor, Snapshot, close_all, input_changed
 from headrace.core.memory import Claim
 from headrace.core.threads import Pool, Task
 from headrace.ops.lanes import Lane, serve
@@ -196,8 +196,7 @@ class CycleCursor(Cursor):
     def close(self) -> None:
         if self._pool:
             self._pool.close()
-        for slot in (*self._slots, *self._upcoming):
-            if slot:
-                slot.cursor.close()
         self._claim.resize(0)
-        super().close()
+        close_all(
+            [self._source, *(slot.cursor for slot in (*self._slots, *self._upcoming) if slot)]
+        )

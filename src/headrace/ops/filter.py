@@ -46,11 +46,11 @@ class Filter(Node):
 class _FilterCursor(Following):
     def __init__(self, context: Context, source: Cursor, predicate: RowFunction) -> None:
         super().__init__(context, source)
-        self._predicate = predicate
+        self._predicate, self._pace = predicate, context.input_pace()
 
     def _produce(self, wanted: int) -> Block | None:
         start = self.source.position
-        block = self.source.next(wanted)
+        block = self.source.next_paced(wanted, self._pace)
         if block is None:
             return None
         answers = self._predicate.beside(block, start, self.context.stop)

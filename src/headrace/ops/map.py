@@ -130,10 +130,20 @@ class _Mapped(Indexed):
     def __init__(self, context: Context, source: Indexed, apply: RowFunction, workers: int) -> None:
         self._source, self._apply, self._stop = source, apply, context.stop
         self._pool = Pool("map", workers, context.stop) if workers > 1 else None
+        self._pace = context.input_pace()
         self.length = source.length
 
     def gather(self, positions: Indices) -> Block:
+        parts = []
+        while len(positions):
+            rows = self._pace.rows
+            parts.append(self._gather_part(positions[:rows]))
+            positions = positions[rows:]
+        return concat(parts)
+
+    def _gather_part(self, positions: Indices) -> Block:
         block, pool = self._source.gather(positions), self._pool
+        self._pace.observe(block)
         if pool is None or block.rows == 1:
             return self._apply(block, positions, self._stop)
         size = -(-block.rows // (2 * pool.size))
@@ -155,10 +165,10 @@ class _Mapped(Indexed):
 class _MapCursor(OneToOne):
     def __init__(self, context: Context, source: Cursor, apply: RowFunction) -> None:
         super().__init__(context, source)
-        self._apply = apply
+        self._apply, self._pace = apply, context.input_pace()
 
     def _produce(self, wanted: int) -> Block | None:
-        block = self.source.next(wanted)
+        block = self.source.next_paced(wanted, self._pace)
         if block is None:
             return None
         return self._apply(block, range(self.position, self.source.position), self.context.stop)

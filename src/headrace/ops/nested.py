@@ -7,7 +7,7 @@ from headrace.core.block import Block
 from headrace.core.checks import AUTOTUNE
 from headrace.core.context import Context
 from headrace.core.cursor import Cursor, Snapshot
-from headrace.core.errors import located
+from headrace.core.errors import ending, located
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node, first_good
 from headrace.core.random import Seed
 from headrace.ops.cycle import CycleCursor
@@ -30,8 +30,8 @@ class Expansion(Node):
         seed: Seed | None = None,
     ) -> None:
         super().__init__(source, seed=seed)
-        self.cycle_length, self.block_length = cycle_length, block_length
-        self.parallel_calls = parallel_calls
+        self.cycle_length = DEFAULT_CYCLE_LENGTH if cycle_length == AUTOTUNE else cycle_length
+        self.block_length, self.parallel_calls = block_length, parallel_calls
         self._set_cardinality(UNKNOWN_CARDINALITY)
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
@@ -63,7 +63,7 @@ class FlatMap(Expansion):
         parallel_calls: int | None = None,
     ) -> None:
         # The datasets that the function returns may be random, and then depend on this seed.
-        self.seed = Seed(None)
+        self.seed = Seed(None, implicit=True)
         super().__init__(source, cycle_length, block_length, parallel_calls, self.seed)
         self.function = function
         self._calls_user_function()
@@ -92,10 +92,21 @@ class FlatMap(Expansion):
         return first_good(plans(), self.operator).spec()
 
 
+class Interleave(FlatMap):
+    operator = "interleave"
+
+    def arguments(self) -> str:
+        return f"cycle_length={self.cycle_length}, block_length={self.block_length}"
+
+    def settings(self) -> str:
+        calls = "AUTOTUNE" if self.parallel_calls == AUTOTUNE else self.parallel_calls
+        return f"num_parallel_calls={calls}" if calls else ""
+
+
 class OneError(Cursor):
     def __init__(self, context: Context, error: Exception) -> None:
         super().__init__(context)
-        self._error = error
+        self._error = ending(error)
 
     def _produce(self, wanted: int) -> Block | None:
         return None if self.position else Block.of_error(self._error)

@@ -62,6 +62,7 @@ class _PrefetchCursor(Cursor):
         self._changed = threading.Condition()
         self._ready: deque[_Ready] = deque()
         self._rows = self._bytes = 0
+        self._awaited = 0  # Rows beyond the first that the consumer is known to want.
         self._restored = self._finished = False
         self._failure: BaseException | None = None
 
@@ -76,7 +77,7 @@ class _PrefetchCursor(Cursor):
         # Nobody can tell how far ahead an input without user functions has been read.
         if blocks < 2 and not self._node.runs_user_code:
             return self.context.block_rows
-        return max(0, limit - self._rows)
+        return max(0, limit + self._awaited - self._rows)
 
     def _work(self, start: Snapshot) -> None:
         try:
@@ -100,7 +101,7 @@ class _PrefetchCursor(Cursor):
         while True:
             with self._changed:
                 while not (room := self._room()) and not self._stop.requested:
-                    self._changed.wait()
+                    self._changed.wait(10 * threads.POLL_SECONDS)
             self._stop.check()
             began = time.perf_counter()
             block = self._source.next(min(room, pace.rows, timely_rows))
@@ -134,10 +135,12 @@ class _PrefetchCursor(Cursor):
         if self._thread is None:
             self._start(START)
         with self._changed:
+            self._awaited = wanted - 1
             while not self._ready:
                 if not self._wait():
                     return None
             block, size, self._delivered = self._ready.popleft()
+            self._awaited = max(0, wanted - block.rows)
             self._rows -= block.rows
             self._bytes -= size
             self._changed.notify()

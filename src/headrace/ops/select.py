@@ -1,4 +1,4 @@
-"""Operators that take each row from one of several inputs: sample_from_datasets."""
+"""Operators that take each row from one of several inputs: by chance, or as told."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from headrace.core.cursor import Cursor
 from headrace.core.elements import Indices
 from headrace.core.errors import DataError
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
-from headrace.core.spec import common_spec
+from headrace.core.spec import TensorSpec, common_spec, describe
 from headrace.ops.lanes import Lane, serve
 
 
@@ -78,11 +78,14 @@ class _SelectCursor(Cursor):
         if isinstance(choices, Exception):
             self._use_choices(1)
             return Block.of_error(choices)
-        block = serve(self._lanes, choices)
-        ran_out = block.rows < len(choices)
-        if ran_out:
-            self._live[choices[block.rows]] = False
-        self._use_choices(block.rows + ran_out)
+        possible = np.flatnonzero(self._live[choices])
+        block = serve(self._lanes, choices[possible])
+        if block.rows == len(possible):
+            self._use_choices(len(choices))
+        else:
+            unserved = int(possible[block.rows])
+            self._live[choices[unserved]] = False
+            self._use_choices(unserved + 1)
         return block
 
     def _use_choices(self, count: int) -> None:
@@ -145,3 +148,37 @@ class _SampleCursor(_SelectCursor):
             return None
         points = random.uniform(self._key, self._step, wanted)
         return np.searchsorted(edges / edges[-1], points, side="right")
+
+
+class Choose(_Select):
+    operator = "choose_from_datasets"
+
+    def __init__(self, sources: Sequence[Node], choices: Node, stop_on_empty: bool) -> None:
+        super().__init__(sources, choices, stop_on_empty)
+        if choices.spec_is_known:
+            spec = choices.spec()
+            is_integer = type(spec) is TensorSpec and np.dtype(spec.dtype).kind in "iu"
+            if not is_integer or spec.shape:
+                raise TypeError(f"choice_dataset must hold integer scalars, got {describe(spec)}")
+
+    def stream(self, context: Context) -> Cursor:
+        return _ChooseCursor(context, self)
+
+
+class _ChooseCursor(_SelectCursor):
+    def _choose(self, wanted: int, guidance: Block | None) -> Indices | Exception | None:
+        assert guidance is not None
+        usable = guidance.slice(0, min(wanted, guidance.rows, *guidance.errors))
+        count = len(self._live)
+        numbers = usable.columns[0] if usable.structure.is_leaf() else None
+        if not (
+            isinstance(numbers, np.ndarray) and numbers.dtype.kind in "iu" and numbers.ndim == 1
+        ):
+            numbers = np.array([x if isinstance(x, np.integer) else -1 for x in usable.elements()])
+        wrong = np.flatnonzero((numbers < 0) | (numbers >= count))
+        if len(wrong) and wrong[0] == 0:
+            return DataError(
+                f"element {self._step} of choice_dataset must be an integer from 0 to {count - 1}, "
+                f"got {checks.brief(usable.elements()[0])}"
+            )
+        return numbers[: wrong[0] if len(wrong) else None].astype(np.int64)

@@ -1,4 +1,4 @@
-"""shuffle: one order, whether it moves positions or rows."""
+"""shuffle, which has one order whether it moves positions or rows, and global_shuffle."""
 
 from collections import deque
 from typing import Any
@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from headrace import _native
+from headrace.core import nest
 from headrace.core.block import Block, align
 from headrace.core.columns import Column
 from headrace.core.context import Context
 from headrace.core.cursor import MAX_POSITION, START, Cursor, Indexed, Selection, input_changed
 from headrace.core.elements import Indices
 from headrace.core.memory import Claim
+from headrace.core.options import Options
 from headrace.core.pile import Pile
 from headrace.core.plan import Node
-from headrace.core.random import Permutation, Seed
+from headrace.core.random import Permutation, Seed, derive
 from headrace.ops import shuffle_order
 
 
@@ -52,9 +54,39 @@ class Shuffle(Node):
         return self.source.open(context) if context.peeking else _ShuffleCursor(context, self)
 
 
+class GlobalShuffle(Node):
+    """A permutation of all positions. There is no way to run it on a stream."""
+
+    operator = "global_shuffle"
+
+    def __init__(self, source: Node, seed: Seed) -> None:
+        source = source.with_random_access()
+        if source.length is None or not source.indexed:
+            culprit = next((node for node in source.walk() if not node.indexed), None)
+            problem = f"{culprit.operator} does not allow that" if culprit else "it has no end"
+            raise ValueError(
+                f"global_shuffle reads its input by position, but {problem}; put global_shuffle "
+                "earlier in the pipeline, or use shuffle"
+            )
+        super().__init__(source, seed=seed)
+        self.seed = seed
+        self.streams = False
+        self._draws_order_from(seed)
+
+    def arguments(self) -> str:
+        return str(self.seed)
+
+    def gathers(self, options: Options) -> bool:
+        return True
+
+    def index(self, context: Context) -> Indexed:
+        order = Permutation(derive(context.key(self.seed), *b"global"), self.cardinality)
+        return Selection(self.source.index(context), self.length, order)
+
+
 def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Block]:
     """Put each arriving row into its slot. Returns the buffer and the rows displaced."""
-    if buffer.structure == arriving.structure and _native.same_arrays(
+    if nest.same(buffer.structure, arriving.structure) and _native.same_arrays(
         buffer.columns, arriving.columns
     ):
         _native.exchange(buffer.columns, arriving.columns, slots)
@@ -135,7 +167,7 @@ class _ShuffleCursor(Cursor):
         if self._bytes_since_review > max(self._claim.bytes, 1 << 20):
             self._hold(buffer)
         read = self._source.position
-        if read - self._reviewed_at >= max(buffer.rows, 32):
+        if read - self._reviewed_at >= max(2 * buffer.rows, 32):
             self._reviewed_at = read
             self._places.append(self._source.snapshot())
             held = shuffle_order.buffered_positions(self._key, buffer.rows, read - buffer.rows)

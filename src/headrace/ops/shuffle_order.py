@@ -9,10 +9,12 @@ import numpy as np
 
 from headrace import _native
 from headrace.core.elements import Indices
+from headrace.core.errors import MemoryBudgetError
 from headrace.core.memory import Claim
 from headrace.core.random import Permutation, derive
 
 _RECENT_STEPS = 1 << 20
+_MOST_LISTED_STEPS = 1 << 25
 _CHUNK_STEPS = 1 << 16
 _FEWEST_STEPS = 1 << 12
 _STEPS_PER_SLOT_TO_REBUILD = 32  # Rebuilding scans about ln(size) steps for each slot.
@@ -48,6 +50,7 @@ class SlidingOrder:
         # A ring of what the steps from `_recent_from` to `_step` delivered.
         self._recent = np.empty(min(self._steps, _RECENT_STEPS), np.int64)
         self._recent_from = 0
+        self._scanned = 0  # Draws spent on steps outside the ring.
 
     def __call__(self, positions: Indices) -> Indices:
         if len(positions) > _CHUNK_STEPS:
@@ -65,6 +68,8 @@ class SlidingOrder:
         return result
 
     def _evicted(self, steps: Indices) -> Indices:
+        if len(self._recent) < self._steps <= min(_MOST_LISTED_STEPS, self._scanned):
+            self._list_every_step()
         first, stop = int(steps.min()), int(steps.max()) + 1
         # Scanning back from each step costs about `size` draws, which suits scattered steps.
         if stop > self._step and stop - max(first, self._step) <= len(steps) * (self._size + 64):
@@ -72,8 +77,25 @@ class SlidingOrder:
         result = np.take(self._recent, steps % len(self._recent))
         if first < self._recent_from or stop > self._step:
             unknown = (steps < self._recent_from) | (steps >= self._step)
-            result[unknown] = _native.evicted_positions(self._key, self._size, steps[unknown])
+            result[unknown] = self._scan(steps[unknown])
         return result
+
+    def _scan(self, steps: Indices) -> Indices:
+        self._scanned += len(steps) * self._size
+        # In pieces, so that Ctrl-C is noticed.
+        pieces = np.array_split(steps, min(len(steps), len(steps) * self._size // 10**8 + 1))
+        return np.concatenate([_native.evicted_positions(self._key, self._size, p) for p in pieces])
+
+    def _list_every_step(self) -> None:
+        """Scanning has cost as much as running all steps, so keep them all, if there is room."""
+        self._scanned = 0
+        try:
+            self._claim.resize(8 * (self._size + self._steps))
+        except MemoryBudgetError:
+            return
+        self._table, self._recent = np.zeros(self._size, np.int64), np.empty(self._steps, np.int64)
+        self._step = self._recent_from = 0
+        self._advance(0, self._steps)
 
     def _advance(self, first: int, stop: int) -> Indices:
         """Run the steps up to `stop`, remembering those from `first` on, and return the table."""

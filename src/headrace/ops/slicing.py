@@ -4,7 +4,16 @@ import numpy as np
 
 from headrace.core.block import Block
 from headrace.core.context import Context
-from headrace.core.cursor import MAX_POSITION, Cursor, Following, Indexed, OneToOne, Selection
+from headrace.core.cursor import (
+    MAX_POSITION,
+    Cursor,
+    Following,
+    Indexed,
+    OneToOne,
+    Selection,
+    report_dropped,
+)
+from headrace.core.elements import Indices
 from headrace.core.plan import INFINITE_CARDINALITY, Node
 
 
@@ -101,6 +110,7 @@ class Shard(Node):
         super().__init__(source)
         self.num_shards, self.shard = num_shards, index
         _check_reachable("num_shards", num_shards, source)
+        self.streams |= source.endless and num_shards > 2**32  # Reading ahead would overflow.
         if source.length is not None:
             self._set_cardinality((source.length - index + num_shards - 1) // num_shards)
 
@@ -109,7 +119,13 @@ class Shard(Node):
 
     def index(self, context: Context) -> Indexed:
         step, first = min(self.num_shards, MAX_POSITION), self.shard
-        return Selection(self.source.index(context), self.length, lambda at: at * step + first)
+
+        def locate(positions: Indices) -> Indices:
+            if self.length is None and int(positions.max()) * step + first > MAX_POSITION:
+                raise ValueError(f"shard({self.arguments()}) reaches beyond element 2**62")
+            return positions * step + first
+
+        return Selection(self.source.index(context), self.length, locate)
 
     def stream(self, context: Context) -> Cursor:
         return _ShardCursor(context, self)
@@ -130,4 +146,6 @@ class _ShardCursor(Following):
         if block is None:
             return None
         self._pace.observe(block)
-        return block.move(np.arange(0, block.rows, min(self._step, block.rows)))
+        kept = block.move(np.arange(0, block.rows, min(self._step, block.rows)))
+        report_dropped(block.errors.values())
+        return kept

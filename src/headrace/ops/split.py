@@ -8,7 +8,7 @@ import numpy as np
 from headrace.core import random
 from headrace.core.block import Block
 from headrace.core.context import Context
-from headrace.core.cursor import MAX_POSITION, Cursor, Following, Indexed, Selection
+from headrace.core.cursor import MAX_POSITION, Cursor, Following, Indexed, Selection, report_dropped
 from headrace.core.elements import Indices
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node
 
@@ -96,7 +96,9 @@ class _PartCursor(Following):
         if block is None:
             return None
         self._pace.observe(block)
-        return block.move(self._node.members(start, block.rows))
+        kept = block.move(self._node.members(start, block.rows))
+        report_dropped(block.errors.values())
+        return kept
 
     def _skip_to_members(self) -> int:
         """Skip other parts' rows, so that no function runs for them. Count ours that follow."""

@@ -10,7 +10,7 @@ from headrace.core.checks import brief
 from headrace.core.context import Context
 from headrace.core.cursor import Cursor
 from headrace.core.elements import convert_other
-from headrace.core.errors import MemoryBudgetError, located
+from headrace.core.errors import MemoryBudgetError, ending, located
 from headrace.core.plan import Node, first_good
 from headrace.core.spec import spec_of
 from headrace.core.threads import Stopped
@@ -79,7 +79,7 @@ class _GeneratorCursor(Cursor):
                 self._values = self._node.start()
             except Exception as error:
                 self._finished = True
-                return Block.of_error(located(error, self._node.title, 0))
+                return Block.of_error(ending(located(error, self._node.title, 0)))
             self._node.refuse_if_spent(self._values)
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
@@ -91,6 +91,8 @@ class _GeneratorCursor(Cursor):
             except Exception as error:
                 row = len(elements)
                 errors[row] = located(error, self._node.title, self.position + row)
+                if self._finished:
+                    ending(errors[row])
                 elements.append(None)
         if elements:
             self._node.has_yielded = True

@@ -7,7 +7,7 @@ from headrace.core import checks
 from headrace.core.block import Block
 from headrace.core.context import BLOCK_BYTES, Context
 from headrace.core.cursor import Cursor
-from headrace.core.errors import DataError
+from headrace.core.errors import DataError, ending
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node
 from headrace.ops.nested import DEFAULT_CYCLE_LENGTH, Expansion, OneError
 from headrace.sources.streams import Stream
@@ -51,7 +51,7 @@ class FileCursor(Cursor):
         self.offset = self.count = 0
         self._stream: Stream | None = None
         self._data = b""
-        self._step = min(BLOCK_BYTES, 16 * context.block_rows)
+        self.step = min(BLOCK_BYTES, 16 * context.block_rows)
         self._at_end = self._starved = self._finished = False
         self._damage: Exception | None = None
 
@@ -74,7 +74,7 @@ class FileCursor(Cursor):
             return self._next_block()
         except (DataError, OSError) as error:
             self.close()
-            return Block.of_error(error)
+            return Block.of_error(ending(error))
 
     def _next_block(self) -> Block | None:
         stream = self._stream or self._start()
@@ -84,7 +84,7 @@ class FileCursor(Cursor):
             if len(self._data) > self.max_record_bytes:
                 raise self._too_long()
         if not (self._at_end or self._damage) and (
-            self._starved or 2 * len(self._data) < self._step
+            self._starved or 2 * len(self._data) < self.step
         ):
             self._read_more(stream)
         block, used = self._parse(self._data, self._at_end)
@@ -98,7 +98,7 @@ class FileCursor(Cursor):
     def _read_more(self, stream: Stream) -> None:
         # Doubling, so that a long record is scanned only a few times.
         held = len(self._data)
-        size = min(max(self._step, held), self.max_record_bytes + 1 - held)
+        size = min(max(self.step, held), self.max_record_bytes + 1 - held)
         try:
             more = stream.read(size)
         except DataError as error:  # The records already read come first.

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from headrace.core import nest
 from headrace.core.checks import brief
 from headrace.core.elements import Composite, duplicate
@@ -39,6 +41,17 @@ def declared_spec(signature: Any, types: Any, shapes: Any) -> Any:
     )
 
 
+def _exact_number(value: Any, dtype: Any) -> Any:
+    """The quick way for a scalar that plainly fits; otherwise None."""
+    if isinstance(dtype, type):
+        return None
+    if type(value) is dtype.type and dtype.kind in "biuf":
+        return value
+    kinds = "if" if type(value) is int else "f" if type(value) is float else ""
+    fits = dtype.kind in kinds and dtype.itemsize >= 4 and -(2**31) <= value < 2**31
+    return dtype.type(value) if fits else None
+
+
 class Caster:
     def __init__(self, spec: Any) -> None:
         self._specs, self._structure = nest.flatten(spec)
@@ -60,6 +73,11 @@ class Caster:
         spec = self._specs[index]
         if type(leaf) is spec.dtype and not spec.shape:
             return leaf
+        if type(leaf) is np.ndarray and leaf.dtype is spec.dtype and leaf.ndim:
+            if spec._allows(leaf.shape):
+                return leaf.copy()
+        elif not spec.shape and (exact := _exact_number(leaf, spec.dtype)) is not None:
+            return exact
         try:
             if isinstance(leaf, Composite):
                 found = spec_of_leaf(leaf)

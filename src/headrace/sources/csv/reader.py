@@ -61,6 +61,8 @@ class _CsvCursor(FileCursor):
     def __init__(self, context: Context, path: str, node: ReadCsv) -> None:
         super().__init__(context, path)
         self._node = node
+        # Each block costs some Python for each column, so wide tables are read in larger ones.
+        self.step *= min(8, 1 + len(node.columns) // 100)
         self._filled_row = 0  # Empty rows before this offset are known not to be the last ones.
         self._guessed = np.array([column.type.inferred for column in node.columns])
 

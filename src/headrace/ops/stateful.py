@@ -1,0 +1,169 @@
+"""Operators whose rows depend on those before: scan, reduce, unique and take_while.
+
+The state of scan and unique holds data, so it is not saved: restoring replays the pass.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from headrace import _native
+from headrace.core import nest
+from headrace.core.block import Block
+from headrace.core.checks import brief
+from headrace.core.context import Context
+from headrace.core.cursor import Cursor, Following
+from headrace.core.elements import convert_other, duplicate
+from headrace.core.errors import DataError, located
+from headrace.core.plan import UNKNOWN_CARDINALITY, Node, first_good
+from headrace.core.spec import spec_of
+from headrace.ops.filter import as_predicate
+from headrace.ops.row_function import RowFunction
+
+
+def fold(elements: Iterable[Any], state: Any, function: Callable[..., Any]) -> Any:
+    state = duplicate(state)
+    for position, element in enumerate(elements):
+        try:
+            state = _native.own_result(function(state, element), convert_other)
+        except Exception as error:
+            raise located(error, "reduce", position)  # noqa: B904
+    return state
+
+
+class Scan(Node):
+    operator = "scan"
+
+    def __init__(self, source: Node, initial_state: Any, function: Callable[..., Any]) -> None:
+        super().__init__(source)
+        self.initial_state, self.function = duplicate(initial_state), function
+        self.indexed = False
+        self._calls_user_function()
+
+    def spec(self) -> Any:
+        return spec_of(first_good(self.peek(), self.operator))
+
+    def stream(self, context: Context) -> Cursor:
+        return _ScanCursor(context, self)
+
+
+class _ScanCursor(Cursor):
+    def __init__(self, context: Context, node: Scan) -> None:
+        self._source = node.source.open(context)
+        super().__init__(context, self._source)
+        self._node, self._state = node, duplicate(node.initial_state)
+        self._pace = context.input_pace()
+
+    def _step(self, element: Any) -> Any:
+        result = self._node.function(self._state, element)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError(f"scan_func must return (new_state, element), got {brief(result)}")
+        self._state = duplicate(result[0])
+        return result[1]
+
+    def _produce(self, wanted: int) -> Block | None:
+        block = self._source.next_paced(wanted, self._pace)
+        if block is None:
+            return None
+        whole = Block.of([(element,) for element in block.drain()], block.errors)  # Not unpacked.
+        positions = range(self.position, self._source.position)
+        return RowFunction(self._step, self._node.title)(whole, positions, self.context.stop)
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal for equal elements; all NaNs count as equal."""
+    if isinstance(value, np.generic):
+        return value.item() if value == value else "NaN", None
+    if isinstance(value, np.ndarray):
+        return value.shape, tuple(map(_identity, value.flat))
+    if isinstance(value, tuple | dict):
+        leaves, structure = nest.flatten(value)
+        return structure, tuple(map(_identity, leaves))
+    try:
+        hash(value)
+    except TypeError:
+        raise DataError(f"unique cannot compare {brief(value)}; map it to arrays") from None
+    return value  # type: ignore[no-any-return]
+
+
+class Unique(Node):
+    operator = "unique"
+
+    def __init__(self, source: Node) -> None:
+        super().__init__(source)
+        self.may_fail = True
+        self._set_cardinality(UNKNOWN_CARDINALITY)
+
+    def stream(self, context: Context) -> Cursor:
+        return _UniqueCursor(context, self.source.open(context))
+
+
+class _UniqueCursor(Cursor):
+    def __init__(self, context: Context, source: Cursor) -> None:
+        super().__init__(context, source)
+        self._source = source
+        self._seen: set[Hashable] = set()
+        self._claim = context.claim("unique", "remove the repeats before the pipeline")
+
+    def _produce(self, wanted: int) -> Block | None:
+        block = self._source.next(wanted)
+        if block is None:
+            return None
+        errors, kept, new = dict(block.errors), [], []
+        for row, element in enumerate(block.elements()):
+            try:
+                if row not in errors:
+                    if (key := _identity(element)) in self._seen:
+                        continue
+                    self._seen.add(key)
+                    new.append(key)
+            except DataError as error:
+                errors[row] = error
+            kept.append(row)
+        if new:
+            self._claim.grow(_native.measure(new) + 32 * len(new))
+        block.errors = errors
+        return block.move(np.array(kept, np.int64))
+
+    def close(self) -> None:
+        self._seen.clear()
+        self._claim.resize(0)
+        super().close()
+
+
+class TakeWhile(Node):
+    operator = "take_while"
+
+    def __init__(self, source: Node, predicate: Callable[..., Any]) -> None:
+        super().__init__(source)
+        self.predicate = predicate
+        self._calls_user_function(keeps_spec=True)
+        self._set_cardinality(UNKNOWN_CARDINALITY)
+        self.endless = False
+
+    def stream(self, context: Context) -> Cursor:
+        return _TakeWhileCursor(context, self)
+
+
+class _TakeWhileCursor(Following):
+    def __init__(self, context: Context, node: TakeWhile) -> None:
+        super().__init__(context, node.source.open(context))
+        self._predicate = as_predicate(node.predicate, node.title)
+        self._refused = False
+
+    def _holds(self, *arguments: Any) -> bool:
+        self._refused = self._refused or not self._predicate.function(*arguments)
+        return not self._refused
+
+    def _produce(self, wanted: int) -> Block | None:
+        block = None if self._refused else self.source.next(wanted)
+        if block is None:
+            return None
+        holds = RowFunction(self._holds, self._predicate.operator)
+        answers = holds.beside(block, self.position, self.context.stop)
+        block.errors = answers.errors
+        return block.slice(0, answers.elements().index(False)) if self._refused else block
+
+    def _bookmark(self) -> Any:
+        return None if self._refused else self.source.snapshot()
