@@ -40,14 +40,15 @@ def check_shuffled(order: NDArray[np.int64], rows: int, shuffle_size: int) -> No
     require(np.abs(np.diff(order)).mean() > least, "rows stayed near their neighbours")
 
 
-def measure_epochs(epoch: Epoch, key: AnswerKey) -> Measurement:
+def measure_epochs(epoch: Epoch, key: AnswerKey, short_batches: int = 1) -> Measurement:
     """Check all of a warm-up epoch, then time whole epochs.
 
     Keeping every timed batch would add page faults that no training loop has, so of a timed epoch
-    only the row count and the first batch are checked.
+    only the row count and the first batch are checked. The last `short_batches` may be short.
     """
     warm_up = [key.identify(batch) for batch in epoch()]
-    require(all(len(ids) == key.batch_size for ids in warm_up[:-1]), "wrong batch size")
+    full = warm_up[:-short_batches]
+    require(all(len(ids) == key.batch_size for ids in full), "wrong batch size")
     check_shuffled(np.concatenate(warm_up), key.rows, key.shuffle_size)
 
     previous_start = warm_up[0]
