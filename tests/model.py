@@ -228,9 +228,11 @@ class Repeat(Step):
         return dataset.repeat(self.count)
 
     def rows(self, run):
+        empty_passes = 0
         for number in itertools.islice(itertools.count(), self.count):
             rows = list(self.source.rows(Run(run.epoch, (*run.repeats, number))))
-            if not rows and self.count is None:
+            empty_passes = 0 if rows else empty_passes + 1
+            if empty_passes == 100:  # A new order may fill a pass after an empty one.
                 return
             yield from rows
 

@@ -53,10 +53,21 @@ def outcomes(iterable, limit=None):
     return list(itertools.islice(each_outcome(iter(iterable)), limit))
 
 
+def parts_of(value):
+    """The arrays that make up a `Ragged` or a `Sparse`."""
+    if isinstance(value, hr.Ragged):
+        return value.values, value.offsets
+    return value.indices, value.values, value.dense_shape
+
+
 def plain(value):
     """Turn an element into Python data, for tests in which dtypes do not matter."""
     if isinstance(value, Failure):
         return value.kind
+    if isinstance(value, hr.Ragged):
+        return value.to_list()
+    if isinstance(value, hr.Sparse):
+        return plain(parts_of(value))
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -72,6 +83,8 @@ def values(iterable, limit=None):
 def frozen(value):
     """Copy an element into a form whose `==` sees nesting, types, dtypes and shapes."""
     kind = type(value).__name__
+    if isinstance(value, (hr.Ragged, hr.Sparse)):
+        return (kind, *map(frozen, parts_of(value)))
     if isinstance(value, dict):
         return (kind, *((key, frozen(item)) for key, item in value.items()))
     if isinstance(value, (tuple, list)):
@@ -99,6 +112,8 @@ def scribble(element):
     if isinstance(element, np.ndarray):
         assert element.flags.writeable
         element[...] = "?" if element.dtype.kind in "OSUT" else 99
+    elif isinstance(element, (hr.Ragged, hr.Sparse)):
+        scribble(parts_of(element))
     elif isinstance(element, tuple):
         for item in element:
             scribble(item)

@@ -16,8 +16,41 @@ def cases(kind, call, argument, *bad):
     return [pytest.param(kind, call, argument, value, id=f"{argument}={value!r}") for value in bad]
 
 
+def bucket(boundaries=(3,), sizes=(2, 2)):
+    return D.bucket_by_sequence_length(abs, boundaries, sizes)
+
+
+SIZES = [
+    (D.window, "size"),
+    (lambda v: D.window(2, v), "shift"),
+    (lambda v: D.window(2, 1, v), "stride"),
+    (lambda v: D.interleave(Dataset.range, v), "cycle_length"),
+    (lambda v: D.interleave(Dataset.range, 2, v), "block_length"),
+    (lambda v: D.interleave(Dataset.range, 2, 1, v), "num_parallel_calls"),
+    (lambda v: D.group_by_window(abs, max, v), "window_size"),
+    (lambda v: bucket(boundaries=[v]), "bucket_boundaries"),
+    (lambda v: bucket(sizes=[2, v]), "bucket_batch_sizes"),
+    (D.padded_batch, "batch_size"),
+    (D.ragged_batch, "batch_size"),
+    (D.batch(2).rebatch, "batch_size"),
+    (lambda v: D.batch(2).rebatch([2, v]), "batch_size"),
+]
 NOT_INTEGERS = (1.5, "3", float("nan"), True, [2])
 BAD = [
+    *(case for size in SIZES for case in cases(ValueError, *size, 0, -3)),
+    *(case for size in SIZES for case in cases(TypeError, *size, 1.5, "3", True)),
+    *cases(ValueError, lambda v: D.batch(2).padded_batch(2, [v]), "padded_shapes", -3, 2**63),
+    *cases(TypeError, lambda v: D.batch(2).padded_batch(2, [v]), "padded_shapes", 1.5, "3"),
+    *cases(ValueError, lambda v: D.batch(2).padded_batch(2, v), "padded_shapes", [2, 2]),
+    *cases(ValueError, lambda v: D.batch(2).padded_batch(2, None, v), "padding_values", 0.5, "a"),
+    *cases(ValueError, lambda v: bucket(boundaries=[v]), "bucket_boundaries", 2**63, 10**30),
+    *cases(ValueError, lambda v: bucket(v, [1, 1, 1]), "bucket_boundaries", [3, 3], [3, 2]),
+    *cases(TypeError, D.interleave, "map_func", 17),
+    *cases(TypeError, lambda v: D.scan(0, v), "scan_func", 17),
+    *cases(TypeError, lambda v: D.reduce(0, v), "reduce_func", 17),
+    *cases(TypeError, D.take_while, "predicate", 17),
+    *cases(TypeError, D.global_shuffle, "seed", 1.5),
+    *cases(TypeError, lambda v: Dataset.choose_from_datasets([D], v), "choice_dataset", 17),
     *cases(ValueError, D.batch, "batch_size", 0, -3),
     *cases(TypeError, D.batch, "batch_size", None, *NOT_INTEGERS),
     *cases(TypeError, lambda v: D.batch(2, v), "drop_remainder", "no"),
@@ -112,6 +145,14 @@ def test_sampling_checks_its_weights(weights):
         lambda: Dataset.from_generator(list, output_signature=17),
         lambda: Dataset.from_indexable(iter([1])),
         lambda: Dataset.from_indexable({1, 2}),
+        lambda: Dataset.choose_from_datasets([], D),
+        lambda: Dataset.choose_from_datasets([D], D.batch(2)),
+        lambda: D.group_by_window(abs, max),
+        lambda: D.bucket_by_sequence_length(abs, [3], [2]),
+        lambda: D.batch(2).rebatch([]),
+        lambda: D.rebatch(2),
+        lambda: D.ragged_batch(2, row_splits_dtype=np.int8),
+        lambda: Dataset.counter().reduce(0, max),
         lambda: D.apply(lambda _: 17),
         lambda: hr.TensorSpec((-5,), np.int32),
         lambda: hr.numpy_input_fn(np.zeros(3), np.zeros(4), shuffle=False)(),

@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import TESTS
 
-GROUPS = ["core", "csv"]
+GROUPS = ["core", "csv", "nested"]
 FOLDER = TESTS / "conformance"
 
 

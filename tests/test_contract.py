@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import (
     Failure,
@@ -116,6 +118,59 @@ def sample(dataset, **options):
     return Dataset.sample_from_datasets([dataset, indexed(4, 100)], [0.6, 0.4], seed=5, **options)
 
 
+def table(count=ROWS, start=0):
+    ids = range(start, start + count)
+    return pa.table(
+        {"id": ids, "name": [f"n{i}" for i in ids], "tokens": [[i] * (i % 3) for i in ids]}
+    )
+
+
+def parquet_files():
+    for part in range(2):
+        pq.write_table(table(4, 4 * part), f"{part}.parquet", row_group_size=3)
+    return "*.parquet"
+
+
+def ragged():
+    return {
+        "words": hr.Ragged.from_rows([["a", "bc"], [], [], ["def"], ["", "g"]]),
+        "nested": hr.Ragged.from_rows([[[1], []], [], [[2, 3]], [[]], [[4], [5, 6]]]),
+        "pairs": hr.Ragged(np.arange(8.0).reshape(4, 2), [0, 0, 3, 3, 4, 4]),
+    }
+
+
+def sparse():
+    return hr.Sparse([[3, 1], [0, 0], [0, 2], [4, 2]], [1.5, 2.5, 3.5, 4.5], [5, 3])
+
+
+def uneven(dataset):
+    return dataset.map(lambda row: (row["name"], np.arange(row["id"] % 4)))
+
+
+def joined(windows):
+    return windows.flat_map(lambda window: Dataset.zip(window).batch(100))
+
+
+def grouped(dataset, **size):
+    return dataset.group_by_window(lambda row: row["id"] % 3, lambda _, rows: rows.batch(9), **size)
+
+
+def bucketed(dataset, **options):
+    return uneven(dataset).bucket_by_sequence_length(
+        lambda _, tokens: len(tokens), [2, 5], [3, 2, 1], **options
+    )
+
+
+def choose(dataset, stop):
+    choices = Dataset.from_tensor_slices([0, 1, 0, 0, 1]).repeat(3)
+    return Dataset.choose_from_datasets([dataset, indexed(3, 100)], choices, stop)
+
+
+def running_sum(total, row):
+    total += row["x"]
+    return total, (row["id"], total)
+
+
 class Row(NamedTuple):
     name: str  # The public name, then "/" and a remark if it has several rows.
     cardinality: int  # Of a source, or of an operator over `indexed()`.
@@ -141,6 +196,16 @@ TABLE = [
         columns(), np.arange(9), 4, 2, shuffle=False)()),
     Row("make_csv_dataset", UNKNOWN, lambda: hr.make_csv_dataset(
         csv_files(), 3, label_name="id", num_epochs=2, shuffle_buffer_size=4, shuffle_seed=1)),
+    Row("make_csv_dataset/parallel", UNKNOWN, lambda: hr.make_csv_dataset(
+        csv_files(), 3, num_epochs=1, shuffle_buffer_size=4, shuffle_seed=1, num_parallel_reads=2)),
+    Row("CsvDataset", UNKNOWN, lambda: hr.CsvDataset(csv_files(), [0, 0.0, ""], header=True)),
+    Row("ParquetDataset", UNKNOWN, lambda: hr.ParquetDataset(parquet_files())),
+    Row("from_arrow", 9, lambda: Dataset.from_arrow(table())),
+    Row("from_tensor_slices/ragged", 5, lambda: Dataset.from_tensor_slices(ragged())),
+    Row("from_tensor_slices/ragged-batches", 3,
+        lambda: Dataset.from_tensor_slices(ragged()).batch(2)),
+    Row("from_tensor_slices/sparse", 5, lambda: Dataset.from_tensor_slices(sparse())),
+    Row("from_tensors/composite", 1, lambda: Dataset.from_tensors((ragged(), sparse()))),
     Row("map", 9, lambda d: d.map(double_in_place)),
     Row("map/threads", 9, lambda d: d.map(double_in_place, 3)),
     Row("map/autotune", 9, lambda d: d.map(double_in_place, hr.AUTOTUNE)),
@@ -149,6 +214,27 @@ TABLE = [
     Row("filter", UNKNOWN, lambda d: d.filter(lambda row: row["id"] % 3 != 1)),
     Row("flat_map", UNKNOWN, lambda d: d.flat_map(expand)),
     Row("flat_map/shuffled", UNKNOWN, lambda d: d.flat_map(expand_shuffled)),
+    Row("interleave", UNKNOWN, lambda d: d.interleave(expand, 3)),
+    Row("interleave/blocks", UNKNOWN, lambda d: d.interleave(expand_shuffled, 2, 2)),
+    Row("interleave/threads", UNKNOWN, lambda d: d.interleave(expand, 3, num_parallel_calls=2)),
+    Row("choose_from_datasets", UNKNOWN, lambda d: choose(d, stop=False)),
+    Row("choose_from_datasets/stop", UNKNOWN, lambda d: choose(d, stop=True)),
+    Row("window", UNKNOWN, lambda d: joined(d.window(3, 2))),
+    Row("window/gaps", UNKNOWN, lambda d: joined(d.window(2, 4, 2, drop_remainder=True))),
+    Row("group_by_window", UNKNOWN, lambda d: grouped(d, window_size=2)),
+    Row("group_by_window/sizes", UNKNOWN, lambda d: grouped(d, window_size_func=lambda k: k + 2)),
+    Row("bucket_by_sequence_length", UNKNOWN, lambda d: bucketed(d)),
+    Row("bucket_by_sequence_length/boundary", UNKNOWN,
+        lambda d: bucketed(d, pad_to_bucket_boundary=True, drop_remainder=True)),
+    Row("padded_batch", 3, lambda d: uneven(d).padded_batch(4), counts_errors=False),
+    Row("ragged_batch", 3, lambda d: uneven(d).ragged_batch(4), counts_errors=False),
+    Row("rebatch", UNKNOWN, lambda d: d.batch(4).rebatch(3)),
+    Row("rebatch/sizes", UNKNOWN, lambda d: d.batch(2).rebatch([1, 3])),
+    Row("scan", 9, lambda d: d.scan(np.zeros(2, np.float32), running_sum)),
+    Row("unique", UNKNOWN, lambda d: d.map(lambda row: row["id"] ** 2 % 7).unique()),
+    Row("take_while", UNKNOWN, lambda d: d.take_while(lambda row: row["id"] != 6)),
+    Row("global_shuffle", 9, lambda: indexed().global_shuffle(1)),
+    Row("global_shuffle/errors", 9, lambda: indexed().map(fail_some, 2).global_shuffle(1)),
     Row("batch", 3, lambda d: d.batch(4), counts_errors=False),
     Row("batch/drop", 4, lambda d: d.batch(2, drop_remainder=True), counts_errors=False),
     Row("batch/unstackable", 2, lambda d: d.repeat(2).take(7).batch(2).batch(2),
@@ -343,6 +429,13 @@ def nesting(element):
 
 
 def fits(leaf, spec):
+    if isinstance(leaf, (hr.Ragged, hr.Sparse)):
+        kind = hr.RaggedSpec if isinstance(leaf, hr.Ragged) else hr.SparseSpec
+        same_rank = getattr(leaf, "ragged_rank", None) == getattr(spec, "ragged_rank", None)
+        dense = hr.TensorSpec(spec.shape, spec.dtype)
+        return type(spec) is kind and same_rank and fits(leaf.to_dense(), dense)
+    if isinstance(spec, hr.SparseSpec) or getattr(spec, "ragged_rank", 0):
+        return False
     array = np.asarray(leaf, dtype=object if isinstance(leaf, (str, bytes)) else None)
     if spec.dtype is str or spec.dtype is bytes:
         right_type = all(isinstance(item, spec.dtype) for item in array.flat)

@@ -30,6 +30,18 @@ def with_budget(dataset, budget):
     return dataset.with_options(hr.Options(memory_budget=budget))
 
 
+def flat(windows):
+    return windows.flat_map(lambda rows: rows)
+
+
+def grouped(dataset, size, key=lambda _: 0):
+    return dataset.group_by_window(key, lambda _, rows: rows, size)
+
+
+def bucketed(dataset, size):
+    return dataset.bucket_by_sequence_length(lambda _: 0, [2 * 10**17], [size, size])
+
+
 @pytest.mark.parametrize("source", [Dataset.range, stream])
 @pytest.mark.parametrize(
     "follow, want",
@@ -46,6 +58,18 @@ def with_budget(dataset, budget):
         pytest.param(lambda d, n: d.repeat(n).repeat(n).take(2), [0, 0], id="repeat"),
         pytest.param(lambda d, n: d.take(0).repeat(n), [], id="repeat-empty"),
         pytest.param(lambda d, n: d.shuffle(n).batch(n).batch(n).prefetch(n), [[[0]]], id="all"),
+        pytest.param(lambda d, n: flat(d.window(n)), [0], id="window"),
+        pytest.param(lambda d, n: flat(d.window(n, 1, n)), [0], id="window-stride"),
+        pytest.param(lambda d, n: flat(d.window(1, n)), [0], id="window-shift"),
+        pytest.param(lambda d, n: flat(d.window(n, n, n, True)), [], id="window-drop"),
+        pytest.param(lambda d, n: d.interleave(Dataset.from_tensors, n), [0], id="cycle_length"),
+        pytest.param(lambda d, n: d.interleave(Dataset.from_tensors, n, n, n), [0], id="threads"),
+        pytest.param(grouped, [0], id="group_by_window"),
+        pytest.param(bucketed, [[0]], id="bucket"),
+        pytest.param(lambda d, n: d.padded_batch(n), [[0]], id="padded_batch"),
+        pytest.param(lambda d, n: d.ragged_batch(n), [[0]], id="ragged_batch"),
+        pytest.param(lambda d, n: d.batch(1).rebatch(n), [[0]], id="rebatch"),
+        pytest.param(lambda d, n: d.batch(1).rebatch([n, 1]), [[0]], id="rebatch-sizes"),
     ],
 )
 def test_a_huge_size_over_one_row_costs_nothing(source, follow, want):
@@ -84,6 +108,55 @@ def test_gathering_an_endless_input_is_a_quick_error(source, operator):
         for _ in with_budget(getattr(source(), operator)(*sizes), MIB):
             pass
     assert any(word in str(caught.value) for word in ("memory_budget", "take", "repeat"))
+
+
+GATHERERS = {
+    "window": lambda d: d.window(10**15),
+    "group_by_window": lambda d: grouped(d, 10**15),
+    "bucket_by_sequence_length": lambda d: bucketed(d, 10**15),
+    "padded_batch": lambda d: d.padded_batch(10**15),
+    "ragged_batch": lambda d: d.ragged_batch(10**15),
+    "rebatch": lambda d: d.map(np.atleast_2d).rebatch([10**15, 1]),
+    "interleave": lambda d: d.interleave(Dataset.from_tensors, 10**15),
+}
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("operator", GATHERERS)
+@pytest.mark.parametrize("source", [Dataset.counter, endless_rows])
+def test_windows_and_groups_respect_the_budget(source, operator):
+    def work():
+        with pytest.raises(hr.MemoryBudgetError, match=operator):
+            for _ in with_budget(GATHERERS[operator](source()), 4 * MIB):
+                pass
+
+    assert peak_bytes(work) < 12 * MIB
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: grouped(Dataset.counter(), 2, key=lambda x: x),
+        lambda: grouped(stream(10**9), 10**9, key=lambda x: x % 500),
+        lambda: Dataset.counter().unique(),
+        lambda: Dataset.counter().interleave(Dataset.counter, 10**15, None, 2),
+    ],
+    ids=["many-groups", "small-pieces", "unique", "read-ahead"],
+)
+def test_many_small_things_respect_the_budget(build):
+    def work():
+        with pytest.raises(hr.MemoryBudgetError):
+            for _ in with_budget(build(), MIB):
+                pass
+
+    assert peak_bytes(work) < 4 * MIB
+
+
+@pytest.mark.parametrize("shape", [[2 * 10**17, 1], [2**62, 2**62], [0, 2**62]], ids=str)
+def test_an_absurd_padded_shape_is_refused(shape):
+    with pytest.raises(hr.MemoryBudgetError, match="pad less"):
+        next(iter(Dataset.from_tensors(np.zeros((0, 1))).padded_batch(2, shape)))
 
 
 def test_caching_an_endless_input_is_refused_at_the_call(tmp_path):
@@ -134,6 +207,9 @@ def test_the_default_budget_follows_the_limit_of_the_process():
         lambda d: d.batch(8).unbatch(),
         lambda d: d.take(8).shuffle(8).repeat(50),
         lambda d: d.prefetch(4),
+        lambda d: flat(d.window(8)),
+        lambda d: grouped(d, 8),
+        lambda d: bucketed(d, 8).rebatch([3, 5]).unbatch(),
     ],
 )
 def test_rows_that_left_a_buffer_no_longer_count(follow):
@@ -156,8 +232,11 @@ def test_unbounded_read_ahead_stops_by_itself(follow):
     assert count < 500
 
 
-def test_a_full_shuffle_of_positions_needs_no_table():
-    dataset = Dataset.range(10**15).shuffle(10**15, seed=1)
+@pytest.mark.parametrize(
+    "follow", [lambda d: d.shuffle(10**15, seed=1), lambda d: d.map(abs).global_shuffle(1)]
+)
+def test_a_full_shuffle_of_positions_needs_no_table(follow):
+    dataset = follow(Dataset.range(10**15))
     assert peak_bytes(lambda: outcomes(dataset, 100)) < 4 * MIB
     assert max(values(dataset, 100)) > 10**14
 

@@ -3,6 +3,7 @@
 import itertools
 
 import model
+import model_nested as nested
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
@@ -30,7 +31,11 @@ sizes = st.integers(1, 6)
 flags = st.booleans()
 threads = st.sampled_from([None, 2, hr.AUTOTUNE])
 # Long enough for a streaming shuffle to move its bookmark.
-sources = st.builds(model.Source, kinds, st.integers(0, 50), st.sampled_from([9, 20, 100, 3, 1, 0]))
+counts = st.sampled_from([9, 20, 100, 3, 1, 0])
+plain_sources = st.builds(model.Source, kinds, st.integers(0, 50), counts)
+indexed_kinds = st.sampled_from(["range", "slices", "indexable"])
+indexed_sources = st.builds(model.Source, indexed_kinds, st.integers(0, 50), counts)
+sources = plain_sources | st.builds(nested.GlobalShuffle, indexed_sources, seeds, flags)
 engine_settings = st.tuples(st.sampled_from([None, 1, 2, 3, 7]), flags)
 
 
@@ -44,6 +49,12 @@ def steady_steps(source):
         st.builds(model.Shard, source, st.integers(1, 3), st.integers(0, 2)),
         st.builds(model.Enumerate, source, st.integers(-2, 2)),
         st.builds(model.Prefetch, source, sizes),
+        st.builds(nested.Window, source, sizes, sizes, st.integers(1, 3), flags),
+        st.builds(nested.GroupByWindow, source, st.sampled_from([3, 1, 80]), st.none() | sizes),
+        st.builds(nested.Bucket, source, sizes, sizes, flags),
+        st.builds(nested.UnevenBatch, source, sizes, flags, flags),
+        st.builds(nested.Rebatch, source, st.lists(sizes, min_size=1, max_size=3), flags),
+        st.builds(nested.Scan, source),
     ]
 
 
@@ -63,6 +74,10 @@ def steps(source, other):
         st.builds(model.Concatenate, source, other),
         st.builds(model.Sample, source, other, seeds, flags, flags),
         st.builds(model.Cache, source),
+        st.builds(nested.Interleave, source, kinds, sizes, st.integers(1, 3), threads),
+        st.builds(nested.Choose, source, other, st.lists(st.integers(0, 1), min_size=1), flags),
+        st.builds(nested.Unique, source),
+        st.builds(nested.TakeWhile, source, st.sampled_from([17, 50, 5])),
     )
 
 
@@ -92,7 +107,7 @@ def as_model_rows(got):
 
 
 @settings(
-    max_examples=600,
+    max_examples=800,
     derandomize=True,
     database=None,
     deadline=None,

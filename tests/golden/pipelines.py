@@ -17,6 +17,10 @@ def raw_draw(x, rng):
     return x, np.int64(rng.bit_generator.random_raw() % 1000)
 
 
+def uneven(count):
+    return stream(count).map(lambda x: np.full(x % 4, x))
+
+
 PIPELINES = {
     "full-shuffle": lambda: Dataset.range(12).shuffle(12, seed=0),
     "large-full-shuffle": lambda: Dataset.range(70_000).shuffle(70_000, seed=1).take(12),
@@ -38,6 +42,34 @@ PIPELINES = {
         TABLES, 2, label_name="id", num_epochs=2, shuffle_buffer_size=3, shuffle_seed=10
     ),
     "csv-rows": lambda: hr.CsvDataset(TABLES, [0, 0.0, ""], header=True),
+    "interleave": lambda: stream(8).interleave(stream, 3, 2),
+    "parallel-interleave": lambda: Dataset.range(20).interleave(
+        lambda n: Dataset.range(n, n + 2).shuffle(2, seed=11), num_parallel_calls=2
+    ),
+    "choose": lambda: Dataset.choose_from_datasets(
+        [stream(2), Dataset.range(10, 19)], Dataset.range(2).repeat(6), False
+    ),
+    "window": lambda: stream(20).window(3, 2, 2).flat_map(lambda rows: rows.batch(3)),
+    "window-with-gaps": lambda: stream(40).window(2, 5).flat_map(lambda rows: rows.batch(2)),
+    "group_by_window": lambda: stream(30).group_by_window(
+        lambda x: x * x % 5, lambda _, rows: rows.batch(3), 3
+    ),
+    "bucket": lambda: uneven(20).bucket_by_sequence_length(len, [2], [3, 2]),
+    "padded_batch": lambda: uneven(15).padded_batch(2, padding_values=-1),
+    "ragged_batch": lambda: uneven(15).ragged_batch(2),
+    "rebatch": lambda: stream(20).batch(4).rebatch(3),
+    "rebatch-in-turn": lambda: stream(20).batch(4).rebatch([1, 2, 4]),
+    "scan": lambda: stream(9).scan(0, lambda total, x: (total + x, total)),
+    "unique": lambda: stream(20).map(lambda x: x * x % 17).unique(),
+    "take_while": lambda: stream(20).take_while(lambda x: x < 9),
+    "global_shuffle": lambda: Dataset.range(12).global_shuffle(12),
+    "large-global_shuffle": lambda: Dataset.range(10**12).global_shuffle(13).take(12),
+    "ragged": lambda: Dataset.from_tensor_slices(
+        hr.Ragged(np.arange(9), [0, 0, 2, 3, 3, 6, 7, 9])
+    ).shuffle(3, seed=14),
+    "sparse": lambda: Dataset.from_tensor_slices(
+        hr.Sparse([[0, 1], [5, 0], [5, 2]], [1, 2, 3], [7, 3])
+    ).shuffle(3, seed=15),
     "unseeded": lambda: Dataset.range(12).shuffle(12),
 }
 

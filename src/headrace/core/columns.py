@@ -51,6 +51,10 @@ class Column(ABC):
     def stacked(self) -> Any:
         """All rows as one batch."""
 
+    def batched(self, size: int) -> Column | None:
+        """A column of batches of `size` rows, if there is a better way than to stack each."""
+        return None
+
     def moved(self, positions: Indices) -> Column:
         """Like indexing, for a caller that will not use these rows of this column again."""
         return self[positions]
@@ -75,35 +79,35 @@ class Objects(Column):
 
     def __getitem__(self, rows: slice | Indices) -> Objects:
         if isinstance(rows, slice):
-            return Objects(self.items[rows])
+            return type(self)(self.items[rows])
         return Objects([duplicate(self.items[row]) for row in rows.tolist()])
 
     def moved(self, positions: Indices) -> Objects:
-        return Objects([self.items[row] for row in positions.tolist()])
+        return type(self)([self.items[row] for row in positions.tolist()])
 
     @property
     def nbytes(self) -> int:
         return _native.measure(self.items)
 
     def matches(self, other: object) -> bool:
-        return type(other) is Objects
+        return type(other) is type(self)
 
     @classmethod
     def join(cls, parts: Sequence[Objects]) -> Self:
-        return cls(list(itertools.chain.from_iterable(parts)))
+        return cls(list(itertools.chain.from_iterable(part.items for part in parts)))
 
     def exchange(self, slots: Indices, arriving: Objects) -> Objects:
         held, leaving = self.items, []
         for slot, item in zip(slots.tolist(), arriving.items, strict=True):
             leaving.append(held[slot])
             held[slot] = item
-        return Objects(leaving)
+        return type(self)(leaving)
 
     def transposed(self) -> tuple[list[tuple[Any, ...]], nest.Structure]:
         """For each leaf of the rows' common structure, its value in every row."""
         structure = nest.flatten(self.items[0])[1]
         if structure.is_leaf():
-            return [tuple(self.items)], structure
+            return [tuple(self)], structure
         try:
             return list(zip(*map(structure.flatten_up_to, self.items), strict=True)), structure
         except ValueError:
@@ -177,7 +181,7 @@ def check_stackable(
     leaves = list(map(_as_numpy, values))
     kinds = [(_kind(leaf), leaf.shape if same_shape else leaf.ndim) for leaf in leaves]
     odd = next((row for row, kind in enumerate(kinds) if kind != kinds[0]), None)
-    if odd is None and _would_round({leaf.dtype for leaf in leaves}):
+    if odd is None and would_round({leaf.dtype for leaf in leaves}):
         odd = next(row for row, leaf in enumerate(leaves) if leaf.dtype != leaves[0].dtype)
     if odd is None:
         return leaves
@@ -190,7 +194,7 @@ def check_stackable(
     )
 
 
-def _would_round(dtypes: set[np.dtype[Any]]) -> bool:
+def would_round(dtypes: set[np.dtype[Any]]) -> bool:
     has_long_integers = any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in dtypes)
     return has_long_integers and np.result_type(*dtypes).kind in "fc"
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from headrace.core import checks, serialize
-from headrace.core.columns import Objects, RowTable
+from headrace.core.columns import Objects, RowTable, would_round
 from headrace.core.elements import Array, Composite, borrow, duplicate, from_python
 from headrace.core.errors import DataError
 from headrace.core.spans import Spans, filled, offsets_of, plain_strings
@@ -132,8 +132,7 @@ class Ragged(Composite):
         values = values.to_dense(default_value) if isinstance(values, Ragged) else values
         spans = RaggedRows(values, *_bounds(self.offsets))
         shape = (len(self), int(self.row_lengths().max(initial=0)), *values.shape[1:])
-        like = plain_strings(values[:1])
-        return spans.write_into(filled(shape, like, default_value, "default_value"))
+        return spans.write_into(filled(shape, values, default_value, "default_value"))
 
     def copy(self) -> Self:
         return self._of(duplicate(self.values), self.offsets.copy())
@@ -148,6 +147,13 @@ class Ragged(Composite):
     def __repr__(self) -> str:
         shown = checks.brief(self[:7].to_list()) if self[:7].nbytes < 10_000 else "..."
         return f"<Ragged {shown}, shape={self.shape}, dtype={dtype_name(self._spec().dtype)}>"
+
+    def _with_offsets_dtype(self, dtype: Any) -> Ragged:
+        if self.offsets[-1] > np.iinfo(dtype).max:
+            raise DataError(f"a batch has {self.offsets[-1]} values; use row_splits_dtype=np.int64")
+        nested = isinstance(self.values, Ragged)
+        values = self.values._with_offsets_dtype(dtype) if nested else self.values
+        return self._of(values, self.offsets.astype(dtype, copy=False))
 
     def _spec(self) -> RaggedSpec:
         return RaggedSpec(self.shape, spec_of_leaf(self.values).dtype, self.ragged_rank)
@@ -177,12 +183,20 @@ def _has_items(value: Any) -> bool:
     return isinstance(value, list | tuple | range | Ragged) or getattr(value, "ndim", 0) > 0
 
 
+def _check_joinable(rows: list[Array]) -> None:
+    dtypes = {spec_of_leaf(row).dtype for row in rows}
+    numbers = {d for d in dtypes if isinstance(d, np.dtype) and d.kind in "biufc"}
+    if len(dtypes) > 1 and (numbers != dtypes or would_round(numbers)):
+        names = " and ".join(sorted(map(dtype_name, dtypes)))
+        raise TypeError(f"rows mix {names}; cast them to one dtype")
+
+
 def _joined(rows: list[Any], dtype: Any) -> Any:
     """The rows end to end, as an array if their items agree in shape, or else as a Ragged."""
     values: Any
     if all(isinstance(row, np.ndarray) for row in rows) and len({r.shape[1:] for r in rows}) == 1:
-        if len({row.dtype.kind in "biufc" for row in rows}) > 1:
-            raise TypeError("rows mix numbers with other values")
+        if rows[0].dtype == object or len({row.dtype for row in rows}) > 1:
+            _check_joinable(rows)
         values = plain_strings(np.concatenate(rows))
     else:
         items = list(itertools.chain.from_iterable(rows))

@@ -12,7 +12,7 @@ from headrace.core.columns import Objects, RowTable
 from headrace.core.elements import Array, Composite, borrow, duplicate
 from headrace.core.errors import DataError
 from headrace.core.memory import check_fits
-from headrace.core.spans import filled, plain_strings
+from headrace.core.spans import filled
 from headrace.core.spec import TensorSpec, dtype_name, spec_of_leaf
 
 
@@ -51,7 +51,7 @@ class Sparse(Composite):
         if getattr(self.values, "ndim", None) != 1:
             raise ValueError(f"values must be a vector, got {checks.brief(values)}")
         cells = _integers("indices", indices)
-        self.indices = cells if cells.size else cells.reshape(0, len(shape))
+        self.indices = cells.reshape(0, len(shape)) if cells.shape == (0,) else cells
         if self.indices.shape != (len(self.values), len(shape)):
             raise ValueError(
                 f"indices must have the shape {(len(self.values), len(shape))}, a row for each "
@@ -85,7 +85,13 @@ class Sparse(Composite):
 
     def to_dense(self, default_value: Any = None) -> Array:
         """The whole array, with 0 or an empty string in the other cells by default."""
-        dense = filled(self.shape, plain_strings(self.values[:1]), default_value, "default_value")
+        dense = filled(self.shape, self.values, default_value, "default_value")
+        if not len(self.values):
+            return dense
+        places = np.sort(np.ravel_multi_index(tuple(self.indices.T), dense.shape))
+        if len(repeated := places[1:][places[1:] == places[:-1]]):
+            cell = list(map(int, np.unravel_index(repeated[0], dense.shape)))
+            raise ValueError(f"indices holds {cell} more than once; give each cell one value")
         dense[tuple(self.indices.T)] = self.values
         return dense
 

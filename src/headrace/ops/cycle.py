@@ -15,15 +15,17 @@ from headrace.core.threads import Pool, Task
 from headrace.ops.lanes import Lane, serve
 
 _TASK_SECONDS = 0.005
+_FREE_INPUTS = 16  # So that the default cycle_length works under any budget.
 _BYTES_PER_OPEN_INPUT = 64 << 10  # A guess: what matters is that opening without end fails.
 
 
 class _ReadAhead(Cursor):
     """Keeps one read of a cursor running on a pool. It adds nothing to the state."""
 
-    def __init__(self, context: Context, source: Cursor, pool: Pool) -> None:
+    def __init__(self, context: Context, source: Cursor, pool: Pool, most_bytes: int) -> None:
         super().__init__(context)
-        self._source, self._pool, self._pace = source, pool, context.pace()
+        self._source, self._pool, self._most_bytes = source, pool, most_bytes
+        self._pace = context.pace(max_bytes=2 * most_bytes)
         self._task: Task[tuple[Block | None, Snapshot, bool]] | None = None
         self._delivered = START
 
@@ -38,7 +40,7 @@ class _ReadAhead(Cursor):
             blocks.append(block)
             size += self._pace.observe(block)
             elapsed = time.perf_counter() - began
-            if size >= BLOCK_BYTES // 2 or elapsed >= _TASK_SECONDS:
+            if size >= self._most_bytes or elapsed >= _TASK_SECONDS:
                 break
             rows = max(1, int(sum(b.rows for b in blocks) * _TASK_SECONDS / max(elapsed, 1e-6)))
         return concat(blocks) if blocks else None, self._source.snapshot(), block is not None
@@ -92,7 +94,7 @@ class CycleCursor(Cursor):
         self._slots: list[_Slot | None] = []
         self._turn = self._used = 0  # Whose turn it is, and the rows taken in that turn.
         self._upcoming: deque[_Slot] = deque()  # Opened early, for the pool to start on.
-        self._most_rows = 64
+        self._most_rows, self._row_bytes = 64, 0
 
     def _open(self, resume_at: Snapshot | None = None) -> _Slot | None:
         before = self._source.snapshot()
@@ -101,9 +103,12 @@ class CycleCursor(Cursor):
             return None
         pool = self._pool
         context = self.context._replace(stop=pool.stop) if pool else self.context
+        if self._cycle_length > _FREE_INPUTS:
+            self._row_bytes = row.nbytes  # An open input may keep the element that it came from.
         cursor = self._open_inner(context, row, before[0])
         if pool:
-            cursor = _ReadAhead(context, cursor, pool)
+            share = context.budget.limit // (16 * min(self._cycle_length, 1024))
+            cursor = _ReadAhead(context, cursor, pool, min(BLOCK_BYTES // 2, share))
         try:
             if resume_at:
                 cursor.restore(resume_at)
@@ -126,7 +131,8 @@ class CycleCursor(Cursor):
         while True:
             if self._turn == len(slots):
                 slots.append(None)
-                self._claim.resize(len(slots) * _BYTES_PER_OPEN_INPUT if len(slots) > 16 else 0)
+                if len(slots) > _FREE_INPUTS:
+                    self._claim.resize(len(slots) * (_BYTES_PER_OPEN_INPUT + self._row_bytes))
             slot = slots[self._turn] = slots[self._turn] or self._next_input()
             if slot:
                 return slot

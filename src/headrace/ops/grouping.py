@@ -17,7 +17,7 @@ from headrace.core.errors import DataError, MemoryBudgetError, located
 from headrace.core.pile import Pile
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import TensorSpec
-from headrace.ops.padding import Padding
+from headrace.ops.padding import Padding, known_leaves
 from headrace.ops.row_function import RowFunction
 from headrace.ops.window import DatasetSpec, HeldRows, Publish
 
@@ -256,7 +256,7 @@ class Bucket(Grouping):
         self._padding, self._drop_remainder = padding, drop_remainder
         self._pad_to_boundary = pad_to_boundary and padding is not None
         # Without a known spec, only `padded_shapes` can say that an axis is fixed.
-        self._fixed = source.spec() if source.spec_is_known else None
+        self._known = known_leaves(source)
         if self.spec_is_known:
             self.spec()
 
@@ -293,6 +293,5 @@ class Bucket(Grouping):
     def element(self, key: int, rows: Block, context: Context) -> Any:
         if self._padding is None:
             return rows.stacked()
-        if not self._pad_to_boundary:
-            return self._padding.collate(rows, context)
-        return self._padding.collate(rows, context, int(self._boundaries[key]) - 1, self._fixed)
+        length = int(self._boundaries[key]) - 1 if self._pad_to_boundary else None
+        return self._padding.collate(rows, context, self._known, length)

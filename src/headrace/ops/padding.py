@@ -93,14 +93,13 @@ class Padding:
         return structure.unflatten(batches)
 
     def collate(
-        self, rows: Block, context: Context, length: int | None = None, spec: Any = None
+        self, rows: Block, context: Context, known: list[Any] | None, length: int | None = None
     ) -> Any:
-        """Pad each leaf. An axis whose size neither `padded_shapes` nor `spec` gives is padded to
-        `length`, or to the longest row.
+        """Pad each leaf. An axis whose size neither `padded_shapes` nor the leaf's `known` spec
+        gives is padded to `length`, or to the longest row.
         """
         rows = rows.by_leaf()
         structure, batches = rows.structure, []
-        known = spec and nest.flatten(spec)[0]
         for index, (target, value) in enumerate(self._targets(structure)):
             column = _uneven(rows.columns[index], structure, index)
             longest, like = _extent(column)
@@ -120,9 +119,16 @@ class Padding:
             if not (isinstance(column, np.ndarray) and shape == longest):
                 claim = context.claim("a padded batch", "pad less, or use smaller batches")
                 claim.check(rows.rows * math.prod(shape) * like.itemsize)
+                if known and not like.size and isinstance(known[index].dtype, type):
+                    like = np.zeros(0, known[index].dtype)  # Empty rows show no type of string.
                 column = _write(column, _fill((rows.rows, *shape), like, value, name))
             batches.append(column)
         return structure.unflatten(batches)
+
+
+def known_leaves(source: Node) -> list[Any] | None:
+    """The spec of each leaf, unless it would take a user function to find out."""
+    return nest.flatten(source.spec())[0] if source.spec_is_known else None
 
 
 def _sparse_error(name: str) -> DataError:
@@ -157,6 +163,8 @@ def _uneven(column: AnyColumn, structure: nest.Structure, index: int) -> Any:
         if len(ranks) > 1:
             name = nest.leaf_name(structure, index)
             raise DataError(f"cannot batch {name}: its rows have {sorted(ranks)} axes")
+        samples = [_flat_values(row).ravel()[:1] for row in rows]
+        check_stackable(samples, structure, index, same_shape=False)
         return list(rows)
     arrays = check_stackable(rows, structure, index, same_shape=False)
     if len({array.shape[1:] for array in arrays}) > 1:
@@ -201,7 +209,7 @@ class PaddedBatch(Batch):
 
     def __init__(self, source: Node, batch_size: int, drop_remainder: bool, pad: Padding) -> None:
         super().__init__(source, batch_size, drop_remainder)
-        self._padding = pad
+        self._padding, self._known = pad, known_leaves(source)
         if self.spec_is_known:
             self.spec()
 
@@ -212,7 +220,7 @@ class PaddedBatch(Batch):
         return self._padding.spec(self.source.general_spec(), self.known_size)
 
     def collate(self, rows: Block, context: Context) -> Any:
-        return self._padding.collate(rows, context)
+        return self._padding.collate(rows, context, self._known)
 
 
 class RaggedBatch(Batch):
@@ -225,7 +233,7 @@ class RaggedBatch(Batch):
     def __init__(self, source: Node, batch_size: int, drop_remainder: bool, offsets: Any) -> None:
         super().__init__(source, batch_size, drop_remainder)
         self._offsets_dtype = offsets
-        self._known = nest.flatten(source.spec())[0] if source.spec_is_known else None
+        self._known = known_leaves(source)
 
     def arguments(self) -> str:
         return f"{super().arguments()}, {dtype_name(self._offsets_dtype)}"
@@ -257,17 +265,7 @@ class RaggedBatch(Batch):
             batch = _with_ragged_rank(rows, 1)
         else:
             batch = rows.stacked() if isinstance(rows, RaggedRows) else Ragged._stack(rows)
-        return self._with_offsets_dtype(_with_ragged_rank(batch, rank))
-
-    def _with_offsets_dtype(self, batch: Any) -> Any:
-        if not isinstance(batch, Ragged):
-            return batch
-        if batch.offsets[-1] > np.iinfo(self._offsets_dtype).max:
-            raise DataError(
-                f"a batch has {batch.offsets[-1]} values; use row_splits_dtype=np.int64"
-            )
-        offsets = batch.offsets.astype(self._offsets_dtype, copy=False)
-        return Ragged._of(self._with_offsets_dtype(batch.values), offsets)
+        return _with_ragged_rank(batch, rank)._with_offsets_dtype(self._offsets_dtype)
 
 
 def _ragged_rank(row: TensorSpec) -> int:

@@ -1,16 +1,17 @@
 """rebatch: the rows of batches, in batches of other sizes."""
 
-import itertools
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 from headrace.core import nest
 from headrace.core.block import Block
 from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Following
-from headrace.core.plan import UNKNOWN_CARDINALITY, Node
-from headrace.ops.batch import Batch, collated
-from headrace.ops.unbatch import Unbatch, rows_of
+from headrace.core.cursor import Cursor
+from headrace.core.pile import Pile
+from headrace.core.plan import Node
+from headrace.ops.batch import BATCH_BYTES, Batch, collated
+from headrace.ops.unbatch import Unbatch
 
 
 class _Rows(Unbatch):
@@ -20,43 +21,71 @@ class _Rows(Unbatch):
 def rebatch(source: Node, sizes: Sequence[int], drop_remainder: bool) -> Node:
     if len(set(sizes)) == 1:
         return Batch(_Rows(source), sizes[0], drop_remainder)
-    return _Pieces(Batch(_Rows(source), sum(sizes), False), sizes, drop_remainder)
+    return _InTurn(_Rows(source), sizes, drop_remainder)
 
 
-class _Pieces(Node):
-    """Cuts each batch into pieces of the given sizes."""
+class _InTurn(Node):
+    """Batches with each of the given sizes in turn."""
 
-    operator = "cut"
+    operator = "batch"
 
     def __init__(self, source: Node, sizes: Sequence[int], drop_remainder: bool) -> None:
         super().__init__(source)
         self.sizes, self.drop_remainder = list(sizes), drop_remainder
-        self._set_cardinality(UNKNOWN_CARDINALITY)
 
     def arguments(self) -> str:
         return f"{self.sizes}, drop_remainder={self.drop_remainder}"
 
     def spec(self) -> Any:
-        return nest.map_leaves(lambda leaf: leaf._unbatched()._batched(None), self.source.spec())
+        return nest.map_leaves(lambda leaf: leaf._batched(None), self.source.spec())
 
     def stream(self, context: Context) -> Cursor:
-        return _PiecesCursor(context, self)
+        return _InTurnCursor(context, self)
 
 
-class _PiecesCursor(Following):
-    def __init__(self, context: Context, node: _Pieces) -> None:
-        super().__init__(context, node.source.open(context))
-        self._spans = list(itertools.pairwise(itertools.accumulate(node.sizes, initial=0)))
-        self._drop_remainder = node.drop_remainder
+class _InTurnCursor(Cursor):
+    """As in `batch`, an error is raised at once, and takes no place in a batch."""
+
+    def __init__(self, context: Context, node: _InTurn) -> None:
+        self._source = node.source.open(context)
+        super().__init__(context, self._source)
+        self._node, self._turn = node, 0
+        self._pace = context.pace(max_bytes=BATCH_BYTES)
+        self._claim = context.claim("rebatch", "use a smaller batch_size")
+        self._partial = self._new_pile()
+        self._waiting: deque[Block] = deque()
+
+    def _new_pile(self) -> Pile:
+        return Pile(self._claim, self._node.sizes[self._turn] * self._node.source.endless)
 
     def _produce(self, wanted: int) -> Block | None:
-        batch = self.source.next(1)
-        if batch is None or batch.errors:
-            return batch
-        rows = rows_of(batch.elements()[0], "rebatch")
-        pieces = [
-            rows.slice(start, min(stop, rows.rows))
-            for start, stop in self._spans
-            if (stop <= rows.rows if self._drop_remainder else start < rows.rows)
-        ]
-        return collated(pieces, Block.stacked)
+        sizes, partial = self._node.sizes, self._partial
+        while missing := sizes[self._turn] - partial.rows:
+            if not self._waiting:
+                block = self._source.next(min(missing, self._pace.rows))
+                if block is None:
+                    break
+                self._waiting.extend(block.runs())
+            piece = self._waiting.popleft()
+            if piece.errors:
+                return piece
+            partial.add(piece, self._pace.observe(piece))
+        if not partial.rows or (missing and self._node.drop_remainder):
+            return None
+        self._turn = (self._turn + 1) % len(sizes)
+        self._partial = self._new_pile()
+        return collated([partial.join()], Block.stacked)
+
+    def _bookmark(self) -> Any:
+        if self._partial.rows or self._waiting:
+            return None
+        return self._source.snapshot(), self._turn
+
+    def _resume(self, bookmark: Any) -> None:
+        place, self._turn = bookmark
+        self._partial = self._new_pile()
+        self._source.restore(place)
+
+    def close(self) -> None:
+        self._claim.resize(0)
+        super().close()

@@ -64,6 +64,8 @@ class GlobalShuffle(Node):
         if source.length is None or not source.indexed:
             culprit = next((node for node in source.walk() if not node.indexed), None)
             problem = f"{culprit.operator} does not allow that" if culprit else "it has no end"
+            if source.cardinality > MAX_POSITION:
+                problem = f"it has more than 2**62 elements ({source.cardinality})"
             raise ValueError(
                 f"global_shuffle reads its input by position, but {problem}; put global_shuffle "
                 "earlier in the pipeline, or use shuffle"

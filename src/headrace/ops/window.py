@@ -129,6 +129,8 @@ class _WindowCursor(Cursor):
 
     def _produce(self, wanted: int) -> Block | None:
         node = self._node
+        if self._start > self._seen and not node.source.may_fail:
+            self._seen += self._source.skip(self._start - self._seen)
         while (missing := self._start + node.span - self._seen) > 0:
             piece = self._next_piece(missing)
             if piece is None:
