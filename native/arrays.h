@@ -73,6 +73,23 @@ inline bool have_same_rows(PyArrayObject* a, PyArrayObject* b, int first_axis) {
          PyArray_EquivTypes(PyArray_DESCR(a), PyArray_DESCR(b));
 }
 
+// array[start:stop], for bounds that the caller has checked.
+inline nb::object view_of_rows(PyArrayObject* array, int64_t start, int64_t stop) {
+  npy_intp shape[NPY_MAXDIMS];
+  std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), shape);
+  shape[0] = stop - start;
+  Py_INCREF(PyArray_DESCR(array));
+  nb::object view = checked(PyArray_NewFromDescr(
+      &PyArray_Type, PyArray_DESCR(array), PyArray_NDIM(array), shape, PyArray_STRIDES(array),
+      PyArray_BYTES(array) + start * PyArray_STRIDE(array, 0),
+      PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, nullptr));
+  Py_INCREF(array);
+  if (PyArray_SetBaseObject(as_array(view), reinterpret_cast<PyObject*>(array)) < 0) {
+    throw nb::python_error();
+  }
+  return view;
+}
+
 // A borrowed, contiguous int64 array.
 struct Indices {
   const int64_t* data;

@@ -4,7 +4,7 @@
 #include <cfloat>
 #include <memory>
 
-#include "arrays.h"
+#include "byte_spans.h"
 #include "csv_numbers.h"
 #include "csv_plain_rows.h"
 #include "csv_records.h"
@@ -17,8 +17,6 @@ std::string_view view(const nb::bytes& data) {
   if (data.size() > UINT32_MAX) throw nb::value_error("the text is too long for one call");
   return {data.c_str(), data.size()};
 }
-
-nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 char one_byte(nb::handle text) {
   const std::string value = nb::cast<std::string>(text);

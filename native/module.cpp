@@ -4,6 +4,8 @@
 namespace headrace {
 void bind_csv(nb::module_&);
 void bind_elements(nb::module_&);
+void bind_example(nb::module_&);
+void bind_records(nb::module_&);
 void bind_order(nb::module_&);
 void bind_rows(nb::module_&);
 void bind_spans(nb::module_&);
@@ -14,6 +16,8 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // Daemon threads may still hold a parser at exit.
   headrace::bind_csv(module);
   headrace::bind_elements(module);
+  headrace::bind_example(module);
+  headrace::bind_records(module);
   headrace::bind_order(module);
   headrace::bind_rows(module);
   headrace::bind_spans(module);

@@ -166,16 +166,7 @@ nb::list slice(nb::list columns, int64_t start, int64_t stop) {
       result.append(column[nb::slice(start, stop)]);
       continue;
     }
-    npy_intp shape[NPY_MAXDIMS];
-    std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), shape);
-    shape[0] = stop - start;
-    Py_INCREF(PyArray_DESCR(array));
-    nb::object view = checked(PyArray_NewFromDescr(
-        &PyArray_Type, PyArray_DESCR(array), PyArray_NDIM(array), shape, PyArray_STRIDES(array),
-        PyArray_BYTES(array) + start * PyArray_STRIDE(array, 0),
-        PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, nullptr));
-    if (PyArray_SetBaseObject(as_array(view), column.inc_ref().ptr()) < 0) throw nb::python_error();
-    result.append(view);
+    result.append(view_of_rows(array, start, stop));
   }
   return result;
 }

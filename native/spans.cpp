@@ -41,8 +41,24 @@ bool copy_spans(nb::handle source_array, nb::handle from_array, nb::handle targe
   return true;
 }
 
+// [values[start:][:length] for each span]
+nb::list view_spans(nb::handle values_array, nb::handle starts_array, nb::handle lengths_array) {
+  PyArrayObject* values = as_array(values_array);
+  const Indices starts(starts_array), lengths(lengths_array);
+  if (PyArray_NDIM(values) == 0) throw nb::type_error("expected an array of rows");
+  require_inside(starts, lengths, PyArray_DIM(values, 0));
+  nb::list views;
+  for (int64_t i = 0; i < starts.size; ++i) {
+    views.append(view_of_rows(values, starts[i], starts[i] + lengths[i]));
+  }
+  return views;
+}
+
 }  // namespace
 
-void bind_spans(nb::module_& module) { module.def("copy_spans", copy_spans); }
+void bind_spans(nb::module_& module) {
+  module.def("copy_spans", copy_spans);
+  module.def("view_spans", view_spans);
+}
 
 }  // namespace headrace

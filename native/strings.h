@@ -1,10 +1,10 @@
 // Python strings from bytes.
 #pragma once
 
-#include <array>
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "arrays.h"
 
@@ -14,13 +14,13 @@ namespace headrace {
 class StringMaker {
  public:
   // An empty `encoding` makes bytes. `fallback`, if not empty, is tried where `encoding` fails.
-  explicit StringMaker(std::string encoding, std::string fallback = "")
+  explicit StringMaker(std::string encoding, std::string fallback = "", bool shares = true)
       : encoding_(std::move(encoding)), fallback_(std::move(fallback)),
-        is_utf8_(encoding_ == "utf-8") {}
+        is_utf8_(encoding_ == "utf-8"), recent_(shares ? 4096 : 0) {}
 
   // An invalid object if the text is not valid in the encoding.
   nb::object operator()(std::string_view text) {
-    if (text.size() > kLongestShared) return make(text);
+    if (text.size() > kLongestShared || recent_.empty()) return make(text);
     uint64_t head = 0, tail = 0;
     if (text.size() >= 8) {
       std::memcpy(&head, text.data(), 8);
@@ -65,7 +65,22 @@ class StringMaker {
 
   std::string encoding_, fallback_;
   bool is_utf8_;
-  std::array<Entry, 4096> recent_;
+  std::vector<Entry> recent_;
 };
+
+// An object array of bytes, or of str if `encoding` is not empty; and a list of the rows that are
+// not valid in that encoding, which hold None.
+inline nb::tuple to_strings(const std::vector<std::string_view>& spans, const std::string& encoding) {
+  nb::object array = new_vector(spans.size(), NPY_OBJECT);
+  PyObject** out = data_of<PyObject*>(array);
+  nb::list invalid;
+  StringMaker make(encoding, "", spans.size() >= 1024);
+  for (size_t row = 0; row < spans.size(); ++row) {
+    nb::object value = make(spans[row]);
+    if (!value.is_valid()) invalid.append(row);
+    out[row] = (value.is_valid() ? value : nb::none()).release().ptr();
+  }
+  return nb::make_tuple(array, invalid);
+}
 
 }  // namespace headrace

@@ -1,5 +1,9 @@
 """Fast, exactly resumable input pipelines with tf.data's API, for PyTorch, JAX and Keras."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from headrace.core.checks import AUTOTUNE
 from headrace.core.errors import CheckpointError, DataError, MemoryBudgetError
 from headrace.core.options import Options
@@ -13,6 +17,10 @@ from headrace.iterator import Iterator
 from headrace.ops.window import DatasetSpec
 from headrace.readers.csv import CsvDataset, make_csv_dataset
 from headrace.readers.parquet import ParquetDataset
+from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
+
+if TYPE_CHECKING:
+    from headrace import image, io, nn
 
 __version__ = "0.1.0"
 
@@ -25,6 +33,7 @@ __all__ = [
     "DataError",
     "Dataset",
     "DatasetSpec",
+    "FixedLengthRecordDataset",
     "Iterator",
     "MemoryBudgetError",
     "Options",
@@ -33,7 +42,22 @@ __all__ = [
     "RaggedSpec",
     "Sparse",
     "SparseSpec",
+    "TFRecordDataset",
     "TensorSpec",
+    "TextLineDataset",
+    "image",
+    "io",
     "make_csv_dataset",
+    "nn",
     "numpy_input_fn",
 ]
+
+_LAZY_MODULES = {"image", "io", "nn"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> ModuleType:
+        """Submodules are imported on first use, which keeps `import headrace` quick."""
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module 'headrace' has no attribute {name!r}")
+        return importlib.import_module(f"headrace.{name}")

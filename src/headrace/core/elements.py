@@ -39,6 +39,10 @@ class Composite(ABC):
     def _spec(self) -> Any: ...
 
 
+class Deferred:
+    """Stands in for an array, which `np.asarray` makes, while a user function runs."""
+
+
 def duplicate(element: Any) -> Any:
     """A copy that shares no array and no container with `element`."""
     return _native.duplicate(element, convert_other)
@@ -46,7 +50,7 @@ def duplicate(element: Any) -> Any:
 
 def convert_other(value: Any) -> Any:
     """The rarer half of `_native.own`, which hands over whatever it does not know."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | Deferred):
         return _copy_array(value)
     if isinstance(value, np.str_ | np.bytes_):
         return value.item()
@@ -77,7 +81,7 @@ def _copy_mutable_parts(value: Any, depth: int = 0) -> Any:
     return value.copy() if isinstance(value, np.ndarray | Composite | bytearray) else value
 
 
-def _copy_array(array: Array) -> Any:
+def _copy_array(array: Any) -> Any:
     array = unmasked(array, "an element")
     if array.dtype.kind in "UST":
         array = array.astype(object)

@@ -36,7 +36,8 @@ def same(first: Structure, second: Structure) -> bool:
 
 
 def _key_orders(structure: Structure) -> list[list[Any]]:
-    orders, waiting = [], [structure.unflatten([None] * structure.num_leaves)]
+    orders = []
+    waiting = [structure.unflatten([None] * structure.num_leaves)]
     while waiting:
         if isinstance(value := waiting.pop(), dict):
             orders.append(list(value))

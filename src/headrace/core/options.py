@@ -47,6 +47,14 @@ class Options:
     def memory_budget(self) -> int | None:
         return self._given.get("memory_budget")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "_given":
+            raise AttributeError(
+                f"Options cannot be changed, so {name} cannot be set; give optimize, max_threads or "
+                "memory_budget to hr.Options(...). The order is always deterministic"
+            )
+        super().__setattr__(name, value)
+
     def _updated(self, later: "Options") -> "Options":
         return Options(**self._given | later._given) if later._given else self
 

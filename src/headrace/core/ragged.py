@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from headrace import _native
 from headrace.core import checks, serialize
 from headrace.core.columns import Objects, RowTable, would_round
 from headrace.core.elements import Array, Composite, borrow, duplicate, from_python
@@ -222,8 +223,7 @@ class RaggedRows(Spans):
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Array]:
-        values = self.values
-        return (values[a:b] for a, b in zip(self.starts.tolist(), self.stops.tolist(), strict=True))
+        return iter(_native.view_spans(self.values, self.starts, self.lengths))
 
     def stacked(self) -> Ragged:
         return Ragged._of(*self.packed())

@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace.core import nest
 from headrace.core.block import Block, merge
+from headrace.core.columns import Column
 from headrace.core.context import Context
 from headrace.core.cursor import Cursor, Following, Indexed
 from headrace.core.elements import Indices
@@ -33,6 +34,16 @@ def collated(groups: Iterable[Block], collate: Collate) -> Block:
             errors[len(batches)] = error
             batches.append(None)
     return Block.of(batches, errors)
+
+
+def _cut_at_once(block: Block, count: int, size: int) -> Block | None:
+    if block.structure.is_leaf() and isinstance(block.columns[0], Column):
+        batches = block.columns[0].batched(size)
+        return None if batches is None else Block.of_column(batches)
+    if count == 1 or not block.is_dense:
+        return None
+    columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
+    return Block(block.structure, columns, count)
 
 
 class Batch(Node):
@@ -64,9 +75,8 @@ class Batch(Node):
     def cut(self, block: Block, size: int, context: Context) -> Block:
         """The batches of a block whose length is a multiple of `size`."""
         count = block.rows // size
-        if count > 1 and block.is_dense and type(self).collate is Batch.collate:
-            columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
-            return Block(block.structure, columns, count)
+        if type(self).collate is Batch.collate and (whole := _cut_at_once(block, count, size)):
+            return whole
         starts = range(0, block.rows, size)
         groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
         return collated(groups, lambda rows: self.collate(rows, context))

@@ -1,5 +1,6 @@
 """map and random_map."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -42,6 +43,15 @@ class Map(Node):
         name = getattr(self.function, "__name__", type(self.function).__name__)
         calls = "AUTOTUNE" if self.tuning else self.parallel_calls
         return name if calls is None else f"{name}, num_parallel_calls={calls}"
+
+    def with_random_access(self) -> Node:
+        source = self.source.with_random_access()
+        if source is self.source:
+            return self
+        node = copy.copy(self)
+        Map.__init__(node, source, self.function, self.parallel_calls, getattr(self, "seed", None))
+        node.name = self.name
+        return node
 
     def row_function(self, context: Context) -> RowFunction:
         return RowFunction(self.function, self.title)

@@ -14,7 +14,7 @@ from headrace.core.cursor import START, Cursor, Indexed, Snapshot
 from headrace.core.plan import Node
 
 _BLOCK_SECONDS = 0.002  # Long enough to hide the cost of passing a block between threads.
-_AUTOTUNE_BLOCKS = 4
+_AUTOTUNE_BLOCKS, _AUTOTUNE_BYTES = 4, 8 << 20
 # However large buffer_size is, this many blocks, or this many bytes if that is more, is enough.
 _ENOUGH_BLOCKS, _ENOUGH_BYTES = 32, 32 << 20
 
@@ -73,7 +73,9 @@ class _PrefetchCursor(Cursor):
         if enough or (blocks and self._bytes >= self.context.budget.limit // 8):
             return 0
         if limit == AUTOTUNE:
-            return self.context.block_rows if blocks < _AUTOTUNE_BLOCKS else 0
+            # Readers work in bursts, which a few small blocks would not bridge.
+            in_burst = not self._node.runs_user_code and self._bytes < _AUTOTUNE_BYTES
+            return self.context.block_rows if blocks < _AUTOTUNE_BLOCKS or in_burst else 0
         # Nobody can tell how far ahead an input without user functions has been read.
         if blocks < 2 and not self._node.runs_user_code:
             return self.context.block_rows
@@ -109,6 +111,8 @@ class _PrefetchCursor(Cursor):
                 return
             seconds = max(time.perf_counter() - began, 1e-6)
             timely_rows = max(1, int(block.rows * _BLOCK_SECONDS / seconds))
+            if not self._node.runs_user_code:  # Its time goes into whole blocks, not into rows.
+                timely_rows = self.context.block_rows
             ready = _Ready(block, pace.observe(block), self._source.snapshot())
             with self._changed:
                 self._ready.append(ready)

@@ -68,7 +68,8 @@ def make_csv_dataset(
         shuffle: Shuffle the order of the files, and the rows.
         shuffle_buffer_size: The rows to draw from. Memory is taken only as rows arrive.
         shuffle_seed: Fixes the order.
-        prefetch_buffer_size: Batches to prepare on a thread. By default, `AUTOTUNE`.
+        prefetch_buffer_size: Batches to prepare on a thread. By default, and with `AUTOTUNE`,
+            the files are parsed ahead instead.
         num_parallel_reads: Take rows from this many files in turn, and read them on threads.
         sloppy: Has no effect: the order is always deterministic.
         num_rows_for_inference: The rows that types are inferred from: a number, None for all,
@@ -116,13 +117,17 @@ def make_csv_dataset(
     reader = ReadCsv(names._plan, table.files, (features, label) if label else features, reads)
     reader.warn_of_zeros(with_gaps)
     rows = Dataset(reader, name)
+    if ahead == checks.AUTOTUNE:
+        # Parsing is most of the work and needs no GIL, so it alone goes on the thread.
+        rows, ahead = rows.prefetch(ahead), 0
     if ignore_errors:
         rows = rows.ignore_errors()
     if shuffle:
         rows = rows.shuffle(shuffle_buffer_size, shuffle_seed)
     if epochs != 1:
         rows = rows.repeat(epochs)
-    return rows.batch(batch_size, drop_remainder=epochs == -1).prefetch(ahead)
+    batches = rows.batch(batch_size, drop_remainder=epochs == -1)
+    return batches.prefetch(ahead) if ahead else batches
 
 
 def _sample_rows(value: Any) -> int | None:

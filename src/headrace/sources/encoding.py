@@ -34,11 +34,15 @@ def is_bytewise(encoding: str) -> bool:
     return bool(_BYTEWISE.fullmatch(encoding))
 
 
+def marked_encoding(head: bytes) -> str | None:
+    """The encoding that a byte-order mark gives."""
+    return next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
+
+
 def detect_encoding(path: str, head: bytes) -> str | None:
     """None if the first bytes are ASCII, and so fit both UTF-8 and Windows-1252."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
+    if marked := marked_encoding(head):
+        return marked
     even, odd = head[0:2000:2].count(0), head[1:2000:2].count(0)
     has_narrow_lines = b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head)
     if not has_narrow_lines and max(even, odd) > max(1, len(head[:2000]) // 8, 4 * min(even, odd)):

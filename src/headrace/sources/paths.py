@@ -82,6 +82,19 @@ def open_file(path: str, **remote_options: Any) -> BinaryIO:
     return file
 
 
+def open_for_seeking(path: str) -> BinaryIO:
+    """For many small reads at scattered places, which a buffer would only slow down."""
+    return open_file(path, cache_type="none") if is_remote(path) else open(path, "rb", buffering=0)
+
+
+def create_file(path: str) -> BinaryIO:
+    if not is_remote(path):
+        return open(path, "wb")
+    system, inner = _file_system(path)
+    file: BinaryIO = system.open(inner, "wb")
+    return file
+
+
 def describe_files(paths: list[str]) -> str:
     """Names and lengths, without folders, so that data may move between saving and restoring."""
     files = [f"{base_name(path)} ({_size_in_words(path)})" for path in paths]

@@ -54,6 +54,7 @@ class FileCursor(Cursor):
         self.step = min(BLOCK_BYTES, 16 * context.block_rows)
         self._at_end = self._starved = self._finished = False
         self._damage: Exception | None = None
+        self._claim = context.claim(f"a long record of {path}", "check the file")
 
     @abstractmethod
     def _open(self) -> Stream:
@@ -99,13 +100,13 @@ class FileCursor(Cursor):
         # Doubling, so that a long record is scanned only a few times.
         held = len(self._data)
         size = min(max(self.step, held), self.max_record_bytes + 1 - held)
+        self._claim.check(2 * (held + size) if held >= BLOCK_BYTES else 0)
         try:
-            more = stream.read(size)
+            self._data = stream.read_after(self._data, size)
         except DataError as error:  # The records already read come first.
             self._damage = error
-            return
-        self._data += more
-        self._at_end = not more
+        else:
+            self._at_end = len(self._data) == held
 
     def _start(self) -> Stream:
         self._stream = self._open()

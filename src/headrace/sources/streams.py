@@ -68,6 +68,10 @@ class Stream(ABC):
     def read(self, size: int) -> bytes:
         """About `size` bytes; none only at the end."""
 
+    def read_after(self, latest: bytes, size: int) -> bytes:
+        """`latest + read(size)`, where `latest` is the end of what has been read."""
+        return latest + self.read(size)
+
     @abstractmethod
     def seek(self, offset: int) -> None:
         """Go forward to `offset`, before anything is read."""
@@ -118,6 +122,14 @@ class _File(Stream):
     def read(self, size: int) -> bytes:
         data, self._unread = self._unread[:size], self._unread[size:]
         return data + self._read(size - len(data)) if len(data) < size else data
+
+    def read_after(self, latest: bytes, size: int) -> bytes:
+        if self._unread or len(latest) > size // 8 or paths.is_remote(self._path):
+            return super().read_after(latest, size)
+        # Reading a little again is cheaper than copying everything once more.
+        self._offset = self._file.seek(self._offset - len(latest))
+        data = self._read(len(latest) + size)
+        return data if len(data) >= len(latest) else latest
 
     def seek(self, offset: int) -> None:
         self._unread = self._unread[offset:]

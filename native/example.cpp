@@ -1,0 +1,82 @@
+// tf.train.Example for Python.
+#include "example.h"
+
+#include "byte_spans.h"
+#include "strings.h"
+
+namespace headrace::example {
+namespace {
+
+// `wanted` holds (key, kind). Returns (columns, None), with each column as (values, lengths, the
+// length that all records share or -1); or (None, (record, column or -1, the kind found)).
+nb::tuple parse(nb::handle values, nb::handle starts, nb::handle stops, nb::list wanted) {
+  const std::vector<std::string_view> records = byte_spans(values, starts, stops);
+  std::vector<nb::bytes> keys;
+  std::vector<Column> columns;
+  for (nb::handle item : wanted) {
+    const int kind = nb::cast<int>(item[1]);
+    if (kind < kBytes || kind > kInt64) throw nb::value_error("unknown kind");
+    keys.push_back(nb::cast<nb::bytes>(item[0]));
+    columns.emplace_back(view(keys.back()), Kind(kind));
+  }
+  Parser parser(std::move(columns), records.size());
+  size_t record = 0;
+  try {
+    double bytes = 0;
+    for (std::string_view span : records) bytes += span.size();
+    ReleaseGil unlocked(4 * bytes);
+    for (; record < records.size(); ++record) parser.add(records[record]);
+  } catch (const wire::Malformed&) {
+    return nb::make_tuple(nb::none(), nb::make_tuple(record, -1, 0));
+  } catch (const WrongKind& wrong) {
+    return nb::make_tuple(nb::none(), nb::make_tuple(record, wrong.column, int(wrong.found)));
+  }
+
+  nb::list result;
+  for (const Column& column : parser.columns) {
+    const auto& lengths = column.lengths;
+    const bool shared = !lengths.empty() && std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
+    nb::object array = column.kind == kInt64   ? to_array(column.integers)
+                       : column.kind == kFloat ? to_array(column.floats, NPY_FLOAT32)
+                                               : nb::object(to_strings(column.strings, "")[0]);
+    result.append(nb::make_tuple(array, to_array(lengths), shared ? lengths[0] : -1));
+  }
+  return nb::make_tuple(result, nb::none());
+}
+
+// {key: kind} of one record, or None if it is no Example.
+nb::object list_features(nb::bytes record) {
+  nb::dict kinds;
+  try {
+    for_each_feature(view(record), [&](std::string_view key, std::string_view feature) {
+      kinds[to_bytes(key)] = int(kind_of(feature));
+    });
+  } catch (const wire::Malformed&) {
+    return nb::none();
+  }
+  return std::move(kinds);
+}
+
+nb::bytes encode_varints(nb::handle array) {
+  const Indices numbers(array);
+  std::string encoded;
+  for (int64_t i = 0; i < numbers.size; ++i) {
+    uint64_t value = numbers[i];
+    for (; value >= 0x80; value >>= 7) encoded += char(value | 0x80);
+    encoded += char(value);
+  }
+  return to_bytes(encoded);
+}
+
+}  // namespace
+}  // namespace headrace::example
+
+namespace headrace {
+
+void bind_example(nb::module_& module) {
+  module.def("parse_examples", example::parse);
+  module.def("list_example_features", example::list_features);
+  module.def("encode_varints", example::encode_varints);
+}
+
+}  // namespace headrace

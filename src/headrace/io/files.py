@@ -1,0 +1,85 @@
+"""Reading whole files, and writing TFRecord files."""
+
+import os
+import threading
+import zlib
+from typing import Any, Self
+
+from headrace import _native
+from headrace.core import checks
+from headrace.core.memory import check_fits
+from headrace.sources import paths
+
+
+def read_file(filename: str | os.PathLike[str], name: str | None = None) -> bytes:
+    """The bytes of a local or remote file, as they are stored."""
+    path = checks.path("filename", filename)
+    with paths.open_file(path) as file:
+        check_fits(paths.file_size(path) or 0, f"reading {path} whole", "read it as a dataset")
+        return file.read()
+
+
+class TFRecordWriter:
+    """Writes a TFRecord file that TensorFlow can read too. Use it as a context manager.
+
+    Args:
+        path: A local path or a URL. An existing file is replaced.
+        options: The compression: GZIP or ZLIB, or an object with a `compression_type`. By default
+            there is none, unless the path ends in .gz or .zlib.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], options: Any = None) -> None:
+        name = checks.path("path", path)
+        given = getattr(options, "compression_type", options)
+        if given is None:
+            given = {".gz": "GZIP", ".zlib": "ZLIB"}.get(os.path.splitext(name)[1].lower(), "")
+        if not isinstance(given, str) or given.upper() not in ("", "GZIP", "ZLIB"):
+            raise ValueError(f"options must be 'GZIP', 'ZLIB' or None, got {checks.brief(options)}")
+        window = {"GZIP": 31, "ZLIB": 15}.get(given.upper())
+        self._compressor = zlib.compressobj(wbits=window) if window else None
+        self._lock = threading.Lock()
+        self._file = paths.create_file(name)
+
+    def write(self, record: bytes) -> None:
+        """Add one record, of up to 1 GiB."""
+        if not isinstance(record, bytes | bytearray | memoryview):
+            raise TypeError(
+                f"record must be bytes, got {checks.brief(record)}; make them with "
+                "hr.io.serialize_example, or encode()"
+            )
+        record = bytes(record)
+        if len(record) > _native.TFRECORD_MAX_BYTES:
+            raise ValueError(f"record has {len(record)} bytes, over the limit of 1 GiB; split it")
+        framed = _native.frame_tfrecord(record)
+        with self._lock:
+            self._require_open()
+            self._file.write(self._compressor.compress(framed) if self._compressor else framed)
+
+    def flush(self) -> None:
+        """Make all records so far readable, even if the process is then killed."""
+        with self._lock:
+            self._require_open()
+            if self._compressor:
+                self._file.write(self._compressor.flush(zlib.Z_SYNC_FLUSH))
+            self._file.flush()
+
+    def _require_open(self) -> None:
+        if self._file.closed:
+            raise ValueError("the TFRecordWriter is closed")
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._file.closed:
+                with self._file:
+                    if self._compressor:
+                        self._file.write(self._compressor.flush())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):  # A compressed file is not whole until it is closed.
+            self.close()
