@@ -1,0 +1,222 @@
+// The arithmetic of pooling: combining rows of numbers, and turning sums into means. No Python here.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+// MSVC cannot compile one function for another processor, so it keeps to SSE2. ARM64 has NEON.
+#if defined(__x86_64__) && defined(__GNUC__)
+#define HEADRACE_AVX2 __attribute__((target("avx2")))
+#define HEADRACE_INLINE __attribute__((always_inline)) inline
+#else
+#define HEADRACE_INLINE inline
+#endif
+
+namespace headrace::pooling {
+
+// The windows along one axis. Window `i` covers [start(i), stop(i)): padding is simply left out.
+struct Axis {
+  int64_t size, outputs, stride;
+  int64_t before, after;  // The reach of a window, to either side of i * stride.
+
+  int64_t start(int64_t i) const { return std::max<int64_t>(i * stride - before, 0); }
+  int64_t stop(int64_t i) const { return std::min(i * stride + after, size); }
+  int64_t count(int64_t i) const { return stop(i) - start(i); }
+  int64_t window() const { return before + after; }
+  // How many windows share an element, at most.
+  int64_t overlap() const {
+    return std::min((std::min(window(), size) + stride - 1) / stride, outputs);
+  }
+  // The windows from first_whole() up to end_whole() touch no padding.
+  int64_t first_whole() const { return (before + stride - 1) / stride; }
+  int64_t end_whole() const { return size < after ? 0 : (size - after) / stride + 1; }
+};
+
+// The outputs [first, last) of an axis.
+struct Range {
+  int64_t first, last;
+  int64_t size() const { return last - first; }
+};
+
+// An exact sum of 64-bit integers. Signed ones are shifted up by 2^63, so that no sum is negative.
+struct WideSum {
+  template <class T>
+  static constexpr uint64_t kShift = uint64_t(std::is_signed_v<T>) << 63;
+  uint64_t low = 0, high = 0;
+
+  WideSum() = default;
+  template <class T>
+  explicit WideSum(T value) : low(uint64_t(value) ^ kShift<T>) {}
+
+  WideSum operator+(WideSum other) const {
+    other.low += low;
+    other.high += high + (other.low < low);
+    return other;
+  }
+
+  template <class T>
+  T mean(uint64_t count) const {
+    uint64_t quotient = low, rest = high;
+    if (high == 0) {
+      quotient = low / count, rest = low % count;
+    } else {
+      for (int bit = 0; bit < 64; ++bit) {  // Long division, as MSVC has no 128-bit integers.
+        rest = rest << 1 | quotient >> 63;
+        const bool fits = rest >= count;
+        quotient = quotient << 1 | uint64_t(fits);
+        rest -= fits ? count : 0;
+      }
+    }
+    quotient += 2 * rest + (quotient & 1) > count;  // To the nearest, and ties to even.
+    return T(quotient ^ kShift<T>);
+  }
+};
+
+struct Max {
+  template <class T>
+  static HEADRACE_INLINE T of(T a, T b) {
+    const T larger = a > b ? a : b;  // This is `b` if either is NaN.
+    if constexpr (std::is_floating_point_v<T>) return a != a ? a : larger;
+    return larger;
+  }
+};
+
+struct Sum {
+  template <class T>
+  static HEADRACE_INLINE T of(T a, T b) {
+    return a + b;
+  }
+};
+
+// Visits overlapping windows in two passes, however wide they are. A window is split in two at the
+// end of an earlier one: the left parts are totalled backwards, and the right parts forwards.
+// Nothing is ever subtracted, so an infinity or a huge value affects only its own windows.
+template <class Total>
+void slide(const Axis axis, Range range, Total total) {
+  for (int64_t first = range.first, last; first < range.last; first = last) {
+    const int64_t split = axis.stop(first);
+    for (last = first + 1; last < range.last && axis.start(last) < split;) ++last;
+    for (int64_t i = last - 1, at = split; i >= first; at = axis.start(i--)) {
+      if (axis.start(i) < at) total.add(axis.start(i), at, at != split);
+      total.store(i);
+    }
+    for (int64_t i = first + 1, at = split; i < last; at = axis.stop(i++)) {
+      if (at < axis.stop(i)) total.add(at, axis.stop(i), at != split);
+      if (split < axis.stop(i)) total.merge(i);
+    }
+  }
+}
+
+// Rows of `width` elements, `pitch` elements apart.
+struct Rows {
+  const char* data;
+  int64_t pitch, width;
+};
+
+// The loops that depend on the type of an element, so that everything else is compiled only once.
+struct Reducer {
+  int64_t input_bytes;
+  // Combines `count` rows into one. With `resume`, `out` counts as one more of them.
+  void (*fold)(char* out, Rows rows, int64_t count, bool resume);
+  // Pools column by column, for rows too short for vectors. The rows begin with the first window.
+  void (*slide_columns)(char* out, Rows rows, const Axis& axis, Range range);
+};
+
+template <class Op, class In, class Total>
+struct Loops {
+  static HEADRACE_INLINE void fold_rows(Total* __restrict out, const In* __restrict in,
+                                        int64_t pitch, int64_t width, int64_t count, bool resume) {
+    int64_t row = resume ? 0 : std::min<int64_t>(count, 3);
+    if (row == 1) {
+      for (int64_t i = 0; i < width; ++i) out[i] = Total(in[i]);
+    } else if (row == 2) {
+      for (int64_t i = 0; i < width; ++i) out[i] = Op::of(Total(in[i]), Total(in[pitch + i]));
+    } else if (row == 3) {
+      for (int64_t i = 0; i < width; ++i) {
+        out[i] = Op::of(Op::of(Total(in[i]), Total(in[pitch + i])), Total(in[2 * pitch + i]));
+      }
+    }
+    for (; row < count; ++row) {
+      for (int64_t i = 0; i < width; ++i) out[i] = Op::of(out[i], Total(in[row * pitch + i]));
+    }
+  }
+
+  static void fold(char* out, Rows rows, int64_t count, bool resume) {
+    fold_rows(reinterpret_cast<Total*>(out), reinterpret_cast<const In*>(rows.data), rows.pitch,
+              rows.width, count, resume);
+  }
+
+#ifdef HEADRACE_AVX2
+  HEADRACE_AVX2 static void fold_avx2(char* out, Rows rows, int64_t count, bool resume) {
+    fold_rows(reinterpret_cast<Total*>(out), reinterpret_cast<const In*>(rows.data), rows.pitch,
+              rows.width, count, resume);
+  }
+#endif
+
+  struct ColumnTotal {
+    const In* in;
+    Total* out;
+    int64_t pitch, width, first_row, first_output;
+    Total value{};
+
+    Total read(int64_t row) const { return Total(in[(row - first_row) * pitch]); }
+    Total& output(int64_t i) const { return out[(i - first_output) * width]; }
+    void add(int64_t start, int64_t stop, bool resume) {
+      if (!resume) value = read(start++);
+      for (; start < stop; ++start) value = Op::of(value, read(start));
+    }
+    void store(int64_t i) const { output(i) = value; }
+    void merge(int64_t i) const { output(i) = Op::of(output(i), value); }
+  };
+
+  static void slide_columns(char* out, Rows rows, const Axis& axis, Range range) {
+    for (int64_t column = 0; column < rows.width; ++column) {
+      slide(axis, range,
+            ColumnTotal{reinterpret_cast<const In*>(rows.data) + column,
+                        reinterpret_cast<Total*>(out) + column, rows.pitch, rows.width,
+                        axis.start(range.first), range.first});
+    }
+  }
+
+  static Reducer reducer() {
+#ifdef HEADRACE_AVX2
+    if constexpr (std::is_arithmetic_v<Total>) {
+      if (__builtin_cpu_supports("avx2")) return {sizeof(In), fold_avx2, slide_columns};
+    }
+#endif
+    return {sizeof(In), fold, slide_columns};
+  }
+};
+
+template <class T, class Total>
+void divide(char* target, const char* source, int64_t size, int64_t count) {
+  T* __restrict out = reinterpret_cast<T*>(target);
+  const Total* __restrict sums = reinterpret_cast<const Total*>(source);
+  for (int64_t i = 0; i < size; ++i) {
+    if constexpr (std::is_same_v<Total, WideSum>) {
+      out[i] = sums[i].template mean<T>(uint64_t(count));
+    } else if constexpr (std::is_integral_v<T>) {
+      constexpr double kRounder = 0x1.8p52;  // A sum this large has no room for a fraction.
+      out[i] = T(int32_t(sums[i] / double(count) + kRounder - kRounder));
+    } else {
+      out[i] = T(sums[i] / double(count));
+    }
+  }
+}
+
+// One kind of pooling for one dtype.
+struct Kernel {
+  Reducer of_input, of_totals;
+  void (*divide)(char* out, const char* sums, int64_t size, int64_t count);  // Null for maxima.
+};
+
+template <class T>
+Kernel kernel_for(bool average) {
+  if (!average) return {Loops<Max, T, T>::reducer(), Loops<Max, T, T>::reducer(), nullptr};
+  // A double holds every sum of small integers exactly.
+  using Total = std::conditional_t<std::is_integral_v<T> && (sizeof(T) > 2), WideSum, double>;
+  return {Loops<Sum, T, Total>::reducer(), Loops<Sum, Total, Total>::reducer(), divide<T, Total>};
+}
+
+}  // namespace headrace::pooling
