@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import headrace as hr
 from headrace.cli import main
 
 
@@ -108,6 +109,12 @@ def test_verify_shows_progress_on_a_terminal(headrace, tmp_path, monkeypatch):
         (["verify", "*.none"], 1, "matches no file"),
         (["verify", "t", "--delimiter", "ab"], 2, "--delimiter"),
         (["verify", "t", "--encoding", "nonsense"], 2, "nonsense"),
+        (["peek", "t", "--format", "fixed"], 2, "need --record-bytes"),
+        (["peek", "t", "--header-bytes", "4"], 2, "need --record-bytes"),
+        (["peek", "t", "--record-bytes", "0"], 2, "--record-bytes"),
+        (["peek", "t", "--record-bytes", "2", "--format", "csv"], 2, "--format csv"),
+        (["peek", "t", "--record-bytes", "3"], 1, "here: --record-bytes"),
+        (["peek", "t", "--format", "text", "--column", "a"], 2, "no columns"),
         (["peek", "t", "--format", "xls"], 2, "--format must be one of"),
     ],
 )
@@ -117,6 +124,88 @@ def test_errors_are_one_line(headrace, tmp_path, arguments, code, words):
     found, out, err = headrace(*arguments)
     assert (found, out, err.count("\n")) == (code, "", 1)
     assert err.startswith("error: ") and words in err
+
+
+def write_records(path, records, compression=""):
+    with hr.io.TFRecordWriter(path, compression) as writer:
+        for record in records:
+            writer.write(record)
+
+
+@pytest.mark.parametrize("compression", ["", "gzip", "zlib"])
+def test_peek_shows_the_features_of_examples(headrace, tmp_path, compression):
+    examples = [{"n": 7, "x": [0.5], "word": "cat", "e": []}, {"n": 8, "x": [1.5, 2.5, 3.5]}]
+    write_records(tmp_path / "t", map(hr.io.serialize_example, examples), compression)
+    code, out, _ = headrace("peek", "t")
+    assert code == 0 and {
+        "format TFRecord",
+        f"compression {compression or 'none'}",
+        "e n word x",
+        "any[0] int64[1] bytes[1] float32[1..3]",
+        "[] 7 b'cat' [0.5]",
+        "- 8 - [1.5, 2.5, 3.5]",
+    } <= set(lines(out))
+    assert lines(headrace("peek", "t", "--column", "n")[1])[-2:] == ["7", "8"]
+    code, _, err = headrace("peek", "t", "--column", "m")
+    assert code == 1 and "'m' is not a feature" in err
+
+
+def test_peek_copes_with_records_that_are_no_examples(headrace, tmp_path):
+    cut_list = hr.io.serialize_example({"n": 1})[:-1] + b"\x80"
+    write_records(tmp_path / "raw", [b"\xff\x1b", b"hi", cut_list])
+    code, out, _ = headrace("peek", "raw")
+    assert code == 0 and "not Examples" in out and {r"b'\xff\x1b'", "b'hi'"} <= set(lines(out))
+    examples = map(hr.io.serialize_example, [{"n": 1}, {"n": 0.5}])
+    write_records(tmp_path / "mixed", [*examples, b"hi"])
+    code, out, _ = headrace("peek", "mixed")
+    assert code == 0 and {"bytes float32 or int64[1]", "- 0.5", "b'hi' -"} <= set(lines(out))
+
+
+def test_a_record_whose_length_looks_like_zlib(headrace, tmp_path):
+    write_records(tmp_path / "t", [bytes(0x0178)])
+    assert headrace("verify", "t")[:2] == (0, "ok     t: 1 row\n")
+
+
+def test_damaged_tfrecord_files(headrace, tmp_path):
+    write_records(tmp_path / "t", [b"abcd"] * 3)
+    data = (tmp_path / "t").read_bytes()
+    (tmp_path / "cut").write_bytes(data[:-1])
+    (tmp_path / "a.tfrecord-00001-of-00002").write_bytes(b"\xff" + data[1:])
+    (tmp_path / "b.tfrecords.gz").write_bytes(gzip.compress(data)[:11])
+    (tmp_path / "empty.tfrec").touch()
+    code, out, _ = headrace("verify", "cut", "*.tfrec*")
+    assert code == 1 and {"FAILED cut: 1 error, 2 good rows", "ok empty.tfrec: 0 rows"} <= set(
+        lines(out)
+    )
+    assert "00002, offset 0 (record 0)" in out and "b.tfrecords.gz is not whole GZIP" in out
+    code, out, err = headrace("peek", "cut")
+    assert code == 1 and out.count("b'abcd'") == 2 and "offset 40" in err
+
+
+def test_text_lines(headrace, tmp_path):
+    (tmp_path / "a.txt.gz").write_bytes(gzip.compress("one, two\nKöln\n".encode("utf-16")))
+    code, out, _ = headrace("peek", "a.txt.gz")
+    assert code == 0 and {"format text lines", "one, two", "Köln"} <= set(lines(out))
+    (tmp_path / "t").write_bytes(b"a,b\nK\xf6ln\nc\n")
+    code, out, _ = headrace("verify", "t", "--format", "text")
+    assert code == 1 and "1 error, 2 good rows" in out and "line 2" in out
+    assert headrace("verify", "t", "--format", "text", "--encoding", "cp1252")[0] == 0
+
+
+def test_a_table_named_txt_is_csv(headrace, tmp_path):
+    (tmp_path / "a.txt").write_text("a\tb\n1\t2\n")
+    (tmp_path / "b.txt").write_text("a:b\n1:2\n")
+    for arguments in ["a.txt"], ["b.txt", "--delimiter", ":"]:
+        assert {"format CSV", "1 2"} <= set(lines(headrace("peek", *arguments)[1]))
+
+
+def test_fixed_length_records(headrace, tmp_path):
+    (tmp_path / "t").write_bytes(b"HHabcdefF")
+    sizes = ["--record-bytes", "3", "--header-bytes", "2", "--footer-bytes", "1"]
+    code, out, _ = headrace("peek", "t", *sizes)
+    assert code == 0 and lines(out)[-2:] == ["b'abc'", "b'def'"]
+    assert headrace("verify", "t", *sizes)[:2] == (0, "ok     t: 2 rows\n")
+    assert headrace("verify", "t", *sizes[:4])[0] == 1
 
 
 def test_runs_as_a_module():

@@ -1,6 +1,7 @@
 """The file formats that the commands know. A new format is one entry of `FORMATS`."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,10 +19,18 @@ from headrace.sources.arrow_schema import ColumnChoice
 from headrace.sources.csv.layout import sniff
 from headrace.sources.csv.reader import ReadCsv
 from headrace.sources.csv.table import CsvTable
+from headrace.sources.encoding import encoding_name, is_bytewise
 from headrace.sources.file_names import FileNames
+from headrace.sources.fixed_length import ReadFixedLength
 from headrace.sources.parquet import ParquetFile, ReadParquet
 from headrace.sources.reading import FileCursor, ReadFiles
+from headrace.sources.record_index import RecordFiles
 from headrace.sources.streams import open_stream
+from headrace.sources.text_lines import ReadLines
+from headrace.sources.tfrecord import ReadTFRecords, starts_with_record
+
+# What may follow a name's own suffix: a shard's number, and the compression.
+_TAIL = r"([-_.]\d+(-of-\d+)?)?(\.(gz|gzip|zlib|zst|bz2))?$"
 
 
 class Opened(NamedTuple):
@@ -29,21 +38,22 @@ class Opened(NamedTuple):
     facts: dict[str, str]  # How the file is written, for people.
     reader: ReadFiles
     rows: int | None = None  # If the file states it.
-    text_bytes: int | None = None  # What the cursor's offset runs up to, if that is known.
+    plain_bytes: int | None = None  # What the cursor's offset runs up to, if that is known.
+    may_hold_examples: bool = False
 
     def blocks(self, max_rows: int) -> Iterator[tuple[Block, float | None]]:
         """Each block, with the share of the file that is read by then, if that is known."""
         cursor = self.reader.open_file(Context.start(Options(), {}), self.path)
         with contextlib.closing(cursor):
             while block := cursor.next(max_rows):
-                if self.text_bytes and isinstance(cursor, FileCursor):
-                    yield block, min(1, cursor.offset / self.text_bytes)
+                if self.plain_bytes and isinstance(cursor, FileCursor):
+                    yield block, min(1, cursor.offset / self.plain_bytes)
                 else:
                     yield block, cursor.position / self.rows if self.rows else None
 
 
 class Format(NamedTuple):
-    recognises: Callable[[str, bytes], bool]  # By the file's name and its first bytes.
+    recognises: Callable[[str, bytes], bool]  # By its name and first bytes, unpacked.
     open: Callable[[str, Reading], Opened]
 
 
@@ -86,7 +96,45 @@ def _open_csv(path: str, reading: Reading) -> Opened:
         "header": f"line {layout.lines}" if options.header else "none",
     }
     is_plain = not layout.compression and layout.encoding == dialect.cell_encoding
-    return Opened(path, facts, reader, text_bytes=paths.file_size(path) if is_plain else None)
+    return Opened(path, facts, reader, plain_bytes=paths.file_size(path) if is_plain else None)
+
+
+def _open_records(path: str, reader: RecordFiles, kind: str, facts: dict[str, str]) -> Opened:
+    with reader.open_stream(path) as stream:
+        compression = stream.compression.lower()
+    facts = {"format": kind, "compression": compression or "none", **facts}
+    return Opened(path, facts, reader, plain_bytes=None if compression else paths.file_size(path))
+
+
+def _open_tfrecord(path: str, reading: Reading) -> Opened:
+    reader = ReadTFRecords(FileNames([path]), reading.compression_type(), None)
+    return _open_records(path, reader, "TFRecord", {})._replace(may_hold_examples=True)
+
+
+def _open_text(path: str, reading: Reading) -> Opened:
+    given = encoding_name(reading.encoding or "utf-8")
+    reader = ReadLines(FileNames([path]), reading.compression_type(), given, None)
+    encoding = reader.encoding_of(path) or "utf-8"
+    opened = _open_records(path, reader, "text lines", {"encoding": encoding})
+    return opened if is_bytewise(encoding) else opened._replace(plain_bytes=None)
+
+
+def _open_fixed(path: str, reading: Reading) -> Opened:
+    sizes = reading.sizes()
+    reader = ReadFixedLength(FileNames([path]), sizes, reading.compression_type(), None)
+    facts = {f"{part} bytes": f"{size:,}" for part, size in sizes._asdict().items()}
+    return _open_records(path, reader, "fixed-length records", facts)
+
+
+def _is_tfrecord(name: str, head: bytes) -> bool:
+    return starts_with_record(head) or bool(re.search(r"\.tfr(ec(ords?)?)?" + _TAIL, name))
+
+
+def _is_text(name: str, head: bytes) -> bool:
+    if re.search(r"\.txt" + _TAIL, name):  # Spreadsheets export tables under this name too.
+        lines = [line for line in head.splitlines() if line.strip(b"\0 ")]
+        return all(sum(mark in line for line in lines) <= 0.8 * len(lines) for mark in b",;\t|")
+    return bool(re.search(r"\.(log|jsonl|ndjson|md)" + _TAIL, name))
 
 
 def _is_parquet(name: str, head: bytes) -> bool:
@@ -96,26 +144,46 @@ def _is_parquet(name: str, head: bytes) -> bool:
 # The first that recognises a file reads it.
 FORMATS = {
     "parquet": Format(_is_parquet, _open_parquet),
+    "tfrecord": Format(_is_tfrecord, _open_tfrecord),
+    "text": Format(_is_text, _open_text),
+    "fixed": Format(lambda name, head: False, _open_fixed),
     "csv": Format(lambda name, head: True, _open_csv),
 }
 
 
 def checked(reading: Reading) -> Reading:
     """Refuse bad options before any file is blamed for them."""
+    name = reading.format and reading.format.lower()
     try:
-        if reading.format is not None and reading.format.lower() not in FORMATS:
+        if name is not None and name not in FORMATS:
             raise ValueError(f"--format must be one of {list(FORMATS)}, got {reading.format!r}")
+        if reading.describes_fixed or name == "fixed":
+            if name not in (None, "fixed"):
+                raise ValueError(f"--format {name} has no fixed-length records; leave it out")
+            reading.sizes()
+            name = "fixed"
+        if name in ("text", "fixed") and (reading.columns or reading.describes_csv):
+            raise ValueError(f"the format {name} has no columns; leave out the options for them")
         reading.csv_options()
     except (TypeError, ValueError) as error:
         complain(explained(error))
         raise typer.Exit(2) from None
-    return replace(reading, format=reading.format and reading.format.lower())
+    return replace(reading, format=name)
 
 
 def open_any(path: str, reading: Reading) -> Opened:
     if reading.format:
         return FORMATS[reading.format].open(path, reading)
-    with open_stream(path, "") as stream:
-        head = stream.read(4096)
-    name = paths.base_name(path).lower()
-    return next(f for f in FORMATS.values() if f.recognises(name, head)).open(path, reading)
+    name, head = paths.base_name(path).lower(), _head(path, reading)
+    found = next(key for key, format in FORMATS.items() if format.recognises(name, head))
+    if found == "text" and (reading.describes_csv or reading.columns):
+        found = "csv"
+    return FORMATS[found].open(path, reading)
+
+
+def _head(path: str, reading: Reading) -> bytes:
+    with open_stream(path, reading.compression_type(), starts_with_record) as stream:
+        try:
+            return stream.read(4096)
+        except DataError:  # The name decides, and its reader reports the damage.
+            return b""

@@ -18,6 +18,9 @@ _OPTIONS = {
     r"\bskip_rows\b": "--skip-rows",
     r"\bna_value\b": "--na-value",
     r"\bcompression_type\b": "--compression",
+    r"\brecord_bytes\b": "--record-bytes",
+    r"\bheader_bytes\b": "--header-bytes",
+    r"\bfooter_bytes\b": "--footer-bytes",
     r"\bcolumn_names\b": "--no-header",
     r"\b(columns=|select_columns\b)": "--column",
 }

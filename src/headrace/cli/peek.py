@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from headrace.cli import formats, output
+from headrace.cli.examples import Column, feature_columns
 from headrace.cli.options import Reading, with_reading_options
 from headrace.cli.output import literal
 from headrace.core import checks, nest
@@ -17,6 +18,7 @@ from headrace.core.spec import describe
 
 _MOST_COLUMNS = 40
 _CELL_WIDTH = 32
+_WIDE_CELL = 72  # For a column that is alone.
 _LIST_ITEMS = 8
 
 
@@ -34,20 +36,27 @@ def peek(
     with output.collected_warnings() as notes:
         opened = formats.open_any(checks.path("FILE", file), reading)
         elements, errors = _first_rows(opened, rows)
-    spec = opened.reader.spec()
+    features = feature_columns(elements, reading.columns) if opened.may_hold_examples else None
+    found = features or _columns(opened.reader.spec(), elements)
+    count = len(found)
     columns = [
-        [literal(name, "bold", _CELL_WIDTH), literal(describe(leaf).removesuffix("[]"), "cyan")]
-        for name, leaf in _by_name(spec, spec)
+        [
+            literal(name, "bold", _CELL_WIDTH),
+            literal(kind, "cyan"),
+            *(
+                literal(_in_brief(value), limit=_WIDE_CELL if count == 1 else _CELL_WIDTH)
+                for value in values
+            ),
+        ]
+        for name, kind, values in (found if every_column else found[:_MOST_COLUMNS])
     ]
-    count = len(columns)
-    columns = columns if every_column else columns[:_MOST_COLUMNS]
-    for element in elements:
-        for column, (_, value) in zip(columns, _by_name(spec, element), strict=False):
-            column.append(literal(_in_brief(value), limit=_CELL_WIDTH))
+    contents = {"columns": f"{count:,}"}
+    if opened.may_hold_examples and elements:
+        contents = {"records": "Examples" if features else "not Examples with features", **contents}
 
     console = output.console()
     facts = Table.grid(padding=(0, 2))
-    for label, fact in {"file": file, **opened.facts, "columns": f"{count:,}"}.items():
+    for label, fact in {"file": file, **opened.facts, **contents}.items():
         facts.add_row(Text(label, "dim"), literal(fact))
     console.print(facts, "", _table(columns, console.width), sep="\n")
     if len(columns) < count:
@@ -72,6 +81,14 @@ def _first_rows(opened: formats.Opened, rows: int) -> tuple[list[Any], list[Exce
     return elements, errors
 
 
+def _columns(spec: Any, elements: list[Any]) -> list[Column]:
+    rows = [_by_name(spec, element) for element in elements]
+    return [
+        Column(name, describe(leaf).removesuffix("[]"), [row[index][1] for row in rows])
+        for index, (name, leaf) in enumerate(_by_name(spec, spec))
+    ]
+
+
 def _by_name(spec: Any, element: Any, prefix: str = "") -> list[tuple[str, Any]]:
     """The leaves in the file's order, with the fields of a struct as `struct.field`."""
     if not isinstance(spec, dict):
@@ -80,10 +97,12 @@ def _by_name(spec: Any, element: Any, prefix: str = "") -> list[tuple[str, Any]]
 
 
 def _in_brief(value: Any) -> str:
+    if value is None:
+        return "-"
     if isinstance(value, np.ndarray | Ragged):
         items = [_in_brief(value[index]) for index in range(min(len(value), _LIST_ITEMS))]
-        return f"[{', '.join(items + ['…'] * (len(value) > _LIST_ITEMS))}]"[: 2 * _CELL_WIDTH]
-    return str(value[: 2 * _CELL_WIDTH] if isinstance(value, str | bytes) else value)
+        return f"[{', '.join(items + ['…'] * (len(value) > _LIST_ITEMS))}]"[: 2 * _WIDE_CELL]
+    return str(value[: 2 * _WIDE_CELL] if isinstance(value, str | bytes) else value)
 
 
 def _table(columns: list[list[Text]], width: int) -> Table:
