@@ -12,15 +12,17 @@ from headrace.core.ragged import Ragged, RaggedSpec
 from headrace.core.sparse import Sparse, SparseSpec
 from headrace.core.spec import TensorSpec
 from headrace.dataset import Dataset
-from headrace.input_fn import numpy_input_fn
 from headrace.iterator import Iterator
+from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
 from headrace.ops.window import DatasetSpec
 from headrace.readers.csv import CsvDataset, make_csv_dataset
 from headrace.readers.parquet import ParquetDataset
 from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 if TYPE_CHECKING:
-    from headrace import image, io, nn
+    from headrace import feature_column, image, io, nn
+    from headrace import keras as keras
+    from headrace import torch as torch
 
 __version__ = "0.1.0"
 
@@ -45,14 +47,16 @@ __all__ = [
     "TFRecordDataset",
     "TensorSpec",
     "TextLineDataset",
+    "feature_column",
     "image",
     "io",
     "make_csv_dataset",
     "nn",
     "numpy_input_fn",
+    "one_host_numpy_dataset",
 ]
 
-_LAZY_MODULES = {"image", "io", "nn"}
+_LAZY_MODULES = {"feature_column", "image", "io", "keras", "nn", "torch"}
 
 if not TYPE_CHECKING:
 

@@ -13,10 +13,12 @@ import numpy as np
 
 from headrace.core import checks, explain, nest
 from headrace.core.errors import warn
+from headrace.core.extras import require
 from headrace.core.options import Options
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
 from headrace.core.random import Seed
 from headrace.core.spec import describe
+from headrace.devices.resolve import resolve_device
 from headrace.iterator import Iterator
 from headrace.ops.batch import Batch
 from headrace.ops.cache import MemoryCache
@@ -35,6 +37,7 @@ from headrace.ops.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
 from headrace.ops.split import Part
 from headrace.ops.stateful import Scan, TakeWhile, Unique, fold
+from headrace.ops.to_device import prefetch_to_device
 from headrace.ops.unbatch import Unbatch
 from headrace.ops.window import HeldRows, Window
 from headrace.ops.zip import Enumerate, Zip
@@ -641,6 +644,24 @@ class Dataset:
         size = checks.size_or_autotune("buffer_size", buffer_size, 0)
         return Dataset(Prefetch(self._plan, size), name)
 
+    def prefetch_to_device(
+        self, device: Any, buffer_size: int | None = 2, name: str | None = None
+    ) -> Dataset:
+        """Copy elements to a device ahead of their use. Make this the last operator.
+
+        Numbers become the framework's arrays, also inside `Ragged` and `Sparse`; text stays on the
+        host. On CUDA the copies run from pinned memory on a stream of their own. An integer that
+        JAX would cut to 32 bits is a `DataError`.
+
+        Args:
+            device: A torch device or its name, a JAX device, or a JAX sharding.
+            buffer_size: Elements to keep ready on the device. None and `AUTOTUNE` mean 2.
+        """
+        size = checks.parallelism("buffer_size", buffer_size) or checks.AUTOTUNE
+        target = resolve_device("device", device)
+        plan = prefetch_to_device(self._plan, target, 2 if size == checks.AUTOTUNE else size)
+        return Dataset(plan, name)
+
     def cache(self, filename: str | os.PathLike[str] = "", name: str | None = None) -> Dataset:
         """Keep the first whole pass, in memory or in `filename`, and read that from then on.
 
@@ -672,6 +693,36 @@ class Dataset:
     def as_numpy_iterator(self) -> Iterator:
         """The same as `iter(dataset)`: elements are always NumPy's."""
         return Iterator(self._plan)
+
+    # Frameworks
+
+    def to_keras(
+        self,
+        *,
+        feature_columns: Sequence[Any] | None = None,
+        class_weight: Mapping[int, float] | None = None,
+    ) -> Any:
+        """These batches in the form that Keras 3's `fit`, `evaluate` and `predict` take.
+
+        Args:
+            feature_columns: Their lookups, hashes and crosses are done in the pipeline, for an
+                `hr.keras.DenseFeatures` of the same columns.
+            class_weight: A weight for each label.
+        """
+        require("keras", "keras")
+        from headrace.keras.adapter import KerasData
+
+        return KerasData(self, feature_columns, class_weight)
+
+    def to_torch(self) -> Any:
+        """A torch `IterableDataset` of tensors, with `state_dict` and `load_state_dict`.
+
+        It is a complete loader: iterate over it, or give it to Lightning.
+        """
+        require("torch", "torch")
+        from headrace.torch import torch_dataset
+
+        return torch_dataset(self)
 
     # Looking
 

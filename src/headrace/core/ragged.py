@@ -136,7 +136,7 @@ class Ragged(Composite):
         return spans.write_into(filled(shape, values, default_value, "default_value"))
 
     def copy(self) -> Self:
-        return self._of(duplicate(self.values), self.offsets.copy())
+        return self._of(duplicate(self.values), duplicate(self.offsets))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ragged):

@@ -96,7 +96,7 @@ class Sparse(Composite):
         return dense
 
     def copy(self) -> Self:
-        return self._of(self.indices.copy(), duplicate(self.values), self.dense_shape.copy())
+        return self._of(*map(duplicate, self._parts()))
 
     def _parts(self) -> tuple[Array, Array, Array]:
         return self.indices, self.values, self.dense_shape

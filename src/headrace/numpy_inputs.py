@@ -1,11 +1,13 @@
-"""`numpy_input_fn`, for code written against TensorFlow's estimators."""
+"""Short ways from NumPy arrays to a dataset."""
 
 from collections.abc import Callable
 from typing import Any
 
 from headrace.core import checks
 from headrace.dataset import Dataset
+from headrace.devices.resolve import resolve_device
 from headrace.sources.arrays import TensorSlices
+from headrace.sources.device_arrays import DeviceSlices
 
 
 def numpy_input_fn(
@@ -37,3 +39,18 @@ def numpy_input_fn(
         return ordered.repeat(epochs).batch(size)
 
     return input_fn
+
+
+def one_host_numpy_dataset(arrays: Any, colocate_with: Any, name: str | None = None) -> Dataset:
+    """Like `from_tensor_slices`, but the arrays are copied to one device and batched there.
+
+    They are copied at once, in slices of about 64 MiB, so a memmap need not fit in host memory.
+    Text, `Ragged` and `Sparse` stay on the host. The order is the same as on the host. Put `batch`
+    before any `map`, which then receives the framework's arrays.
+
+    Args:
+        arrays: As for `from_tensor_slices`.
+        colocate_with: A torch or JAX device, or an array on it.
+    """
+    target = resolve_device("colocate_with", colocate_with, single=True)
+    return Dataset(DeviceSlices(arrays, target), name)

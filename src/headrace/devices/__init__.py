@@ -1,0 +1,1 @@
+"""Putting arrays on the devices of PyTorch and JAX."""

@@ -1,0 +1,92 @@
+"""JAX's devices and shardings."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+from headrace.core.elements import Array
+from headrace.core.errors import DataError
+from headrace.core.spec import cast
+from headrace.devices.target import Target, map_arrays
+
+
+def _jax_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(jax.dtypes.canonicalize_dtype(dtype.newbyteorder("=")))
+
+
+def narrowed(value: Any) -> Array:
+    """The array in the dtype that JAX would give it, which JAX itself would wrap round silently."""
+    array = np.asarray(value)
+    dtype = _jax_dtype(array.dtype)
+    try:
+        return array if dtype == array.dtype else cast(array, dtype)
+    except ValueError:
+        raise DataError(
+            f"is {array.dtype} with values from {array.min()} to {array.max()}, which JAX would "
+            f"cut to {dtype}; make them smaller with map (hash or look up ids), or call "
+            "jax.config.update('jax_enable_x64', True)"
+        ) from None
+
+
+def _write(table: Any, rows: Any, start: Any) -> Any:
+    return jax.lax.dynamic_update_slice_in_dim(table, rows, start, 0)
+
+
+_write_in_place = jax.jit(_write, donate_argnums=0)
+_take = jax.jit(lambda table, positions: table[positions])
+
+
+class JaxTarget(Target):
+    def __init__(self, place: Any) -> None:
+        self.place = place
+
+    def __str__(self) -> str:
+        return f"JAX {self.place}"
+
+    def _placement(self, shape: tuple[int, ...], is_part: bool) -> Any:
+        place = self.place
+        if not isinstance(place, NamedSharding):
+            return place
+        # Leaves with fewer axes, such as labels, take the first part of the partition.
+        axes = () if is_part else tuple(place.spec)[: len(shape)]
+        place = place.update(spec=PartitionSpec(*axes))  # type: ignore[no-untyped-call]
+        try:
+            place.shard_shape(shape)
+        except ValueError:
+            raise DataError(
+                f"has the shape {shape}, which {place.spec} cannot divide evenly over the mesh "
+                f"{dict(place.mesh.shape)}; batch with a size that divides, and drop_remainder=True"
+            ) from None
+        return place
+
+    def send(self, element: Any) -> Any:
+        def put(array: Any, is_part: bool) -> Any:
+            return jax.device_put(narrowed(array), self._placement(array.shape, is_part))
+
+        return map_arrays(put, element)
+
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        narrowed(np.array([shape[0]]))  # Positions must fit too.
+        with jax.default_device(self.place):
+            return jax.device_put(jax.numpy.zeros(shape, _jax_dtype(dtype)), self.place)
+
+    def write(self, table: Any, start: int, rows: Array) -> Any:
+        on_device = jax.device_put(narrowed(rows), self.place)
+        return _write_in_place(table, on_device, start).block_until_ready()
+
+    def take(self, table: Any, positions: Array) -> Any:
+        return _take(table, positions)
+
+
+def jax_target(name: str, place: Any, *, single: bool) -> Target | None:
+    """None if `place` is nothing of JAX's."""
+    if isinstance(place, jax.Array):
+        place = place.sharding
+    if isinstance(place, jax.sharding.Sharding):
+        devices = place.device_set
+        if single and len(devices) > 1:
+            raise ValueError(f"{name} spans {len(devices)} devices; give a single one")
+        return JaxTarget(next(iter(devices)) if single else place)
+    return JaxTarget(place) if isinstance(place, jax.Device) else None

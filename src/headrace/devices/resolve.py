@@ -1,0 +1,25 @@
+"""Telling which framework a device belongs to, without importing the other."""
+
+import sys
+from typing import Any
+
+from headrace.core.checks import brief
+from headrace.core.extras import require
+from headrace.devices.target import Target
+
+
+def resolve_device(name: str, device: Any, *, single: bool = False) -> Target:
+    torch = require("torch", "torch") if isinstance(device, str) else sys.modules.get("torch")
+    if torch and isinstance(device, str | torch.device | torch.Tensor):
+        from headrace.devices.torch_target import torch_target
+
+        return torch_target(name, device)
+    if "jax" in sys.modules:
+        from headrace.devices.jax_target import jax_target
+
+        if target := jax_target(name, device, single=single):
+            return target
+    raise TypeError(
+        f"{name} must be a torch device or its name, such as 'cuda:0', a JAX device"
+        f"{'' if single else ' or sharding'}, or an array on one; got {brief(device)}"
+    )
