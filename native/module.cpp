@@ -7,6 +7,7 @@ void bind_elements(nb::module_&);
 void bind_example(nb::module_&);
 void bind_records(nb::module_&);
 void bind_order(nb::module_&);
+void bind_pool(nb::module_&);
 void bind_rows(nb::module_&);
 void bind_spans(nb::module_&);
 }  // namespace headrace
@@ -19,6 +20,7 @@ NB_MODULE(_native, module) {
   headrace::bind_example(module);
   headrace::bind_records(module);
   headrace::bind_order(module);
+  headrace::bind_pool(module);
   headrace::bind_rows(module);
   headrace::bind_spans(module);
 }
