@@ -1,5 +1,6 @@
 # Every target sets up what it needs, in virtual environments inside the checkout.
 PYTHON ?= python3
+FUZZ_SECONDS ?= 600
 BUILD_TOOLS = scikit-build-core nanobind numpy cmake ninja
 NATIVE = CMakeLists.txt $(wildcard native/*.cpp native/*.h)
 
@@ -7,7 +8,7 @@ NATIVE = CMakeLists.txt $(wildcard native/*.cpp native/*.h)
 install = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/python -m pip install --quiet \
 	--no-build-isolation --config-settings=build-dir=build/$(1) --editable $(2)
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test lint bench fuzz clean
 .PRECIOUS: %/.created
 
 build: .venv/.built
@@ -26,6 +27,9 @@ lint: .venv/.dev build
 
 bench: .venv-bench/.peers .venv-bench/.built
 	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+fuzz:
+	$(PYTHON) -m fuzz --seconds $(FUZZ_SECONDS) $(ARGS)
 
 clean:
 	rm -rf .venv .venv-bench build dist benchmarks/.data

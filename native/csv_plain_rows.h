@@ -3,6 +3,8 @@
 // what rows mean.
 #pragma once
 
+#include <cstddef>
+
 #include "csv_records.h"
 
 #ifdef _MSC_VER
@@ -47,7 +49,7 @@ class PlainRows {
   }
 
  private:
-  static constexpr ptrdiff_t kSlack = 40;  // More than a number and the words read past its end.
+  static constexpr std::ptrdiff_t kSlack = 40;  // More than a number and the words read past its end.
   static constexpr uint64_t kOnes = 0x0101010101010101ull, kHighBits = 0x80 * kOnes;
 
   // Eight bytes, the first in the lowest place.

@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of the native parsers. Each .cpp file here is one target."""

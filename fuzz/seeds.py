@@ -1,0 +1,73 @@
+"""Valid inputs for each target to start from, made with the standard library alone."""
+
+import struct
+from collections.abc import Iterator
+
+
+def _varint(number: int) -> bytes:
+    number %= 2**64
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _field(number: int, payload: bytes) -> bytes:
+    return _varint(number << 3 | 2) + _varint(len(payload)) + payload
+
+
+def _example(**features: bytes) -> bytes:
+    entries = (_field(1, key.encode()) + _field(2, value) for key, value in features.items())
+    return _field(1, b"".join(_field(1, entry) for entry in entries))
+
+
+def _examples() -> list[bytes]:
+    one, half = _field(3, _field(1, _varint(1))), _field(2, _field(1, struct.pack("<f", 0.5)))
+    packed = _field(3, _field(1, b"".join(map(_varint, [0, 300, -1, 2**62]))))
+    unknown_group = b"\x23\x08\x01\x11" + bytes(8) + b"\x24"
+    return [
+        _example(i=one, f=half, b=_field(1, _field(1, b"cat") + _field(1, b""))),
+        _example(label=packed, a_longer_key=half, a_key_of_over_sixteen_bytes=one, ab=b""),
+        _example(f=_field(2, b"\x0d\0\0\x80\x3f" * 2), i=_field(3, b"\x08\x05\x08\x06")),
+        unknown_group + _example(i=half + one + packed) + _example(f=half),
+    ]
+
+
+def _with_checksum(data: bytes) -> bytes:
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+
+
+def tfrecord() -> Iterator[bytes]:
+    for records in [b""], [b"a" * size for size in range(10)], _examples():
+        yield b"".join(
+            _with_checksum(struct.pack("<Q", len(record))) + _with_checksum(record)
+            for record in records
+        )
+
+
+def example() -> Iterator[bytes]:
+    for first in _examples():
+        for second in _examples():
+            yield bytes([len(first)]) + first + second
+
+
+def csv() -> Iterator[bytes]:
+    rows = [
+        ["x", "cat", "12", "-1234567890123456", "0.25", "-1234567.12345678"],
+        ['"x"', '"a, b"', "-2147483648", "", "3.", "-0"],
+        ["", "NA", "007", "18446744073709551615", "1e-400", "-inf"],
+        ['"two\nlines"', '"a ""b"""', " 1 ", "1'234", "\u22125", "1\u00a0234"],
+        [""] * 6,
+    ]
+    steps = bytes([0, 1, 2, 3, 4, 5, 0, 0])
+    for number, delimiter in enumerate(",;\t|"):
+        marks = number % 2
+        for line_end in "\n", "\r\n":
+            text = "".join(delimiter.join(row) + line_end for row in rows + rows[:2])
+            yield bytes([number, marks, 1, 5]) + steps + text.replace(".", ".,"[marks]).encode()
+
+
+BY_TARGET = {"tfrecord": tfrecord, "example": example, "csv": csv}
