@@ -34,8 +34,9 @@ void for_each_feature(std::string_view record, Visit visit) {
       for (wire::Reader entry(features.bytes()); !entry.done();) {
         const uint64_t tag = entry.varint();
         if (tag == kFirstField) key = entry.bytes();
-        else if (tag == kSecondField) feature = entry.bytes();
-        else entry.skip(tag);
+        else if (tag != kSecondField) entry.skip(tag);
+        else if (feature.empty()) feature = entry.bytes();
+        else throw wire::Malformed{};  // No encoder writes two, and keeping one would lose values.
       }
       visit(key, feature);
     }

@@ -29,7 +29,7 @@ from support import (
 )
 
 import headrace as hr
-from headrace import Dataset
+from headrace import Dataset, _native
 
 # Caches warn about passes with errors, and `ignore_errors` may report its losses.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -112,6 +112,24 @@ def csv_files():
         rows = (f"{i},{i / 2},n{i}\n" for i in range(5 * part, 5 * part + 5))
         Path(f"{part}.csv").write_text("id,x,name\n" + "".join(rows))
     return "*.csv"
+
+
+def record_files(frame):
+    for part, count in enumerate([4, 2, 3]):
+        Path(f"{part}.data").write_bytes(b"".join(frame(b"%d%d" % (part, i)) for i in range(count)))
+    return "*.data"
+
+
+def tfrecords(**options):
+    return hr.TFRecordDataset(record_files(_native.frame_tfrecord), **options)
+
+
+def lines(**options):
+    return hr.TextLineDataset(record_files(lambda line: line + b"\n"), **options)
+
+
+def fixed_length(**options):
+    return hr.FixedLengthRecordDataset(record_files(bytes), 2, **options)
 
 
 def sample(dataset, **options):
@@ -200,6 +218,16 @@ TABLE = [
         csv_files(), 3, num_epochs=1, shuffle_buffer_size=4, shuffle_seed=1, num_parallel_reads=2)),
     Row("CsvDataset", UNKNOWN, lambda: hr.CsvDataset(csv_files(), [0, 0.0, ""], header=True)),
     Row("ParquetDataset", UNKNOWN, lambda: hr.ParquetDataset(parquet_files())),
+    Row("TFRecordDataset", UNKNOWN, lambda: tfrecords()),
+    Row("TFRecordDataset/parallel", UNKNOWN, lambda: tfrecords(num_parallel_reads=2)),
+    Row("TFRecordDataset/global_shuffle", 9, lambda: tfrecords().global_shuffle(1)),
+    Row("TextLineDataset", UNKNOWN, lambda: lines()),
+    Row("TextLineDataset/parallel", UNKNOWN, lambda: lines(num_parallel_reads=2)),
+    Row("TextLineDataset/global_shuffle", 9, lambda: lines().global_shuffle(1)),
+    Row("FixedLengthRecordDataset", UNKNOWN, lambda: fixed_length()),
+    Row("FixedLengthRecordDataset/parallel", UNKNOWN, lambda: fixed_length(num_parallel_reads=2)),
+    Row("FixedLengthRecordDataset/global_shuffle", 9, lambda: fixed_length().global_shuffle(1)),
+    Row("TFRecordDataset/batches", UNKNOWN, lambda: tfrecords().shuffle(4, seed=1).batch(2)),
     Row("from_arrow", 9, lambda: Dataset.from_arrow(table())),
     Row("from_tensor_slices/ragged", 5, lambda: Dataset.from_tensor_slices(ragged())),
     Row("from_tensor_slices/ragged-batches", 3,

@@ -10,6 +10,7 @@ from headrace import Dataset
 
 SAVED_AFTER = 5  # Outcomes of the second epoch.
 TABLES = Path(__file__).with_name("table-*.csv")
+RECORDS = Path(__file__).with_name("nine.tfrecord")
 
 
 def raw_draw(x, rng):
@@ -70,6 +71,11 @@ PIPELINES = {
     "sparse": lambda: Dataset.from_tensor_slices(
         hr.Sparse([[0, 1], [5, 0], [5, 2]], [1, 2, 3], [7, 3])
     ).shuffle(3, seed=15),
+    "tfrecord": lambda: hr.TFRecordDataset([RECORDS] * 2, num_parallel_reads=2).shuffle(3, seed=16),
+    "tfrecord-global_shuffle": lambda: hr.TFRecordDataset(RECORDS).global_shuffle(17),
+    "lines": lambda: hr.TextLineDataset(TABLES).shuffle(3, seed=18),
+    "lines-global_shuffle": lambda: hr.TextLineDataset(TABLES).global_shuffle(19),
+    "fixed-length": lambda: hr.FixedLengthRecordDataset(RECORDS, 17, 12, 5),
     "unseeded": lambda: Dataset.range(12).shuffle(12),
 }
 

@@ -89,6 +89,16 @@ class PackedBatch(NDArrayOperatorsMixin, Deferred):
     def __setitem__(self, index: Any, value: Any) -> None:
         np.asarray(self)[index] = value
 
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __reduce__(self) -> Any:
+        """Copies and pickles are real arrays."""
+        return np.array, (np.asarray(self),)
+
+    def __str__(self) -> str:
+        return str(np.asarray(self))
+
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 

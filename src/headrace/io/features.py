@@ -263,12 +263,15 @@ class RaggedFeature(Feature):
                 f"{checks.brief(self.partitions)}"
             )
 
+    def _value_key(self, name: str) -> str:
+        return name if self.value_key is None else self.value_key
+
     def _keys(self, name: str) -> Sequence[tuple[str, Kind]]:
         parts = [(part.key, Kind.INT64) for part in self.partitions if hasattr(part, "key")]
-        return [*super()._keys(self.value_key or name), *parts]
+        return [*super()._keys(self._value_key(name)), *parts]
 
     def _rows(self, name: str, found: Mapping[str, Values]) -> Ragged:
-        batch = self._decoded(name, found[self.value_key or name]).spans().stacked()
+        batch = self._decoded(name, found[self._value_key(name)]).spans().stacked()
         for part in reversed(self.partitions):
             numbers = found[part.key].spans() if hasattr(part, "key") else None
             batch = row_partitions.apply(part, batch, numbers, name)

@@ -10,6 +10,8 @@ from headrace.core import checks
 from headrace.core.memory import check_fits
 from headrace.sources import paths
 
+_SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB"}
+
 
 def read_file(filename: str | os.PathLike[str], name: str | None = None) -> bytes:
     """The bytes of a local or remote file, as they are stored."""
@@ -28,17 +30,20 @@ class TFRecordWriter:
             there is none, unless the path ends in .gz or .zlib.
     """
 
+    _is_open = False  # Our own, since not every file system's files know that they are closed.
+
     def __init__(self, path: str | os.PathLike[str], options: Any = None) -> None:
         name = checks.path("path", path)
         given = getattr(options, "compression_type", options)
         if given is None:
-            given = {".gz": "GZIP", ".zlib": "ZLIB"}.get(os.path.splitext(name)[1].lower(), "")
+            given = _SUFFIXES.get(os.path.splitext(name)[1].lower(), "")
         if not isinstance(given, str) or given.upper() not in ("", "GZIP", "ZLIB"):
             raise ValueError(f"options must be 'GZIP', 'ZLIB' or None, got {checks.brief(options)}")
         window = {"GZIP": 31, "ZLIB": 15}.get(given.upper())
         self._compressor = zlib.compressobj(wbits=window) if window else None
         self._lock = threading.Lock()
         self._file = paths.create_file(name)
+        self._is_open = True
 
     def write(self, record: bytes) -> None:
         """Add one record, of up to 1 GiB."""
@@ -56,7 +61,10 @@ class TFRecordWriter:
             self._file.write(self._compressor.compress(framed) if self._compressor else framed)
 
     def flush(self) -> None:
-        """Make all records so far readable, even if the process is then killed."""
+        """Make all records so far readable, even if the process is then killed.
+
+        A compressed file that was never closed gives them, and then a `DataError`.
+        """
         with self._lock:
             self._require_open()
             if self._compressor:
@@ -64,12 +72,13 @@ class TFRecordWriter:
             self._file.flush()
 
     def _require_open(self) -> None:
-        if self._file.closed:
+        if not self._is_open:
             raise ValueError("the TFRecordWriter is closed")
 
     def close(self) -> None:
         with self._lock:
-            if not self._file.closed:
+            if self._is_open:
+                self._is_open = False
                 with self._file:
                     if self._compressor:
                         self._file.write(self._compressor.flush())
@@ -81,5 +90,5 @@ class TFRecordWriter:
         self.close()
 
     def __del__(self) -> None:
-        if hasattr(self, "_file"):  # A compressed file is not whole until it is closed.
+        if self._is_open:  # A compressed file is not whole until it is closed.
             self.close()

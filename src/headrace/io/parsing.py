@@ -61,7 +61,7 @@ def parse_single_example(
 
 
 def _packed(serialized: Any) -> ByteStrings:
-    if getattr(serialized, "dtype", None) is not None and serialized.dtype.kind == "S":
+    if isinstance(serialized, np.ndarray) and serialized.dtype.kind == "S":
         raise TypeError("serialized must not have dtype S, which drops trailing NULs; use object")
     is_batch = isinstance(serialized, PackedBatch)
     records = list(serialized) if is_batch else checks.sequence("serialized", serialized)

@@ -73,7 +73,7 @@ def apply(
 ) -> Ragged:
     """Group the items of each record into rows."""
     counts = batch.row_lengths().tolist()
-    lengths = []
+    lengths, rows = [], 0
     for record, given in enumerate(
         [np.zeros(0, np.int64)] * len(counts) if numbers is None else numbers
     ):
@@ -83,6 +83,8 @@ def apply(
                 f"feature {name!r} of record {record}: {partition} with "
                 f"{checks.brief(given.tolist())} does not cut its {counts[record]} items into rows"
             )
+        rows += len(splits)  # Row ids of a few bytes can ask for many rows, in every record.
+        check_fits(32 * rows, f"the rows of feature {name!r}", "check the records")
         lengths.append(np.diff(splits))
     offsets = offsets_of(np.fromiter(map(len, lengths), np.int64, len(lengths)))
     values = batch.values

@@ -39,7 +39,7 @@ def serialize_example(features: Mapping[str, Any]) -> bytes:
 def _feature(name: str, value: Any) -> bytes:
     if isinstance(value, list | tuple) and not value:  # No kind, so it reads back as any.
         return b""
-    array = borrow(bytes(value) if isinstance(value, bytearray | memoryview) else value, name)
+    array = borrow(_with_plain_bytes(value), name)
     try:
         if not isinstance(array, np.ndarray):
             raise ValueError("store its parts as separate features")
@@ -47,6 +47,16 @@ def _feature(name: str, value: Any) -> bytes:
     except ValueError as error:
         raise ValueError(f"{name} cannot be stored, {checks.brief(value)}: {error}") from None
     return length_delimited(kind, b"".join(length_delimited(1, item) for item in items))
+
+
+def _with_plain_bytes(value: Any, depth: int = 0) -> Any:
+    """NumPy would take a bytearray for a vector of numbers."""
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    is_list = isinstance(value, list | tuple) and value and depth < 64
+    if is_list and not isinstance(value[0], int | float):
+        return [_with_plain_bytes(item, depth + 1) for item in value]
+    return value
 
 
 def _items(values: Array) -> tuple[Kind, list[bytes]]:

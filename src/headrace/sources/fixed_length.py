@@ -40,11 +40,11 @@ class Sizes(NamedTuple):
 
 
 def _only_looks_compressed(head: bytes) -> bool:
-    """Raw records may begin with the short signature of zlib or gzip by chance."""
-    if not head.startswith((b"\x78", b"\x1f\x8b")):
+    """Raw records may begin with the two bytes of zlib's signature by chance."""
+    if not head.startswith(b"\x78"):
         return False
     try:
-        inflater = zlib.decompressobj(47)
+        inflater = zlib.decompressobj()
         inflater.decompress(head, 1 << 23)
     except zlib.error:
         return True
@@ -69,7 +69,7 @@ class ReadFixedLength(RecordFiles):
     def open_stream(self, path: str) -> Stream:
         size = file_size(path)
         fits = size is None or self.sizes.fit(size)
-        may_be_raw = fits and not path.endswith((".gz", ".zlib"))
+        may_be_raw = fits and not path.lower().endswith((".gz", ".zlib"))
         stream = open_stream(
             path, self._compression, lambda h: may_be_raw and _only_looks_compressed(h)
         )

@@ -1,6 +1,7 @@
 """Reading records by position, through a list of their offsets: eight bytes for each."""
 
 import contextlib
+import errno
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
@@ -55,7 +56,21 @@ class RecordFiles(ReadFiles):
                         f"global_shuffle must seek, but {path} is compressed; unpack it, or use "
                         "shuffle"
                     )
+            if paths.is_remote(path):
+                _require_ranges(path)
         return _IndexedRecords(self, names)
+
+
+def _require_ranges(path: str) -> None:
+    try:
+        with paths.open_for_seeking(path) as file:
+            file.seek(1)
+            file.read(1)
+    except ValueError:  # How fsspec says that it can only read from the start.
+        raise ValueError(
+            f"global_shuffle must seek, but the server of {path} does not serve parts of files; "
+            "download it, or use shuffle"
+        ) from None
 
 
 class _IndexedRecords(Node):
@@ -123,11 +138,17 @@ class _Records(Indexed):
             raise DataError(damage)
         start = int(edges[record])
         size = int(edges[record + 1]) - start
-        file = self._open.get(number) or self._file(number)
-        file.seek(start)
-        data = file.read(size)
+        path = self._node.paths[number]
+        try:
+            file = self._open.get(number) or self._file(number)
+            file.seek(start)
+            data = file.read(size)
+        except Exception as error:  # Each protocol's client has exceptions of its own.
+            if not paths.is_remote(path):
+                raise
+            message = f"the transfer failed at offset {start} ({error!r})"
+            raise OSError(errno.EIO, message, path) from error
         if len(data) < size:
-            path = self._node.paths[number]
             raise DataError(f"{path}, offset {start}: the file has shrunk since it was indexed")
         return data
 

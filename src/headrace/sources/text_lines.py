@@ -1,7 +1,9 @@
 """Reading the lines of text files."""
 
 import codecs
+import errno
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from headrace.core.errors import DataError
 from headrace.core.plan import Node
 from headrace.core.spec import TensorSpec
 from headrace.sources.encoding import as_bytewise, is_bytewise, marked_encoding
+from headrace.sources.paths import is_remote
 from headrace.sources.reading import FileCursor
 from headrace.sources.record_index import FileIndex, RecordFiles
 from headrace.sources.streams import Stream, open_stream
@@ -48,6 +51,8 @@ class ReadLines(RecordFiles):
         """A byte-order mark overrules UTF-8, which is only the default."""
         if self._encoding != "utf-8":
             return self._encoding
+        if not is_remote(path) and Path(path).is_fifo():  # These bytes would then be missing.
+            raise OSError(errno.ESPIPE, "a pipe cannot be read twice; save it to a file", path)
         with self.open_stream(path) as stream:
             return marked_encoding(stream.read(4)) or "utf-8"
 
@@ -56,6 +61,10 @@ class ReadLines(RecordFiles):
 
     def has_mark(self, data: bytes) -> bool:
         return self._line_encoding == "utf-8" and data.startswith(codecs.BOM_UTF8)
+
+    def has_only_carriage_returns(self, text: bytes) -> bool:
+        """Old Macintosh text would otherwise pass for one long line."""
+        return self._encoding is not None and b"\n" not in text and b"\r" in text[:-1]
 
     def lines(self, spans: ByteStrings, where: Callable[[int], tuple[str, int, int]]) -> Block:
         if self._line_encoding is None:
@@ -117,6 +126,11 @@ class _LineCursor(FileCursor):
         if self.offset == 0 and self._node.has_mark(data):
             return Block.of([]), len(codecs.BOM_UTF8)
         starts, stops, used = _native.find_lines(data, self.context.block_rows, at_end)
+        if self.count == 0 and at_end and self._node.has_only_carriage_returns(data):
+            raise DataError(
+                f"{self.path}, line 1 (offset {self.offset}): the file has \\r but no \\n; save it "
+                "with \\n or \\r\\n line ends, or pass encoding=None to read it as one line"
+            )
         first, self.count = self.count, self.count + len(starts)
         if self.starts is not None:
             self.starts.append(self.offset + starts)
