@@ -1,0 +1,80 @@
+"""JPEG, through libjpeg-turbo, with each of its warnings taken as damage."""
+
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.core.errors import DataError
+from headrace.image.arguments import check_header_size
+from headrace.image.libraries import opencv, simplejpeg
+
+SIGNATURE = b"\xff\xd8\xff"
+
+_FRAME = struct.Struct(">BHHB")
+_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+# Baseline, extended and progressive, then the last two with arithmetic coding.
+_SUPPORTED_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
+_MARKERS_OF_SCANS = range(0xD0, 0xDB)
+
+
+def _unreadable(problem: object) -> DataError:
+    return DataError(
+        f"data is a damaged or unsupported JPEG ({problem}); encode it anew, or skip it with "
+        "ignore_errors"
+    )
+
+
+def _read_frame(data: bytes) -> tuple[int, int, int, int]:
+    """Bits a sample, height, width and components. simplejpeg's own reader fails on 4:4:1."""
+    start = 2
+    while start + 4 + _FRAME.size <= len(data) and data[start] == 0xFF:
+        marker = data[start + 1]
+        if marker in _SUPPORTED_FRAMES:
+            return _FRAME.unpack_from(data, start + 4)
+        if marker in _FRAME_MARKERS:
+            raise _unreadable("it is lossless or hierarchical")
+        if marker < 0xC0 or marker in _MARKERS_OF_SCANS:
+            break
+        start += 1 if marker == 0xFF else 2 + int.from_bytes(data[start + 2 : start + 4])
+    raise _unreadable(f"its header breaks off at byte {min(start, len(data))}")
+
+
+class Jpeg:
+    """A file whose header has been read and checked."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        bits, self.height, self.width, self._components = _read_frame(data)
+        if bits != 8 or not (self.height and self.width):
+            raise _unreadable(f"{self.height} x {self.width} pixels of {bits}-bit samples")
+        check_header_size("JPEG", self.height, self.width)
+
+    def reduction(self, most: float) -> int:
+        """The largest divisor of the sides, up to `most`, that makes decoding quicker."""
+        return 8 if most >= 8 else 4 if most >= 4 else 2 if most >= 2 else 1
+
+    def pixels(self, channels: int, reduction: int = 1) -> NDArray[Any]:
+        """Grey or RGB. `channels` only saves a conversion where the codec can do without it."""
+        if self._components == 4:  # CMYK, or YCCK, which the codec turns into CMYK.
+            # Adobe's convention, which Pillow and OpenCV also assume: 255 is no ink.
+            inks = self._decode("CMYK", reduction)
+            cv2 = opencv()
+            colours = cv2.cvtColor(inks, cv2.COLOR_RGBA2RGB)
+            black = cv2.cvtColor(np.ascontiguousarray(inks[..., 3]), cv2.COLOR_GRAY2RGB)
+            return np.asarray(cv2.multiply(colours, black, scale=1 / 255))
+        is_grey = channels == 1 or self._components == 1
+        return self._decode("GRAY" if is_grey else "RGB", reduction)
+
+    def _decode(self, colorspace: str, reduction: int) -> NDArray[np.uint8]:
+        # Zeros ask for the full size.
+        height = -(-self.height // reduction) if reduction > 1 else 0
+        width = -(-self.width // reduction) if reduction > 1 else 0
+        try:
+            pixels: NDArray[np.uint8] = simplejpeg().decode_jpeg(
+                self._data, colorspace, min_height=height, min_width=width, strict=True
+            )
+        except ValueError as error:
+            raise _unreadable(error) from None
+        return pixels

@@ -1,0 +1,16 @@
+"""The libraries of the `image` extra, imported on first use."""
+
+from functools import cache
+from typing import Any
+
+from headrace.core.extras import require
+
+
+@cache
+def opencv() -> Any:
+    return require("cv2", "image")
+
+
+@cache
+def simplejpeg() -> Any:
+    return require("simplejpeg", "image")

@@ -1,0 +1,179 @@
+"""Resizing, cropping and flipping, and every image function's arguments."""
+
+import io
+import math
+import random
+
+import numpy as np
+import pytest
+from PIL import Image
+from test_image_decode import JPEG, RGB, encode, picture
+
+import headrace as hr
+from headrace.image.randomized import _random_box
+
+PIXELS = np.array(RGB)
+
+
+def seeded(seed=0):
+    return np.random.default_rng(seed)
+
+
+@pytest.mark.parametrize(
+    "size", [(180, 240), (400, 300), (150, 170), (90, 120), (60, 500), (41, 53), (20, 24)]
+)
+def test_resize_is_close_to_pillow(size):
+    grain = seeded().integers(-30, 31, (180, 240, 3))
+    pixels = (np.array(picture(180, 240))[..., :3] + grain).clip(0, 255).astype(np.uint8)
+    expected = np.array(Image.fromarray(pixels).resize(size[::-1], Image.BILINEAR))
+    resized = hr.image.resize(pixels, size)
+    assert resized.shape == expected.shape
+    assert np.abs(resized.astype(int) - expected).mean() < 2
+
+
+@pytest.mark.parametrize("width", [400, 333, 200, 143, 40])
+@pytest.mark.parametrize("height", [8, 16])
+def test_shrinking_does_not_alias(height, width):
+    stripes = np.tile(np.array([0, 255], np.uint8), (8, 500))
+    assert np.abs(hr.image.resize(stripes, (height, width))[:, 1:-1] - 127.5).max() < 16
+
+
+def test_one_pixel_is_the_mean():
+    # Pillow differs here: it drops the weights beyond an edge, where we reflect the image.
+    np.testing.assert_allclose(hr.image.resize(PIXELS, 1)[0, 0], PIXELS.mean((0, 1)), atol=3)
+
+
+def test_nearest_copies_labels():
+    labels = seeded().integers(0, 1000, (12, 18)).astype(np.int32)
+    expected = Image.fromarray(labels).resize((36, 4), Image.NEAREST)
+    np.testing.assert_array_equal(hr.image.resize(labels, (4, 36), "nearest"), expected)
+
+
+LAYOUTS = {
+    "plain": lambda a: a,
+    "reversed": lambda a: a[::-1, ::-1],
+    "strided": lambda a: a[::2, ::3],
+    "fortran": np.asfortranarray,
+    "broadcast": lambda a: np.broadcast_to(a[:1], a.shape),
+    "one column": lambda a: a[:, :1],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("channels", [(), (1,), (2,), (3,), (5,), (128,)])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32", "float64"])
+def test_results_are_fresh_arrays_of_the_same_kind(layout, channels, dtype):
+    image = LAYOUTS[layout](seeded().integers(0, 256, (40, 33, *channels)).astype(dtype))
+    plain = image.copy()
+    calls = [
+        (image.shape[:2], lambda a: hr.image.resize(a, a.shape[:2])),
+        ((3, 2), lambda a: hr.image.resize(a, (3, 2))),
+        ((50, 9), lambda a: hr.image.resize(a, (50, 9), "nearest")),
+        (image.shape[:2], lambda a: hr.image.center_crop(a, a.shape[:2])),
+        (image.shape[:2], lambda a: hr.image.random_flip_left_right(a, seeded(0))),
+        (image.shape[:2], lambda a: hr.image.random_flip_left_right(a, seeded(2))),
+    ]
+    for size, call in calls:
+        result = call(image)
+        assert result.shape == (*size, *channels) and result.dtype == dtype
+        assert result.flags.writeable and result.flags.c_contiguous
+        assert not np.shares_memory(result, image)
+        np.testing.assert_array_equal(result, call(plain))
+
+
+def test_center_crop():
+    np.testing.assert_array_equal(hr.image.center_crop(PIXELS, (40, 1)), PIXELS[2:42, 30:31])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", ">u2"])
+def test_half_are_flipped(dtype):
+    image, rng = PIXELS.astype(dtype), seeded()
+    results = [hr.image.random_flip_left_right(image, rng) for _ in range(400)]
+    flipped = sum(np.array_equal(result, image[:, ::-1]) for result in results)
+    assert 160 < flipped < 240
+    assert sum(np.array_equal(result, image) for result in results) == 400 - flipped
+
+
+def model_box(height, width, rng):
+    """RandomResizedCrop's rule with its default ranges, one draw at a time."""
+    for _ in range(10):
+        area = height * width * rng.uniform(0.08, 1)
+        ratio = math.exp(rng.uniform(math.log(3 / 4), math.log(4 / 3)))
+        rows, columns = round((area / ratio) ** 0.5), round((area * ratio) ** 0.5)
+        if rows <= height and columns <= width:
+            return rng.randint(0, height - rows), rng.randint(0, width - columns), rows, columns
+    rows, columns = min(height, round(width * 4 / 3)), min(width, round(height * 4 / 3))
+    return (height - rows) // 2, (width - columns) // 2, rows, columns
+
+
+@pytest.mark.parametrize("shape", [(375, 500), (400, 60), (9, 12), (10, 900)])
+def test_distribution_of_boxes(shape):
+    rng, model_rng, count = seeded(), random.Random(0), 5000
+    ours = np.array([_random_box(*shape, (0.08, 1), (3 / 4, 4 / 3), rng) for _ in range(count)])
+    model = np.array([model_box(*shape, model_rng) for _ in range(count)])
+    assert (ours[:, :2] >= 0).all() and (ours[:, :2] + ours[:, 2:] <= shape).all()
+    for left, right in zip(ours.T, model.T, strict=True):
+        gaps = np.bincount(left, minlength=1000) - np.bincount(right, minlength=1000)
+        assert np.abs(gaps.cumsum()).max() / count < 0.04  # Kolmogorov-Smirnov, p of about 0.001.
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("size", [(300, 300), (100, 120), (50, 50), (20, 24)])
+def test_crop_shows_its_box_at_every_reduction(kind, size):
+    data = encode(picture(375, 501).convert("RGB"), kind)
+    whole = Image.open(io.BytesIO(data))
+    for seed in range(5):
+        top, left, rows, columns = _random_box(375, 501, (0.08, 1), (3 / 4, 4 / 3), seeded(seed))
+        part = whole.crop((left, top, left + columns, top + rows))
+        expected = np.array(part.resize(size[::-1], Image.BILINEAR))
+        crop = hr.image.decode_random_resized_crop(data, size, seeded(seed))
+        assert crop.flags.writeable and crop.flags.c_contiguous
+        assert np.abs(crop.astype(int) - expected).mean() < (0.7 if kind == "PNG" else 4)
+
+
+def test_reduction_keeps_the_detail_of_the_less_shrunk_axis():
+    stripes = np.tile(np.array([0, 255], np.uint8), (256, 128))
+    data = encode(Image.fromarray(stripes), "JPEG", quality=100)
+    crop = hr.image.decode_random_resized_crop(
+        data, (8, 256), seeded(), scale=(1, 1), ratio=(1, 1), channels=1
+    )
+    assert np.abs(crop[..., 0].astype(int) - stripes[:8]).max() < 4
+
+
+ODD = [None, math.nan, 1.5, "8", True, -1, 10**400, object()]
+BAD = {
+    "data": [*ODD, [JPEG], np.array([JPEG], object)],
+    "image": [*ODD, JPEG, PIXELS[None], PIXELS[:0], PIXELS[0, 0], np.zeros((3, 9, 224), "u1")],
+    "size": [*ODD, 0, 20_000, (4, 0), (4, None), (4,), (4, 4, 3), (1, 70_000), np.ones((2, 2))],
+    "rng": [*ODD, 0, np.random.RandomState(0)],
+    "channels": [*ODD[1:], 2, 5],
+    "dtype": [*ODD, np.int64, "pixels"],
+    "method": [*ODD, "cubic"],
+    "scale": [*ODD, (0, 1), (0.5, 0.1), (0.5, 2), (math.nan, 1), (None, 1), (1, 10**400), (1,)],
+    "ratio": [*ODD, (0, 1), (2, 1), (1, math.inf), (-1, 1), ("1", "2")],
+}
+GOOD = {"data": JPEG, "image": PIXELS, "size": 4, "rng": seeded()}
+SIGNATURES = {
+    "decode": "data channels dtype",
+    "resize": "image size method",
+    "center_crop": "image size",
+    "decode_random_resized_crop": "data size rng scale ratio channels",
+    "random_flip_left_right": "image rng",
+}
+
+
+@pytest.mark.parametrize(
+    ("function", "name"), [(f, name) for f, names in SIGNATURES.items() for name in names.split()]
+)
+def test_bad_arguments_are_named(function, name):
+    good = {key: GOOD[key] for key in SIGNATURES[function].split() if key in GOOD}
+    for value in BAD[name]:
+        with pytest.raises((TypeError, ValueError), match=f"^{name} must"):
+            getattr(hr.image, function)(**good | {name: value})
+
+
+def test_arguments_that_do_not_suit_the_image():
+    with pytest.raises(ValueError, match="size must fit in the image's 45 x 61"):
+        hr.image.center_crop(PIXELS, 46)
+    with pytest.raises(TypeError, match=r"image must be .* got int64"):
+        hr.image.resize(PIXELS.astype(np.int64), 4)
