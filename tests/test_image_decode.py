@@ -94,6 +94,7 @@ FILES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Palette images")
 @pytest.mark.parametrize("name", FILES)
 def test_agrees_with_pillow(name, capfd):
     data, own = FILES[name]
@@ -223,6 +224,7 @@ def test_missing_extra_gives_the_command():
     assert "pip install 'headrace[image]'" in result.stderr
 
 
+@pytest.mark.filterwarnings("ignore:ignore_errors dropped")
 def test_pipeline_skips_damage_and_resumes_with_any_number_of_threads():
     def load(data, rng):
         crop = hr.image.decode_random_resized_crop(data, 16, rng)

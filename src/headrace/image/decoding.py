@@ -52,10 +52,10 @@ def with_dtype(pixels: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if pixels.dtype == dtype:
         return pixels
     if dtype == np.uint8:
-        return (pixels >> 8).astype(np.uint8)
+        return np.asarray(pixels >> 8, np.uint8)
     if dtype == np.uint16:
-        return pixels * np.uint16(257)
-    return pixels / np.float32(np.iinfo(pixels.dtype).max)
+        return np.asarray(pixels * np.uint16(257))
+    return np.asarray(pixels / np.float32(np.iinfo(pixels.dtype).max))
 
 
 def _pixel_dtype(value: Any) -> np.dtype[Any]:
