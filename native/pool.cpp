@@ -2,9 +2,11 @@
 #include "arrays.h"
 
 #include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
 #include <new>
 #include <thread>
-#include <vector>
 
 #include "pool_tiles.h"
 
@@ -14,6 +16,7 @@ namespace {
 using namespace pooling;
 
 constexpr int64_t kBytesPerThread = 1 << 20;  // Less is done before a thread has started.
+constexpr int64_t kBytesToReleaseGil = 256 << 10;  // Getting it back can take 5 ms.
 constexpr int64_t kLongest = int64_t(1) << 60;  // Sums of a few lengths cannot overflow.
 
 Kernel kernel_of(PyArrayObject* array, bool average) {
@@ -30,38 +33,60 @@ Kernel kernel_of(PyArrayObject* array, bool average) {
 }
 
 void require_inside(const Axis& axis) {
-  const auto within = [](int64_t value, int64_t least) { return least <= value && value <= kLongest; };
+  const auto within = [](int64_t n, int64_t least) { return least <= n && n <= kLongest; };
   const bool inside = within(axis.size, 1) && within(axis.stride, 1) && within(axis.before, 0) &&
                       within(axis.after, 1) &&
                       axis.outputs - 1 <= (axis.size + axis.before - 1) / axis.stride;
   if (!inside) throw nb::index_error("a window is out of range");
 }
 
-void run(const Plan& plan, int64_t threads) {
-  const int64_t tiles = plan.tiles();
-  threads = std::clamp<int64_t>(threads, 1, tiles);
-  // Neighbouring tiles share inputs, so a thread takes a run of them.
-  const int64_t share = std::max<int64_t>(tiles / (threads * 16), 1);
-  std::atomic<int64_t> next{0};
-  std::atomic<bool> out_of_memory{false};
-  const auto work = [&] {
-    try {
-      Worker worker(plan);
-      for (int64_t first; (first = next.fetch_add(share)) < tiles;) {
-        for (int64_t i = first; i < std::min(first + share, tiles); ++i) worker.pool_tile(i);
+// The tiles of one call. The caller waits for the tiles and not for the threads, which on a busy
+// machine may start long after the work is done. Those find no tile, and never touch the arrays.
+class Job {
+ public:
+  Job(const Plan& plan, int64_t threads)
+      // Neighbouring tiles share inputs, so a thread takes a run of them.
+      : plan_(plan), tiles_(plan.tiles()), share_(std::max<int64_t>(tiles_ / (threads * 32), 1)) {}
+
+  void work() {
+    Worker worker(plan_);
+    for (int64_t first; (first = next_.fetch_add(share_)) < tiles_;) {
+      const int64_t last = std::min(first + share_, tiles_);
+      try {
+        for (int64_t i = first; i < last && !out_of_memory_; ++i) worker.pool_tile(i);
+      } catch (const std::bad_alloc&) {
+        out_of_memory_ = true;
       }
-    } catch (const std::bad_alloc&) {
-      out_of_memory = true;
+      const std::lock_guard lock(mutex_);
+      if ((done_ += last - first) == tiles_) finished_.notify_one();
     }
-  };
-  std::vector<std::thread> others;
+  }
+
+  void wait() {
+    std::unique_lock lock(mutex_);
+    finished_.wait(lock, [&] { return done_ == tiles_; });
+    if (out_of_memory_) throw std::bad_alloc();
+  }
+
+ private:
+  const Plan plan_;
+  const int64_t tiles_, share_;
+  std::atomic<int64_t> next_{0};
+  std::atomic<bool> out_of_memory_{false};
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  int64_t done_ = 0;
+};
+
+void run(const Plan& plan, int64_t threads) {
+  threads = std::clamp<int64_t>(threads, 1, plan.tiles());
+  const auto job = std::make_shared<Job>(plan, threads);
   try {
-    while (int64_t(others.size()) < threads - 1) others.emplace_back(work);
+    for (int64_t i = 1; i < threads; ++i) std::thread([job] { job->work(); }).detach();
   } catch (const std::exception&) {  // The threads that did start do all of the work.
   }
-  work();
-  for (std::thread& thread : others) thread.join();
-  if (out_of_memory) throw std::bad_alloc();
+  job->work();
+  job->wait();
 }
 
 // Fills `target` from `source`, both of shape [batch, depth, height, width, channels]. `windows`
@@ -85,7 +110,8 @@ void pool(nb::handle source_array, nb::handle target_array, nb::handle windows_a
   }
   plan.choose_tile();
   const int64_t bytes = PyArray_NBYTES(source) + PyArray_NBYTES(target);
-  ReleaseGil unlocked{double(bytes)};
+  if (bytes < kBytesToReleaseGil) return run(plan, 1);
+  const nb::gil_scoped_release unlocked;
   run(plan, std::min(threads, bytes / kBytesPerThread));
 }
 

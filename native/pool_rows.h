@@ -1,8 +1,9 @@
-// The arithmetic of pooling: combining rows of numbers, and turning sums into means. No Python here.
+// The arithmetic of pooling: combining rows, and turning sums into means. No Python here.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 // MSVC cannot compile one function for another processor, so it keeps to SSE2. ARM64 has NEON.
@@ -19,18 +20,20 @@ namespace headrace::pooling {
 struct Axis {
   int64_t size, outputs, stride;
   int64_t before, after;  // The reach of a window, to either side of i * stride.
+  int64_t overlap = 0;    // How many windows share an element, at most.
+  int64_t first_whole = 0, end_whole = 0;  // The windows between these touch no padding.
 
   int64_t start(int64_t i) const { return std::max<int64_t>(i * stride - before, 0); }
   int64_t stop(int64_t i) const { return std::min(i * stride + after, size); }
   int64_t count(int64_t i) const { return stop(i) - start(i); }
   int64_t window() const { return before + after; }
-  // How many windows share an element, at most.
-  int64_t overlap() const {
-    return std::min((std::min(window(), size) + stride - 1) / stride, outputs);
+
+  // Divisions are slow, so they are done once.
+  void derive() {
+    overlap = std::min((std::min(window(), size) + stride - 1) / stride, outputs);
+    first_whole = (before + stride - 1) / stride;
+    end_whole = size < after ? 0 : (size - after) / stride + 1;
   }
-  // The windows from first_whole() up to end_whole() touch no padding.
-  int64_t first_whole() const { return (before + stride - 1) / stride; }
-  int64_t end_whole() const { return size < after ? 0 : (size - after) / stride + 1; }
 };
 
 // The outputs [first, last) of an axis.
@@ -76,8 +79,14 @@ struct WideSum {
 struct Max {
   template <class T>
   static HEADRACE_INLINE T of(T a, T b) {
-    const T larger = a > b ? a : b;  // This is `b` if either is NaN.
-    if constexpr (std::is_floating_point_v<T>) return a != a ? a : larger;
+    T larger = a > b ? a : b;  // This is `b` if either is NaN.
+    if constexpr (std::is_floating_point_v<T>) {
+      // All bits set is a NaN. Compilers turn a second `?:` into twice as many instructions.
+      std::conditional_t<sizeof(T) == 4, int32_t, int64_t> bits;
+      std::memcpy(&bits, &larger, sizeof bits);
+      bits |= -decltype(bits)(a != a);
+      std::memcpy(&larger, &bits, sizeof bits);
+    }
     return larger;
   }
 };
@@ -108,10 +117,29 @@ void slide(const Axis axis, Range range, Total total) {
   }
 }
 
+constexpr int64_t kStripBytes = 256;
+
+// Asks for the next tile's input a little at a time, so that memory works while the processor does.
+struct Lookahead {
+  const char* data = nullptr;
+  int64_t pitch = 0, planes = 0, bytes = 0;  // `bytes` are wanted of each plane.
+  int64_t plane = 0, offset = 0;
+
+  HEADRACE_INLINE void step() {
+    if (offset + kStripBytes > bytes) return;
+#ifdef __GNUC__
+    const char* const strip = data + plane * pitch + offset;
+    for (int64_t at = 0; at < kStripBytes; at += 64) __builtin_prefetch(strip + at, 0, 2);
+#endif
+    if (++plane == planes) plane = 0, offset += kStripBytes;
+  }
+};
+
 // Rows of `width` elements, `pitch` elements apart.
 struct Rows {
   const char* data;
   int64_t pitch, width;
+  Lookahead* ahead;
 };
 
 // The loops that depend on the type of an element, so that everything else is compiled only once.
@@ -142,15 +170,26 @@ struct Loops {
     }
   }
 
+  static HEADRACE_INLINE void fold_strips(char* target, Rows rows, int64_t count, bool resume) {
+    constexpr int64_t kStrip = kStripBytes / sizeof(In);
+    Total* const out = reinterpret_cast<Total*>(target);
+    const In* const in = reinterpret_cast<const In*>(rows.data);
+    int64_t at = 0;
+    // Strips of many rows at once would be more streams than the hardware can follow.
+    for (; count <= 4 && at + kStrip <= rows.width; at += kStrip) {
+      rows.ahead->step();
+      fold_rows(out + at, in + at, rows.pitch, kStrip, count, resume);
+    }
+    fold_rows(out + at, in + at, rows.pitch, rows.width - at, count, resume);
+  }
+
   static void fold(char* out, Rows rows, int64_t count, bool resume) {
-    fold_rows(reinterpret_cast<Total*>(out), reinterpret_cast<const In*>(rows.data), rows.pitch,
-              rows.width, count, resume);
+    fold_strips(out, rows, count, resume);
   }
 
 #ifdef HEADRACE_AVX2
   HEADRACE_AVX2 static void fold_avx2(char* out, Rows rows, int64_t count, bool resume) {
-    fold_rows(reinterpret_cast<Total*>(out), reinterpret_cast<const In*>(rows.data), rows.pitch,
-              rows.width, count, resume);
+    fold_strips(out, rows, count, resume);
   }
 #endif
 

@@ -5,12 +5,13 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "pool_rows.h"
 
 namespace headrace::pooling {
 
-constexpr int64_t kTileBytes = 48 << 10;
+constexpr int64_t kTileBytes = 48 << 10, kMostBytesAhead = 256 << 10;
 constexpr int64_t kMostRereads = 4;  // Beyond this overlap, sliding beats reading every window.
 constexpr int64_t kShortRowBytes = 32, kFewColumns = 4;
 
@@ -23,18 +24,36 @@ struct Plan {
   const char* input;
   char* output;
   std::array<int64_t, 3> tile{};  // Outputs along each axis.
+  std::array<int64_t, 3> tiles_along{};
 
-  int64_t tiles_along(int a) const { return (axes[a].outputs + tile[a] - 1) / tile[a]; }
-  int64_t tiles() const { return batch * tiles_along(0) * tiles_along(1) * tiles_along(2); }
+  int64_t tiles() const { return batch * tiles_along[0] * tiles_along[1] * tiles_along[2]; }
+
+  // The item of the batch that a tile belongs to, and its outputs.
+  std::pair<int64_t, Tile> locate(int64_t number) const {
+    Tile ranges;
+    for (int a = 2; a >= 0; --a) {
+      int64_t first = 0;
+      if (tiles_along[a] > 1) {
+        first = number % tiles_along[a] * tile[a];
+        number /= tiles_along[a];
+      }
+      ranges[a] = {first, std::min(first + tile[a], axes[a].outputs)};
+    }
+    return {number, ranges};
+  }
 
   void choose_tile() {
-    for (int a = 0; a < 3; ++a) tile[a] = axes[a].outputs;
+    for (int a = 0; a < 3; ++a) {
+      axes[a].derive();
+      tile[a] = axes[a].outputs;
+    }
     for (int a = 0; a < 3; ++a) {
       // Neighbouring tiles both work on the inputs that they share, so those must be a small part.
-      const int64_t overlap = axes[a].overlap();
+      const int64_t overlap = axes[a].overlap;
       const bool shares_work = overlap > (a == 0 ? kMostRereads : 1);
       const int64_t least = shares_work ? 4 * overlap : 1;
       while (tile[a] >= 2 * least && tile_bytes() > kTileBytes) tile[a] = (tile[a] + 1) / 2;
+      tiles_along[a] = (axes[a].outputs + tile[a] - 1) / tile[a];
     }
   }
 
@@ -68,7 +87,9 @@ class Scratch {
 template <int64_t kBytes = kShortRowBytes>
 void copy_every(char* out, const char* in, int64_t count, int64_t step, int64_t bytes) {
   if (bytes == kBytes) {
-    for (int64_t i = 0; i < count; ++i) std::memcpy(out + i * kBytes, in + i * step * kBytes, kBytes);
+    for (int64_t i = 0; i < count; ++i, out += kBytes) {
+      std::memcpy(out, in + i * step * kBytes, kBytes);
+    }
   } else if constexpr (kBytes > 1) {
     copy_every<kBytes - (kBytes > 4 ? 4 : 1)>(out, in, count, step, bytes);
   } else {
@@ -79,21 +100,20 @@ void copy_every(char* out, const char* in, int64_t count, int64_t step, int64_t 
 // One thread's part of the work.
 class Worker {
  public:
-  explicit Worker(const Plan& plan) : plan_(plan), total_bytes_(plan.kernel.of_totals.input_bytes) {}
+  explicit Worker(const Plan& plan)
+      : plan_(plan), total_bytes_(plan.kernel.of_totals.input_bytes) {}
 
   void pool_tile(int64_t number) {
-    Tile tile;
-    for (int a = 2; a >= 0; --a) {
-      const int64_t first = number % plan_.tiles_along(a) * plan_.tile[a];
-      tile[a] = {first, std::min(first + plan_.tile[a], plan_.axes[a].outputs)};
-      number /= plan_.tiles_along(a);
-    }
-    Box box = input_of(number, tile);
+    const auto [item, tile] = plan_.locate(number);
+    Box box = input_of(item, tile);
+    look_ahead(number + 1);
     for (int a = 0, passes = 0; a < 3; ++a) {
       const bool changes = plan_.axes[a].window() > 1 || plan_.axes[a].stride > 1;
-      if (changes || (a == 2 && passes == 0)) box = pool_box(box, a, tile[a], passes_[passes++ % 2]);
+      if (changes || (a == 2 && passes == 0)) {
+        box = pool_box(box, a, tile[a], passes_[passes++ % 2]);
+      }
     }
-    write(box, number, tile);
+    write(box, item, tile);
   }
 
  private:
@@ -119,7 +139,7 @@ class Worker {
 
     Rows rows_from(int64_t row) const {
       const int64_t skipped = (row - axis.start(range.first)) * rows.pitch;
-      return {rows.data + skipped * reducer.input_bytes, rows.pitch, rows.width};
+      return {rows.data + skipped * reducer.input_bytes, rows.pitch, rows.width, rows.ahead};
     }
     char* output(int64_t i) const { return out + (i - range.first) * out_pitch; }
   };
@@ -136,7 +156,7 @@ class Worker {
       std::memcpy(pass.output(i), value, pass.rows.width * of_totals.input_bytes);
     }
     void merge(int64_t i) const {
-      of_totals.fold(pass.output(i), {value, 0, pass.rows.width}, 1, true);
+      of_totals.fold(pass.output(i), {value, 0, pass.rows.width, pass.rows.ahead}, 1, true);
     }
   };
 
@@ -154,6 +174,21 @@ class Worker {
     return box;
   }
 
+  void look_ahead(int64_t number) {
+    ahead_ = {};
+    if (number == plan_.tiles()) return;
+    const auto [item, tile] = plan_.locate(number);
+    const Box box = input_of(item, tile);
+    const Axis& depth = plan_.axes[0];
+    const int64_t d = tile[0].first, element = box.reducer->input_bytes;
+    const int64_t seen = d == 0 ? 0 : std::max<int64_t>(depth.stop(d - 1) - depth.start(d), 0);
+    const int64_t line = box.shape[2] * plan_.channels, bytes = box.shape[1] * line * element;
+    const int64_t planes = box.shape[0] - seen;
+    const bool has_gaps = box.shape[1] > 1 && line != box.pitch[1];
+    if (has_gaps || planes == 0 || planes * bytes > kMostBytesAhead) return;
+    ahead_ = {box.at(seen, 0), box.pitch[0] * element, planes, bytes};
+  }
+
   Box pool_box(const Box& in, int a, Range range, Scratch& scratch) {
     auto shape = in.shape;
     shape[a] = range.size();
@@ -165,7 +200,8 @@ class Worker {
     const int64_t depth = a == 0 ? 1 : shape[0], height = a == 1 || whole_planes ? 1 : shape[1];
     for (int64_t d = 0; d < depth; ++d) {
       for (int64_t h = 0; h < height; ++h) {
-        pool_rows({*in.reducer, plan_.axes[a], range, Rows{in.at(d, h), in.pitch[a], width},
+        pool_rows({*in.reducer, plan_.axes[a], range,
+                   Rows{in.at(d, h), in.pitch[a], width, &ahead_},
                    out + (d * plane + h * line) * total_bytes_, result.pitch[a] * total_bytes_});
       }
     }
@@ -176,9 +212,9 @@ class Worker {
     const Axis& axis = pass.axis;
     const int64_t width = pass.rows.width, row_bytes = width * total_bytes_;
     const bool packed = pass.rows.pitch == width && pass.out_pitch == row_bytes;
-    const bool rereads_little = axis.overlap() <= kMostRereads;
-    const Range whole{std::max(pass.range.first, axis.first_whole()),
-                      std::min(pass.range.last, axis.end_whole())};
+    const bool rereads_little = axis.overlap <= kMostRereads;
+    const Range whole{std::max(pass.range.first, axis.first_whole),
+                      std::min(pass.range.last, axis.end_whole)};
     if (packed && rereads_little && row_bytes <= kShortRowBytes && axis.stride <= 4 &&
         whole.size() >= 4) {
       fold_each(pass, {pass.range.first, whole.first});
@@ -195,7 +231,8 @@ class Worker {
 
   static void fold_each(const Pass& pass, Range range) {
     for (int64_t i = range.first; i < range.last; ++i) {
-      pass.reducer.fold(pass.output(i), pass.rows_from(pass.axis.start(i)), pass.axis.count(i), false);
+      const Rows rows = pass.rows_from(pass.axis.start(i));
+      pass.reducer.fold(pass.output(i), rows, pass.axis.count(i), false);
     }
   }
 
@@ -229,18 +266,20 @@ class Worker {
 
   void write_means(char* out, const char* sums, Range range, int64_t lines) const {
     const Axis& axis = plan_.axes[2];
-    const int64_t first_whole = axis.first_whole(), end_whole = axis.end_whole();
     for (int64_t i = range.first, next; i < range.last; i = next) {
-      next = i >= first_whole && i < end_whole ? std::min(end_whole, range.last) : i + 1;
+      const bool is_whole = i >= axis.first_whole && i < axis.end_whole;
+      next = is_whole ? std::min(axis.end_whole, range.last) : i + 1;
       const int64_t done = (i - range.first) * plan_.channels;
-      plan_.kernel.divide(out + done * plan_.kernel.of_input.input_bytes, sums + done * total_bytes_,
-                          (next - i) * plan_.channels, lines * axis.count(i));
+      plan_.kernel.divide(out + done * plan_.kernel.of_input.input_bytes,
+                          sums + done * total_bytes_, (next - i) * plan_.channels,
+                          lines * axis.count(i));
     }
   }
 
   const Plan& plan_;
   const int64_t total_bytes_;
   Scratch passes_[2], spare_;
+  Lookahead ahead_;
 };
 
 }  // namespace headrace::pooling
