@@ -15,6 +15,7 @@ from headrace.dataset import Dataset
 from headrace.iterator import Iterator
 from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
 from headrace.ops.window import DatasetSpec
+from headrace.profiling import Profile, profile
 from headrace.readers.csv import CsvDataset, make_csv_dataset
 from headrace.readers.parquet import ParquetDataset
 from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
@@ -40,6 +41,7 @@ __all__ = [
     "MemoryBudgetError",
     "Options",
     "ParquetDataset",
+    "Profile",
     "Ragged",
     "RaggedSpec",
     "Sparse",
@@ -54,6 +56,7 @@ __all__ = [
     "nn",
     "numpy_input_fn",
     "one_host_numpy_dataset",
+    "profile",
 ]
 
 _LAZY_MODULES = {"feature_column", "image", "io", "keras", "nn", "torch"}

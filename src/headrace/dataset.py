@@ -7,7 +7,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,13 +26,14 @@ from headrace.ops.cache_file import FileCache
 from headrace.ops.chain import Concatenate, Repeat
 from headrace.ops.filter import Filter, IgnoreErrors
 from headrace.ops.grouping import Bucket, GroupByWindow
-from headrace.ops.map import Map, RandomMap
+from headrace.ops.map import Map, RandomMap, Workers
 from headrace.ops.nested import FlatMap, Interleave
 from headrace.ops.options import WithOptions
 from headrace.ops.padding import PaddedBatch, Padding, RaggedBatch
 from headrace.ops.prefetch import Prefetch
 from headrace.ops.rebatch import rebatch
 from headrace.ops.select import Choose, Sample
+from headrace.ops.shard_batches import ShardBatches
 from headrace.ops.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
 from headrace.ops.split import Part
@@ -48,6 +49,7 @@ from headrace.sources.indexable import Indexable
 from headrace.sources.paths import matching_files
 from headrace.sources.ranges import Counter, Range, number_dtype
 from headrace.sources.signature import declared_spec
+from headrace.workers.executors import make_executor
 
 
 class Dataset:
@@ -295,6 +297,8 @@ class Dataset:
         synchronous: bool | None = None,
         use_unbounded_threadpool: bool = False,
         name: str | None = None,
+        *,
+        executor: Literal["thread", "process", "ray"] = "thread",
     ) -> Dataset:
         """Apply `map_func` to each element. A tuple is unpacked into arguments.
 
@@ -308,13 +312,16 @@ class Dataset:
                 function, and uses threads only if they are faster.
             synchronous: True forbids `num_parallel_calls`.
             use_unbounded_threadpool: Has no effect: each `map` has threads of its own.
+            executor: Where the function runs. "process" suits functions that hold the GIL, and
+                "ray" uses a cluster. Both pickle it, and by default use every core.
         """
         function = checks.function("map_func", map_func)
         calls = _parallel_calls(num_parallel_calls, deterministic)
         checks.flag("use_unbounded_threadpool", use_unbounded_threadpool)
         if checks.optional_flag("synchronous", synchronous, False) and calls is not None:
             raise ValueError("synchronous=True cannot be combined with num_parallel_calls")
-        return Dataset(Map(self._plan, function, calls), name)
+        workers = Workers(calls, make_executor(executor, function))
+        return Dataset(Map(self._plan, function, workers), name)
 
     def random_map(
         self,
@@ -322,6 +329,7 @@ class Dataset:
         *,
         seed: int | None = None,
         num_parallel_calls: int | None = None,
+        executor: Literal["thread", "process", "ray"] = "thread",
         name: str | None = None,
     ) -> Dataset:
         """Like `map`, but calls `fn(*element, rng)` with a `numpy.random.Generator`.
@@ -330,9 +338,9 @@ class Dataset:
         augmentation resumes exactly, and is the same with any number of workers.
         """
         function, calls = checks.function("fn", fn), _parallel_calls(num_parallel_calls)
-        return Dataset(
-            RandomMap(self._plan, function, calls, Seed(checks.seed("seed", seed))), name
-        )
+        workers = Workers(calls, make_executor(executor, function))
+        randomness = Seed(checks.seed("seed", seed))
+        return Dataset(RandomMap(self._plan, function, workers, randomness), name)
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
@@ -446,6 +454,35 @@ class Dataset:
         """Every `num_shards`-th element, starting with the one at `index`."""
         count = checks.size("num_shards", num_shards)
         return Dataset(Shard(self._plan, count, checks.integer("index", index, 0, count - 1)), name)
+
+    def shard_batches(
+        self,
+        num_shards: int,
+        index: int,
+        remainder: Literal["drop", "pad"] = "drop",
+        name: str | None = None,
+    ) -> Dataset:
+        """One rank's slice of every global batch, for data-parallel training. It follows `batch`.
+
+        All ranks take the same number of steps, and any rank's state restores on any rank of any
+        number of ranks. Straight after `batch` over rows that can be read by position, a rank
+        reads and maps only its own.
+
+        Args:
+            num_shards: The number of ranks.
+            index: This rank.
+            remainder: What to do with a batch that does not divide. With "drop" the batch size
+                must divide, and such a short batch is left out. With "pad" it is filled with
+                repeats, and every element is `(element, mask)`, the mask being false for those.
+
+        Raises:
+            ValueError: A random operator upstream has no seed.
+        """
+        count = checks.integer("num_shards", num_shards, 1, 2**31)
+        rank = checks.integer("index", index, 0, count - 1)
+        if checks.text("remainder", remainder) not in ("drop", "pad"):
+            raise ValueError(f"remainder must be 'drop' or 'pad', got {checks.brief(remainder)}")
+        return Dataset(ShardBatches(self._plan, count, rank, remainder == "pad"), name)
 
     def split(
         self, fractions: Sequence[float], seed: int = 0, name: str | None = None

@@ -159,6 +159,15 @@ class Block:
         structure = nest.compose(self.structure, [structure for _, structure in parts])
         return Block(structure, [column for columns, _ in parts for column in columns], self.rows)
 
+    def compacted(self) -> Block:
+        """`by_leaf` where that changes no element; otherwise this block."""
+        for column in self.columns:
+            if type(column) is Objects:
+                first, *others = (nest.flatten(item)[1] for item in column)
+                if self.errors or not all(nest.same(first, other) for other in others):
+                    return self
+        return self if self.errors else self.by_leaf()
+
 
 def pick_errors(errors: Mapping[int, Exception], keys: Indices) -> dict[int, Exception]:
     """The errors of a block whose row i was row `keys[i]` of what `errors` describes."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from headrace.core.block import Block
 from headrace.core.memory import Budget, Claim
+from headrace.core.meter import Meter
 from headrace.core.options import Options
 from headrace.core.random import Draw, Seed, derive
 from headrace.core.threads import MOST_THREADS, Stop
@@ -41,6 +42,7 @@ class Context(NamedTuple):
     draws: Mapping[Seed, Draw]
     passes: tuple[int, ...] = ()  # Where each enclosing repeat or flat_map stands.
     peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
+    meter: Meter | None = None  # Of the node being opened, while a profile is taken.
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
@@ -81,7 +83,7 @@ class Context(NamedTuple):
         return self.pace(max_bytes=16 * BLOCK_BYTES)
 
     def claim(self, operator: str, remedy: str) -> Claim:
-        return Claim(self.budget, operator, remedy)
+        return Claim(self.budget, operator, remedy, self.meter)
 
     def threads(self, wanted: int) -> int:
         return min(wanted, MOST_THREADS, self.options.max_threads or MOST_THREADS)

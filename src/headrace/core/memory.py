@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from headrace.core.errors import MemoryBudgetError
+from headrace.core.meter import Meter
 
 _ASSUMED_MEMORY = 8 << 30  # Where the system does not say.
 
@@ -64,8 +65,8 @@ class Budget:
 class Claim:
     """The part of a budget that one operator holds."""
 
-    def __init__(self, budget: Budget, operator: str, remedy: str) -> None:
-        self._budget, self._operator, self._remedy = budget, operator, remedy
+    def __init__(self, budget: Budget, operator: str, remedy: str, meter: Meter | None) -> None:
+        self._budget, self._operator, self._remedy, self._meter = budget, operator, remedy, meter
         self.bytes = 0
 
     def check(self, needed: int) -> None:
@@ -84,6 +85,8 @@ class Claim:
             if needed > self.bytes:
                 self.check(needed)
             self._budget.used += needed - self.bytes
+            if self._meter:
+                self._meter.hold(needed - self.bytes)
             self.bytes = needed
 
     def grow(self, more: int) -> None:

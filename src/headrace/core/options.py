@@ -50,8 +50,8 @@ class Options:
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "_given":
             raise AttributeError(
-                f"Options cannot be changed, so {name} cannot be set; give optimize, max_threads or "
-                "memory_budget to hr.Options(...). The order is always deterministic"
+                f"Options cannot be changed, so {name} cannot be set; give optimize, max_threads "
+                "or memory_budget to hr.Options(...). The order is always deterministic"
             )
         super().__setattr__(name, value)
 

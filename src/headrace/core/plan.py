@@ -135,10 +135,26 @@ class Node:
         return possible and (self.prefers_positions or not self.runs_user_code)
 
     def open(self, context: Context) -> Cursor:
-        return self._gather(context) if self.gathers(context.options) else self.stream(context)
+        if self.gathers(context.options):
+            return self._gather(context)
+        meter = context.meter and context.meter.of(self)
+        if not meter:
+            return self.stream(context)
+        cursor = self.stream(context._replace(meter=meter))
+        if cursor.context.meter is not meter or not isinstance(cursor, Gather):  # Or else twice.
+            meter.watch(cursor, "_produce")
+        return cursor
+
+    def open_index(self, context: Context) -> Indexed:
+        meter = context.meter and context.meter.of(self)
+        if not meter:
+            return self.index(context)
+        rows = self.index(context._replace(meter=meter))
+        meter.watch(rows, "gather")
+        return rows
 
     def _gather(self, context: Context) -> Cursor:
-        return Gather(context, self.index(context), read_ahead=not self.runs_user_code)
+        return Gather(context, self.open_index(context), read_ahead=not self.runs_user_code)
 
     def walk(self) -> Iterator[Node]:
         """Every node of the plan, inputs first."""

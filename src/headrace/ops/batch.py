@@ -95,7 +95,7 @@ class Batch(Node):
 class _Batches(Indexed):
     def __init__(self, context: Context, node: Batch) -> None:
         self._context, self._node, self.length = context, node, node.length
-        self._source = node.source.index(context)
+        self._source = node.source.open_index(context)
         rows = self._source.length
         self._size = node.batch_size if rows is None else min(node.batch_size, rows)
         self._short = None if not rows or rows % self._size == 0 else divmod(rows, self._size)

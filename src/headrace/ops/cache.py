@@ -4,9 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, Protocol
 
-from headrace.core import nest
 from headrace.core.block import Block, concat
-from headrace.core.columns import Objects
 from headrace.core.context import BLOCK_BYTES, Context
 from headrace.core.cursor import Cursor, Indexed
 from headrace.core.elements import Indices
@@ -52,7 +50,7 @@ class Cache(Node, ABC):
     def draft(self, context: Context) -> Draft: ...
 
     def index(self, context: Context) -> Indexed:
-        return self.source.index(context) if context.peeking else _Loaded(context, self)
+        return self.source.open_index(context) if context.peeking else _Loaded(context, self)
 
     def stream(self, context: Context) -> Cursor:
         context = context.frozen()
@@ -124,15 +122,6 @@ class _Reading(Cursor):
         self._frames.close()
 
 
-def _nests_alike(block: Block) -> bool:
-    for column in block.columns:
-        if isinstance(column, Objects):
-            first, *others = (nest.flatten(item)[1] for item in column)
-            if not all(nest.same(first, other) for other in others):
-                return False
-    return True
-
-
 class _Filling(Cursor):
     """It has no bookmark: a restored cursor replays its pass, and so completes the cache."""
 
@@ -166,8 +155,7 @@ class _Filling(Cursor):
         # With an exact length, a consumer that stops at the last row has still read a whole pass.
         whole = block is None or (self._node.indexed and self._source.position == self._node.length)
         if self._small and (whole or self._small_bytes >= BLOCK_BYTES):
-            joined = concat(self._small)
-            draft.add(joined.by_leaf() if _nests_alike(joined) else joined)
+            draft.add(concat(self._small).compacted())
             self._small, self._small_bytes = [], 0
         if whole:
             draft.commit()

@@ -81,7 +81,7 @@ class Repeat(Node):
         period = self.source.length
         if period and self.seeds:
             return _RandomPasses(context, self.source, self.length)
-        first = self.source.index(context.in_pass(0))
+        first = self.source.open_index(context.in_pass(0))
         return Selection(first, self.length, lambda at: at % period if period else at)
 
     def stream(self, context: Context) -> Cursor:
@@ -99,7 +99,7 @@ class _RandomPasses(Indexed):
         if number not in self._passes:
             if len(self._passes) == self._most_open:
                 self._passes.pop(min(self._passes)).close()
-            self._passes[number] = self._source.index(self._context.in_pass(number))
+            self._passes[number] = self._source.open_index(self._context.in_pass(number))
         return self._passes[number]
 
     def gather(self, positions: Indices) -> Block:
@@ -150,7 +150,7 @@ class Concatenate(Node):
         return self._spec if self.spec_is_known else self._common_spec(*self.inputs)
 
     def index(self, context: Context) -> Indexed:
-        return _Concatenated([part.index(context) for part in self.inputs], self.length)
+        return _Concatenated([part.open_index(context) for part in self.inputs], self.length)
 
     def stream(self, context: Context) -> Cursor:
         return _ConcatenateCursor(context, self.inputs)

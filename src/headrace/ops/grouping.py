@@ -250,7 +250,7 @@ class Bucket(Grouping):
                 f"bucket_batch_sizes must have one item more than bucket_boundaries, "
                 f"{len(boundaries) + 1}; got {len(sizes)}"
             )
-        self._boundaries, self._sizes = np.array(boundaries, np.int64), list(sizes)
+        self._boundaries, self.sizes = np.array(boundaries, np.int64), list(sizes)
         if (self._boundaries[1:] <= self._boundaries[:-1]).any():
             raise ValueError(f"bucket_boundaries must rise, got {checks.brief(boundaries)}")
         self._padding, self._drop_remainder = padding, drop_remainder
@@ -262,7 +262,7 @@ class Bucket(Grouping):
 
     def arguments(self) -> str:
         flags = f"to_boundary={self._pad_to_boundary}, drop_remainder={self._drop_remainder}"
-        return f"{self._boundaries.tolist()}, {self._sizes}, {self._padding}, {flags}"
+        return f"{self._boundaries.tolist()}, {self.sizes}, {self._padding}, {flags}"
 
     def spec(self) -> Any:
         if self._padding is None:
@@ -282,10 +282,10 @@ class Bucket(Grouping):
         }
 
     def size(self, key: int) -> int:
-        return self._sizes[key]
+        return self.sizes[key]
 
     def smallest_size(self) -> int:
-        return min(self._sizes)
+        return min(self.sizes)
 
     def keeps_leftovers(self) -> bool:
         return not self._drop_remainder

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,38 +18,45 @@ from headrace.core.plan import Node, first_good
 from headrace.core.random import Seed
 from headrace.core.spec import spec_of
 from headrace.core.threads import Pool, cpu_count
-from headrace.ops.parallel_map import ParallelMapCursor, Tuning
-from headrace.ops.row_function import RowFunction
+from headrace.ops.parallel_map import THREAD_CHUNK_SECONDS, ParallelMapCursor, Tuning
+from headrace.ops.row_function import Apply, Executor, RowFunction
+
+
+class Workers(NamedTuple):
+    """Where a function runs. With neither of these, that is on the consumer's thread."""
+
+    calls: int | None = None
+    executor: Executor | None = None
 
 
 class Map(Node):
     operator = "map"
 
     def __init__(
-        self,
-        source: Node,
-        function: Callable[..., Any],
-        parallel_calls: int | None,
-        seed: Seed | None = None,
+        self, source: Node, function: Callable[..., Any], workers: Workers, seed: Seed | None = None
     ) -> None:
         super().__init__(source, seed=seed)
-        self.function, self.parallel_calls = function, parallel_calls
-        self.tuning = Tuning() if parallel_calls == AUTOTUNE else None
+        self.function, self.workers = function, workers
+        self.tuning = Tuning() if workers == (AUTOTUNE, None) else None
         self._calls_user_function()
-        self.streams |= parallel_calls is not None
+        self.streams |= any(workers)
         self._spec: Any = None
 
     def settings(self) -> str:
-        name = getattr(self.function, "__name__", type(self.function).__name__)
-        calls = "AUTOTUNE" if self.tuning else self.parallel_calls
-        return name if calls is None else f"{name}, num_parallel_calls={calls}"
+        calls, executor = self.workers
+        parts = [
+            getattr(self.function, "__name__", type(self.function).__name__),
+            calls and f"num_parallel_calls={'AUTOTUNE' if calls == AUTOTUNE else calls}",
+            executor and f"executor={executor.name!r}",
+        ]
+        return ", ".join(str(part) for part in parts if part)
 
     def with_random_access(self) -> Node:
         source = self.source.with_random_access()
         if source is self.source:
             return self
         node = copy.copy(self)
-        Map.__init__(node, source, self.function, self.parallel_calls, getattr(self, "seed", None))
+        Map.__init__(node, source, self.function, self.workers, getattr(self, "seed", None))
         node.name = self.name
         return node
 
@@ -81,25 +88,35 @@ class Map(Node):
             observed,
         )
 
+    def _prepare(self, context: Context) -> tuple[Apply, int]:
+        """What to call for a block, and how many calls may run at once; 0 for no other thread."""
+        function, (calls, executor) = self.row_function(context), self.workers
+        if context.peeking:
+            return function, 0
+        if executor:
+            count = executor.concurrency(None if calls == AUTOTUNE else calls)
+            return executor.bind(function), context.threads(count)
+        return function, context.threads(cpu_count() if self.tuning else calls or 0)
+
     def index(self, context: Context) -> Indexed:
-        calls = cpu_count() if self.tuning else self.parallel_calls or 1
-        workers = 1 if context.peeking else context.threads(calls)
-        return _Mapped(context, self.source.index(context), self.row_function(context), workers)
+        return _Mapped(context, self.source.open_index(context), *self._prepare(context))
 
     def stream(self, context: Context) -> Cursor:
-        source, apply = self.source.open(context), self.row_function(context)
-        if self.parallel_calls is None or context.peeking:
+        apply, count = self._prepare(context)
+        source, executor = self.source.open(context), self.workers.executor
+        if not count:
             return _MapCursor(context, source, apply)
-        return ParallelMapCursor(context, source, apply, self.tuning or self.parallel_calls)
+        seconds = executor.chunk_seconds if executor else THREAD_CHUNK_SECONDS
+        return ParallelMapCursor(context, source, apply, self.tuning or count, seconds)
 
 
 class RandomMap(Map):
     operator = "random_map"
 
     def __init__(
-        self, source: Node, function: Callable[..., Any], parallel_calls: int | None, seed: Seed
+        self, source: Node, function: Callable[..., Any], workers: Workers, seed: Seed
     ) -> None:
-        super().__init__(source, function, parallel_calls, seed)
+        super().__init__(source, function, workers, seed)
         self.seed = seed
 
     def arguments(self) -> str:
@@ -137,7 +154,7 @@ def _generator_at(key: int, position: int) -> "np.random.Generator":
 
 
 class _Mapped(Indexed):
-    def __init__(self, context: Context, source: Indexed, apply: RowFunction, workers: int) -> None:
+    def __init__(self, context: Context, source: Indexed, apply: Apply, workers: int) -> None:
         self._source, self._apply, self._stop = source, apply, context.stop
         self._pool = Pool("map", workers, context.stop) if workers > 1 else None
         self._pace = context.input_pace()
@@ -173,7 +190,7 @@ class _Mapped(Indexed):
 
 
 class _MapCursor(OneToOne):
-    def __init__(self, context: Context, source: Cursor, apply: RowFunction) -> None:
+    def __init__(self, context: Context, source: Cursor, apply: Apply) -> None:
         super().__init__(context, source)
         self._apply, self._pace = apply, context.input_pace()
 

@@ -19,7 +19,7 @@ class WithOptions(Node):
         return ", ".join(f"{name}={value}" for name, value in self._given._given.items())
 
     def index(self, context: Context) -> Indexed:
-        return self.source.index(context)
+        return self.source.open_index(context)
 
     def stream(self, context: Context) -> Cursor:
         return self.source.open(context)

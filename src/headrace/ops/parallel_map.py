@@ -10,9 +10,9 @@ from headrace.core.block import Block
 from headrace.core.context import Context
 from headrace.core.cursor import Cursor, OneToOne, Snapshot
 from headrace.core.threads import Pool, Stop, Task, cpu_count
-from headrace.ops.row_function import RowFunction
+from headrace.ops.row_function import Apply
 
-_CHUNK_SECONDS = 0.003  # Long enough to hide the cost of handing work to a thread.
+THREAD_CHUNK_SECONDS = 0.003  # Long enough to hide the cost of handing work to a thread.
 _SAMPLE_SECONDS = 0.01
 _CHEAPEST_THREADED_ROW = 20e-6  # Below this, threads spend their time waiting for the GIL.
 _LEAST_SPEEDUP = 1.2
@@ -67,7 +67,7 @@ class _Chunk(NamedTuple):
     snapshot: Snapshot  # Of the input, just after these rows.
 
 
-def _timed(apply: RowFunction, chunk: _Chunk, stop: Stop) -> tuple[Block, float]:
+def _timed(apply: Apply, chunk: _Chunk, stop: Stop) -> tuple[Block, float]:
     start = time.perf_counter()
     return apply(chunk.block, chunk.positions, stop), time.perf_counter() - start
 
@@ -76,10 +76,15 @@ class ParallelMapCursor(OneToOne):
     """Keeps chunks of rows in flight, and delivers them in order."""
 
     def __init__(
-        self, context: Context, source: Cursor, apply: RowFunction, workers: int | Tuning
+        self,
+        context: Context,
+        source: Cursor,
+        apply: Apply,
+        workers: int | Tuning,
+        chunk_seconds: float,
     ) -> None:
         super().__init__(context, source)
-        self._apply = apply
+        self._apply, self._chunk_seconds = apply, chunk_seconds
         self._tuning = workers if isinstance(workers, Tuning) else None
         count = workers.workers if isinstance(workers, Tuning) else workers
         self._pool = Pool("map", context.threads(count), context.stop)
@@ -116,7 +121,7 @@ class ParallelMapCursor(OneToOne):
         return max(1, min(most, fitting))
 
     def _size_chunks(self, row_seconds: float) -> None:
-        self._chunk_rows = math.ceil(_CHUNK_SECONDS / max(row_seconds, 1e-7))
+        self._chunk_rows = math.ceil(self._chunk_seconds / max(row_seconds, 1e-7))
 
     def _read_chunk(self) -> _Chunk | None:
         start = self.source.position

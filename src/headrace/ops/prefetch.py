@@ -32,7 +32,7 @@ class Prefetch(Node):
         return "AUTOTUNE" if self.buffer_size == AUTOTUNE else str(self.buffer_size)
 
     def index(self, context: Context) -> Indexed:
-        return self.source.index(context)
+        return self.source.open_index(context)
 
     def stream(self, context: Context) -> Cursor:
         if self.buffer_size == 0 or context.peeking:
@@ -117,9 +117,14 @@ class _PrefetchCursor(Cursor):
             with self._changed:
                 self._ready.append(ready)
                 self._rows += block.rows
-                self._bytes += ready.bytes
+                self._hold(ready.bytes)
                 self._changed.notify()
             del block, ready
+
+    def _hold(self, more_bytes: int) -> None:
+        self._bytes += more_bytes
+        if self.context.meter:
+            self.context.meter.hold(more_bytes)
 
     def _start(self, snapshot: Snapshot) -> None:
         self._thread = threads.start_thread("prefetch", lambda: self._work(snapshot))
@@ -146,7 +151,7 @@ class _PrefetchCursor(Cursor):
             block, size, self._delivered = self._ready.popleft()
             self._awaited = max(0, wanted - block.rows)
             self._rows -= block.rows
-            self._bytes -= size
+            self._hold(-size)
             self._changed.notify()
         return block
 

@@ -2,13 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from headrace import _native
 from headrace.core.block import Block
 from headrace.core.elements import Indices, convert_other
 from headrace.core.errors import MemoryBudgetError, located
 from headrace.core.threads import Stop
+
+Apply: TypeAlias = Callable[[Block, Sequence[int] | Indices, Stop], Block]
+
+
+class Executor(Protocol):
+    """Runs a row function elsewhere than on this process's threads."""
+
+    name: str
+    chunk_seconds: float  # Work worth sending at once.
+
+    def concurrency(self, wanted: int | None) -> int:
+        """How many calls to keep in flight. None asks for as many as the hardware can run."""
+
+    def bind(self, function: "RowFunction") -> Apply:
+        """A stand-in for `function`, which may be called from many threads."""
 
 
 def call_with(function: Callable[..., Any], element: Any) -> Any:

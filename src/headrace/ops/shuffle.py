@@ -39,7 +39,7 @@ class Shuffle(Node):
         return context.claim(f"shuffle(buffer_size={self.buffer_size})", remedy)
 
     def index(self, context: Context) -> Indexed:
-        source = self.source.index(context)
+        source = self.source.open_index(context)
         if context.peeking:
             return source
         key, length = context.key(self.seed), self.length
@@ -83,7 +83,7 @@ class GlobalShuffle(Node):
 
     def index(self, context: Context) -> Indexed:
         order = Permutation(derive(context.key(self.seed), *b"global"), self.cardinality)
-        return Selection(self.source.index(context), self.length, order)
+        return Selection(self.source.open_index(context), self.length, order)
 
 
 def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Block]:

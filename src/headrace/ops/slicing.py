@@ -33,7 +33,7 @@ class Take(Node):
         return str(self.count)
 
     def index(self, context: Context) -> Indexed:
-        return Selection(self.source.index(context), self.length, lambda positions: positions)
+        return Selection(self.source.open_index(context), self.length, lambda positions: positions)
 
     def stream(self, context: Context) -> Cursor:
         source = self.source.open(context)
@@ -70,7 +70,7 @@ class Skip(Node):
 
     def index(self, context: Context) -> Indexed:
         count = self.count
-        return Selection(self.source.index(context), self.length, lambda at: at + count)
+        return Selection(self.source.open_index(context), self.length, lambda at: at + count)
 
     def stream(self, context: Context) -> Cursor:
         source = self.source.open(context)
@@ -125,7 +125,7 @@ class Shard(Node):
                 raise ValueError(f"shard({self.arguments()}) reaches beyond element 2**62")
             return positions * step + first
 
-        return Selection(self.source.index(context), self.length, locate)
+        return Selection(self.source.open_index(context), self.length, locate)
 
     def stream(self, context: Context) -> Cursor:
         return _ShardCursor(context, self)

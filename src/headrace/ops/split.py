@@ -71,7 +71,7 @@ class Part(Node):
         return np.take(self._listed, positions)
 
     def index(self, context: Context) -> Indexed:
-        return Selection(self.source.index(context), self.length, self._locate)
+        return Selection(self.source.open_index(context), self.length, self._locate)
 
     def stream(self, context: Context) -> Cursor:
         return _PartCursor(context, self)

@@ -34,7 +34,7 @@ class Zip(Node):
         return self._structure.unflatten([source.spec() for source in self.inputs])
 
     def index(self, context: Context) -> Indexed:
-        return _Zipped(self._structure, [s.index(context) for s in self.inputs], self.length)
+        return _Zipped(self._structure, [s.open_index(context) for s in self.inputs], self.length)
 
     def stream(self, context: Context) -> Cursor:
         return _ZipCursor(context, self._structure, [s.open(context) for s in self.inputs])

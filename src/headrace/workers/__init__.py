@@ -1,0 +1,1 @@
+"""Running `map`'s function in other processes: local ones, or Ray's."""

@@ -1,0 +1,27 @@
+"""The values of `map`'s `executor`."""
+
+from typing import Any
+
+from headrace.core import checks
+from headrace.core.extras import require
+from headrace.ops.row_function import Executor
+
+
+def make_executor(name: Any, function: Any) -> Executor | None:
+    """None for threads, which need no more than the function itself."""
+    if checks.text("executor", name) == "thread":
+        return None
+    if name not in ("process", "ray"):
+        raise ValueError(f"executor must be 'thread', 'process' or 'ray'; got {checks.brief(name)}")
+    # These bring in subprocess and Ray, which most programs never need.
+    from headrace.workers.calls import dump_function
+
+    dump_function(function, name)
+    if name == "process":
+        from headrace.workers.processes import Processes
+
+        return Processes()
+    require("ray", "ray")
+    from headrace.workers.ray_tasks import RayTasks
+
+    return RayTasks()

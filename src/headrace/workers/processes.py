@@ -1,0 +1,142 @@
+"""executor="process": worker processes that last as long as their dataset."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.core.block import Block
+from headrace.core.elements import Indices
+from headrace.core.threads import Stop, cpu_count
+from headrace.ops.row_function import RowFunction
+from headrace.workers.calls import ATTEMPTS, Reply, Request, SentError, dump_function, gave_up
+from headrace.workers.channel import Channel, create_shared_memory
+
+# A new interpreter: forking a process that has threads is not safe, and multiprocessing's spawn
+# would run the user's script again.
+_PROGRAM = (
+    "import json, sys; sys.path[:], shared = json.loads(sys.argv[1]); "
+    "from headrace.workers.serve import serve; serve(shared)"
+)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        shared = create_shared_memory()
+        arguments = json.dumps([list(map(str, sys.path)), shared])
+        # With a worker on each core, the threads of numeric libraries would only compete.
+        environment = {"OMP_NUM_THREADS": "1", **os.environ}
+        try:
+            self._process = process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=() if shared is None else [shared],
+                env=environment,
+                start_new_session=True,
+            )
+        except BaseException:
+            if shared is not None:
+                os.close(shared)
+            raise
+        assert process.stdin and process.stdout
+        self._channel = Channel(process.stdout, process.stdin, shared)
+        self._function: bytes | None = None
+
+    def call(self, function: bytes, request: Request) -> Reply | SentError:
+        self._channel.send((None if function is self._function else function, request))
+        body, arrays = self._channel.receive()
+        reply: Reply | SentError = pickle.loads(body, buffers=arrays)
+        self._function = function if isinstance(reply, Reply) else None
+        return reply
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def kill(self) -> str:
+        """End the process, and say how it ended."""
+        self._process.kill()
+        status = self._process.wait()
+        self._channel.close()
+        return f"signal {-status}" if status < 0 else f"exit status {status}"
+
+
+def _kill_all(workers: set[_Worker], owner: int) -> None:
+    while workers and os.getpid() == owner:
+        workers.pop().kill()
+
+
+class Processes:
+    """The workers of one `map`. They start when they are first needed."""
+
+    name = "process"
+    chunk_seconds = 0.03
+
+    def __init__(self) -> None:
+        self._idle: list[_Worker] = []
+        self._workers: set[_Worker] = set()
+        self._pid = os.getpid()
+        self._pickled = b""
+        weakref.finalize(self, _kill_all, self._workers, self._pid)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Processes, ()
+
+    def concurrency(self, wanted: int | None) -> int:
+        return min(wanted or cpu_count(), max(16, 4 * cpu_count()))
+
+    def bind(self, function: RowFunction) -> "_Call":
+        """The function is pickled now, so each epoch sees the values that it refers to then."""
+        if self._pid != os.getpid():  # After a fork, the workers are the parent's.
+            self.__init__()  # type: ignore[misc]
+        if (pickled := dump_function(function, "process")) != self._pickled:
+            self._pickled = pickled
+        return _Call(self, self._pickled, function.operator)
+
+    def lease(self) -> _Worker:
+        while True:
+            try:
+                worker = self._idle.pop()
+            except IndexError:
+                self._workers.add(worker := _Worker())
+                return worker
+            if worker.is_alive():
+                return worker
+            self.drop(worker)
+
+    def give_back(self, worker: _Worker) -> None:
+        self._idle.append(worker)
+
+    def drop(self, worker: _Worker) -> str:
+        self._workers.discard(worker)
+        return worker.kill()
+
+
+class _Call:
+    """Acts as a `RowFunction`. Each call waits for one worker, so a thread drives each."""
+
+    def __init__(self, processes: Processes, function: bytes, operator: str) -> None:
+        self._processes, self._function, self._operator = processes, function, operator
+
+    def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
+        request, ending = Request.of(block, positions), ""
+        for _ in range(ATTEMPTS):
+            stop.check()
+            worker = self._processes.lease()
+            try:
+                reply = worker.call(self._function, request)
+            except (EOFError, OSError):
+                ending = self._processes.drop(worker)
+                continue
+            except BaseException:  # It may be half way through a message.
+                self._processes.drop(worker)
+                raise
+            self._processes.give_back(worker)
+            if isinstance(reply, SentError):
+                raise reply.exception()
+            return reply.block(block)
+        raise gave_up(self._operator, positions, ending)
