@@ -8,7 +8,7 @@
 #include "csv_numbers.h"
 #include "csv_plain_rows.h"
 #include "csv_records.h"
-#include "strings.h"
+#include "python_strings.h"
 
 namespace headrace::csv {
 namespace {

@@ -2,7 +2,7 @@
 #include "example.h"
 
 #include "byte_spans.h"
-#include "strings.h"
+#include "python_strings.h"
 
 namespace headrace::example {
 namespace {

@@ -2,7 +2,7 @@
 #include <nanobind/stl/string.h>
 
 #include "byte_spans.h"
-#include "strings.h"
+#include "python_strings.h"
 #include "tfrecord.h"
 
 namespace headrace {
