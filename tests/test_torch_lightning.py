@@ -1,0 +1,76 @@
+"""Lightning resumes from its own checkpoints with the very batches that were left."""
+
+import lightning
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+from headrace import Dataset
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+EPOCHS = 3
+
+
+class Recorder(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+        self.seen = []
+
+    def training_step(self, batch, index):
+        self.seen.append(batch.tolist())
+        return (self.weight - batch.float().mean()) ** 2
+
+    def validation_step(self, batch, index):
+        return None
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+
+
+def fit(folder, sized, checkpoint=None, callbacks=(), validate=False, **options):
+    rows = Dataset.range(12) if sized else Dataset.range(12).filter(lambda _: True)
+    trainer = lightning.Trainer(
+        default_root_dir=folder,
+        accelerator="cpu",
+        max_epochs=-1 if "max_steps" in options else EPOCHS,
+        logger=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        enable_checkpointing=bool(callbacks),
+        callbacks=list(callbacks),
+        **options,
+    )
+    model, loader = Recorder(), rows.shuffle(12, seed=0).batch(4).prefetch(2).to_torch()
+    validation = Dataset.range(2).batch(2).to_torch() if validate else None
+    trainer.fit(model, loader, validation, ckpt_path=checkpoint)
+    return model, trainer
+
+
+@pytest.mark.parametrize("sized", [True, False], ids=["length", "no-length"])
+@pytest.mark.parametrize("when", [{"every_n_train_steps": 1}, {}], ids=["steps", "epochs"])
+@pytest.mark.parametrize(
+    "options", [{}, {"limit_train_batches": 2}, {"validate": True}, {"max_steps": 9}], ids=str
+)
+def test_every_checkpoint_resumes_exactly(tmp_path, sized, when, options):
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when)
+    unbroken, _ = fit(tmp_path, sized, callbacks=[saver], **options)
+    steps = options.get("limit_train_batches", 3)
+    assert len(unbroken.seen) == EPOCHS * steps
+
+    for step in range(1, 2 * steps + 1) if when else (steps, 2 * steps):
+        resumed, _ = fit(tmp_path, sized, tmp_path / f"step={step}.ckpt", **options)
+        assert resumed.seen == unbroken.seen[step:], step
+        assert torch.equal(resumed.weight, unbroken.weight)
+
+
+@pytest.mark.parametrize("sized", [True, False], ids=["length", "no-length"])
+@pytest.mark.parametrize(("options", "first"), [({"max_steps": 9}, 4), ({}, 6)], ids=str)
+def test_a_checkpoint_saved_after_fit_repeats_no_batch(tmp_path, sized, options, first):
+    """Lightning takes up a stopped epoch only if it counts steps; otherwise it starts the next."""
+    unbroken, _ = fit(tmp_path, sized)
+    _, trainer = fit(tmp_path, sized, max_steps=4)
+    trainer.save_checkpoint(tmp_path / "stopped.ckpt")
+    resumed, _ = fit(tmp_path, sized, tmp_path / "stopped.ckpt", **options)
+    assert resumed.seen == unbroken.seen[first:]
