@@ -37,7 +37,7 @@ def test_a_killed_run_resumes_to_the_same_weights():
 
 
 def test_the_demo_fails_when_the_data_position_is_not_restored(tmp_path):
-    for script in EXAMPLES.glob("penguins_*.py"):
+    for script in EXAMPLES.glob("*.py"):
         shutil.copy(script, tmp_path)
     trainer = tmp_path / "penguins_train.py"
     trainer.write_text(trainer.read_text().replace("batches.load_state_dict(data_state)", "pass"))
