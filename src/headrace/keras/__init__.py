@@ -1,0 +1,10 @@
+"""Keras 3, on JAX and torch: a layer for feature columns and a callback for exact resume."""
+
+from headrace.core.extras import require
+
+require("keras", "keras")
+
+from headrace.keras.callback import ExactResume  # noqa: E402
+from headrace.keras.dense_features import DenseFeatures  # noqa: E402
+
+__all__ = ["DenseFeatures", "ExactResume"]

@@ -1,0 +1,199 @@
+"""What `Dataset.to_keras` returns, and the loop that feeds Keras from it."""
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import keras
+
+from headrace import iterator
+from headrace.core import checks, random
+from headrace.core.errors import warn
+from headrace.core.plan import INFINITE_CARDINALITY, Node
+from headrace.feature_column.encoding import encodable_columns
+from headrace.keras import internals
+from headrace.keras.batches import checked_class_weight, prepare
+from headrace.ops.to_device import Convert
+
+if TYPE_CHECKING:
+    from headrace.dataset import Dataset
+
+_STEPS_ARGUMENT = {"fit": "steps_per_epoch", "validation": "validation_steps"}
+
+
+def _known_length(plan: Node) -> int | None:
+    return plan.cardinality if plan.cardinality >= 0 else None
+
+
+class KerasData(internals.DataAdapter):  # type: ignore[misc]
+    """A dataset for `fit`, `evaluate` and `predict`. Each call reads it through its own `Feed`."""
+
+    def __init__(self, dataset: "Dataset", feature_columns: Any, class_weight: Any) -> None:
+        if keras.backend.backend() not in ("jax", "torch"):
+            raise RuntimeError(
+                f"to_keras needs the jax or torch back end, got {keras.backend.backend()!r}; set "
+                "KERAS_BACKEND before importing keras"
+            )
+        if feature_columns is not None:
+            feature_columns = encodable_columns("feature_columns", feature_columns)
+        self.plan = dataset._plan
+        self._columns = feature_columns
+        self._class_weight = checked_class_weight(class_weight)
+
+    @property
+    def num_batches(self) -> int | None:
+        # This is the first thing that Keras asks of an adapter.
+        internals.take_over(sys._getframe(1), self._feed)
+        return _known_length(self.plan)
+
+    def _feed(self, call: internals.Call) -> "Feed":
+        for name in ("y", "sample_weight"):
+            if getattr(call, name) is not None:
+                raise ValueError(
+                    f"{name} cannot be given beside a dataset; make its elements (features, "
+                    "labels) or (features, labels, sample_weight)"
+                )
+        # Validation inherits the batch_size of training data, which may be arrays.
+        if call.batch_size is not None and call.purpose != "validation":
+            raise ValueError(
+                f"batch_size={call.batch_size} cannot be given beside a dataset; call batch on it"
+            )
+        steps_argument = _STEPS_ARGUMENT.get(call.purpose, "steps")
+        if call.steps_per_epoch is not None:
+            checks.integer(steps_argument, call.steps_per_epoch, 1)
+        elif self.plan.cardinality == INFINITE_CARDINALITY:
+            raise ValueError(
+                f"the dataset never ends; give {steps_argument}, or end it with take, a count "
+                "for repeat, or num_epochs=1"
+            )
+        class_weight = checked_class_weight(call.class_weight)
+        if class_weight and self._class_weight:
+            raise ValueError("class_weight was given to both to_keras and fit; give it once")
+        convert = functools.partial(
+            prepare,
+            columns=self._columns,
+            class_weight=class_weight or self._class_weight,
+            features_only=call.purpose == "predict",
+        )
+        return Feed(Convert(self.plan, "to_keras", convert), call)
+
+    def _bypassed(self, *_: Any, **__: Any) -> None:
+        internals.unsupported("it reads an adapter in a way that could lose batches")
+
+    get_numpy_iterator = get_jax_iterator = get_torch_dataloader = _bypassed
+
+
+class Feed(internals.DataAdapter):  # type: ignore[misc]
+    """The batches of one call. It never reads ahead, so what it has read has been consumed.
+
+    A pass is one epoch of the dataset. With `steps_per_epoch`, it spans several of Keras's epochs.
+    """
+
+    def __init__(self, plan: Node, call: internals.Call) -> None:
+        self.plan, self.call = plan, call
+        # Told of a step before its batches are read. What it returns is called once they exist.
+        self.before_step: Callable[[int], Callable[[], None] | None] = lambda step: None
+        self.mid_epoch = False
+        self._pass: iterator.Iterator | None = None
+        self._first_step = 0
+        self._batches: list[Any] | None = None
+        self._may_be_probed = True
+
+    def epoch(self) -> Iterator[tuple[int, int]]:
+        """The first and last step of each execution, whose batches Keras then asks for."""
+        step, self._first_step = self._first_step, 0
+        limit = self.call.steps_per_epoch
+        self.mid_epoch = True
+        while limit is None or step < limit:
+            wanted = self.call.steps_per_execution
+            wanted = wanted if limit is None else min(wanted, limit - step)
+            on_batches = self.before_step(step)
+            # Only what follows tells a probe from a real first step: it gets its epoch on trial.
+            trial = random.peek_epochs(self.plan.seeds) if self._may_be_probed else None
+            self._batches = self._read(wanted) if step else self._read_first(wanted)
+            if not self._batches:
+                self.close()
+                if limit is not None:
+                    warn(
+                        f"the dataset ended after {step} of the {limit} steps asked for; call "
+                        "repeat on it, or ask for fewer"
+                    )
+                break
+            if on_batches:
+                on_batches()
+            if trial is not None:
+                random.rewind_epochs(trial, used=False)
+            count = len(self._batches)
+            yield step, step + count - 1
+            if trial is not None:
+                random.claim_epochs(self.plan.seeds, trial)
+                self._may_be_probed = False
+            step += count
+        if self.call.purpose != "fit":
+            self.close()
+        self.mid_epoch = False
+
+    def _read(self, count: int) -> list[Any]:
+        self._pass = self._pass or iterator.Iterator(self.plan)
+        try:
+            return list(itertools.islice(self._pass, count))
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_first(self, count: int) -> list[Any]:
+        if self._pass and (batches := self._read(count)):
+            return batches
+        self.close()  # The pass ended together with the previous epoch.
+        return self._not_empty(self._read(count))
+
+    def _not_empty(self, batches: list[Any]) -> list[Any]:
+        if not batches:
+            raise ValueError(
+                f"the dataset for {self.call.purpose} has no batches; check its files and filters, "
+                "and that drop_remainder does not drop every row"
+            )
+        return batches
+
+    def state_dict(self) -> dict[str, Any]:
+        return (self._pass or iterator.Iterator(self.plan)).state_dict()
+
+    def resume(self, state_dict: dict[str, Any], step: int) -> None:
+        """Make the next epoch start at `step`, from the saved place."""
+        self.close()
+        self._pass = iterator.Iterator(self.plan)
+        self._pass.load_state_dict(state_dict)
+        self._first_step = step
+
+    def reset(self) -> None:
+        """Keras calls this after its probe, and before each validation."""
+        self.close()
+        self._may_be_probed = False
+
+    def close(self) -> None:
+        current, self._pass, self._batches = self._pass, None, None
+        if current:
+            current.close()
+
+    @property
+    def num_batches(self) -> int | None:
+        return _known_length(self.plan)
+
+    def get_numpy_iterator(self) -> Iterator[Any]:
+        if self._batches is not None:
+            return iter(self._batches)
+        with iterator.Iterator(self.plan, epoch=0) as probe:  # A named epoch is not used up.
+            return iter(self._not_empty(list(itertools.islice(probe, 1))))
+
+    def get_jax_iterator(self, super_batch: int | None = None) -> Any:
+        batches = self.get_numpy_iterator()
+        return internals.super_batch_iterator(batches, super_batch) if super_batch else batches
+
+    def get_torch_dataloader(self) -> Iterator[Any]:
+        # A real DataLoader would draw a seed from torch's global generator, and so change dropout.
+        def convert(leaf: Any) -> Any:
+            return None if leaf is None else keras.ops.convert_to_tensor(leaf)
+
+        return (keras.tree.map_structure(convert, batch) for batch in self.get_numpy_iterator())
