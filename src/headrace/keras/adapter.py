@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import keras
+import keras  # type: ignore[import-untyped]
 
 from headrace import iterator
 from headrace.core import checks, random

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-import keras
+import keras  # type: ignore[import-untyped]
 import numpy as np
 
 from headrace.core import checks, random

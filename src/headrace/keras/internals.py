@@ -5,6 +5,7 @@ length of the first, drops `class_weight`, overshoots `steps_per_epoch` and read
 hook for any of this, so we find it in the calling frame and replace its loop over one epoch.
 """
 
+# mypy: disable-error-code="import-untyped"
 import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
