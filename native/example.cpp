@@ -25,7 +25,11 @@ nb::tuple parse(nb::handle values, nb::handle starts, nb::handle stops, nb::list
     double bytes = 0;
     for (std::string_view span : records) bytes += span.size();
     ReleaseGil unlocked(4 * bytes);
-    for (; record < records.size(); ++record) parser.add(records[record]);
+    for (; record < records.size(); ++record) {
+      // After a shuffle, records lie all over a large buffer.
+      if (record + 2 < records.size()) prefetch(records[record + 2].data(), records[record + 2].size());
+      parser.add(records[record]);
+    }
   } catch (const wire::Malformed&) {
     return nb::make_tuple(nb::none(), nb::make_tuple(record, -1, 0));
   } catch (const WrongKind& wrong) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "crc32c.h"
+#include "example_layout.h"
 #include "wire.h"
 
 namespace headrace::example {
@@ -73,6 +74,11 @@ struct Column {
   // Returns the kind that the feature has. Its values are kept only if that is this column's.
   Kind append(std::string_view feature) {
     if (append_single(feature)) return lengths.push_back(1), kind;
+    return append_any(feature);
+  }
+
+ private:
+  Kind append_any(std::string_view feature) {
     const size_t before = size();
     Kind last = kNone;
     for_each_list(feature, [&](Kind found, std::string_view list) {
@@ -83,7 +89,6 @@ struct Column {
     return last;
   }
 
- private:
   size_t size() const {
     return kind == kInt64 ? integers.size() : kind == kFloat ? floats.size() : strings.size();
   }
@@ -101,9 +106,20 @@ struct Column {
     const uint32_t head = wire::tag_of(kind, wire::kBytes) | (size - 2) << 8 | kFirstField << 16 | (size - 4) << 24;
     if (load<uint32_t>(feature.data()) != head) return false;
     if (kind == kFloat) return size == 8 && (floats.push_back(load<float>(feature.data() + 4)), true);
-    wire::Reader value(feature.substr(4));
-    const int64_t number = int64_t(value.varint());
-    return value.done() && (integers.push_back(number), true);
+    if (size > 11) return false;
+    // Up to seven bytes of a varint, without a branch for each: their count varies at random.
+    const int bytes = size - 4;
+    uint64_t word = load<uint32_t>(feature.data() + size - 4);
+    if (bytes <= 4) {
+      word >>= 32 - 8 * bytes;
+    } else {
+      word = word << (8 * bytes - 32) | load<uint32_t>(feature.data() + 4);
+    }
+    if ((word & 0x8080808080808080ull) != 0x8080808080808080ull >> 8 >> (64 - 8 * bytes)) return false;
+    word = (word & 0x007F007F007F007Full) | (word & 0x7F007F007F007F00ull) >> 1;
+    word = (word & 0x00003FFF00003FFFull) | (word & 0x3FFF00003FFF0000ull) >> 2;
+    integers.push_back(int64_t((word & 0x0FFFFFFFull) | (word & 0x0FFFFFFF00000000ull) >> 4));
+    return true;
   }
 
   void append_list(std::string_view list) {
@@ -140,7 +156,7 @@ class Parser {
   std::vector<Column> columns;
 
   // The keys must differ, and outlive the parser.
-  Parser(std::vector<Column> wanted, size_t records) : columns(std::move(wanted)), found_(columns.size()) {
+  Parser(std::vector<Column> wanted, size_t records) : columns(std::move(wanted)), found_(columns.size() + 1) {
     for (size_t i = 0; i < columns.size(); ++i) {
       by_key_[columns[i].key] = i;
       columns[i].lengths.reserve(records);
@@ -152,11 +168,20 @@ class Parser {
   // Throws wire::Malformed or WrongKind. `record` must outlive the parser.
   void add(std::string_view record) {
     std::fill(found_.begin(), found_.end(), std::string_view{});
-    size_t place = 0;
-    for_each_feature(record, [&](std::string_view key, std::string_view feature) {
-      const size_t column = look_up(key, place++);
-      if (column != kUnwanted) found_[column] = feature;  // So the last of a key counts.
-    });
+    // So the last of a key counts. Unwanted features go to a spare place at the end.
+    const auto note = [this](size_t column, std::string_view feature) { found_[column] = feature; };
+    if (!layout_.walk(record, note)) {
+      std::fill(found_.begin(), found_.end(), std::string_view{});
+      layout_.clear();
+      size_t place = 0;
+      // Learning costs time too, so it grows rare if the records keep differing.
+      const bool learns = ++misses_ < 8 || misses_ % 32 == 0;
+      for_each_feature(record, [&](std::string_view key, std::string_view feature) {
+        const size_t column = look_up(key, place++);
+        if (learns && place <= kMostRemembered) layout_.add(key, column);
+        note(column, feature);
+      });
+    }
     for (size_t i = 0; i < columns.size(); ++i) {
       const Kind kind = columns[i].append(found_[i]);
       if (kind != columns[i].kind && kind != kNone) throw WrongKind{i, kind};
@@ -164,7 +189,7 @@ class Parser {
   }
 
  private:
-  static constexpr size_t kUnwanted = SIZE_MAX, kMostRemembered = 4096;
+  static constexpr size_t kMostRemembered = 4096;
 
   struct QuickHash {
     size_t operator()(std::string_view key) const {
@@ -174,31 +199,18 @@ class Parser {
     }
   };
 
-  static bool same(std::string_view a, std::string_view b) {
-    const size_t size = a.size();
-    if (size != b.size()) return false;
-    if (size > 16) return a == b;
-    // Two overlapping words, since calling memcmp costs more than the rest of a feature.
-    const auto ends_agree = [&](auto word) {
-      using Word = decltype(word);
-      const size_t last = size - sizeof word;
-      return load<Word>(a.data()) == load<Word>(b.data()) &&
-             load<Word>(a.data() + last) == load<Word>(b.data() + last);
-    };
-    if (size >= 4) return size >= 8 ? ends_agree(uint64_t{}) : ends_agree(uint32_t{});
-    return size >= 2 ? ends_agree(uint16_t{}) : size == 0 || a[0] == b[0];
-  }
-
   // Records mostly list their keys in the same order as the one before.
   size_t look_up(std::string_view key, size_t place) {
-    if (place < previous_.size() && same(previous_[place].first, key)) return previous_[place].second;
+    if (place < previous_.size() && previous_[place].first == key) return previous_[place].second;
     const auto entry = by_key_.find(key);
-    const size_t column = entry == by_key_.end() ? kUnwanted : entry->second;
+    const size_t column = entry == by_key_.end() ? columns.size() : entry->second;
     if (place < previous_.size()) previous_[place] = {key, column};
     else if (place < kMostRemembered) previous_.emplace_back(key, column);
     return column;
   }
 
+  Layout layout_;
+  size_t misses_ = 0;
   std::vector<std::string_view> found_;
   std::unordered_map<std::string_view, size_t, QuickHash> by_key_;
   std::vector<std::pair<std::string_view, size_t>> previous_;

@@ -267,6 +267,9 @@ TABLE = [
     Row("batch/drop", 4, lambda d: d.batch(2, drop_remainder=True), counts_errors=False),
     Row("batch/unstackable", 2, lambda d: d.repeat(2).take(7).batch(2).batch(2),
         counts_errors=False),
+    Row("shard_batches", 2, lambda d: d.batch(4).shard_batches(2, 1), counts_errors=False),
+    Row("shard_batches/pad", 3, lambda d: d.batch(4).shard_batches(3, 2, "pad"),
+        counts_errors=False),
     Row("unbatch", UNKNOWN, lambda d: d.batch(4).unbatch()),
     Row("shuffle/sliding", 9, lambda d: d.shuffle(3, seed=1)),
     Row("shuffle/full", 9, lambda d: d.shuffle(10**12, seed=1)),
@@ -304,7 +307,10 @@ NOT_OPERATORS = {
     "get_single_element",
     "iterator",
     "options",
+    "prefetch_to_device",  # Delivers no NumPy arrays; test_devices.py has its contract.
     "reduce",
+    "to_keras",
+    "to_torch",
 }
 
 # Each variant is what comes before the operator, and what comes after it.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -29,6 +29,9 @@ class ByteStrings(Spans):
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.stacked())
+
+    def _detached(self) -> Self:
+        return self  # Each row is copied when it becomes `bytes`.
 
     def batched(self, size: int) -> Column:
         return _Batches([PackedBatch(self[at : at + size]) for at in range(0, len(self), size)])

@@ -118,17 +118,26 @@ class Spans(Column):
 
     @classmethod
     def join(cls, parts: Sequence[Spans]) -> Self:
+        if all(part.values is parts[0].values for part in parts):
+            starts, stops = zip(*((part.starts, part.stops) for part in parts), strict=True)
+            return cls(parts[0].values, np.concatenate(starts), np.concatenate(stops))
         values = np.concatenate([part.packed()[0] for part in parts], dtype=parts[0].values.dtype)
         return cls.from_offsets(values, offsets_of(np.concatenate([p.lengths for p in parts])))
 
     def exchange(self, slots: Indices, arriving: Spans) -> Self:
         """Arriving values are appended; the buffer is packed again whenever it is full."""
-        values, offsets = arriving.packed()
-        if self._free is None or self._free + len(values) > len(self.values):
-            self.values, held = self._copied(len(values) + int(self.lengths.sum()))
+        lengths = arriving.lengths
+        offsets = offsets_of(lengths)
+        size = int(offsets[-1])
+        if self._free is None or self._free + size > len(self.values):
+            self.values, held = self._copied(size + int(self.lengths.sum()))
             self.starts, self.stops, self._free = held[:-1].copy(), held[1:].copy(), int(held[-1])
-        self.values[self._free : self._free + len(values)] = values
         bounds = [offsets[:-1] + self._free, offsets[1:] + self._free]
-        self._free += len(values)
+        _copy(arriving.values, arriving.starts, self.values, bounds[0], lengths)
+        self._free += size
         _native.exchange([self.starts, self.stops], bounds, slots)
-        return self.from_offsets(*type(self)(self.values, *bounds)._copied())
+        return type(self)(self.values, *bounds)._detached()
+
+    def _detached(self) -> Self:
+        """These rows, such that delivering one does not keep a shuffle's buffer alive."""
+        return self.from_offsets(*self._copied())
