@@ -10,19 +10,17 @@ from collections.abc import Generator, Mapping
 from types import FrameType
 from typing import Any, Self
 
-import numpy as np
-import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from headrace.core import random, worker_epochs
 from headrace.core.errors import CheckpointError
-from headrace.core.extras import require
 from headrace.core.plan import Node
 from headrace.dataset import Dataset
 from headrace.devices.target import map_arrays
 from headrace.devices.torch_target import as_tensor
 from headrace.iterator import Iterator
 from headrace.ops.sharing import Turns, share
+from headrace.workers.calls import dumps
 
 __all__ = ["TorchDataset", "torch_dataset"]
 
@@ -106,7 +104,7 @@ class TorchDataset(IterableDataset[Any]):
         ledger = self._epochs.for_child()
         loaded = self._loaded and self._loaded.state_dict()
         # Plain pickle refuses lambdas and closures.
-        content = require("cloudpickle", "torch").dumps((self._plan, self._epochs))
+        content = dumps((self._plan, self._epochs))
         return {"ledger": ledger, "content": content, "loaded": loaded}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
@@ -127,13 +125,6 @@ def _failing(error: Exception) -> Generator[Any, None, None]:
     raise error
 
 
-def _to_tensor(value: Any, _: bool) -> torch.Tensor:
-    array = np.asarray(value)
-    # PyTorch has no negative strides, and none that are a fraction of an item.
-    shareable = all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
-    return as_tensor(array if shareable else array.copy())
-
-
 class _Tensors:
     """Not a generator, which could not go on after an element has failed."""
 
@@ -145,7 +136,7 @@ class _Tensors:
 
     def __next__(self) -> Any:
         assert self._elements is not None
-        return map_arrays(_to_tensor, next(self._elements))
+        return map_arrays(lambda array, _: as_tensor(array), next(self._elements))
 
 
 class _Pass(_Tensors):
