@@ -171,6 +171,37 @@ nb::list slice(nb::list columns, int64_t start, int64_t stop) {
   return result;
 }
 
+// list(column), without the IndexError that ends an array's iterator: that costs microseconds.
+nb::object items_of(nb::handle column) {
+  if (!PyArray_CheckExact(column.ptr()) || PyArray_NDIM(as_array(column)) == 0) {
+    return checked(PySequence_List(column.ptr()));
+  }
+  const Py_ssize_t rows = PyArray_DIM(as_array(column), 0);
+  nb::object items = checked(PyList_New(rows));
+  for (Py_ssize_t row = 0; row < rows; ++row) {
+    PyList_SET_ITEM(items.ptr(), row, checked(PySequence_GetItem(column.ptr(), row)).release().ptr());
+  }
+  return items;
+}
+
+// list(zip(*columns)), for columns of `rows` rows.
+nb::list transpose(nb::list columns, Py_ssize_t rows) {
+  std::vector<nb::object> lists;
+  for (nb::handle column : columns) {
+    lists.push_back(items_of(column));
+    if (PyList_GET_SIZE(lists.back().ptr()) != rows) throw nb::value_error("the columns differ in length");
+  }
+  nb::list result;
+  for (Py_ssize_t row = 0; row < rows; ++row) {
+    nb::object tuple = checked(PyTuple_New(lists.size()));
+    for (size_t i = 0; i < lists.size(); ++i) {
+      PyTuple_SET_ITEM(tuple.ptr(), i, Py_NewRef(PyList_GET_ITEM(lists[i].ptr(), row)));
+    }
+    result.append(tuple);
+  }
+  return result;
+}
+
 // np.concatenate for contiguous arrays of plain data or objects with equal rows; otherwise None.
 nb::object join(nb::tuple parts) {
   if (parts.size() == 0 || !PyArray_CheckExact(nb::handle(parts[0]).ptr())) return nb::none();
@@ -262,6 +293,8 @@ void bind_rows(nb::module_& module) {
   module.def("same_arrays", same_arrays);
   module.def("exchange", exchange);
   module.def("slice", slice);
+  module.def("items_of", items_of);
+  module.def("transpose", transpose);
   module.def("join", join);
   module.def("stack", stack);
 }

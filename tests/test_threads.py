@@ -261,3 +261,13 @@ def test_the_interpreter_exits_quietly_with_iterators_still_running():
     """
     result = finish(start_python(code), 15)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_prefetch_reads_ahead_again_once_a_hasty_consumer_pauses():
+    made = []
+    with iter(Dataset.range(10**6).map(lambda x: made.append(x) or x).prefetch(50)) as iterator:
+        assert values(iterator, 5000) == list(range(5000))
+        for position in range(5000, 5100):
+            time.sleep(0.011)
+            assert next(iterator) == position
+        assert wait_until(lambda: len(made) >= 5150)

@@ -64,10 +64,10 @@ class Block:
     def elements(self) -> list[Any]:
         """The rows as nested elements, which share the block's memory."""
         if self.structure.is_leaf():
-            return list(self.columns[0])
-        rows = zip(*self.columns, strict=True) if self.columns else [()] * self.rows
+            return _native.items_of(self.columns[0])
+        rows = _native.transpose(self.columns, self.rows)
         if self.structure.type is tuple and self.structure.is_one_level():
-            return list(rows)
+            return rows
         return list(map(self.structure.unflatten, rows))
 
     def drain(self) -> list[Any]:

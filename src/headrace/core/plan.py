@@ -27,6 +27,7 @@ class Node:
 
     operator: str  # The public name.
     in_fingerprint = True  # False if the node cannot change the elements.
+    keeps_its_thread = False  # True if user code may break when it moves between threads.
     prefers_positions = False  # True if it is worth gathering even through user functions.
 
     def __init__(self, *inputs: Node, seed: Seed | None = None) -> None:

@@ -53,6 +53,7 @@ class Expansion(Node):
 
 class FlatMap(Expansion):
     operator = "flat_map"
+    keeps_its_thread = True  # Its function may return a generator.
 
     def __init__(
         self,

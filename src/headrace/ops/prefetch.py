@@ -19,6 +19,26 @@ _AUTOTUNE_BLOCKS, _AUTOTUNE_BYTES = 4, 8 << 20
 _ENOUGH_BLOCKS, _ENOUGH_BYTES = 32, 32 << 20
 
 
+class _Haste:
+    """Notices a consumer that does next to nothing between elements.
+
+    There is then nothing to overlap, and passing blocks between threads can double the cost of a
+    quick pipeline. So such a consumer does the work itself, until it pauses again.
+    """
+
+    _HASTY_SECONDS = 100e-6
+
+    def __init__(self) -> None:
+        self.left_at = time.perf_counter()
+        self._usual_pause = 1.5 * self._HASTY_SECONDS
+
+    def arrives(self) -> bool:
+        # One pause of 10 ms ends the haste; a stray shorter one does not.
+        pause = min(time.perf_counter() - self.left_at, 0.01)
+        self._usual_pause += (pause - self._usual_pause) / 64
+        return self._usual_pause < self._HASTY_SECONDS
+
+
 class Prefetch(Node):
     operator = "prefetch"
     in_fingerprint = False
@@ -27,6 +47,7 @@ class Prefetch(Node):
         super().__init__(source)
         self.buffer_size = buffer_size
         self.streams |= buffer_size != 0
+        self.needs_one_thread = any(node.keeps_its_thread for node in source.walk())
 
     def settings(self) -> str:
         return "AUTOTUNE" if self.buffer_size == AUTOTUNE else str(self.buffer_size)
@@ -47,8 +68,8 @@ class _Ready(NamedTuple):
 
 
 class _PrefetchCursor(Cursor):
-    """The thread alone restores, reads and closes the input: some generators, such as those that
-    hold an SQLite connection, must stay on one thread.
+    """The thread restores and closes the input. It alone reads it if there is a generator or the
+    like: some, such as those that hold an SQLite connection, must stay on one thread.
     """
 
     def __init__(self, context: Context, node: Prefetch) -> None:
@@ -65,6 +86,10 @@ class _PrefetchCursor(Cursor):
         self._awaited = 0  # Rows beyond the first that the consumer is known to want.
         self._restored = self._finished = False
         self._failure: BaseException | None = None
+        self._pace, self._timely_rows = context.pace(), 1
+        self._haste = None if node.needs_one_thread else _Haste()
+        self._consumer_reads = False
+        self._reading = False  # The thread is inside the input.
 
     def _room(self) -> int:
         """How many more rows the thread may read."""
@@ -99,27 +124,34 @@ class _PrefetchCursor(Cursor):
                 self._changed.notify()
 
     def _read_ahead(self) -> None:
-        pace, timely_rows = self.context.pace(), 1
         while True:
             with self._changed:
-                while not (room := self._room()) and not self._stop.requested:
+                while self._consumer_reads or not (room := self._room()):
+                    self._stop.check()
                     self._changed.wait(10 * threads.POLL_SECONDS)
+                self._reading = True
             self._stop.check()
-            began = time.perf_counter()
-            block = self._source.next(min(room, pace.rows, timely_rows))
-            if block is None:
+            ready = self._read(room)
+            if ready is None:
                 return
-            seconds = max(time.perf_counter() - began, 1e-6)
-            timely_rows = max(1, int(block.rows * _BLOCK_SECONDS / seconds))
-            if not self._node.runs_user_code:  # Its time goes into whole blocks, not into rows.
-                timely_rows = self.context.block_rows
-            ready = _Ready(block, pace.observe(block), self._source.snapshot())
             with self._changed:
                 self._ready.append(ready)
-                self._rows += block.rows
+                self._reading = False
+                self._rows += ready.block.rows
                 self._hold(ready.bytes)
                 self._changed.notify()
-            del block, ready
+            del ready
+
+    def _read(self, room: int) -> _Ready | None:
+        began = time.perf_counter()
+        block = self._source.next(min(room, self._pace.rows, self._timely_rows))
+        if block is None:
+            return None
+        seconds = max(time.perf_counter() - began, 1e-6)
+        self._timely_rows = max(1, int(block.rows * _BLOCK_SECONDS / seconds))
+        if not self._node.runs_user_code:  # Its time goes into whole blocks, not into rows.
+            self._timely_rows = self.context.block_rows
+        return _Ready(block, self._pace.observe(block), self._source.snapshot())
 
     def _hold(self, more_bytes: int) -> None:
         self._bytes += more_bytes
@@ -140,9 +172,27 @@ class _PrefetchCursor(Cursor):
             threads.check_same_process(self._pid)
         return True
 
+    def next(self, max_rows: int) -> Block | None:
+        haste = self._haste
+        if haste is None:
+            return super().next(max_rows)
+        # A slow input gains nothing from this, so it keeps its thread.
+        if (haste.arrives() and self._timely_rows > 1) != self._consumer_reads:
+            with self._changed:
+                self._consumer_reads = not self._consumer_reads
+                self._changed.notify()
+        block = super().next(max_rows)
+        haste.left_at = time.perf_counter()
+        return block
+
     def _produce(self, wanted: int) -> Block | None:
         if self._thread is None:
             self._start(START)
+        # In this order: the thread clears `_reading` only after it has queued its block.
+        if self._consumer_reads and not (self._reading or self._ready or self._finished):
+            ready = self._read(max(wanted, self._room()))
+            self._delivered = ready.snapshot if ready else self._delivered
+            return ready.block if ready else None
         with self._changed:
             self._awaited = wanted - 1
             while not self._ready:

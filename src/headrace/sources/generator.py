@@ -26,6 +26,7 @@ def _spent() -> ValueError:
 
 class Generator(Node):
     operator = "from_generator"
+    keeps_its_thread = True
 
     def __init__(self, factory: Callable[..., Any], args: tuple[Any, ...], spec: Any) -> None:
         super().__init__()

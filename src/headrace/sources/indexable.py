@@ -15,6 +15,7 @@ from headrace.core.spec import spec_of
 
 class Indexable(Node):
     operator = "from_indexable"
+    keeps_its_thread = True
 
     def __init__(self, source: Any) -> None:
         super().__init__()
