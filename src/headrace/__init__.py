@@ -21,7 +21,7 @@ from headrace.readers.parquet import ParquetDataset
 from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 if TYPE_CHECKING:
-    from headrace import feature_column, image, io, nn
+    from headrace import feature_column, image, io, nn, summary
     from headrace import keras as keras
     from headrace import torch as torch
 
@@ -57,9 +57,10 @@ __all__ = [
     "numpy_input_fn",
     "one_host_numpy_dataset",
     "profile",
+    "summary",
 ]
 
-_LAZY_MODULES = {"feature_column", "image", "io", "keras", "nn", "torch"}
+_LAZY_MODULES = {"feature_column", "image", "io", "keras", "nn", "summary", "torch"}
 
 if not TYPE_CHECKING:
 
