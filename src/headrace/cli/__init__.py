@@ -2,6 +2,7 @@
 
 import typer
 
+from headrace.cli import events
 from headrace.cli.output import complain, explained
 from headrace.cli.peek import peek
 from headrace.cli.verify import verify
@@ -14,6 +15,7 @@ app = typer.Typer(
 )
 app.command(no_args_is_help=True)(peek)
 app.command(no_args_is_help=True)(verify)
+app.add_typer(events.app, name="events")
 
 
 def main() -> None:
