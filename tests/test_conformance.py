@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import TESTS
 
-GROUPS = ["core", "csv", "nested", "text", "tfrecord", "pool"]
+GROUPS = ["core", "csv", "nested", "text", "tfrecord", "pool", "columns"]
 FOLDER = TESTS / "conformance"
 
 

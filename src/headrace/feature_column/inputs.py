@@ -1,0 +1,149 @@
+"""Reading one feature out of a batch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headrace.core import checks
+from headrace.core.elements import Array
+from headrace.core.memory import check_fits
+from headrace.core.ragged import Ragged
+from headrace.core.sparse import Sparse
+
+Features = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Bags:
+    """Any number of values for each row, end to end.
+
+    `width` is the most that a row could hold, where the feature's shape tells.
+    """
+
+    values: Array
+    lengths: Array
+    width: int | None
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def rows(self) -> Array:
+        """The row of each value."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    def starts(self) -> Array:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def places(self) -> Array:
+        """The place of each value in its row."""
+        places: Array = np.arange(len(self.values)) - np.repeat(self.starts(), self.lengths)
+        return places
+
+    def holding(self, values: Array) -> "Bags":
+        return Bags(values, self.lengths, self.width)
+
+    def where(self, keep: Array) -> "Bags":
+        if keep.all():
+            return self
+        lengths = np.bincount(self.rows()[keep], minlength=len(self))
+        return Bags(self.values[keep], lengths, self.width)
+
+
+def check_features(features: Any) -> None:
+    if not isinstance(features, Mapping):
+        raise TypeError(
+            f"features must be a dict from feature names to batches, got {checks.brief(features)}"
+        )
+
+
+def fetch(features: Features, key: str) -> Array | Ragged | Sparse:
+    if key not in features:
+        raise ValueError(
+            f"feature {key!r} is missing; the batch has {checks.brief(list(features))}. "
+            "Add the feature, or correct the column's key"
+        )
+    value = features[key]
+    if isinstance(value, Ragged | Sparse):
+        return value
+    try:
+        array = np.asarray(value)
+    except UnicodeDecodeError:  # A list that mixes str with bytes beyond ASCII.
+        array = np.array(value, object)
+    except ValueError:
+        raise ValueError(
+            f"feature {key!r} has rows of different lengths; pass hr.Ragged.from_rows(rows)"
+        ) from None
+    if array.dtype.kind in "SU" and not isinstance(value, np.ndarray):
+        array = np.array(value, object)  # NumPy would drop final NULs, and turn numbers to text.
+    if array.ndim == 0:
+        raise ValueError(
+            f"feature {key!r} is the single value {checks.brief(value)}, but columns work on "
+            "batches; call batch() first"
+        )
+    return array
+
+
+def is_text(values: Array) -> bool:
+    return values.dtype.kind in "OSUT"
+
+
+def _checked_categories(key: str, values: Array) -> Array:
+    """`values` as text or as int64."""
+    if not len(values):
+        return np.empty(0, np.int64)
+    if values.dtype.kind in "iu":
+        if values.dtype == np.uint64 and values.max() > checks.INT64_MAX:
+            raise ValueError(f"feature {key!r} holds {values.max()}, beyond int64; cast it to text")
+        return values.astype(np.int64, copy=False)
+    if not is_text(values):
+        raise TypeError(
+            f"feature {key!r} must hold text or integers, got {values.dtype}; cast it, or use "
+            "bucketized_column"
+        )
+    if values.dtype.kind in "OT":
+        items = values.tolist()
+        if not all(issubclass(kind, str | bytes) for kind in set(map(type, items))):
+            stray = next(item for item in items if not isinstance(item, str | bytes))
+            raise TypeError(
+                f"feature {key!r} holds {checks.brief(stray)} where text is expected; fill "
+                "missing text with '', and give integers an integer dtype"
+            )
+    return values
+
+
+def _flattened(key: str, feature: Array | Ragged | Sparse) -> Bags:
+    if isinstance(feature, Sparse):
+        rows = feature.shape[0]
+        check_fits(16 * rows, f"feature {key!r}, with {rows} rows,", "use smaller batches")
+        order = np.lexsort(feature.indices.T[::-1])
+        return Bags(feature.values[order], np.bincount(feature.indices[:, 0], minlength=rows), None)
+    if isinstance(feature, Ragged):
+        inner = _flattened(key, feature.values)
+        edges = np.append(0, np.cumsum(inner.lengths))[feature.offsets]
+        return Bags(inner.values, np.diff(edges), None)
+    width = int(np.prod(feature.shape[1:]))
+    return Bags(feature.reshape(-1), np.full(len(feature), width), width)
+
+
+def categories(features: Features, key: str, *, drop_padding: bool = True) -> Bags:
+    """The text or integers of each row. In a dense feature, '' and -1 are padding."""
+    bags = _flattened(key, fetch(features, key))
+    values = _checked_categories(key, bags.values)
+    bags = bags.holding(values)
+    if not drop_padding or bags.width is None:
+        return bags
+    return bags.where(values.astype(bool) if is_text(values) else values != -1)
+
+
+def check_same_rows(rows: Mapping[str, int]) -> int:
+    """The number of rows that all the named columns have."""
+    (first, count), *others = rows.items()
+    for name, other in others:
+        if other != count:
+            raise ValueError(
+                f"{first!r} has {count} rows but {name!r} has {other}; all features must come "
+                "from the same batch"
+            )
+    return count
