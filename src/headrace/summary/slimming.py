@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from headrace import _native
 from headrace.core import checks, extras
@@ -24,6 +24,7 @@ from headrace.summary.sifting import rows_to_inspect
 _MODULES = {"GraphDef": "graph_pb2", "MetaGraphDef": "meta_graph_pb2", "RunMetadata": "config_pb2"}
 _RUN_GRAPH_TAG = "__run_graph__"
 _WRITE_BACK_BYTES = 8 << 20
+_MAX_RECENT_BYTES = 32 << 20
 _SESSION_START = b"\x01"
 
 
@@ -126,11 +127,18 @@ def _with_parents(path: str) -> Iterator[str]:
         yield (path := parent)
 
 
+class _Outcome(NamedTuple):
+    slim: bytes | None
+    constants: list[Constant]
+    digest: bytes
+
+
 class _FileSlimmer:
     def __init__(self, entry: Entry, messages: dict[str, Any], report: SlimReport) -> None:
         self._entry, self._messages, self._report = entry, messages, report
         self._reader = PartReader()
         self._previous: dict[str, bytes] = {}  # A digest of the last graph of each tag.
+        self._recent: dict[str | None, tuple[bytes, _Outcome]] = {}  # By the type of message.
 
     def write(self, file: BinaryIO, out: BinaryIO, advance: Callable[[int], None]) -> None:
         entry, report, done = self._entry, self._report, 0
@@ -195,11 +203,10 @@ class _FileSlimmer:
         of_nothing = digest.digest()
 
         def strip(graph: memoryview) -> bytes | None:
-            slim = part.strip(graph, found)
-            canonical = self._canonical(part, graph if slim is None else slim)
-            digest.update(len(canonical).to_bytes(8))
-            digest.update(canonical)
-            return slim
+            outcome = self._outcome(part, graph)
+            found.extend(outcome.constants)
+            digest.update(outcome.digest)
+            return outcome.slim
 
         content = part.edit_graphs(strip)
         # TensorBoard shows the last value of a tag, whatever its kind.
@@ -208,6 +215,20 @@ class _FileSlimmer:
             return None
         self._previous[key] = digest.digest()
         return part.content if content is None else content
+
+    def _outcome(self, part: Part, graph: memoryview) -> _Outcome:
+        if part.graph_type in self._recent:
+            original, outcome = self._recent[part.graph_type]
+            if len(original) == len(graph) and original.startswith(graph):  # Faster than ==.
+                return outcome
+        found: list[Constant] = []
+        slim = part.strip(graph, found)
+        canonical = self._canonical(part, graph if slim is None else slim)
+        outcome = _Outcome(slim, found, hashlib.sha256(canonical).digest())
+        # A graph of many nodes is slow to walk. One that is mostly constants is slow to keep.
+        if len(graph) <= min(8 * len(canonical), _MAX_RECENT_BYTES):
+            self._recent[part.graph_type] = bytes(graph), outcome
+        return outcome
 
     def _canonical(self, part: Part, graph: bytes | memoryview) -> bytes | memoryview:
         """TensorFlow writes a node's attributes in a different order each time."""
