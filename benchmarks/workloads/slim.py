@@ -92,7 +92,7 @@ class TimesCopy:
     def judge(self, medians: Medians) -> Verdict:
         ours, theirs = medians[self.slimming][SECONDS], medians[self.copying][SECONDS]
         return Verdict(
-            subject=self.slimming.form,
+            subject=f"{self.slimming.form}, against {self.copying.form}",
             headrace=SECONDS.format(ours),
             beside=f"{self.copying.form} {SECONDS.format(theirs)}",
             measured=f"{ours / theirs:.2f}x",
