@@ -36,7 +36,8 @@ def fingerprints(values: Array) -> Array:
 
 
 def _mixed(values: Array) -> Array:
-    return values ^ (values >> np.uint64(47))
+    mixed: Array = values ^ (values >> np.uint64(47))
+    return mixed
 
 
 def fingerprint_cat(first: Array, second: Array) -> Array:

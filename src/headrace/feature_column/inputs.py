@@ -34,7 +34,8 @@ class Bags:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def starts(self) -> Array:
-        return np.cumsum(self.lengths) - self.lengths
+        starts: Array = np.cumsum(self.lengths) - self.lengths
+        return starts
 
     def places(self) -> Array:
         """The place of each value in its row."""
