@@ -3,6 +3,8 @@
 import gc
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections import namedtuple
@@ -160,3 +162,61 @@ def test_records_and_ragged_rows_travel(tmp_path):
     lines = hr.TextLineDataset(tmp_path / "a.txt", encoding=None).batch(2)
     lengths = in_processes(lines, lambda batch: hr.Ragged.from_rows([list(x) for x in batch]), 1)
     assert [batch.row_lengths().tolist() for batch in lengths] == [[1, 2], [3]]
+
+
+def test_closing_ends_a_worker_that_is_stuck(tmp_path):
+    def stick(x):
+        if x:
+            (tmp_path / str(os.getpid())).touch()
+            time.sleep(1000)
+        return x
+
+    dataset = in_processes(Dataset.range(2), stick, 1)
+    with no_leaked_threads(), iter(dataset) as iterator:
+        next(iterator)
+        assert wait_until(lambda: any(tmp_path.iterdir()))
+    assert not any(is_running(path.name) for path in tmp_path.iterdir())
+
+
+def test_many_epochs_whole_or_abandoned_use_one_worker_and_no_more_files():
+    dataset = in_processes(Dataset.range(8), lambda _: os.getpid(), 1)
+    (pid,) = set(values(dataset))
+    gc.collect()
+    files = len(os.listdir("/proc/self/fd"))
+    with no_leaked_threads():
+        for epoch in range(200):
+            assert set(values(dataset.take(1 + epoch % 9))) == {pid}
+    assert len(os.listdir("/proc/self/fd")) <= files
+
+
+def test_relative_paths_follow_the_working_folder(tmp_path, monkeypatch):
+    dataset = in_processes(Dataset.range(1), lambda _: Path("name").read_text(), 1)
+    for name in "first", "second":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "name").write_text(name)
+        monkeypatch.chdir(tmp_path / name)
+        assert values(dataset) == [name]
+
+
+def test_a_function_that_exits_is_reported_with_its_status():
+    with pytest.raises(RuntimeError, match=r"\(exit status 4\)"):
+        list(in_processes(Dataset.range(1), lambda _: sys.exit(4), 1))
+
+
+def test_a_script_needs_no_main_guard_and_may_use_its_modules_and_fork(tmp_path):
+    (tmp_path / "helpers.py").write_text("def double(x): return 2 * x")
+    (tmp_path / "train.py").write_text(
+        "import os, headrace as hr, helpers\n"
+        "dataset = hr.Dataset.range(4).map(helpers.double, 1, executor='process')\n"
+        "print(sum(dataset), flush=True)\n"
+        "if os.fork(): os.wait()\n"
+        "print(sum(dataset))\n"
+    )
+    result = subprocess.run([sys.executable, tmp_path / "train.py"], capture_output=True, text=True)
+    assert result.stdout.split() == ["12"] * 3, result.stderr
+
+
+def test_global_shuffle_after_processes_equals_the_serial_run():
+    rows = Dataset.range(50)
+    serial, parallel = rows.map(fail_on(3)), in_processes(rows, fail_on(3))
+    assert_same(*(outcomes(dataset.global_shuffle(seed=1)) for dataset in (parallel, serial)))

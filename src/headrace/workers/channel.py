@@ -8,6 +8,7 @@ handled, by using the pipe, and never a bus error.
 import contextlib
 import os
 import pickle
+import select
 import struct
 from typing import IO, Any
 
@@ -15,9 +16,8 @@ import numpy as np
 
 from headrace.workers.calls import dumps
 
-_HEADER = struct.Struct(
-    "<QQ?"
-)  # The pickle's length, the count of arrays, whether they are shared.
+# The pickle's length, the count of arrays, and whether they are in shared memory.
+_HEADER = struct.Struct("<QQ?")
 _SMALLEST_SHARED_ARRAY = 32 << 10
 _MOST_KEPT_BYTES = 64 << 20
 
@@ -63,6 +63,12 @@ class Channel:
         except OSError:
             return False
         return True
+
+    def wait(self, seconds: float) -> bool:
+        """Whether a message has begun to arrive, or the other end has closed."""
+        watcher = select.poll()
+        watcher.register(self._incoming, select.POLLIN)
+        return bool(watcher.poll(1000 * seconds))
 
     def receive(self) -> tuple[bytes, list[Any]]:
         """The arguments for `pickle.loads`. Raises EOFError if the other end has gone."""

@@ -1,17 +1,19 @@
 """executor="process": worker processes that last as long as their dataset."""
 
+import contextlib
 import json
 import os
 import pickle
 import subprocess
 import sys
+import time
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from headrace.core.block import Block
 from headrace.core.elements import Indices
-from headrace.core.threads import Stop, cpu_count
+from headrace.core.threads import POLL_SECONDS, Stop, Stopped, cpu_count
 from headrace.ops.row_function import RowFunction
 from headrace.workers.calls import ATTEMPTS, Reply, Request, SentError, dump_function, gave_up
 from headrace.workers.channel import Channel, create_shared_memory
@@ -19,15 +21,25 @@ from headrace.workers.channel import Channel, create_shared_memory
 # A new interpreter: forking a process that has threads is not safe, and multiprocessing's spawn
 # would run the user's script again.
 _PROGRAM = (
-    "import json, sys; sys.path[:], shared = json.loads(sys.argv[1]); "
-    "from headrace.workers.serve import serve; serve(shared)"
+    "import json, sys; sys.path[:], *arguments = json.loads(sys.argv[1]); "
+    "from headrace.workers.serve import serve; serve(*arguments)"
 )
+# How long a worker may go on after its iterator has closed. Most end their chunk, and are kept.
+_GRACE_SECONDS = 0.3
+_EXIT_SECONDS = 1.0
+
+
+def _working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:  # It has been deleted.
+        return None
 
 
 class _Worker:
     def __init__(self) -> None:
         shared = create_shared_memory()
-        arguments = json.dumps([list(map(str, sys.path)), shared])
+        arguments = json.dumps([list(map(str, sys.path)), shared, os.getpid()])
         # With a worker on each core, the threads of numeric libraries would only compete.
         environment = {"OMP_NUM_THREADS": "1", **os.environ}
         try:
@@ -47,12 +59,29 @@ class _Worker:
         self._channel = Channel(process.stdout, process.stdin, shared)
         self._function: bytes | None = None
 
-    def call(self, function: bytes, request: Request) -> Reply | SentError:
-        self._channel.send((None if function is self._function else function, request))
+    def call(self, function: bytes, request: Request, stop: Stop) -> Reply | SentError:
+        new_function = None if function is self._function else function
+        self._channel.send((new_function, _working_folder(), request))
+        self._await_reply(stop)
         body, arrays = self._channel.receive()
         reply: Reply | SentError = pickle.loads(body, buffers=arrays)
         self._function = function if isinstance(reply, Reply) else None
         return reply
+
+    def _await_reply(self, stop: Stop) -> None:
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while not self._channel.wait(POLL_SECONDS):
+            if not self.is_alive():  # A child of the function may hold the pipe open.
+                raise EOFError
+            if not stop.requested:
+                deadline = time.monotonic() + _GRACE_SECONDS
+            elif time.monotonic() > deadline:
+                raise Stopped
+
+    def await_exit(self) -> None:
+        """An interpreter closes its pipes before it exits, and a kill would hide its status."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_SECONDS)
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -128,11 +157,12 @@ class _Call:
             stop.check()
             worker = self._processes.lease()
             try:
-                reply = worker.call(self._function, request)
+                reply = worker.call(self._function, request, stop)
             except (EOFError, OSError):
+                worker.await_exit()
                 ending = self._processes.drop(worker)
                 continue
-            except BaseException:  # It may be half way through a message.
+            except BaseException:  # It may be stuck, or half way through a message.
                 self._processes.drop(worker)
                 raise
             self._processes.give_back(worker)

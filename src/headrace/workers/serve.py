@@ -19,9 +19,9 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def serve(shared: int | None) -> None:
+def serve(shared: int | None, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
-    threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
     channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), shared)
     # The function must not read or write the pipes, so what it prints goes to standard error.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -33,8 +33,10 @@ def serve(shared: int | None) -> None:
         while True:
             body, arrays = channel.receive()
             try:
-                new_function, request = pickle.loads(body, buffers=arrays)
+                new_function, folder, request = pickle.loads(body, buffers=arrays)
                 del arrays
+                if folder is not None:
+                    os.chdir(folder)
                 function = function if new_function is None else pickle.loads(new_function)
                 reply = request.run(function)
             except Exception as error:  # Not of one row, such as a module that is missing here.
