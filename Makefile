@@ -8,7 +8,7 @@ NATIVE = CMakeLists.txt $(wildcard native/*.cpp native/*.h)
 install = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/python -m pip install --quiet \
 	--no-build-isolation --config-settings=build-dir=build/$(1) --editable $(2)
 
-.PHONY: build demo test lint bench fuzz clean
+.PHONY: build demo test lint docs bench fuzz clean
 .PRECIOUS: %/.created
 
 build: .venv/.built
@@ -24,6 +24,10 @@ lint: .venv/.dev build
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+
+docs: .venv/.dev build
+	KERAS_BACKEND=jax .venv/bin/python -m tools.api_reference
 
 bench: .venv-bench/.peers .venv-bench/.built
 	.venv-bench/bin/python -m benchmarks $(ARGS)

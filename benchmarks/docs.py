@@ -1,11 +1,13 @@
-"""Keeps the results table in docs/performance.md current."""
+"""Keeps the results table in docs/performance.md, and its chart, current."""
 
 from pathlib import Path
 
+from benchmarks import chart
 from benchmarks.report import describe_machine
 from benchmarks.rounds import Result
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+CHART = PAGE.with_name("speed.svg")
 START = "<!-- results: start -->"
 END = "<!-- results: end -->"
 HEADER = [
@@ -45,3 +47,4 @@ def update_page(result: Result) -> None:
     machine = "Machine of the latest run: {hardware}; {versions}.".format(**describe_machine())
     table = "\n".join([START, "", *HEADER, *rows, "", machine, "", END])
     PAGE.write_text(before + table + after, encoding="utf-8")
+    CHART.write_text(chart.draw(rows), encoding="utf-8")

@@ -108,7 +108,7 @@ WORKLOAD = Workload(
         image_contender(TF_DATA, "with prefetch", partial(tf_data, prefetch=True), BY_ROW),
         image_contender(TF_DATA, "gather batches of indices", tf_data_by_hand, BY_HAND),
         image_contender(GRAIN, "no threads", grain, BY_ROW),
-        image_contender(BARE_LOOP, "NumPy take", bare_loop),
+        image_contender(BARE_LOOP, "NumPy take", bare_loop, BARE_LOOP),
     ],
-    targets=[Speedup(10, BY_ROW), Speedup(1.2, BY_HAND)],
+    targets=[Speedup(10, BY_ROW), Speedup(1.2, BY_HAND), Speedup(0.8, BARE_LOOP)],
 )

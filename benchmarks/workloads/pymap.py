@@ -105,7 +105,7 @@ WORKLOAD = Workload(
         contender(TF_DATA, "serial map", tf_data, USUAL),
         contender(TF_DATA, "AUTOTUNE map, prefetch", partial(tf_data, autotune=True), USUAL),
         contender(GRAIN, "no threads", grain, USUAL),
-        contender(BARE_LOOP, "call, then stack", bare_loop),
+        contender(BARE_LOOP, "call, then stack", bare_loop, BARE_LOOP),
     ],
-    targets=[Speedup(1.5, USUAL), Speedup(1.5, BY_HAND)],
+    targets=[Speedup(1.5, USUAL), Speedup(1.5, BY_HAND), Speedup(0.8, BARE_LOOP)],
 )

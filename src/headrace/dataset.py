@@ -150,6 +150,18 @@ class Dataset:
         return Dataset(Indexable(source), name)
 
     @staticmethod
+    def from_handle(handle: str, consumer: int = 0, name: str | None = None) -> Dataset:
+        """One consumer's share of the dataset that `hr.distributed.share` returned `handle` for.
+
+        Of n consumers, number i gets elements i, i + n and so on of each epoch. The process joins
+        the handle's Ray cluster, unless it is connected already. To resume, all consumers restore
+        the same step before any of them reads.
+        """
+        from headrace.distributed.consumer import FromHandle  # It imports Ray.
+
+        return Dataset(FromHandle(handle, consumer), name)
+
+    @staticmethod
     def from_arrow(
         source: Any,
         *,
@@ -749,7 +761,7 @@ class Dataset:
         require("keras", "keras")
         from headrace.keras.adapter import KerasData
 
-        return KerasData(self, feature_columns, class_weight)
+        return KerasData(self._plan, feature_columns, class_weight)
 
     def to_torch(self) -> Any:
         """A torch `IterableDataset` of tensors, with `state_dict` and `load_state_dict`.
@@ -759,7 +771,7 @@ class Dataset:
         require("torch", "torch")
         from headrace.torch import torch_dataset
 
-        return torch_dataset(self)
+        return torch_dataset(self._plan)
 
     # Looking
 

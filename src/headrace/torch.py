@@ -15,14 +15,13 @@ from torch.utils.data import IterableDataset, get_worker_info
 from headrace.core import random, worker_epochs
 from headrace.core.errors import CheckpointError
 from headrace.core.plan import Node
-from headrace.dataset import Dataset
 from headrace.devices.target import map_arrays
 from headrace.devices.torch_target import as_tensor
 from headrace.iterator import Iterator
 from headrace.ops.sharing import Turns, share
 from headrace.workers.calls import dumps
 
-__all__ = ["TorchDataset", "torch_dataset"]
+__all__ = ["TorchDataset"]
 
 _NO_STATE_IN_WORKERS = (
     "DataLoader workers read ahead of the training loop, so the dataset cannot know its place; "
@@ -31,9 +30,8 @@ _NO_STATE_IN_WORKERS = (
 )
 
 
-def torch_dataset(dataset: Dataset) -> TorchDataset:
+def torch_dataset(plan: Node) -> TorchDataset:
     """What `dataset.to_torch()` returns."""
-    plan = dataset._plan
     has_length = plan.length is not None and plan.length <= sys.maxsize
     return _SizedTorchDataset(plan) if has_length else TorchDataset(plan)
 

@@ -36,7 +36,7 @@ def same(first: Structure, second: Structure) -> bool:
 
 
 def _key_orders(structure: Structure) -> list[list[Any]]:
-    orders = []
+    orders: list[list[Any]] = []
     waiting = [structure.unflatten([None] * structure.num_leaves)]
     while waiting:
         if isinstance(value := waiting.pop(), dict):

@@ -4,7 +4,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras  # type: ignore[import-untyped]
 
@@ -17,9 +17,6 @@ from headrace.keras import internals
 from headrace.keras.batches import checked_class_weight, prepare
 from headrace.ops.to_device import Convert
 
-if TYPE_CHECKING:
-    from headrace.dataset import Dataset
-
 _STEPS_ARGUMENT = {"fit": "steps_per_epoch", "validation": "validation_steps"}
 
 
@@ -30,7 +27,7 @@ def _known_length(plan: Node) -> int | None:
 class KerasData(internals.DataAdapter):  # type: ignore[misc]
     """A dataset for `fit`, `evaluate` and `predict`. Each call reads it through its own `Feed`."""
 
-    def __init__(self, dataset: "Dataset", feature_columns: Any, class_weight: Any) -> None:
+    def __init__(self, plan: Node, feature_columns: Any, class_weight: Any) -> None:
         if keras.backend.backend() not in ("jax", "torch"):
             raise RuntimeError(
                 f"to_keras needs the jax or torch back end, got {keras.backend.backend()!r}; set "
@@ -38,7 +35,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
             )
         if feature_columns is not None:
             feature_columns = encodable_columns("feature_columns", feature_columns)
-        self.plan = dataset._plan
+        self.plan = plan
         self._columns = feature_columns
         self._class_weight = checked_class_weight(class_weight)
 

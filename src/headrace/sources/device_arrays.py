@@ -34,7 +34,7 @@ class _DeviceRows(Column):
         return len(self._positions)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.stacked())
+        yield from self.stacked()
 
     def __getitem__(self, rows: slice | Indices) -> _DeviceRows:
         return _DeviceRows(self._table, self._positions[rows])
