@@ -304,6 +304,7 @@ NOT_OPERATORS = {
     "cardinality",
     "element_spec",
     "explain",
+    "from_handle",  # Needs a cluster; test_ray.py has its contract.
     "get_single_element",
     "iterator",
     "options",

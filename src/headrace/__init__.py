@@ -21,6 +21,7 @@ from headrace.readers.parquet import ParquetDataset
 from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 if TYPE_CHECKING:
+    from headrace import distributed as distributed
     from headrace import feature_column, image, io, nn, summary
     from headrace import keras as keras
     from headrace import torch as torch
@@ -60,7 +61,7 @@ __all__ = [
     "summary",
 ]
 
-_LAZY_MODULES = {"feature_column", "image", "io", "keras", "nn", "summary", "torch"}
+_LAZY_MODULES = {"distributed", "feature_column", "image", "io", "keras", "nn", "summary", "torch"}
 
 if not TYPE_CHECKING:
 
