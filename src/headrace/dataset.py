@@ -157,7 +157,7 @@ class Dataset:
         the handle's Ray cluster, unless it is connected already. To resume, all consumers restore
         the same step before any of them reads.
         """
-        from headrace.distributed.consumer import FromHandle  # It imports Ray.
+        from headrace.workers.shared.consumer import FromHandle  # It imports Ray.
 
         return Dataset(FromHandle(handle, consumer), name)
 

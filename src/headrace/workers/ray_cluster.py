@@ -13,11 +13,8 @@ from unittest import mock
 
 from headrace.core.extras import require
 from headrace.core.threads import POLL_SECONDS, Stop, cpu_count
-from headrace.iterator import _close_open_runs
 
 ray: Any = require("ray", "ray")
-# Exit handlers run last first, and iterators must stop before Ray's handler disconnects them.
-atexit.register(_close_open_runs)
 
 _LOCAL_ENVIRONMENT = {
     # Despite its name, this works on Linux too. Ray then binds to loopback, and does not look for
@@ -27,6 +24,8 @@ _LOCAL_ENVIRONMENT = {
     "RAY_enable_metrics_collection": "0",
 }
 _lock = threading.Lock()
+_exit = Stop()
+_waiting: set[int] = set()  # The threads that are inside `ray.get`.
 _joining: "_Joining | None" = None
 _inherited = False  # This process is a fork of one that was connected.
 
@@ -76,7 +75,17 @@ def _join(address: str | None) -> None:
             ray.init(address, logging_level=logging.ERROR)
 
 
+@atexit.register
+def _stop_before_ray() -> None:
+    """This runs before Ray's exit handler, which must find no thread still using Ray."""
+    _exit.request()
+    deadline = time.monotonic() + 1
+    while _waiting and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS / 5)
+
+
 def is_connected() -> bool:
+    _exit.check()
     if _inherited:
         raise RuntimeError(
             "Ray cannot be used in a fork of a process that is connected to it; start processes "
@@ -141,18 +150,22 @@ def result_of(reference: Any, stop: Stop, seconds: float = float("inf")) -> Any:
     deadline = time.monotonic() + seconds
     while True:
         stop.check()
-        check_connected()
         try:
+            _waiting.add(threading.get_ident())
+            check_connected()
             return ray.get(reference, timeout=4 * POLL_SECONDS)
         except ray.exceptions.GetTimeoutError:
             if time.monotonic() > deadline:
                 raise
+        finally:
+            _waiting.discard(threading.get_ident())
 
 
 def _after_fork() -> None:
     global _inherited, _lock
     _inherited = _inherited or _joining is not None or bool(ray.is_initialized())
     _lock = threading.Lock()
+    _waiting.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -14,7 +14,14 @@ from headrace.core.threads import Stop, Stopped
 from headrace.ops.row_function import RowFunction
 from headrace.workers.calls import ATTEMPTS, Reply, Request, SentError, dump_function, gave_up
 from headrace.workers.parcel import Parcel
-from headrace.workers.ray_cluster import check_connected, cluster_cpus, connect, ray, result_of
+from headrace.workers.ray_cluster import (
+    check_connected,
+    cluster_cpus,
+    connect,
+    is_connected,
+    ray,
+    result_of,
+)
 
 _TASKS_A_CPU = 2  # One runs while the next is on its way.
 _MOST_KEPT_FUNCTIONS = 8
@@ -87,7 +94,7 @@ class _Call:
                 ending = type(error).__name__
                 continue
             except (Stopped, KeyboardInterrupt):
-                if ray.is_initialized():  # At exit, Ray may have gone first.
+                if is_connected():
                     ray.cancel(task)
                 raise
             if isinstance(answer, SentError):

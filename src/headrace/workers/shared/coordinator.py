@@ -10,9 +10,9 @@ from headrace.core.cursor import Snapshot
 from headrace.core.errors import CheckpointError
 from headrace.core.plan import Node
 from headrace.core.random import Draw, Seed
-from headrace.distributed.dealing import Deal, Delivery, Hand
 from headrace.workers.calls import Reply, SentError
 from headrace.workers.parcel import Parcel
+from headrace.workers.shared.dealing import Deal, Delivery, Hand
 
 _COLLECT_SECONDS = 0.25
 _MOST_IDLE_PASSES, _MOST_PASSES = 4, 32

@@ -14,10 +14,10 @@ from headrace.core.errors import CheckpointError
 from headrace.core.plan import Node
 from headrace.core.random import Seed
 from headrace.core.threads import Stop
-from headrace.distributed.coordinator import Description, PassKey
-from headrace.distributed.dealing import Delivery, Hand
-from headrace.distributed.handle import Handle
 from headrace.workers.ray_cluster import check_connected, ray
+from headrace.workers.shared.coordinator import Description, PassKey
+from headrace.workers.shared.dealing import Delivery, Hand
+from headrace.workers.shared.handle import Handle
 
 _PROCESS = os.urandom(8).hex()
 _LEAST_PATIENCE = 30.0  # With the actor, in seconds: a short timeout is meant for consumers.

@@ -1,4 +1,4 @@
-"""share and release."""
+"""One pipeline in a Ray actor, read by several processes."""
 
 import contextlib
 import numbers
@@ -7,10 +7,12 @@ from typing import Any
 from headrace.core import checks
 from headrace.core.threads import Stop
 from headrace.dataset import Dataset
-from headrace.distributed.coordinator import Coordinator
-from headrace.distributed.handle import NAMESPACE, Handle, StaleHandle
 from headrace.workers.parcel import Parcel
 from headrace.workers.ray_cluster import connect, ray
+from headrace.workers.shared.coordinator import Coordinator
+from headrace.workers.shared.handle import NAMESPACE, Handle, StaleHandle
+
+__all__ = ["release", "share"]
 
 _MOST_CONSUMERS = 1024
 _actors: dict[Handle, Any] = {}  # Ray ends an actor once its creator drops it.
