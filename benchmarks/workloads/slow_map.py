@@ -56,7 +56,7 @@ def headrace(calls: int | None = None, executor: Any = "thread") -> Measurement:
 
 def headrace_on_ray() -> Measurement:
     with local_ray():
-        return headrace(PROCESSES, "ray")
+        return headrace(executor="ray")
 
 
 class ChurnedRows:
@@ -135,7 +135,7 @@ ONE_LOOP = Contender(BARE_LOOP, "one process", partial(bare_loop, 1))
 TWO_LOOPS = Contender(BARE_LOOP, "multiprocessing.Pool(2)", partial(bare_loop, PROCESSES))
 ONE_THREAD = Contender(HEADRACE, "serial map", headrace, SERIAL)
 THREADS = Contender(HEADRACE, "2 threads", partial(headrace, PROCESSES))
-RAY = Contender(ON_RAY, "2 calls", headrace_on_ray)
+RAY = Contender(ON_RAY, "every core", headrace_on_ray)
 RAY_PEERS = [Contender(RAY_DATA, f"map_batches, {n} blocks", partial(ray_data, n)) for n in (2, 8)]
 
 WORKLOAD = Workload(

@@ -33,7 +33,7 @@ def round_trips(executor: Any, shape: tuple[int, int], batch_size: int) -> Measu
     rows = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     with local_ray() if executor == "ray" else contextlib.nullcontext():
         mapped = hr.Dataset.from_tensor_slices(rows).map(
-            unchanged, None if executor == "thread" else 2, executor=executor
+            unchanged, 2 if executor == "process" else None, executor=executor
         )
         dataset = mapped.batch(batch_size)
         require(np.array_equal(np.concatenate(list(dataset)), rows), "the rows changed")
@@ -54,7 +54,7 @@ def workload() -> Workload:
         measure = partial(round_trips, shape=shape, batch_size=batch_size)
         serial = Contender(HEADRACE, f"no workers, {size}", partial(measure, "thread"))
         processes = Contender(HEADRACE, f"2 processes, {size}", partial(measure, "process"))
-        ray = Contender(ON_RAY, f"2 calls, {size}", partial(measure, "ray"))
+        ray = Contender(ON_RAY, f"every core, {size}", partial(measure, "ray"))
         contenders += [serial, processes, ray]
         targets += [
             Ratio(f"{size}, processes over no workers", processes, [serial], metric),
