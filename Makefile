@@ -18,7 +18,7 @@ demo: build
 	.venv/bin/python examples/penguins_resume.py
 
 test: .venv/.dev build
-	.venv/bin/python -m pytest $(ARGS)
+	.venv/bin/python -m pytest -q --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: .venv/.dev build
 	.venv/bin/ruff check .
