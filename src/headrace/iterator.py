@@ -9,8 +9,9 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from itertools import repeat, starmap
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from headrace.core import checks, random, state
 from headrace.core.atomic import AtomicFile
@@ -27,6 +28,15 @@ _LARGEST_STATE_FILE = 64 << 20
 
 class _Failure(NamedTuple):
     error: Exception
+
+
+# A way to take the elements not yet delivered, those elements, and the snapshots before and after
+# their block. They are replaced together, so that a signal handler always finds a consistent state.
+_Place: TypeAlias = tuple[Iterable[Any], deque[Any], Snapshot, Snapshot]
+
+
+def _place_at(snapshot: Snapshot) -> _Place:
+    return (), deque(), snapshot, snapshot
 
 
 class _Run:
@@ -73,48 +83,54 @@ class Iterator:
     __module__ = "headrace"
 
     def __init__(self, plan: Node, epoch: int | None = None) -> None:
+        if not isinstance(plan, Node):
+            raise TypeError(
+                f"plan must come from headrace itself, got {checks.brief(plan)}; make an Iterator "
+                "with iter(dataset)"
+            )
         self._plan = plan
         self._lock = threading.RLock()
         self._fingerprint: state.Fingerprint | None = None
         self._draws: dict[Seed, Draw] | None = None
         self._started = False
         if epoch is not None:
+            epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX)
             self._draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
             self._started = True
         self._run: _Run | None = None
         self._ended = self._closed = False
-        # Elements not yet delivered, and the snapshots before and after their block. They are
-        # replaced together, so that a signal handler always finds a consistent state.
-        self._place: tuple[deque[Any], Snapshot, Snapshot] = (deque(), START, START)
+        self._place = _place_at(START)
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        try:
-            element = self._place[0].popleft()
-        except IndexError:
-            element = _Failure
-        if element is _Failure:  # Outside the handler, to keep IndexError out of tracebacks.
-            element = self._next_from_cursor()
-        if type(element) is _Failure:
+        # Python raises KeyboardInterrupt after calls. So there is none, not even of `popleft` or
+        # `type`, between taking an element and returning it: the element would be lost.
+        while True:
             try:
-                raise element.error
-            finally:  # The traceback keeps this frame, which must not keep the iterator.
-                del self, element
-        return element
+                for element in self._place[0]:
+                    if element.__class__ is not _Failure:
+                        return element
+                    break
+                else:
+                    element = None
+            except IndexError:
+                element = None
+            if element is not None:
+                try:
+                    raise element.error
+                finally:  # The traceback keeps this frame, which must not keep the iterator.
+                    del self, element
+            self._refill()
 
     def get_next(self) -> Any:
         """The same as `next(iterator)`."""
         return next(self)
 
-    def _next_from_cursor(self) -> Any:
+    def _refill(self) -> None:
         with self._lock:
-            while True:
-                try:
-                    return self._place[0].popleft()
-                except IndexError:
-                    pass
+            while self._closed or not self._place[1]:
                 if self._ended or self._closed:
                     raise StopIteration
                 try:
@@ -125,12 +141,19 @@ class Iterator:
                     # Trying again cannot help after a ValueError, but may after Ctrl-C.
                     self._ended = isinstance(error, ValueError)
                     self._stop_run()
+                    # Ctrl-C can break a wait in `threading`, which then blames its own lock.
+                    interrupt = error.__context__
+                    if isinstance(error, RuntimeError) and isinstance(interrupt, KeyboardInterrupt):
+                        raise interrupt from None
                     raise
 
     def _read_block(self) -> None:
         run = self._run or self._start_run()
-        before = self._place[2]
+        before = self._place[3]
+        if self._closed:  # While the run was starting, when `close` could not yet reach it.
+            raise Stopped
         block = run.cursor.next(run.pace.rows if run.pace else 1)
+        run.context.stop.check()  # A signal handler may have closed the input under the read.
         if block is None:
             self._ended = True
             self._stop_run()
@@ -140,13 +163,14 @@ class Iterator:
         elements = block.elements()
         for row, error in block.errors.items():
             elements[row] = _Failure(error)
-        self._place = (deque(elements), before, run.cursor.snapshot())
+        ready = deque(elements)
+        self._place = (starmap(ready.popleft, repeat(())), ready, before, run.cursor.snapshot())
 
     def _start_run(self) -> _Run:
         if not self._started or self._draws is None:
             self._draws = random.claim_epochs(self._plan.seeds, self._draws)
             self._started = True
-        return self._adopt(_Run(self._plan, self._draws, self._place[2]))
+        return self._adopt(_Run(self._plan, self._draws, self._place[3]))
 
     def _adopt(self, run: _Run) -> _Run:
         self._stop_run()
@@ -155,8 +179,9 @@ class Iterator:
         return run
 
     def _stop_run(self) -> None:
-        run, self._run = self._run, None
-        if run:
+        if run := self._run:
+            run.context.stop.request()  # First, so that threads end even if this is interrupted.
+            self._run = None
             _open_runs.discard(run)
             run.close()
 
@@ -165,7 +190,7 @@ class Iterator:
             self._stop_run()
 
     def _snapshot(self) -> Snapshot:
-        ready, before, after = self._place
+        _, ready, before, after = self._place
         waiting = len(ready)
         return moved_to(before, after[0] - waiting) if waiting else after
 
@@ -201,7 +226,7 @@ class Iterator:
                 self._stop_run()
             random.rewind_epochs(draws, used=started)
             self._draws, self._started = draws, started
-            self._place = (deque(), snapshot, snapshot)
+            self._place = _place_at(snapshot)
             self._ended = self._closed = False
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -234,8 +259,8 @@ class Iterator:
             run.context.stop.request()  # Frees the lock if another thread is waiting in next().
         with self._lock:
             self._stop_run()
-            snapshot = self._snapshot()
-            self._place = (deque(), snapshot, snapshot)
+            self._place = ((), *self._place[1:])  # Nobody may take one while they are counted.
+            self._place = _place_at(self._snapshot())
 
     def __enter__(self) -> Self:
         return self

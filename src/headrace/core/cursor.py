@@ -179,6 +179,7 @@ class Cursor(ABC):
         """Pass over `rows` rows, errors included, and return how many there were."""
         start, pace = self.position, None
         while left := start + rows - self.position:
+            self.context.stop.check()
             if self._held is None and not self._ended and (skipped := self._skip(left)):
                 self.position += skipped
                 self._remember()

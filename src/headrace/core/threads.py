@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import queue
 import threading
@@ -33,14 +34,17 @@ class Stop:
         self._parent = parent
         self._children: set[Stop] = set()
         self.requested = False
+        self._deadline = math.inf  # Shared with all stages upstream, so that waits do not add up.
         if parent is not None:
             parent._children.add(self)
-            self.requested = parent.requested
+            if parent.requested:
+                self.request(parent._deadline)
 
-    def request(self) -> None:
+    def request(self, deadline: float = math.inf) -> None:
+        self._deadline = min(self._deadline, deadline, time.monotonic() + _JOIN_SECONDS)
         self.requested = True
         for child in list(self._children):
-            child.request()
+            child.request(self._deadline)
         if self._parent is not None:
             self._parent._children.discard(self)
 
@@ -48,19 +52,18 @@ class Stop:
         if self.requested:
             raise Stopped
 
+    def join(self, threads: Iterable[threading.Thread]) -> None:
+        """After `request`, give threads a moment to end."""
+        for thread in threads:
+            if thread is not threading.current_thread():  # The collector may close from any thread.
+                thread.join(max(0.0, self._deadline - time.monotonic()))
+
 
 def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
     # A daemon, so that a stuck user function cannot keep the interpreter from exiting.
     thread = threading.Thread(target=work, name=f"headrace-{name}", daemon=True)
     thread.start()
     return thread
-
-
-def join_threads(threads: Iterable[threading.Thread]) -> None:
-    deadline = time.monotonic() + _JOIN_SECONDS
-    for thread in threads:
-        if thread is not threading.current_thread():  # The collector may close from any thread.
-            thread.join(max(0.0, deadline - time.monotonic()))
 
 
 def check_same_process(pid: int) -> None:
@@ -122,8 +125,16 @@ class Pool:
             self._threads.append(start_thread(self._name, self._serve))
         return task
 
+    def _next_task(self) -> Task[Any] | None:
+        while True:
+            try:
+                return self._tasks.get(timeout=10 * POLL_SECONDS)
+            except queue.Empty:
+                if self.stop.requested:  # Ctrl-C may have kept `close` from being reached.
+                    return None
+
     def _serve(self) -> None:
-        while task := self._tasks.get():
+        while task := self._next_task():
             task.run()
             self._unfinished.discard(task)
             del task
@@ -132,4 +143,4 @@ class Pool:
     def close(self) -> None:
         self.stop.request()
         self._tasks.put(None)
-        join_threads(self._threads)
+        self.stop.join(self._threads)

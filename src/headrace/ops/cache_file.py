@@ -115,13 +115,14 @@ class _FileDraft(AtomicFile):
     def __init__(self, path: str, header: bytes) -> None:
         super().__init__(path)
         self.file.write(header)
-        self.file.flush()
 
     def add(self, block: Block) -> None:
         payload = serialize.dump_block(block)
-        self.file.write(_frame_header(block.rows, len(payload), zlib.crc32(payload)))
-        self.file.write(payload)
+        with self.writing():
+            self.file.write(_frame_header(block.rows, len(payload), zlib.crc32(payload)))
+            self.file.write(payload)
 
     def commit(self) -> None:
-        self.file.write(_end_marker(self.file.tell()))
+        with self.writing():
+            self.file.write(_end_marker(self.file.tell()))
         super().commit()

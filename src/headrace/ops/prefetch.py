@@ -78,9 +78,13 @@ class _PrefetchCursor(Cursor):
         self._source = node.source.open(context._replace(stop=self._stop))
         self._node = node
         self._pid = os.getpid()
-        self._thread: threading.Thread | None = None
+        self._started = False
+        self._threads: list[threading.Thread] = []
         self._delivered = START
-        self._changed = threading.Condition()
+        # Ctrl-C inside `with condition` can leave it locked, so the lock is entered directly.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._consumer_inside = threading.Lock()  # Keeps the thread from closing the input.
         self._ready: deque[_Ready] = deque()
         self._rows = self._bytes = 0
         self._awaited = 0  # Rows beyond the first that the consumer is known to want.
@@ -110,22 +114,23 @@ class _PrefetchCursor(Cursor):
         try:
             if start[0]:
                 self._source.restore(start)
-            with self._changed:
+            with self._lock:
                 self._restored = True
                 self._changed.notify()
             self._read_ahead()
         except BaseException as error:
             self._failure = error
         try:
-            self._source.close()
+            with self._consumer_inside:
+                self._source.close()
         finally:
-            with self._changed:
+            with self._lock:
                 self._finished = True
                 self._changed.notify()
 
     def _read_ahead(self) -> None:
         while True:
-            with self._changed:
+            with self._lock:
                 while self._consumer_reads or not (room := self._room()):
                     self._stop.check()
                     self._changed.wait(10 * threads.POLL_SECONDS)
@@ -134,7 +139,7 @@ class _PrefetchCursor(Cursor):
             ready = self._read(room)
             if ready is None:
                 return
-            with self._changed:
+            with self._lock:
                 self._ready.append(ready)
                 self._reading = False
                 self._rows += ready.block.rows
@@ -159,7 +164,8 @@ class _PrefetchCursor(Cursor):
             self.context.meter.hold(more_bytes)
 
     def _start(self, snapshot: Snapshot) -> None:
-        self._thread = threads.start_thread("prefetch", lambda: self._work(snapshot))
+        self._started = True  # First: a start that Ctrl-C interrupts may still leave a thread.
+        self._threads = [threads.start_thread("prefetch", lambda: self._work(snapshot))]
 
     def _wait(self) -> bool:
         """Wait for news from the thread. False if there will be none."""
@@ -178,7 +184,7 @@ class _PrefetchCursor(Cursor):
             return super().next(max_rows)
         # A slow input gains nothing from this, so it keeps its thread.
         if (haste.arrives() and self._timely_rows > 1) != self._consumer_reads:
-            with self._changed:
+            with self._lock:
                 self._consumer_reads = not self._consumer_reads
                 self._changed.notify()
         block = super().next(max_rows)
@@ -186,14 +192,16 @@ class _PrefetchCursor(Cursor):
         return block
 
     def _produce(self, wanted: int) -> Block | None:
-        if self._thread is None:
+        if not self._started:
             self._start(START)
         # In this order: the thread clears `_reading` only after it has queued its block.
         if self._consumer_reads and not (self._reading or self._ready or self._finished):
-            ready = self._read(max(wanted, self._room()))
+            with self._consumer_inside:
+                self._stop.check()
+                ready = self._read(max(wanted, self._room()))
             self._delivered = ready.snapshot if ready else self._delivered
             return ready.block if ready else None
-        with self._changed:
+        with self._lock:
             self._awaited = wanted - 1
             while not self._ready:
                 if not self._wait():
@@ -206,7 +214,7 @@ class _PrefetchCursor(Cursor):
         return block
 
     def _skip(self, rows: int) -> int:
-        if self._thread is not None or not self._node.indexed:
+        if self._started or not self._node.indexed:
             return 0
         skipped = self._source.skip(rows)
         self._delivered = self._source.snapshot()
@@ -218,16 +226,16 @@ class _PrefetchCursor(Cursor):
     def restore(self, snapshot: Snapshot) -> None:
         if snapshot[0]:
             self._start(snapshot)
-            with self._changed:
+            with self._lock:
                 while not self._restored and self._wait():
                     pass
             self.position, self._mark = snapshot[0], snapshot[1:]
 
     def close(self) -> None:
         self._stop.request()
-        if self._thread is None:
+        if not self._started:
             self._source.close()
             return
-        with self._changed:
+        with self._lock:
             self._changed.notify_all()
-        threads.join_threads([self._thread])
+        self._stop.join(self._threads)

@@ -47,7 +47,7 @@ class Shuffle(Node):
             return Selection(source, length, shuffle_order.drain_order(key, length))
         claim = self.claim(context)
         size = min(self.buffer_size, MAX_POSITION)
-        order = shuffle_order.SlidingOrder(key, size, length, claim)
+        order = shuffle_order.SlidingOrder(key, size, length, claim, context.stop)
         return Selection(source, length, order, claim)
 
     def stream(self, context: Context) -> Cursor:
@@ -172,10 +172,12 @@ class _ShuffleCursor(Cursor):
         if read - self._reviewed_at >= max(2 * buffer.rows, 32):
             self._reviewed_at = read
             self._places.append(self._source.snapshot())
-            held = shuffle_order.buffered_positions(self._key, buffer.rows, read - buffer.rows)
-            oldest = held.min()
+            oldest = self._buffered(buffer.rows, read).min()
             while len(self._places) > 1 and self._places[1][0] <= oldest:
                 self._places.popleft()
+
+    def _buffered(self, size: int, read: int) -> Indices:
+        return shuffle_order.buffered_positions(self._key, size, read - size, self.context.stop)
 
     def _bookmark(self) -> Any:
         return self._places[0], self._source.position
@@ -184,8 +186,7 @@ class _ShuffleCursor(Cursor):
         place, read = bookmark
         self._source.restore(place)
         self._places = deque([place])
-        size = min(self._size, read)
-        held = shuffle_order.buffered_positions(self._key, size, read - size)
+        held = self._buffered(min(self._size, read), read)
         wanted = np.sort(held)
         self._buffer = self._hold(self._read_rows(wanted).move(np.searchsorted(wanted, held)))
 

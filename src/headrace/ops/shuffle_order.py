@@ -12,11 +12,13 @@ from headrace.core.elements import Indices
 from headrace.core.errors import MemoryBudgetError
 from headrace.core.memory import Claim
 from headrace.core.random import Permutation, derive
+from headrace.core.threads import Stop
 
 _RECENT_STEPS = 1 << 20
 _MOST_LISTED_STEPS = 1 << 25
 _CHUNK_STEPS = 1 << 16
 _FEWEST_STEPS = 1 << 12
+_MOST_SLOTS_AT_ONCE = 1 << 20
 _STEPS_PER_SLOT_TO_REBUILD = 32  # Rebuilding scans about ln(size) steps for each slot.
 
 
@@ -24,9 +26,27 @@ def slots_at(key: int, size: int, first_step: int, count: int) -> Indices:
     return _native.draws(key, first_step, count, size)
 
 
-def buffered_positions(key: int, size: int, steps: int) -> Indices:
+def buffered_positions(key: int, size: int, steps: int, stop: Stop) -> Indices:
     """The input position of the row in each slot, after `steps` steps."""
-    return _native.buffered_positions(key, size, steps)
+    if size <= _MOST_SLOTS_AT_ONCE or not 0 <= steps < 2**63 - size:
+        return _native.buffered_positions(key, size, steps)
+    # The kernel's backward scan, in pieces, so that Ctrl-C is noticed.
+    held, unseen, left = np.empty(size, np.int64), np.empty(size, bool), size
+    for start in range(0, size, _CHUNK_STEPS):
+        stop.check()
+        end = min(size, start + _CHUNK_STEPS)
+        held[start:end], unseen[start:end] = np.arange(start, end), True
+    while steps and left:
+        stop.check()
+        count = min(steps, _CHUNK_STEPS)
+        steps -= count
+        slots = slots_at(key, size, steps, count)
+        hits = np.flatnonzero(unseen.take(slots))
+        slots, rows = slots[hits], hits + (size + steps)
+        np.maximum.at(held, slots, rows)
+        unseen[slots] = False
+        left -= int(np.count_nonzero(held[slots] == rows))
+    return held
 
 
 def drain_order(key: int, size: int) -> Permutation:
@@ -39,8 +59,8 @@ class SlidingOrder:
     It is fast for positions that mostly rise, and right for any.
     """
 
-    def __init__(self, key: int, size: int, length: int | None, claim: Claim) -> None:
-        self._key, self._size, self._claim = key, size, claim
+    def __init__(self, key: int, size: int, length: int | None, claim: Claim, stop: Stop) -> None:
+        self._key, self._size, self._claim, self._stop = key, size, claim, stop
         self._steps = 2**62 if length is None else length - size
         self._drain = drain_order(key, size)
         # The input position in each slot after `_step` steps. Zero stands for the slot's first
@@ -84,7 +104,11 @@ class SlidingOrder:
         self._scanned += len(steps) * self._size
         # In pieces, so that Ctrl-C is noticed.
         pieces = np.array_split(steps, min(len(steps), len(steps) * self._size // 10**8 + 1))
-        return np.concatenate([_native.evicted_positions(self._key, self._size, p) for p in pieces])
+        found = []
+        for piece in pieces:
+            self._stop.check()
+            found.append(_native.evicted_positions(self._key, self._size, piece))
+        return np.concatenate(found)
 
     def _list_every_step(self) -> None:
         """Scanning has cost as much as running all steps, so keep them all, if there is room."""
@@ -103,9 +127,10 @@ class SlidingOrder:
             self._claim.resize(8 * self._size)
             self._table = np.zeros(self._size, np.int64)
         if first - self._step > _STEPS_PER_SLOT_TO_REBUILD * self._size + _CHUNK_STEPS:
-            self._table = buffered_positions(self._key, self._size, first)
+            self._table = buffered_positions(self._key, self._size, first, self._stop)
             self._step = self._recent_from = first
         while self._step < stop:
+            self._stop.check()
             steps = np.arange(self._step, min(stop, self._step + _CHUNK_STEPS))
             slots = slots_at(self._key, self._size, self._step, len(steps))
             rows = steps + self._size
