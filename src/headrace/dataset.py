@@ -67,7 +67,8 @@ class Dataset:
     def __init__(self, plan: Node, name: str | None = None) -> None:
         if not isinstance(plan, Node):
             raise TypeError(
-                "make a Dataset with a source, such as Dataset.from_tensor_slices(data)"
+                f"plan must come from headrace itself, got {checks.brief(plan)}; make a Dataset "
+                "with a source, such as Dataset.from_tensor_slices(data)"
             )
         if name is not None:
             plan.name = checks.text("name", name)
@@ -733,8 +734,7 @@ class Dataset:
 
     def iterator(self, epoch: int | None = None) -> Iterator:
         """An iterator over the next epoch; or over the one given, which uses up no epoch."""
-        number = None if epoch is None else checks.integer("epoch", epoch, 0, checks.INT64_MAX)
-        return Iterator(self._plan, number)
+        return Iterator(self._plan, epoch)
 
     def __iter__(self) -> Iterator:
         return Iterator(self._plan)

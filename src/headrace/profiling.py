@@ -51,6 +51,22 @@ class Profile:
     bottleneck: Stage
     advice: str
 
+    def __post_init__(self) -> None:
+        def require(name: str, kind: str, holds: bool) -> None:
+            if not holds:
+                raise TypeError(
+                    f"{name} must be {kind}, got {checks.brief(getattr(self, name))}; make a "
+                    "Profile with hr.profile(dataset)"
+                )
+
+        stages = checks.sequence("stages", self.stages)
+        require("stages", "a tuple of stages", all(isinstance(one, Stage) for one in stages))
+        require("bottleneck", "a stage", isinstance(self.bottleneck, Stage))
+        for name in ("seconds", "first_step_seconds"):
+            require(name, "a float", isinstance(getattr(self, name), float))
+        checks.integer("steps", self.steps, 0)
+        checks.text("advice", self.advice)
+
     def _cells(self) -> list[tuple[str, ...]]:
         total = sum(stage.seconds for stage in self.stages) or 1.0
         return [
@@ -69,7 +85,7 @@ class Profile:
     def _findings(self) -> list[str]:
         return [
             f"{self.steps:,} steps in {_duration(self.seconds)} "
-            f"({self.steps / self.seconds:,.0f} a second); the first took "
+            f"({self.steps / (self.seconds or 1e-9):,.0f} a second); the first took "
             f"{_duration(self.first_step_seconds)}.",
             f"Bottleneck: {self.bottleneck.name}.",
             f"Try next: {self.advice}.",

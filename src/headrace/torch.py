@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from headrace.core import random, worker_epochs
+from headrace.core import checks, random, worker_epochs
 from headrace.core.errors import CheckpointError
 from headrace.core.plan import Node
 from headrace.devices.target import map_arrays
@@ -40,6 +40,11 @@ class TorchDataset(IterableDataset[Any]):
     """Elements as tensors. Each pass is a new epoch, unless it follows `load_state_dict`."""
 
     def __init__(self, plan: Node) -> None:
+        if not isinstance(plan, Node):
+            raise TypeError(
+                f"plan must come from headrace itself, got {checks.brief(plan)}; make a "
+                "TorchDataset with dataset.to_torch()"
+            )
         self._plan = plan
         self._epochs = worker_epochs.SharedEpochs(plan.seeds)
         self._loaded: Iterator | None = None  # For the next pass.

@@ -15,6 +15,8 @@ from headrace.core.checks import brief
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
 
+_LONGEST_RANGE = 100_000_000
+
 
 class Composite(ABC):
     """A leaf made of several arrays, which knows how to copy and stack itself."""
@@ -93,7 +95,22 @@ def _copy_array(array: Any) -> Any:
 def unmasked(array: Any, name: str) -> Array:
     """`array` as a plain ndarray, without a copy."""
     _refuse_masked(array, name)
+    refuse_huge_range(array, name)
     return np.asarray(array)
+
+
+def refuse_huge_range(value: Any, name: str) -> None:
+    """A range takes no memory until it becomes an array, so a slip can ask for any amount."""
+    rows = 1
+    for _ in range(64):
+        if not (isinstance(value, list | tuple) and value):
+            break
+        rows, value = rows * len(value), value[0]
+    if type(value) is range and value[_LONGEST_RANGE // rows :]:
+        raise ValueError(
+            f"{name} holds {brief(value)}, which makes more than {_LONGEST_RANGE:,} values; pass "
+            "an array, or use Dataset.range"
+        )
 
 
 def _refuse_masked(value: Any, name: str) -> None:
@@ -107,6 +124,7 @@ def _refuse_masked(value: Any, name: str) -> None:
 def from_python(value: Any, name: str) -> Array:
     """A new array from nested lists or a scalar: int32 and float32 unless the values need more."""
     _refuse_masked(value, name)
+    refuse_huge_range(value, name)
     sample = value
     for _ in range(64):
         if not (isinstance(sample, list | tuple) and sample):
@@ -186,6 +204,7 @@ def borrow(value: Any, name: str) -> Any:
     if isinstance(value, Composite):
         return value
     if isinstance(value, range):
+        refuse_huge_range(value, name)
         return _narrowed(np.arange(value.start, value.stop, value.step))
     if isinstance(value, str | bytes) or not hasattr(value, "__array__"):
         return from_python(value, name)

@@ -12,7 +12,14 @@ import numpy as np
 from headrace import _native
 from headrace.core import checks, serialize
 from headrace.core.columns import Objects, RowTable, would_round
-from headrace.core.elements import Array, Composite, borrow, duplicate, from_python
+from headrace.core.elements import (
+    Array,
+    Composite,
+    borrow,
+    duplicate,
+    from_python,
+    refuse_huge_range,
+)
 from headrace.core.errors import DataError
 from headrace.core.spans import Spans, filled, offsets_of, plain_strings
 from headrace.core.spec import Shape, TensorSpec, as_dtype, cast, dtype_name, spec_of_leaf
@@ -84,6 +91,8 @@ class Ragged(Composite):
         """Copy rows that are lists, arrays or `Ragged`s. Rows of uneven rows nest."""
         rows = checks.sequence("rows", rows)
         for number, row in enumerate(rows):
+            if type(row) is range:
+                refuse_huge_range(row, f"rows[{number}]")
             if not _has_items(row):
                 raise TypeError(f"rows[{number}] must be a list or an array: {checks.brief(row)}")
         offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
@@ -116,7 +125,13 @@ class Ragged(Composite):
 
     def __getitem__(self, rows: int | slice) -> Any:
         """A row, or a slice of the rows. Both share this object's values."""
-        picked = range(len(self))[rows]
+        try:
+            picked = range(len(self))[rows]
+        except (IndexError, TypeError) as error:
+            raise type(error)(
+                f"rows must be a slice, or the number of one of the {len(self)} rows; got "
+                f"{checks.brief(rows)}"
+            ) from None
         if isinstance(picked, int):
             return self.values[self.offsets[picked] : self.offsets[picked + 1]]
         if picked.step != 1:

@@ -26,13 +26,15 @@ def plain_strings(array: Array) -> Array:
     return array.astype(object) if array.dtype.kind in "UST" else array
 
 
-def filled(shape: Sequence[int], like: Array, value: Any, name: str) -> Array:
+def filled(
+    shape: Sequence[int], like: Array, value: Any, name: str, remedy: str = "pad less"
+) -> Array:
     """A new array of `like`'s dtype that holds `value`, or else zeros or empty strings."""
     dtype = spec_of_leaf(like).dtype if like.dtype.kind in "OUST" else like.dtype
     like = plain_strings(like[:0])
     size = math.prod(filter(None, shape)) * like.itemsize
     if all(shape) or size >= 2**63:  # NumPy refuses such sizes even for an empty array.
-        check_fits(size, f"an array of shape {tuple(shape)}", "pad less")
+        check_fits(size, f"an array of shape {tuple(shape)}", remedy)
     if value is None:
         if like.dtype != object:
             return np.zeros(shape, like.dtype)

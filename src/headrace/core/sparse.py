@@ -55,7 +55,7 @@ class Sparse(Composite):
         if self.indices.shape != (len(self.values), len(shape)):
             raise ValueError(
                 f"indices must have the shape {(len(self.values), len(shape))}, a row for each "
-                f"value and a column for each axis; got {cells.shape}"
+                f"of the values and a column for each axis of dense_shape; got {cells.shape}"
             )
         outside = np.flatnonzero(((self.indices < 0) | (self.indices >= shape)).any(axis=1))
         if len(outside):
@@ -85,7 +85,8 @@ class Sparse(Composite):
 
     def to_dense(self, default_value: Any = None) -> Array:
         """The whole array, with 0 or an empty string in the other cells by default."""
-        dense = filled(self.shape, self.values, default_value, "default_value")
+        remedy = "keep it sparse, or use a smaller dense_shape"
+        dense = filled(self.shape, self.values, default_value, "default_value", remedy)
         if not len(self.values):
             return dense
         places = np.sort(np.ravel_multi_index(tuple(self.indices.T), dense.shape))

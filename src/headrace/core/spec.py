@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from headrace.core import checks, nest
-from headrace.core.elements import Array, Composite, object_array, unmasked
+from headrace.core.elements import Array, Composite, object_array, refuse_huge_range, unmasked
 
 DType: TypeAlias = np.dtype[Any] | type[str] | type[bytes]
 Shape: TypeAlias = tuple[int | None, ...]
@@ -80,6 +80,7 @@ class TensorSpec:
 def cast(value: Any, dtype: Any) -> Array:
     """A new array of `dtype`. Raises if a value would change, other than by rounding a float."""
     if isinstance(dtype, type):
+        refuse_huge_range(value, "it")
         items = np.array(value, dtype=object)
         strings = [_cast_string(item, dtype) for item in items.flat]
         return object_array(strings).reshape(items.shape)

@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,7 @@ class NumericColumn(Column):
     def width(self) -> int:
         return math.prod(self.shape)
 
-    def check_shape(self, shape: tuple[int, ...]) -> None:
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
         if not shape or math.prod(shape[1:]) != self.width:
             raise ValueError(
                 f"feature {self.key!r} has the shape {shape}, but its numeric_column expects "
@@ -81,7 +81,7 @@ class NumericColumn(Column):
                 f"feature {self.key!r} must hold real numbers for numeric_column, got "
                 f"{checks.brief(values)}; for text, use a categorical column"
             )
-        self.check_shape(values.shape)
+        self._check_shape(values.shape)
         return values.astype(np.float32).reshape(rows, *self.shape)
 
 
@@ -320,7 +320,7 @@ def sorted_columns(argument: str, columns: Any) -> list[DenseColumn]:
     """The columns of a model, checked and in the order of its input."""
     if isinstance(columns, Column):
         columns = [columns]
-    if not isinstance(columns, Iterable) or isinstance(columns, str | Mapping):
+    if not np.iterable(columns) or isinstance(columns, str | Mapping):
         raise TypeError(f"{argument} must be a list of columns, got {checks.brief(columns)}")
     by_name: dict[str, DenseColumn] = {}
     for column in columns:

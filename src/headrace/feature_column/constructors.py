@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import checks
+from headrace.core.elements import unmasked
 from headrace.core.spec import DType, as_dtype, dtype_name
 from headrace.feature_column.columns import (
     BucketizedColumn,
@@ -63,10 +64,10 @@ def _default_value(value: Any, shape: tuple[int, ...]) -> Any:
     if value is None:
         return None
     try:
-        array = np.asarray(value)
+        array = unmasked(value, "default_value")
         if array.dtype.kind in "iuf" and array.shape in ((), shape):
             return frozen(array.tolist())
-    except ValueError:  # Uneven lists.
+    except ValueError:  # Uneven lists, masked values or a huge range.
         pass
     raise ValueError(
         f"default_value must be a number, or numbers of shape {shape}; got {checks.brief(value)}"

@@ -36,7 +36,8 @@ def encodable_columns(argument: str, columns: Iterable[Column]) -> list[DenseCol
         if count > INT32_MAX:
             raise ValueError(
                 f"column {column.name!r} has {count} buckets or values, but a model takes at "
-                f"most {INT32_MAX}; use fewer"
+                f"most {INT32_MAX}; use fewer: lower its shape, num_buckets, hash_bucket_size or "
+                "num_oov_buckets"
             )
         if (key := encoded_key(column)) in keys:
             raise ValueError(f"the feature name {key!r} is taken by another column; rename it")
@@ -66,7 +67,7 @@ def encode_features(features: Features, columns: Iterable[Column]) -> dict[str, 
     """
     inputs.check_features(features)
     encoded, rows = {}, {}
-    for column in encodable_columns("feature_columns", columns):
+    for column in encodable_columns("columns", columns):
         if isinstance(column, NumericColumn):
             array = column.values(features)
         else:

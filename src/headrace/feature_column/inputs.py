@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import checks
-from headrace.core.elements import Array
+from headrace.core.elements import Array, refuse_huge_range
 from headrace.core.memory import check_fits
 from headrace.core.ragged import Ragged
 from headrace.core.sparse import Sparse
@@ -60,14 +60,16 @@ def check_features(features: Any) -> None:
 
 
 def fetch(features: Features, key: str) -> Array | Ragged | Sparse:
+    check_features(features)
     if key not in features:
         raise ValueError(
             f"feature {key!r} is missing; the batch has {checks.brief(list(features))}. "
-            "Add the feature, or correct the column's key"
+            "Add it to the features, or correct the column's key"
         )
     value = features[key]
     if isinstance(value, Ragged | Sparse):
         return value
+    refuse_huge_range(value, f"features[{key!r}]")
     try:
         array = np.asarray(value)
     except UnicodeDecodeError:  # A list that mixes str with bytes beyond ASCII.

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from headrace.core import checks
-from headrace.core.elements import Composite
+from headrace.core.elements import Composite, refuse_huge_range
 from headrace.core.extras import require
 from headrace.core.memory import check_fits
 from headrace.feature_column import config as column_config
@@ -83,16 +83,17 @@ def _pick(features: Any, column: DenseColumn) -> Any:
         found = f"the input has {checks.brief(list(features))}"
         if key == column.name:
             raise ValueError(
-                f"feature {key!r} is missing; {found}. Add the feature, and if to_keras gets "
-                "feature_columns, give it the same columns as the layer"
+                f"feature {key!r} is missing; {found}. Add it to the features, and if to_keras "
+                "gets feature_columns, give it the same columns as the layer"
             )
         raise ValueError(
             f"column {column.name!r} needs a lookup, bucket, hash or normalizer_fn, which run in "
-            f"the pipeline, but {found} and no {key!r}; {_ENCODE}"
+            f"the pipeline, but {found} and no {key!r} among its features; {_ENCODE}"
         )
     value = features[key]
     if isinstance(value, keras.KerasTensor) or ops.is_tensor(value):
         return value
+    refuse_huge_range(value, f"features[{key!r}]")
     if isinstance(value, Composite) or (array := np.asarray(value)).dtype.kind not in "biuf":
         raise TypeError(
             f"feature {key!r} must be an array of numbers, got {checks.brief(value)}; text and "
@@ -107,7 +108,7 @@ def _check_input(column: DenseColumn, tensor: Any) -> None:
     shape = tuple(tensor.shape)
     if isinstance(column, NumericColumn):
         if None not in shape[1:]:
-            column.check_shape(shape)
+            column._check_shape(shape)
     elif len(shape) != 2 or "int" not in keras.backend.standardize_dtype(tensor.dtype):
         raise ValueError(
             f"{encoded_key(column)!r} must be a matrix of integer ids, got {tensor.dtype} of shape "
@@ -167,7 +168,9 @@ class DenseFeatures(keras.layers.Layer):  # type: ignore[misc,name-defined]
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(trainable=trainable, name=name, **kwargs)
+        if name is not None:
+            checks.text("name", name)
+        super().__init__(trainable=checks.flag("trainable", trainable), name=name, **kwargs)
         self.feature_columns = tuple(encodable_columns("feature_columns", feature_columns))
         self._tables: list[Any] = []
         for column in self._embedding_columns():

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from headrace import _native
 from headrace.core.checks import brief
+from headrace.core.elements import refuse_huge_range
 from headrace.core.memory import check_fits
 from headrace.core.threads import MOST_THREADS, cpu_count
 from headrace.nn.arguments import split_axes
@@ -72,7 +73,11 @@ class Pooling:
         name, rank = self.input_name, len(self.window)
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array; choose the masked values with .filled()")
-        array = np.asarray(value)
+        refuse_huge_range(value, name)
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} must be an array, got {brief(value)}: {error}") from None
         if array.dtype.kind not in "iuf" or array.dtype.char == "g":
             raise TypeError(
                 f"{name} must hold integers, float16, float32 or float64; got {array.dtype}, so "

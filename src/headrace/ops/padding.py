@@ -114,10 +114,11 @@ class Padding:
             if any(n > size for n, size in zip(longest, shape, strict=True)):
                 raise DataError(
                     f"{name} reaches the shape {longest}, which is more than the padded shape "
-                    f"{shape}; allow a larger size, or cut the rows with map"
+                    f"{shape}; allow more in padded_shapes, or cut the rows with map"
                 )
             if not (isinstance(column, np.ndarray) and shape == longest):
-                claim = context.claim("a padded batch", "pad less, or use smaller batches")
+                remedy = "pad less (see padded_shapes), or use smaller batches"
+                claim = context.claim("a padded batch", remedy)
                 claim.check(rows.rows * math.prod(shape) * like.itemsize)
                 if known and not like.size and isinstance(known[index].dtype, type):
                     like = np.zeros(0, known[index].dtype)  # Empty rows show no type of string.

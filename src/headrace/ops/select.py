@@ -11,10 +11,12 @@ from headrace.core.block import Block
 from headrace.core.context import Context
 from headrace.core.cursor import Cursor
 from headrace.core.elements import Indices
-from headrace.core.errors import DataError
+from headrace.core.errors import DataError, ending
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import TensorSpec, common_spec, describe
 from headrace.ops.lanes import Lane, serve
+
+_MOST_FRUITLESS_CHOICES = 10_000_000
 
 
 class _Select(Node):
@@ -166,6 +168,31 @@ class Choose(_Select):
 
 
 class _ChooseCursor(_SelectCursor):
+    def __init__(self, context: Context, node: Choose) -> None:
+        super().__init__(context, node)
+        self._choices_may_be_endless = node.inputs[-1].cardinality < 0
+        self._fruitful_step = 0
+
+    def _resume(self, bookmark: Any) -> None:
+        super()._resume(bookmark)
+        self._fruitful_step = self._step
+
+    def _produce(self, wanted: int) -> Block | None:
+        fruitless = self._step - self._fruitful_step
+        if self._choices_may_be_endless and fruitless >= _MOST_FRUITLESS_CHOICES:
+            self._live[:] = False
+            self._fruitful_step = self._step
+            error = DataError(
+                f"{_MOST_FRUITLESS_CHOICES:,} elements of choice_dataset in a row named only "
+                "exhausted datasets; pass stop_on_empty_dataset=True, or end the choices with take"
+            )
+            return Block.of_error(ending(error))
+        wanted = max(wanted, fruitless // 64)  # One at a time, the limit would be minutes away.
+        block = super()._produce(wanted)
+        if block is not None and block.rows:
+            self._fruitful_step = self._step
+        return block
+
     def _choose(self, wanted: int, guidance: Block | None) -> Indices | Exception | None:
         assert guidance is not None
         usable = guidance.slice(0, min(wanted, guidance.rows, *guidance.errors))

@@ -1,5 +1,6 @@
 """from_indexable: anything with `__len__` and `__getitem__`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from headrace import _native
@@ -23,6 +24,11 @@ class Indexable(Node):
             raise TypeError(
                 f"source must have __len__ and __getitem__, got {brief(source)}; for an "
                 "iterable, use from_generator"
+            )
+        if isinstance(source, Mapping) and source and 0 not in source:
+            raise TypeError(
+                f"source must have the keys 0, 1, 2 and so on, got {brief(source)}; for a dict of "
+                "columns, use from_tensor_slices"
             )
         self._items = source
         self._calls_user_function()

@@ -65,7 +65,7 @@ class Caster:
         except ValueError:
             raise DataError(
                 f"the generator yielded the structure {nest.outline(nest.flatten(value)[1])}, but "
-                f"its signature has {nest.outline(structure)}"
+                f"its output_signature (or output_types) has {nest.outline(structure)}"
             ) from None
         return structure.unflatten([self._leaf(index, leaf) for index, leaf in enumerate(leaves)])
 
@@ -92,6 +92,7 @@ class Caster:
         except (TypeError, ValueError) as error:
             raise DataError(
                 f"the generator yielded {brief(leaf)} for {nest.leaf_name(self._structure, index)}"
-                f", which does not fit {spec}: {error}; change the generator or its signature"
+                f", which does not fit {spec}: {error}; change the generator, or its "
+                "output_signature (or output_types and output_shapes)"
             ) from None
         return array if array.ndim else array[()]

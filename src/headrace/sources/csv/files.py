@@ -62,7 +62,8 @@ class CsvFiles:
         ):
             raise DataError(
                 f"{path} has {layout.columns} columns, separated by {layout.dialect.delimiter!r}, "
-                f"but the arguments describe {needed}; check them, and field_delim"
+                f"but the arguments describe {needed}; check record_defaults or column_names, "
+                "and field_delim"
             )
         return layout, found
 

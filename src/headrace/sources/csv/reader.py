@@ -138,7 +138,8 @@ class _CsvCursor(FileCursor):
 
 _ROW_PROBLEMS = {
     "field count": "the row has {found} fields, not {width}; quote cells that hold {mark!r}, "
-    "drop bad rows with ignore_errors, or lines above the table with skip_rows",
+    "drop bad rows with ignore_errors, or lines above the table with skip_rows; CsvDataset needs "
+    "one of record_defaults for each column",
     "not empty": "the row has a value beyond its last column; quote cells that hold {mark!r}",
     "unclosed quote": "a quote is not closed, by the end of the file or within the limit of 64 MiB "
     "for a row; close it, or pass use_quote_delim=False",
