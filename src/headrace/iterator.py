@@ -59,6 +59,11 @@ class _Run:
             self.context.stop.request()
             self.cursor.close()
 
+    def __del__(self) -> None:
+        # Ctrl-C may have come between starting this run and handing it to its iterator.
+        if hasattr(self, "context") and not self.context.stop.requested:
+            self.context.stop.request()
+
 
 _open_runs: weakref.WeakSet[_Run] = weakref.WeakSet()
 
