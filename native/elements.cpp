@@ -107,8 +107,14 @@ int64_t measure_objects(PyArrayObject* array, int depth) {
 }
 
 int64_t measure_other(PyObject* value) {
-  nb::object size = nb::getattr(value, "nbytes", nb::none());
-  if (!PyLong_Check(size.ptr())) size = nb::module_::import_("sys").attr("getsizeof")(nb::handle(value));
+  nb::object size = nb::steal(PyObject_GetAttrString(value, "nbytes"));
+  if (!size.is_valid()) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();  // Such as Ctrl-C.
+    PyErr_Clear();
+  }
+  if (!size.is_valid() || !PyLong_Check(size.ptr())) {
+    size = nb::module_::import_("sys").attr("getsizeof")(nb::handle(value));
+  }
   return nb::cast<int64_t>(size);
 }
 

@@ -16,7 +16,6 @@ from headrace.core.elements import Indices
 
 NO_ERRORS: Mapping[int, Exception] = MappingProxyType({})
 
-_OBJECT_BYTES = _native.measure(None)
 
 
 class Block:
@@ -57,14 +56,7 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        size = _OBJECT_BYTES
-        for column in self.columns:
-            # The kernel would swallow a Ctrl-C that arrives inside a column's `nbytes`.
-            if type(column) is not np.ndarray and isinstance(column, Column):
-                size += _OBJECT_BYTES + column.nbytes
-            else:
-                size += _native.measure(column)
-        return size
+        return _native.measure(self.columns)
 
     @property
     def is_dense(self) -> bool:
