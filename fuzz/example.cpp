@@ -34,7 +34,7 @@ void check_values(const Column& column, std::string_view feature) {
   const std::string padded = "\x78\x01" + std::string(feature);
   Column slow(column.key, column.kind);
   slow.append(padded);
-  CHECK(slow.lengths[0] == column.lengths.back());
+  CHECK(slow.lengths()[0] == column.lengths().back());
   CHECK(std::equal(slow.strings.rbegin(), slow.strings.rend(), column.strings.rbegin()));
   CHECK(std::equal(slow.integers.rbegin(), slow.integers.rend(), column.integers.rbegin()));
   CHECK(std::equal(slow.floats.rbegin(), slow.floats.rend(), column.floats.rbegin(),
@@ -73,7 +73,7 @@ void check_input(std::string_view input) {
     }
     for (const Column& column : parser.columns) {
       size_t total = 0;
-      for (int64_t length : column.lengths) total += std::max<int64_t>(length, 0);
+      for (int64_t length : column.lengths()) total += std::max<int64_t>(length, 0);
       CHECK(total == column.strings.size() + column.floats.size() + column.integers.size());
       if (!features[which]) continue;
       const auto entry = features[which]->find(column.key);

@@ -37,12 +37,17 @@ nb::tuple parse(nb::handle values, nb::handle starts, nb::handle stops, nb::list
   }
 
   nb::list result;
+  const nb::object ones = to_array(std::vector<int64_t>(records.size(), 1));
   for (const Column& column : parser.columns) {
-    const auto& lengths = column.lengths;
-    const bool shared = !lengths.empty() && std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
     nb::object array = column.kind == kInt64   ? to_array(column.integers)
                        : column.kind == kFloat ? to_array(column.floats, NPY_FLOAT32)
                                                : nb::object(to_strings(column.strings, "")[0]);
+    if (column.has_only_singles()) {
+      result.append(nb::make_tuple(array, ones, 1));
+      continue;
+    }
+    const auto& lengths = column.lengths();
+    const bool shared = std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
     result.append(nb::make_tuple(array, to_array(lengths), shared ? lengths[0] : -1));
   }
   return nb::make_tuple(result, nb::none());

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "crc32c.h"
@@ -67,25 +68,36 @@ struct Column {
   std::vector<std::string_view> strings;
   std::vector<float> floats;
   std::vector<int64_t> integers;
-  std::vector<int64_t> lengths;  // For each record; -1 where the feature is missing.
 
   Column(std::string_view key, Kind kind) : key(key), kind(kind) {}
 
   // Returns the kind that the feature has. Its values are kept only if that is this column's.
   Kind append(std::string_view feature) {
-    if (append_single(feature)) return lengths.push_back(1), kind;
+    if (append_single(feature)) return ++singles_, kind;
     return append_any(feature);
   }
 
+  bool has_only_singles() const { return lengths_.empty(); }
+
+  // For each record; -1 where the feature is missing.
+  const std::vector<int64_t>& lengths() const {
+    lengths_.insert(lengths_.end(), std::exchange(singles_, 0), 1);
+    return lengths_;
+  }
+
  private:
+  mutable std::vector<int64_t> lengths_;
+  mutable size_t singles_ = 0;  // Records after those of `lengths_`, with one number each.
+
   Kind append_any(std::string_view feature) {
+    lengths();
     const size_t before = size();
     Kind last = kNone;
     for_each_list(feature, [&](Kind found, std::string_view list) {
       last = found;
       if (found == kind) append_list(list); else truncate(before);
     });
-    lengths.push_back(last == kind ? int64_t(size() - before) : -1);
+    lengths_.push_back(last == kind ? int64_t(size() - before) : -1);
     return last;
   }
 
@@ -159,7 +171,6 @@ class Parser {
   Parser(std::vector<Column> wanted, size_t records) : columns(std::move(wanted)), found_(columns.size() + 1) {
     for (size_t i = 0; i < columns.size(); ++i) {
       by_key_[columns[i].key] = i;
-      columns[i].lengths.reserve(records);
       if (columns[i].kind == kInt64) columns[i].integers.reserve(records);
       if (columns[i].kind == kFloat) columns[i].floats.reserve(records);
     }

@@ -30,7 +30,7 @@ class _Haste:
 
     def __init__(self) -> None:
         self.left_at = time.perf_counter()
-        self._usual_pause = 1.5 * self._HASTY_SECONDS
+        self._usual_pause = 1.1 * self._HASTY_SECONDS
 
     def arrives(self) -> bool:
         # One pause of 10 ms ends the haste; a stray shorter one does not.
