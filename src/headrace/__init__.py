@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from headrace.core.checks import AUTOTUNE
 from headrace.core.errors import CheckpointError, DataError, MemoryBudgetError
+from headrace.core.extras import require as _require
 from headrace.core.options import Options
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.core.ragged import Ragged, RaggedSpec
@@ -69,4 +70,6 @@ if not TYPE_CHECKING:
         """Submodules are imported on first use, which keeps `import headrace` quick."""
         if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'headrace' has no attribute {name!r}")
+        if name == "torch":
+            _require("torch", "torch")
         return importlib.import_module(f"headrace.{name}")

@@ -17,7 +17,6 @@ from headrace.core.elements import Indices
 NO_ERRORS: Mapping[int, Exception] = MappingProxyType({})
 
 
-
 class Block:
     """`rows` elements, as one column for each leaf of `structure`.
 
