@@ -99,6 +99,10 @@ class Node:
     def length(self) -> int | None:
         return None if self.cardinality < 0 else self.cardinality
 
+    def sure_rows(self, wanted: int) -> int:
+        """How many of `wanted` rows are known to come: none if the length is unknown."""
+        return min(wanted, self.length or (wanted if self.endless else 0))
+
     def arguments(self) -> str:
         """What decides the elements. Fingerprints contain this text, so it must never change."""
         return ""

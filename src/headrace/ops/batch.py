@@ -133,7 +133,7 @@ class _BatchCursor(Following):
         self._node, self._size = node, node.batch_size
         self._pace = context.pace(max_bytes=BATCH_BYTES)
         self._claim = node.claim(context)
-        expected = min(self._size, node.source.length or self._size * node.source.endless)
+        expected = node.source.sure_rows(self._size)
         self._partial = Pile(self._claim, expected)
         self._waiting: deque[Block] = deque()  # The pieces of a block that held errors.
 

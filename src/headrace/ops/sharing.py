@@ -148,7 +148,7 @@ class _FixedBatchCursor(Following):
 
     def _produce(self, wanted: int) -> Block | None:
         node, size, start = self._node, self._node.batch_size, self.source.position
-        rows = Pile(self._claim, min(size, node.source.length or size * node.source.endless))
+        rows = Pile(self._claim, node.source.sure_rows(size))
         while rows.rows < size:
             block = self.source.next(min(size - rows.rows, self._pace.rows))
             if block is None:

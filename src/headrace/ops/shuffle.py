@@ -122,7 +122,7 @@ class _ShuffleCursor(Cursor):
         self._size, self._key = node.buffer_size, context.key(node.seed)
         self._read_ahead = not node.source.runs_user_code
         self._claim = node.claim(context)
-        self._expected = min(self._size, node.source.length or self._size * node.source.endless)
+        self._expected = node.source.sure_rows(self._size)
         self._pace = context.pace()
         self._buffer: Block | None = None
         self._drain: Permutation | None = None

@@ -98,7 +98,7 @@ class _WindowCursor(Cursor):
         super().__init__(context, self._source)
         self._node, self._pace = node, context.pace()
         self._claim = context.claim(f"window(size={node.size})", "use a smaller size or stride")
-        expected = min(node.span, node.source.length or node.span * node.source.endless)
+        expected = node.source.sure_rows(node.span)
         self._rows = Pile(self._claim, expected)  # From the start of the next window on.
         self._pieces: deque[tuple[Block, Snapshot]] = deque()  # Read, but not yet looked at.
         # Good rows are numbered: `_start` is the next window's first, `_seen` the next to come.
