@@ -136,7 +136,7 @@ def profile(dataset: Dataset, steps: int = 100) -> Profile:
     plan, steps = plan_of("dataset", dataset), checks.size("steps", steps)
     if plan.endless and steps > 10**9:
         raise ValueError(f"steps must be at most 10**9 for an endless dataset, got {steps}")
-    nodes = list({id(node): node for node in plan.walk()}.values())
+    nodes = list(dict.fromkeys(plan.walk()))
     meters = Meter.for_nodes(nodes)
     start = time.perf_counter()
     done, first = 0, 0.0

@@ -111,6 +111,8 @@ class Cursor(ABC):
     iterator drops the cursor, and opens another from its last snapshot.
     """
 
+    _claims: tuple[Claim, ...] = ()
+
     def __init__(self, context: Context, *inputs: Cursor) -> None:
         self.context = context
         self.inputs = inputs
@@ -218,7 +220,14 @@ class Cursor(ABC):
         if self.position != position:
             raise input_changed(self.position, position) from next(iter(met), None)
 
+    def _until_closed(self, claim: Claim) -> Claim:
+        """Have `close` give a claim back, since one budget outlasts many cursors."""
+        self._claims += (claim,)
+        return claim
+
     def close(self) -> None:
+        for claim in self._claims:
+            claim.resize(0)
         if len(self.inputs) == 1:
             self.inputs[0].close()
         elif self.inputs:
@@ -232,12 +241,16 @@ def input_changed(found: int, expected: int) -> CheckpointError:
     )
 
 
-class OneToOne(Cursor):
-    """A cursor whose element n comes from element n of its input. It adds nothing to the state."""
+class OneInput(Cursor):
+    """A cursor over one other. Unless it makes bookmarks of its own, it is restored by replay."""
 
     def __init__(self, context: Context, source: Cursor) -> None:
         super().__init__(context, source)
         self.source = source
+
+
+class OneToOne(OneInput):
+    """A cursor whose element n comes from element n of its input. It adds nothing to the state."""
 
     def _skip(self, rows: int) -> int:
         return self.source.skip(rows)
@@ -250,12 +263,10 @@ class OneToOne(Cursor):
         self.position, self._mark = snapshot[0], snapshot[1:]
 
 
-class Following(Cursor):
-    """A cursor that keeps no rows between blocks, so that its input's snapshot is its bookmark."""
-
-    def __init__(self, context: Context, source: Cursor) -> None:
-        super().__init__(context, source)
-        self.source = source
+class Following(OneInput):
+    """A cursor that carries nothing from one block to the next, neither rows nor counts, so that
+    its input's snapshot is its bookmark.
+    """
 
     def _bookmark(self) -> Any:
         return self.source.snapshot()

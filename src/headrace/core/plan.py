@@ -37,8 +37,8 @@ class Node:
         self.options: Options = _NO_OPTIONS
         self.seeds: tuple[Seed, ...] = ()
         self.depth = 1
-        # The cardinality is exact, and `index` works.
-        self.indexed: bool = True
+        # The cardinality is exact, and this node and all that feed it have an `index`.
+        self.indexed: bool = type(self).index is not Node.index
         # It works ahead or stores rows, so it is better read in turn than by position.
         self.streams: bool = False
         # Reading ahead would be visible to the user.
@@ -128,10 +128,12 @@ class Node:
 
     def index(self, context: Context) -> Indexed:
         """Rows by position. Only called if `indexed` is true."""
-        raise NotImplementedError
+        raise NotImplementedError(
+            f"{type(self).__name__} has no index(), so it and the nodes after it need stream()"
+        )
 
     def stream(self, context: Context) -> Cursor:
-        """A cursor over the cursors of the inputs."""
+        """A cursor over the cursors of the inputs. Only a source with an `index` needs none."""
         return self._gather(context)
 
     def gathers(self, options: Options) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from headrace.core.block import Block, concat
 from headrace.core.context import BLOCK_BYTES, Context
-from headrace.core.cursor import Cursor, Indexed
+from headrace.core.cursor import Cursor, Indexed, OneInput
 from headrace.core.elements import Indices
 from headrace.core.errors import DataError, warn
 from headrace.core.memory import Claim
@@ -122,12 +122,11 @@ class _Reading(Cursor):
         self._frames.close()
 
 
-class _Filling(Cursor):
+class _Filling(OneInput):
     """It has no bookmark: a restored cursor replays its pass, and so completes the cache."""
 
     def __init__(self, context: Context, node: Cache) -> None:
-        self._source = node.source.open(context)
-        super().__init__(context, self._source)
+        super().__init__(context, node.source.open(context))
         self._node = node
         self._draft: Draft | None = None
         self._keeping = True
@@ -135,7 +134,7 @@ class _Filling(Cursor):
         self._small_bytes = 0
 
     def _produce(self, wanted: int) -> Block | None:
-        block = self._source.next(wanted)
+        block = self.source.next(wanted)
         if self._keeping:
             self._keep(block)
         return block
@@ -153,7 +152,7 @@ class _Filling(Cursor):
             self._small.append(block.copy())
             self._small_bytes += block.nbytes
         # With an exact length, a consumer that stops at the last row has still read a whole pass.
-        whole = block is None or (self._node.indexed and self._source.position == self._node.length)
+        whole = block is None or (self._node.indexed and self.source.position == self._node.length)
         if self._small and (whole or self._small_bytes >= BLOCK_BYTES):
             draft.add(concat(self._small).compacted())
             self._small, self._small_bytes = [], 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.core.block import Block
 from headrace.core.context import Context
-from headrace.core.cursor import MAX_POSITION, Cursor, Indexed, Selection, gather_among
+from headrace.core.cursor import MAX_POSITION, Cursor, Indexed, Selection, close_all, gather_among
 from headrace.core.elements import Indices
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import common_spec
@@ -170,8 +170,7 @@ class _Concatenated(Indexed):
         return gather_among(owners, positions - self._starts[owners], self._parts.__getitem__)
 
     def close(self) -> None:
-        for part in self._parts:
-            part.close()
+        close_all(self._parts)
 
 
 class _ConcatenateCursor(_Chain):

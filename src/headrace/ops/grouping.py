@@ -11,7 +11,7 @@ from headrace import _native
 from headrace.core import checks, nest
 from headrace.core.block import Block
 from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Snapshot, input_changed, moved_to
+from headrace.core.cursor import Cursor, OneInput, Snapshot, input_changed, moved_to
 from headrace.core.elements import Indices
 from headrace.core.errors import DataError, MemoryBudgetError, located
 from headrace.core.pile import Pile
@@ -73,23 +73,21 @@ def _rows_by_key(keys: Indices, rows: Indices) -> Iterator[tuple[int, Indices]]:
             yield int(keys[part[0]]), part
 
 
-class _GroupingCursor(Cursor):
+class _GroupingCursor(OneInput):
     def __init__(self, context: Context, node: Grouping) -> None:
-        self._source = node.source.open(context)
-        super().__init__(context, self._source)
+        super().__init__(context, node.source.open(context))
         self._node, self._pace = node, context.pace(4096)
         self._function = RowFunction(node.function, node.title)
         self._groups: dict[int, _Group] = {}
         self._remedy = "use smaller or fewer groups"
-        self._claim = context.claim(node.operator, self._remedy)
+        self._claim = self._until_closed(context.claim(node.operator, self._remedy))
 
     def _demand(self, wanted: int) -> int:
         """Behind user functions, no more rows than the next full group is sure to need."""
         node = self._node
         if not node.source.runs_user_code:
-            return min(
-                self._pace.rows, max(16 * wanted * node.smallest_size(), self._source.position)
-            )
+            ample = max(16 * wanted * node.smallest_size(), self.source.position)
+            return min(self._pace.rows, ample)
         if len(self._groups) > _MOST_BOOKMARKED_GROUPS:
             return min(self._pace.rows, wanted)
         missing = (group.size - group.rows.rows for group in self._groups.values())
@@ -110,8 +108,8 @@ class _GroupingCursor(Cursor):
 
         When restoring, `firsts` has the position of each open group's first row.
         """
-        before = self._source.snapshot()
-        block = self._source.next(rows)
+        before = self.source.snapshot()
+        block = self.source.next(rows)
         if block is None:
             return None
         self._pace.observe(block)
@@ -176,21 +174,20 @@ class _GroupingCursor(Cursor):
     def _bookmark(self) -> Any:
         if len(self._groups) > _MOST_BOOKMARKED_GROUPS:
             return None
-        places = [self._source.snapshot(), *(group.place for group in self._groups.values())]
+        places = [self.source.snapshot(), *(group.place for group in self._groups.values())]
         firsts = sorted((key, group.place[0]) for key, group in self._groups.items())
-        return min(places, key=lambda place: place[0]), self._source.position, tuple(firsts)
+        return min(places, key=lambda place: place[0]), self.source.position, tuple(firsts)
 
     def _resume(self, bookmark: Any) -> None:
         place, read, firsts = bookmark
-        self._source.restore(place)
-        while left := read - self._source.position:
+        self.source.restore(place)
+        while left := read - self.source.position:
             if self._read(min(left, self._pace.rows), dict(firsts)) is None:
-                raise input_changed(self._source.position, read)
+                raise input_changed(self.source.position, read)
 
     def close(self) -> None:
         while self._groups:
             self._groups.popitem()[1].rows.discard()
-        self._claim.resize(0)
         super().close()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from headrace.core import nest
 from headrace.core.block import Block
 from headrace.core.context import Context
-from headrace.core.cursor import Cursor
+from headrace.core.cursor import Cursor, OneInput
 from headrace.core.pile import Pile
 from headrace.core.plan import Node
 from headrace.ops.batch import BATCH_BYTES, Batch, collated
@@ -43,26 +43,25 @@ class _InTurn(Node):
         return _InTurnCursor(context, self)
 
 
-class _InTurnCursor(Cursor):
+class _InTurnCursor(OneInput):
     """As in `batch`, an error is raised at once, and takes no place in a batch."""
 
     def __init__(self, context: Context, node: _InTurn) -> None:
-        self._source = node.source.open(context)
-        super().__init__(context, self._source)
+        super().__init__(context, node.source.open(context))
         self._node, self._turn = node, 0
         self._pace = context.pace(max_bytes=BATCH_BYTES)
-        self._claim = context.claim("rebatch", "use a smaller batch_size")
+        self._claim = self._until_closed(context.claim("rebatch", "use a smaller batch_size"))
         self._partial = self._new_pile()
         self._waiting: deque[Block] = deque()
 
     def _new_pile(self) -> Pile:
-        return Pile(self._claim, self._node.sizes[self._turn] * self._node.source.endless)
+        return Pile(self._claim, self._node.source.sure_rows(self._node.sizes[self._turn]))
 
     def _produce(self, wanted: int) -> Block | None:
         sizes, partial = self._node.sizes, self._partial
         while missing := sizes[self._turn] - partial.rows:
             if not self._waiting:
-                block = self._source.next(min(missing, self._pace.rows))
+                block = self.source.next(min(missing, self._pace.rows))
                 if block is None:
                     break
                 self._waiting.extend(block.runs())
@@ -79,13 +78,9 @@ class _InTurnCursor(Cursor):
     def _bookmark(self) -> Any:
         if self._partial.rows or self._waiting:
             return None
-        return self._source.snapshot(), self._turn
+        return self.source.snapshot(), self._turn
 
     def _resume(self, bookmark: Any) -> None:
         place, self._turn = bookmark
         self._partial = self._new_pile()
-        self._source.restore(place)
-
-    def close(self) -> None:
-        self._claim.resize(0)
-        super().close()
+        self.source.restore(place)

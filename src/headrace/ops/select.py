@@ -31,7 +31,6 @@ class _Select(Node):
     ) -> None:
         super().__init__(*sources, *([guide] if guide else []), seed=seed)
         self.sources, self.guide, self.stop_on_empty = sources, guide, stop_on_empty
-        self.indexed = False
         self.may_fail |= guide is not None
         self.endless = all(source.endless for source in self.inputs)
         infinite = all(source.cardinality == INFINITE_CARDINALITY for source in self.inputs)

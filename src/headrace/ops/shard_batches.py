@@ -52,7 +52,7 @@ class ShardBatches(Node):
         for seed in self.seeds:
             if seed.implicit:  # Datasets that functions return must agree between ranks, too.
                 seed.value = 0
-        self.indexed, self.may_fail = False, True
+        self.may_fail = True
         self.by_position = type(source) is Batch and source.source.indexed
         if not pad and source.cardinality > 0:
             self._set_cardinality(self._steps(source))

@@ -108,7 +108,7 @@ class _Runs(Node):
             self._set_cardinality(turns.count(source.length))
 
     def index(self, context: Context) -> Indexed:
-        return Selection(self.source.index(context), self.length, self._turns.locate)
+        return Selection(self.source.open_index(context), self.length, self._turns.locate)
 
     def stream(self, context: Context) -> Cursor:
         return _RunsCursor(context, self.source.open(context), self._turns)
@@ -134,7 +134,7 @@ class _FixedBatch(Node):
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch.source)
         self.operator, self.batch = batch.operator, batch
-        self.cardinality, self.indexed = batch.cardinality, False
+        self._set_cardinality(batch.cardinality)
 
     def stream(self, context: Context) -> Cursor:
         return _FixedBatchCursor(context, self.batch)
@@ -143,7 +143,7 @@ class _FixedBatch(Node):
 class _FixedBatchCursor(Following):
     def __init__(self, context: Context, node: Batch) -> None:
         super().__init__(context, node.source.open(context))
-        self._node, self._claim = node, node.claim(context)
+        self._node, self._claim = node, self._until_closed(node.claim(context))
         self._pace = context.pace(max_bytes=BATCH_BYTES)
 
     def _produce(self, wanted: int) -> Block | None:
@@ -171,7 +171,3 @@ class _FixedBatchCursor(Following):
         size = self._node.batch_size
         whole, rest = divmod(self.source.skip(rows * size), size)
         return whole + (rest > 0 and not self._node.drop_remainder)
-
-    def close(self) -> None:
-        self._claim.resize(0)
-        super().close()

@@ -13,7 +13,7 @@ from headrace.core import nest
 from headrace.core.block import Block
 from headrace.core.checks import brief
 from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Following
+from headrace.core.cursor import Cursor, Following, OneInput
 from headrace.core.elements import convert_other, duplicate
 from headrace.core.errors import DataError, located
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node, first_good
@@ -38,7 +38,6 @@ class Scan(Node):
     def __init__(self, source: Node, initial_state: Any, function: Callable[..., Any]) -> None:
         super().__init__(source)
         self.initial_state, self.function = duplicate(initial_state), function
-        self.indexed = False
         self._calls_user_function()
 
     def spec(self) -> Any:
@@ -48,10 +47,9 @@ class Scan(Node):
         return _ScanCursor(context, self)
 
 
-class _ScanCursor(Cursor):
+class _ScanCursor(OneInput):
     def __init__(self, context: Context, node: Scan) -> None:
-        self._source = node.source.open(context)
-        super().__init__(context, self._source)
+        super().__init__(context, node.source.open(context))
         self._node, self._state = node, duplicate(node.initial_state)
         self._pace = context.input_pace()
 
@@ -63,11 +61,11 @@ class _ScanCursor(Cursor):
         return result[1]
 
     def _produce(self, wanted: int) -> Block | None:
-        block = self._source.next_paced(wanted, self._pace)
+        block = self.source.next_paced(wanted, self._pace)
         if block is None:
             return None
         whole = Block.of([(element,) for element in block.drain()], block.errors)  # Not unpacked.
-        positions = range(self.position, self._source.position)
+        positions = range(self.position, self.source.position)
         return RowFunction(self._step, self._node.title)(whole, positions, self.context.stop)
 
 
@@ -99,15 +97,15 @@ class Unique(Node):
         return _UniqueCursor(context, self.source.open(context))
 
 
-class _UniqueCursor(Cursor):
+class _UniqueCursor(OneInput):
     def __init__(self, context: Context, source: Cursor) -> None:
         super().__init__(context, source)
-        self._source = source
         self._seen: set[Hashable] = set()
-        self._claim = context.claim("unique", "remove the repeats before the pipeline")
+        claim = context.claim("unique", "remove the repeats before the pipeline")
+        self._claim = self._until_closed(claim)
 
     def _produce(self, wanted: int) -> Block | None:
-        block = self._source.next(wanted)
+        block = self.source.next(wanted)
         if block is None:
             return None
         errors, kept, new = dict(block.errors), [], []
@@ -128,7 +126,6 @@ class _UniqueCursor(Cursor):
 
     def close(self) -> None:
         self._seen.clear()
-        self._claim.resize(0)
         super().close()
 
 

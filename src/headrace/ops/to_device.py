@@ -27,7 +27,6 @@ class Convert(Node):
     ) -> None:
         super().__init__(source)
         self.operator, self.convert, self._setting = operator, convert, setting
-        self.indexed = False
         # Device memory is scarce, so nothing may work further ahead than it is asked to.
         self._calls_user_function(keeps_spec=True)
 

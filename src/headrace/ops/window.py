@@ -10,7 +10,15 @@ import numpy as np
 from headrace.core import nest
 from headrace.core.block import Block
 from headrace.core.context import Context
-from headrace.core.cursor import Computed, Cursor, Indexed, Snapshot, input_changed, moved_to
+from headrace.core.cursor import (
+    Computed,
+    Cursor,
+    Indexed,
+    OneInput,
+    Snapshot,
+    input_changed,
+    moved_to,
+)
 from headrace.core.errors import DataError
 from headrace.core.pile import Pile
 from headrace.core.plan import Node
@@ -68,7 +76,7 @@ class Window(Node):
         self.size, self.shift, self.stride = sizes
         self.span = (self.size - 1) * self.stride + 1
         self.drop_remainder, self._publish = drop_remainder, publish
-        self.indexed, self.may_fail = False, True
+        self.may_fail = True
         self._known = nest.flatten(source.spec())[0] if source.spec_is_known else None
         if source.length is not None:
             starts = source.length - (self.span - 1) * drop_remainder
@@ -90,16 +98,15 @@ class Window(Node):
         return _WindowCursor(context, self)
 
 
-class _WindowCursor(Cursor):
+class _WindowCursor(OneInput):
     """As in `batch`, an error is raised at once, and takes no place in a window."""
 
     def __init__(self, context: Context, node: Window) -> None:
-        self._source = node.source.open(context)
-        super().__init__(context, self._source)
+        super().__init__(context, node.source.open(context))
         self._node, self._pace = node, context.pace()
-        self._claim = context.claim(f"window(size={node.size})", "use a smaller size or stride")
-        expected = node.source.sure_rows(node.span)
-        self._rows = Pile(self._claim, expected)  # From the start of the next window on.
+        claim = context.claim(f"window(size={node.size})", "use a smaller size or stride")
+        # From the start of the next window on.
+        self._rows = Pile(self._until_closed(claim), node.source.sure_rows(node.span))
         self._pieces: deque[tuple[Block, Snapshot]] = deque()  # Read, but not yet looked at.
         # Good rows are numbered: `_start` is the next window's first, `_seen` the next to come.
         self._start = self._seen = 0
@@ -108,8 +115,8 @@ class _WindowCursor(Cursor):
     def _next_piece(self, rows: int) -> Block | None:
         """An error, which is returned; or good rows, which are stored."""
         if not self._pieces:
-            before = self._source.snapshot()
-            block = self._source.next(min(rows, self._pace.rows))
+            before = self.source.snapshot()
+            block = self.source.next(min(rows, self._pace.rows))
             if block is None:
                 return None
             self._pace.observe(block)
@@ -130,7 +137,7 @@ class _WindowCursor(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         node = self._node
         if self._start > self._seen and not node.source.may_fail:
-            self._seen += self._source.skip(self._start - self._seen)
+            self._seen += self.source.skip(self._start - self._seen)
         while (missing := self._start + node.span - self._seen) > 0:
             piece = self._next_piece(missing)
             if piece is None:
@@ -160,17 +167,13 @@ class _WindowCursor(Cursor):
         if self._pieces:
             return None
         if not self._places:
-            return self._source.snapshot(), self._source.position, self._start - self._seen
+            return self.source.snapshot(), self.source.position, self._start - self._seen
         first, place = self._places[0]
-        return moved_to(place, place[0] + max(0, self._start - first)), self._source.position, 0
+        return moved_to(place, place[0] + max(0, self._start - first)), self.source.position, 0
 
     def _resume(self, bookmark: Any) -> None:
         place, read, self._start = bookmark
-        self._source.restore(place)
-        while self._pieces or self._source.position < read:
-            if self._next_piece(read - self._source.position) is None:
-                raise input_changed(self._source.position, read)
-
-    def close(self) -> None:
-        self._claim.resize(0)
-        super().close()
+        self.source.restore(place)
+        while self._pieces or self.source.position < read:
+            if self._next_piece(read - self.source.position) is None:
+                raise input_changed(self.source.position, read)

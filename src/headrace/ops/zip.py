@@ -6,7 +6,7 @@ from typing import Any
 from headrace.core import nest
 from headrace.core.block import Block, side_by_side
 from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Indexed
+from headrace.core.cursor import Cursor, Indexed, close_all
 from headrace.core.elements import Indices
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import TensorSpec, describe
@@ -58,8 +58,7 @@ class _Zipped(Indexed):
         return side_by_side(self._structure, [part.gather(positions) for part in self._parts])
 
     def close(self) -> None:
-        for part in self._parts:
-            part.close()
+        close_all(self._parts)
 
 
 class _ZipCursor(Cursor):
