@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 import pickle
+import sqlite3
 from decimal import Decimal
 
 import numpy as np
@@ -263,3 +264,36 @@ def test_imports_neither_pandas_nor_early_arrow(tmp_path):
         print(json.dumps([early, len(rows), "pandas" in sys.modules]))
     """
     assert run_python(program, args=[tmp_path / "t.parquet"]) == [False, 16, False]
+
+
+def stream_of(make_numbers):
+    def reopen():
+        batches = (pa.record_batch({"n": [n]}) for n in make_numbers())
+        return pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches)
+
+    return from_arrow(reopen)
+
+
+def test_a_broken_stream_is_reported_even_if_its_error_is_skipped():
+    def numbers():
+        yield 0
+        raise OSError("the server went away")
+
+    with pytest.warns(UserWarning, match="ended early.*went away"):
+        assert list(stream_of(numbers).shard(2, 0)) == [{"n": 0}]
+
+
+def test_a_stream_stays_on_one_thread():
+    def numbers():
+        connection = sqlite3.connect(":memory:")  # It refuses any other thread.
+        for n in range(5000):
+            yield connection.execute("select ?", [n]).fetchone()[0]
+        connection.close()
+
+    assert [row["n"] for row in stream_of(numbers).prefetch(hr.AUTOTUNE)] == list(range(5000))
+
+
+def test_text_that_is_not_utf8_is_named():
+    text = pa.array([b"\xff"]).view(pa.string())
+    with pytest.raises(hr.DataError, match=r"column 's' holds b'\\xff'"):
+        list(from_arrow(pa.table({"s": text})))

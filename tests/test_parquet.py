@@ -141,7 +141,7 @@ def test_one_large_row_group_streams(tmp_path, repeated):
 
 
 @contextlib.contextmanager
-def serving(data, ranges):
+def serving(data, ranges, failing=None):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.body, asked = data, ranges and self.headers.get("Range")
@@ -153,6 +153,8 @@ def serving(data, ranges):
             self.end_headers()
 
         def do_GET(self):
+            if failing and failing.is_set():
+                return self.send_error(500)
             self.do_HEAD()
             self.wfile.write(self.body)
 
@@ -180,3 +182,25 @@ def test_missing_files_and_folders(tmp_path):
         hr.ParquetDataset(tmp_path / "absent")
     with pytest.raises(hr.DataError, match="is a folder"):
         hr.ParquetDataset(tmp_path)
+
+
+def test_lost_rows_are_reported_even_if_their_error_is_skipped(tmp_path):
+    path = numbered(tmp_path / "t", 0, 6, row_group_size=3, write_page_checksum=True)
+    good, junk = numbered(tmp_path / "good", 0, 3), tmp_path / "junk"
+    spoil(path, 1)
+    junk.write_bytes(b"junk")
+    for files in (path, [good, junk]):
+        with pytest.warns(UserWarning, match="ended early"):
+            assert values(hr.ParquetDataset(files).shard(2, 0)) == [row(0), row(2)]
+
+
+def test_a_failed_transfer_is_one_error_that_names_the_file(tmp_path):
+    path = write(tmp_path / "t", {"n": np.arange(30_000)}, row_group_size=10_000)
+    failing = threading.Event()
+    with serving(path.read_bytes(), True, failing) as url:
+        iterator = iter(hr.ParquetDataset(url))
+        next(iterator)
+        failing.set()
+        *rows, error = outcomes(iterator)
+    assert len(rows) == 9_999
+    assert error.kind is OSError and url in error.message and "User-Agent" not in error.message

@@ -61,6 +61,7 @@ def test_an_invalid_line_is_an_error_in_its_place(tmp_path):
 
 
 @pytest.mark.parametrize("rows", [1, None])
+@pytest.mark.filterwarnings("ignore:global_shuffle leaves out")
 def test_carriage_returns_alone_do_not_pass_for_one_line(tmp_path, rows):
     path = stored(tmp_path / "a", b"one\rtwo\r" * 9)
     with block_rows(rows):

@@ -1,6 +1,7 @@
 """What the three record readers share: many files, resuming and reading by position."""
 
 import gzip
+import os
 import tracemalloc
 from collections.abc import Callable
 from typing import NamedTuple
@@ -125,6 +126,19 @@ def test_global_shuffle_notices_a_file_that_shrank(tmp_path, form):
     assert set(values(dataset)) == {*numbered(2), hr.DataError}
 
 
+def test_global_shuffle_warns_at_once_of_a_cut_file(tmp_path):
+    path = stored(tmp_path / "a", framed(numbered(4))[:-1])
+    with pytest.warns(UserWarning, match="leaves out the ends of 1 of its files.*offset 66"):
+        hr.TFRecordDataset(path).global_shuffle(1)
+
+
+def test_a_pipe_is_refused_without_waiting_for_its_writer(tmp_path, form):
+    os.mkfifo(tmp_path / "pipe")
+    (error,) = outcomes(form.read(tmp_path / "pipe"))
+    assert error.kind is OSError and "save it to a file" in error.message
+
+
+@pytest.mark.filterwarnings("ignore:global_shuffle leaves out")
 def test_global_shuffle_gives_damage_as_one_error(tmp_path):
     records = numbered(4)
     data = framed(records)

@@ -12,7 +12,7 @@ from headrace.core.checks import brief
 from headrace.core.context import Context
 from headrace.core.cursor import Computed, Cursor, Indexed
 from headrace.core.elements import Array, Indices
-from headrace.core.errors import DataError, located
+from headrace.core.errors import DataError, ending, located
 from headrace.core.plan import Node
 from headrace.core.spec import describe
 from headrace.sources.arrow_columns import as_indices, without_views
@@ -223,6 +223,8 @@ def _merged(table: Any) -> Any:
 class ArrowStream(_ArrowNode):
     """The first batch is kept, so that a look at the first rows does not use the stream up."""
 
+    keeps_its_thread = True  # A generator or a database cursor may be behind the stream.
+
     def __init__(self, reader: Any, choice: ColumnChoice, reopen: Callable[[], Any] | None) -> None:
         super().__init__(reader.schema, choice)
         self.indexed, self.may_fail = False, True
@@ -294,7 +296,7 @@ class _StreamCursor(Cursor):
                 "function that opens a new stream on each call, or add cache() to read it once"
             ) from None
         except Exception as error:
-            return Block.of_error(located(error, self._node.title, self.position))
+            return Block.of_error(ending(located(error, self._node.title, self.position)))
         piece = self._rest.slice(0, self._pace.rows)
         self._rest = self._rest.slice(piece.num_rows)
         block = self._node.converter.block(piece, lambda row: f"source, row {self.position + row}")

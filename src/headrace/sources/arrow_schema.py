@@ -94,7 +94,13 @@ class Converter:
             if ready and number in ready:
                 columns.append(ready[number])
                 continue
-            values, nulls = leaf.convert(arrays[leaf.path[0]])
+            try:
+                values, nulls = leaf.convert(arrays[leaf.path[0]])
+            except UnicodeDecodeError as error:
+                raise DataError(
+                    f"column {leaf.name} holds {checks.brief(error.object)}, which is not valid "
+                    "UTF-8; cast the column to binary"
+                ) from None
             columns.append(values if type(values) is np.ndarray else values._as_column())
             if nulls.filled and leaf.path[0] not in self._warned_of:
                 filled.append(leaf)

@@ -1,6 +1,10 @@
-"""list_files."""
+"""Datasets of paths."""
 
+from collections.abc import Iterator
+
+from headrace.core import checks
 from headrace.core.elements import object_array
+from headrace.core.plan import Node
 from headrace.sources.arrays import TensorSlices
 from headrace.sources.paths import describe_files
 
@@ -14,3 +18,11 @@ class FileNames(TensorSlices):
 
     def arguments(self) -> str:
         return describe_files(self.paths)
+
+
+def first_paths(names: Node) -> Iterator[str]:
+    """The paths with which a dataset begins, before any shuffle, and so in every epoch."""
+    if isinstance(names, FileNames):
+        return iter(names.paths)
+    rows = (block.elements()[0] for block in names.peek() if not block.errors)
+    return (checks.path("each of filenames", row) for row in rows)

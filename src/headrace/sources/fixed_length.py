@@ -73,6 +73,7 @@ class ReadFixedLength(RecordFiles):
         stream = open_stream(
             path, self._compression, lambda h: may_be_raw and _only_looks_compressed(h)
         )
+        # As in tf.data. The lengths are the likelier fault, and then every record would be wrong.
         if size is not None and not fits and not stream.compression:
             stream.close()
             raise self.sizes.misfit(path, size, 0)

@@ -7,17 +7,17 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from headrace.core import checks, nest
+from headrace.core import nest
 from headrace.core.block import Block
 from headrace.core.context import BLOCK_BYTES, Context
 from headrace.core.cursor import Cursor
-from headrace.core.errors import CheckpointError, DataError
+from headrace.core.errors import CheckpointError, DataError, ending
 from headrace.core.plan import Node
 from headrace.core.spec import describe
 from headrace.sources import paths
 from headrace.sources.arrow_columns import Leaf, UnsupportedColumn
 from headrace.sources.arrow_schema import ColumnChoice, Converter
-from headrace.sources.file_names import FileNames
+from headrace.sources.file_names import FileNames, first_paths
 from headrace.sources.reading import ReadFiles
 
 # Fixed, so that the rows recovered before damage do not depend on how the file is read.
@@ -32,14 +32,9 @@ def _open_seekable(path: str) -> BinaryIO:
         if os.path.isdir(path):
             raise DataError(f"{path} is a folder; name its files, as in {path}/**/*.parquet")
         return paths.open_file(path)
-    file = paths.open_file(path, cache_type="none")  # Arrow has a buffer for each column.
-    try:
-        file.seek(1)
-        file.read(1)
-    except ValueError:  # The server does not serve parts of files, and the index is at the end.
-        file.close()
-    else:
-        return file
+    if paths.serves_ranges(path):
+        return paths.open_for_seeking(path)  # Arrow has a buffer for each column.
+    # The index is at the end of the file.
     with contextlib.ExitStack() as on_failure, paths.open_file(path, block_size=0) as whole:
         copy = on_failure.enter_context(tempfile.TemporaryFile())
         shutil.copyfileobj(whole, copy)
@@ -64,9 +59,10 @@ class ParquetFile:
     def __init__(self, path: str) -> None:
         import pyarrow.parquet as pq
 
-        self.path, self._file = path, _open_seekable(path)
+        with paths.transferring(path):
+            self.path, self._file = path, _open_seekable(path)
         try:
-            with _damage_as(f"{path} is not a whole Parquet file"):
+            with paths.transferring(path), _damage_as(f"{path} is not a whole Parquet file"):
                 self.metadata = pq.read_metadata(self._file)
                 self._reader = pq.ParquetFile(
                     self._file,
@@ -128,10 +124,7 @@ class ReadParquet(ReadFiles):
 
     def _find_model(self) -> tuple[str, Converter]:
         failure: Exception | None = None
-        names = self.source
-        first = (block.elements()[0] for block in names.peek() if not block.errors)
-        for name in names.paths if isinstance(names, FileNames) else first:
-            path = checks.path("each of filenames", name)
+        for path in first_paths(self.source):
             try:
                 file = ParquetFile(path)
             except (DataError, OSError) as error:  # Reading reports it where its rows would come.
@@ -199,7 +192,7 @@ class ParquetCursor(Cursor):
                 return self._next_block(file)
         except (DataError, OSError) as error:
             self.close()
-            return Block.of_error(error)
+            return Block.of_error(ending(error))
         self.close()
         return None
 
@@ -210,17 +203,18 @@ class ParquetCursor(Cursor):
         lost = f"{where}: its last {rows - first:,} of {rows:,} rows cannot be read"
         block = Block.of([])
         try:
-            with _damage_as(lost):
-                if rows > 0:
+            if rows > 0:
+                with paths.transferring(self._path), _damage_as(lost):
                     self._batches = self._batches or file.batches(self._group, converter)
                     batch = next(self._batches, None)
+                with _damage_as(lost):
                     if batch is None:
                         raise OSError("the data ends early")
                     batch.validate(full=True)
                     block = converter.block(batch, lambda row: f"{where}, row {first + row}")
             self._rows_read += block.rows
         except DataError as error:
-            block, self._rows_read = Block.of_error(error), rows
+            block, self._rows_read = Block.of_error(ending(error)), rows
         if self._rows_read >= rows:
             self._group, self._rows_read, self._batches = self._group + 1, 0, None
         return block

@@ -1,9 +1,12 @@
 """Paths, local or remote: matching patterns, measuring files and opening them."""
 
+import contextlib
 import errno
 import glob
 import os
 import re
+import stat
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -74,8 +77,21 @@ def file_size(path: str) -> int | None:
     return size
 
 
+def local_folder(name: str, value: Any) -> str:
+    """A folder to write to. A URL would silently become a local folder with an odd name."""
+    folder = checks.path(name, value)
+    if is_remote(folder):
+        raise ValueError(
+            f"{name} must be a local folder, got {checks.brief(folder)}; write locally and copy "
+            "the files there, or mount the storage"
+        )
+    return folder
+
+
 def open_file(path: str, **remote_options: Any) -> BinaryIO:
     if not is_remote(path):
+        if stat.S_ISFIFO(os.stat(path).st_mode):  # Checked first, as opening waits for a writer.
+            raise OSError(errno.ESPIPE, "a pipe cannot be read twice; save it to a file", path)
         return open(path, "rb")
     system, inner = _file_system(path)
     file: BinaryIO = system.open(inner, "rb", **remote_options)
@@ -85,6 +101,34 @@ def open_file(path: str, **remote_options: Any) -> BinaryIO:
 def open_for_seeking(path: str) -> BinaryIO:
     """For many small reads at scattered places, which a buffer would only slow down."""
     return open_file(path, cache_type="none") if is_remote(path) else open(path, "rb", buffering=0)
+
+
+def serves_ranges(url: str) -> bool:
+    try:
+        with open_for_seeking(url) as file:
+            file.seek(1)
+            file.read(1)
+    except ValueError:  # How fsspec says that it can only read from the start.
+        return False
+    return True
+
+
+def transfer_failure(url: str, error: Exception) -> OSError:
+    """One error for all the clients of protocols. Their reprs may quote a request's credentials."""
+    return OSError(errno.EIO, f"the transfer failed ({type(error).__name__}: {error})", url)
+
+
+@contextlib.contextmanager
+def transferring(path: str) -> Iterator[None]:
+    """If `path` is remote, raise `transfer_failure` for what says nothing clearer."""
+    try:
+        yield
+    except (ValueError, FileNotFoundError, PermissionError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if not is_remote(path):
+            raise
+        raise transfer_failure(path, error) from error
 
 
 def create_file(path: str) -> BinaryIO:

@@ -1,7 +1,6 @@
 """Reading records by position, through a list of their offsets: eight bytes for each."""
 
 import contextlib
-import errno
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
@@ -12,7 +11,7 @@ from headrace.core.block import Block, merge
 from headrace.core.context import Context
 from headrace.core.cursor import Indexed
 from headrace.core.elements import Indices
-from headrace.core.errors import DataError
+from headrace.core.errors import DataError, warn
 from headrace.core.plan import Node
 from headrace.core.spans import offsets_of
 from headrace.sources import paths
@@ -56,21 +55,12 @@ class RecordFiles(ReadFiles):
                         f"global_shuffle must seek, but {path} is compressed; unpack it, or use "
                         "shuffle"
                     )
-            if paths.is_remote(path):
-                _require_ranges(path)
+            if paths.is_remote(path) and not paths.serves_ranges(path):
+                raise ValueError(
+                    f"global_shuffle must seek, but the server of {path} does not serve parts of "
+                    "files; download it, or use shuffle"
+                )
         return _IndexedRecords(self, names)
-
-
-def _require_ranges(path: str) -> None:
-    try:
-        with paths.open_for_seeking(path) as file:
-            file.seek(1)
-            file.read(1)
-    except ValueError:  # How fsspec says that it can only read from the start.
-        raise ValueError(
-            f"global_shuffle must seek, but the server of {path} does not serve parts of files; "
-            "download it, or use shuffle"
-        ) from None
 
 
 class _IndexedRecords(Node):
@@ -79,6 +69,9 @@ class _IndexedRecords(Node):
         self.reader, self.paths, self._names = reader, names.paths, names
         self.operator, self.name, self.options = reader.operator, reader.name, reader.options
         self.files = list(map(reader.index_file, self.paths))
+        # The error is a row too, but `take`, `shard` or `split` may never reach that row.
+        if damage := [file.damage for file in self.files if file.damage]:
+            warn(f"global_shuffle leaves out the ends of {len(damage)} of its files: {damage[0]}")
         counts = [len(file.edges) - 1 + bool(file.damage) for file in self.files]
         self.firsts = offsets_of(np.array(counts))
         self.may_fail = True
@@ -143,11 +136,10 @@ class _Records(Indexed):
             file = self._open.get(number) or self._file(number)
             file.seek(start)
             data = file.read(size)
-        except Exception as error:  # Each protocol's client has exceptions of its own.
+        except Exception as error:
             if not paths.is_remote(path):
                 raise
-            message = f"the transfer failed at offset {start} ({error!r})"
-            raise OSError(errno.EIO, message, path) from error
+            raise paths.transfer_failure(path, error) from error
         if len(data) < size:
             raise DataError(f"{path}, offset {start}: the file has shrunk since it was indexed")
         return data

@@ -1,9 +1,7 @@
 """Reading the lines of text files."""
 
 import codecs
-import errno
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,6 @@ from headrace.core.errors import DataError
 from headrace.core.plan import Node
 from headrace.core.spec import TensorSpec
 from headrace.sources.encoding import as_bytewise, is_bytewise, marked_encoding
-from headrace.sources.paths import is_remote
 from headrace.sources.reading import FileCursor
 from headrace.sources.record_index import FileIndex, RecordFiles
 from headrace.sources.streams import Stream, open_stream
@@ -51,8 +48,6 @@ class ReadLines(RecordFiles):
         """A byte-order mark overrules UTF-8, which is only the default."""
         if self._encoding != "utf-8":
             return self._encoding
-        if not is_remote(path) and Path(path).is_fifo():  # These bytes would then be missing.
-            raise OSError(errno.ESPIPE, "a pipe cannot be read twice; save it to a file", path)
         with self.open_stream(path) as stream:
             return marked_encoding(stream.read(4)) or "utf-8"
 
