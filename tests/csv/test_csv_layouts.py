@@ -125,6 +125,29 @@ def test_files_may_differ_in_dialect_and_column_order(tmp_path):
     assert cells(pattern, select_columns=["a"]) == {"a": [1, 2, 3]}
 
 
+@pytest.mark.parametrize(
+    "listed",
+    [
+        list,
+        lambda paths: hr.Dataset.list_files(paths, seed=0),
+        lambda paths: hr.Dataset.from_tensor_slices(paths).shuffle(3, seed=0),
+    ],
+)
+def test_the_first_header_sets_the_order_however_the_files_are_listed(tmp_path, listed):
+    texts = ["", "a,b\n1,2\n", "b,a\n4,3\n"]
+    paths = [str(write(tmp_path, text, f"{n}.csv")) for n, text in enumerate(texts)]
+    rows = hr.CsvDataset(listed(paths), [0, 0], header=True)
+    assert sorted(values(rows.repeat(4))) == [(1, 2)] * 4 + [(3, 4)] * 4
+
+
+def test_a_file_written_again_at_the_same_size_is_examined_again(tmp_path):
+    path = write(tmp_path, "a,b\n1,2\n")
+    os.utime(path, (0, 0))  # The clock of a file system may be coarse.
+    dataset = in_order(path)
+    write(tmp_path, "b,a\n2,1\n")
+    assert values(dataset) == [{"a": [1], "b": [2]}]
+
+
 def test_names_that_equal_the_first_row_are_obeyed_with_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="header=False"):
         found = cells(write(tmp_path, "a,b\nc,d\n"), header=False, column_names=["a", "b"])

@@ -190,7 +190,7 @@ class CsvDataset(Dataset):
         names = file_names(filenames)
         files = CsvFiles(
             options,
-            names.paths[0] if isinstance(names, FileNames) else None,
+            None if names.runs_user_code else names,  # A look at those could use paths up.
             width,
             by_name=False,
             number_fields=[column.field for column in columns if column.type.kind not in "US"],

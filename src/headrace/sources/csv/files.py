@@ -1,21 +1,26 @@
 """Finding the chosen columns in each of several CSV files."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 
 from headrace.core.errors import DataError
+from headrace.core.plan import Node
 from headrace.sources.csv.dialect import CsvOptions
 from headrace.sources.csv.layout import Layout, sniff
 from headrace.sources.csv.schema import check_distinct
-from headrace.sources.paths import file_size
+from headrace.sources.file_names import first_paths
+from headrace.sources.paths import file_size, is_remote
 
 _MOST_REMEMBERED_LAYOUTS = 256
 
 
 class CsvFiles:
-    """
+    """Files that may each be laid out differently.
+
     Args:
-        model: The file whose header gives the order of the columns, or its path.
+        model: The file whose header gives the order of the columns; or a dataset of paths, of
+            which the first with a header does.
         width: The number of columns that the arguments declare, if they do.
         by_name: Whether the columns are known by their names in the header.
         number_fields: The model's fields that may hold numbers.
@@ -24,7 +29,7 @@ class CsvFiles:
     def __init__(
         self,
         options: CsvOptions,
-        model: Layout | str | None,
+        model: Layout | Node | None,
         width: int | None,
         *,
         by_name: bool,
@@ -32,13 +37,15 @@ class CsvFiles:
     ) -> None:
         self.options, self._model, self._width = options, model, width
         self._by_name, self._number_fields = by_name, number_fields
-        self._layouts: dict[tuple[str, int | None], Layout] = {}
+        self._layouts: dict[str, tuple[object, Layout]] = {}
 
     def _layout(self, path: str) -> Layout:
-        key = path, file_size(path)
-        layout = self._layouts.get(key) or sniff(path, self.options, self._width, self._numeric)
-        if len(self._layouts) < _MOST_REMEMBERED_LAYOUTS:
-            self._layouts[key] = layout
+        version, remembered = _version(path), self._layouts.get(path)
+        if remembered and remembered[0] == version:
+            return remembered[1]
+        layout = sniff(path, self.options, self._width, self._numeric)
+        if remembered or len(self._layouts) < _MOST_REMEMBERED_LAYOUTS:
+            self._layouts[path] = version, layout
         return layout
 
     def _numeric(self, layout: Layout) -> list[int]:
@@ -46,11 +53,18 @@ class CsvFiles:
         return [field for field in fields if field < layout.width]
 
     def _model_for(self, layout: Layout) -> Layout:
-        if layout.header and isinstance(self._model, str):
+        model = self._model
+        if layout.header and isinstance(model, Node):
+            model = self._model = self._first_with_header(model)
+        return model if isinstance(model, Layout) else layout
+
+    def _first_with_header(self, names: Node) -> Layout | None:
+        for path in first_paths(names):
             # If it cannot be read, that is reported where its own rows would come.
             with contextlib.suppress(DataError, OSError):
-                self._model = sniff(self._model, self.options, self._width)
-        return self._model if isinstance(self._model, Layout) else layout
+                if (layout := sniff(path, self.options, self._width)).header:
+                    return layout
+        return None
 
     def locate(self, path: str, fields: Sequence[int]) -> tuple[Layout, list[int]]:
         """A file's layout, and where it keeps what the model has in `fields`."""
@@ -66,6 +80,14 @@ class CsvFiles:
                 "and field_delim"
             )
         return layout, found
+
+
+def _version(path: str) -> object:
+    """What changes when a file is written again, as far as that is cheap to learn."""
+    if is_remote(path):
+        return file_size(path)
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns, status.st_ino
 
 
 def _fields_in(layout: Layout, model: Layout, fields: Sequence[int], by_name: bool) -> list[int]:
