@@ -147,6 +147,23 @@ def test_a_row_that_breaks_the_signature_is_an_error_in_its_place(row):
     assert values(dataset) == [[1, 2], hr.DataError, [3, 4]]
 
 
+@pytest.mark.parametrize(
+    ("row", "kind"),
+    [
+        (hr.Ragged.from_rows([[1], [2, 3]]), hr.RaggedSpec),
+        (hr.Sparse([[0, 0]], [1], (2, 3)), hr.SparseSpec),
+    ],
+)
+def test_the_signature_holds_for_the_shapes_of_ragged_and_sparse_rows(row, kind):
+    def read(*shape):
+        return values(
+            Dataset.from_generator(lambda: [row], output_signature=kind(shape, row.dtype))
+        )
+
+    assert read(2, None) == read(None, 3) == [plain(row)]
+    assert read(5, None) == read(None, None, None) == [hr.DataError]
+
+
 @pytest.mark.parametrize("count", [3, None])
 @pytest.mark.parametrize("follow", [lambda d: d, lambda d: d.prefetch(1)])
 def test_a_spent_generator_is_explained(count, follow):

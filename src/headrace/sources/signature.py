@@ -52,6 +52,15 @@ def _exact_number(value: Any, dtype: Any) -> Any:
     return dtype.type(value) if fits else None
 
 
+def _composite_fits(found: TensorSpec, spec: TensorSpec) -> bool:
+    if type(found) is not type(spec) or dtype_name(found.dtype) != dtype_name(spec.dtype):
+        return False
+    if spec.shape is None or found.shape is None:
+        return True
+    sizes = zip(spec.shape, found.shape, strict=False)  # A ragged axis has no one size to check.
+    return len(spec.shape) == len(found.shape) and all(None in s or s[0] == s[1] for s in sizes)
+
+
 class Caster:
     def __init__(self, spec: Any) -> None:
         self._specs, self._structure = nest.flatten(spec)
@@ -80,10 +89,7 @@ class Caster:
             return exact
         try:
             if isinstance(leaf, Composite):
-                found = spec_of_leaf(leaf)
-                if type(found) is not type(spec) or dtype_name(found.dtype) != dtype_name(
-                    spec.dtype
-                ):
+                if not _composite_fits(found := spec_of_leaf(leaf), spec):
                     raise ValueError(f"it is {found}")
                 return duplicate(leaf)
             array = cast(leaf, spec.dtype)
