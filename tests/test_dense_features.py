@@ -150,6 +150,11 @@ def test_errors(column, features, message):
         DenseFeatures([column])(features)
 
 
+def test_masked_values_are_not_passed_off_as_data():
+    with pytest.raises(ValueError, match="masked values"):
+        DenseFeatures([fc.numeric_column("n")])({"n": np.ma.masked_equal([1, 999], 999)})
+
+
 def test_a_huge_table_is_refused():
     with pytest.raises(hr.MemoryBudgetError, match="fewer buckets or dimensions"):
         DenseFeatures([fc.embedding_column(fc.categorical_column_with_identity("n", 2**30), 2**30)])

@@ -180,6 +180,7 @@ def test_what_cannot_fit_is_refused(call):
         (lambda: dense(["x", 1], WORD), "holds 1 where text"),
         (lambda: dense([1], WORD), "holds integers"),
         (lambda: dense([1.5], WORD), "text or integers"),
+        (lambda: dense(np.ma.masked_equal([1, 999], 999), NUMBER), "masked values"),
         (lambda: dense(["1"], NUMBER), "use a categorical column"),
         (lambda: dense([[1, 2]], NUMBER), "has the shape"),
         (lambda: dense([1], fc.numeric_column("a", [2**60] * 9)), "has the shape"),

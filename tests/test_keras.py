@@ -319,6 +319,11 @@ def test_save_freq_is_checked(save_freq):
         hr.keras.ExactResume("checkpoints", save_freq)
 
 
+def test_a_url_is_not_taken_for_a_local_directory():
+    with pytest.raises(ValueError, match="directory must be a local folder"):
+        hr.keras.ExactResume("memory://bucket/run")
+
+
 # Examples
 
 

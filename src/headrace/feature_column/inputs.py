@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import checks
-from headrace.core.elements import Array, refuse_huge_range
+from headrace.core.elements import Array, refuse_huge_range, unmasked
 from headrace.core.memory import check_fits
 from headrace.core.ragged import Ragged
 from headrace.core.sparse import Sparse
@@ -70,6 +70,8 @@ def fetch(features: Features, key: str) -> Array | Ragged | Sparse:
     if isinstance(value, Ragged | Sparse):
         return value
     refuse_huge_range(value, f"features[{key!r}]")
+    if isinstance(value, np.ndarray):
+        value = unmasked(value, f"features[{key!r}]")
     try:
         array = np.asarray(value)
     except UnicodeDecodeError:  # A list that mixes str with bytes beyond ASCII.

@@ -20,10 +20,6 @@ from headrace.ops.to_device import Convert
 _STEPS_ARGUMENT = {"fit": "steps_per_epoch", "validation": "validation_steps"}
 
 
-def _known_length(plan: Node) -> int | None:
-    return plan.cardinality if plan.cardinality >= 0 else None
-
-
 class KerasData(internals.DataAdapter):  # type: ignore[misc]
     """A dataset for `fit`, `evaluate` and `predict`. Each call reads it through its own `Feed`."""
 
@@ -35,7 +31,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
             )
         if feature_columns is not None:
             feature_columns = encodable_columns("feature_columns", feature_columns)
-        self.plan = plan
+        self._plan = plan
         self._columns = feature_columns
         self._class_weight = checked_class_weight(class_weight)
 
@@ -43,7 +39,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
     def num_batches(self) -> int | None:
         # This is the first thing that Keras asks of an adapter.
         internals.take_over(sys._getframe(1), self._feed)
-        return _known_length(self.plan)
+        return self._plan.length
 
     def _feed(self, call: internals.Call) -> "Feed":
         for name in ("y", "sample_weight"):
@@ -60,7 +56,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
         steps_argument = _STEPS_ARGUMENT.get(call.purpose, "steps")
         if call.steps_per_epoch is not None:
             checks.integer(steps_argument, call.steps_per_epoch, 1)
-        elif self.plan.cardinality == INFINITE_CARDINALITY:
+        elif self._plan.cardinality == INFINITE_CARDINALITY:
             raise ValueError(
                 f"the dataset never ends; give {steps_argument}, or end it with take, a count "
                 "for repeat, or num_epochs=1"
@@ -74,7 +70,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
             class_weight=class_weight or self._class_weight,
             features_only=call.purpose == "predict",
         )
-        return Feed(Convert(self.plan, "to_keras", convert), call)
+        return Feed(Convert(self._plan, "to_keras", convert), call)
 
     def _bypassed(self, *_: Any, **__: Any) -> None:
         internals.unsupported("it reads an adapter in a way that could lose batches")
@@ -176,7 +172,7 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
 
     @property
     def num_batches(self) -> int | None:
-        return _known_length(self.plan)
+        return self.plan.length
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         if self._batches is not None:

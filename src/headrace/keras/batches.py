@@ -1,7 +1,7 @@
 """Turns an element into the batch that a model takes, or says why it cannot be one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras  # type: ignore[import-untyped]
 import numpy as np
@@ -69,24 +69,35 @@ def prepare(
     return tuple(parts)
 
 
-def _named_leaves(parts: list[Any]) -> list[tuple[str, Any]]:
+class _Name(NamedTuple):
+    """A leaf's name, spelt out only for an error: doing so for every leaf is quadratic."""
+
+    structure: nest.Structure
+    number: int
+    root: str
+
+    def __str__(self) -> str:
+        return nest.leaf_name(*self)
+
+
+def _named_leaves(parts: list[Any]) -> list[tuple[_Name, Any]]:
     named = []
     for root, part in zip(_PARTS, parts, strict=False):
         leaves, structure = nest.flatten(part)
         for index, leaf in enumerate(leaves):
             if leaf is not None:
-                named.append((nest.leaf_name(structure, index, root), leaf))
+                named.append((_Name(structure, index, root), leaf))
     return named
 
 
-def _check_numbers(name: str, leaf: Any) -> None:
+def _check_numbers(name: _Name, leaf: Any) -> None:
     if isinstance(leaf, Ragged | Sparse):
         raise DataError(
             f"{name} is {type(leaf).__name__}, which Keras cannot take; make it dense with "
             "padded_batch or map, or give to_keras a feature column for it"
         )
     if not (is_numeric(leaf) or keras.ops.is_tensor(leaf)):
-        if name.startswith("features"):
+        if name.root == "features":
             remedy = "give to_keras feature_columns that encode it, or drop it with map"
         else:
             remedy = "turn it into numbers with map"

@@ -17,6 +17,7 @@ from headrace.core.errors import CheckpointError, warn
 from headrace.core.random import Draw, Seed
 from headrace.keras import internals
 from headrace.keras.adapter import Feed, KerasData
+from headrace.sources.paths import local_folder
 
 _FORMAT = "headrace-keras 1"
 _AFRESH = "use another directory to start afresh"
@@ -79,7 +80,7 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
         self, directory: str | os.PathLike[str], save_freq: int | Literal["epoch"] = "epoch"
     ) -> None:
         super().__init__()
-        self._directory = checks.path("directory", directory)
+        self._directory = local_folder("directory", directory)
         self._path = os.path.join(self._directory, "checkpoint.zip")
         if isinstance(save_freq, str) and save_freq != "epoch":
             raise ValueError(
@@ -97,7 +98,7 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
         os.makedirs(self._directory, exist_ok=True)
         self._feed = feed
         self._seeds: dict[str, list[Seed]] = {
-            "validation": list(validation.plan.seeds) if isinstance(validation, KerasData) else [],
+            "validation": list(validation._plan.seeds) if isinstance(validation, KerasData) else [],
             "training": list(feed.plan.seeds),
         }
         self._epoch: int | None = None

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from headrace.core import checks
-from headrace.core.elements import Composite, refuse_huge_range
+from headrace.core.elements import Composite, unmasked
 from headrace.core.extras import require
 from headrace.core.memory import check_fits
 from headrace.feature_column import config as column_config
@@ -93,8 +93,8 @@ def _pick(features: Any, column: DenseColumn) -> Any:
     value = features[key]
     if isinstance(value, keras.KerasTensor) or ops.is_tensor(value):
         return value
-    refuse_huge_range(value, f"features[{key!r}]")
-    if isinstance(value, Composite) or (array := np.asarray(value)).dtype.kind not in "biuf":
+    array = None if isinstance(value, Composite) else unmasked(value, f"features[{key!r}]")
+    if array is None or array.dtype.kind not in "biuf":
         raise TypeError(
             f"feature {key!r} must be an array of numbers, got {checks.brief(value)}; text and "
             f"ragged rows need a categorical column, and then {_ENCODE}"
