@@ -233,6 +233,15 @@ def test_every_cut_and_flipped_byte_is_reported_after_the_good_events(tmp_path):
             assert steps == [0, 1, 0, 3]
 
 
+def test_read_events_goes_on_past_a_file_that_cannot_be_opened(tmp_path):
+    with hr.summary.FileWriter(tmp_path / "a") as gone, hr.summary.FileWriter(tmp_path / "b"):
+        events = hr.summary.read_events(tmp_path)
+    Path(gone.path).unlink()
+    assert next(events).file_version
+    with pytest.raises(hr.DataError, match="left out: No such file"):
+        next(events)
+
+
 def test_read_events_refuses_other_things(tmp_path):
     with pytest.raises(FileNotFoundError):
         hr.summary.read_events(tmp_path / "missing")

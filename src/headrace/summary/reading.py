@@ -19,20 +19,28 @@ def read_events(path: str | os.PathLike[str]) -> Iterator[Any]:
     A cut tail or damage is passed over, and a `DataError` reports it after the last good event.
     """
     event_class = require("tensorboard.compat.proto.event_pb2", "tensorboard").Event
-    problems: list[str] = []
-    entries = list_logs(checks.path("path", path), problems)
-    return _events([entry for entry in entries if entry.holds_events], event_class, problems)
+    left_out: list[str] = []
+    entries = list_logs(checks.path("path", path), left_out)
+    return _events([entry for entry in entries if entry.holds_events], event_class, left_out)
 
 
-def _events(entries: list[Entry], event_class: Any, problems: list[str]) -> Iterator[Any]:
+def _events(entries: list[Entry], event_class: Any, left_out: list[str]) -> Iterator[Any]:
     decode_error = require("google.protobuf.message", "tensorboard").DecodeError
+    problems: list[str] = []
 
     def report(problem: str) -> None:
         if len(problems) <= _MOST_PROBLEMS:
             problems.append(problem if len(problems) < _MOST_PROBLEMS else "and more")
 
+    for problem in left_out:
+        report(problem)
     for entry in entries:
-        with open(entry.path, "rb") as file:
+        try:
+            file = open(entry.path, "rb")  # noqa: SIM115
+        except OSError as error:
+            report(f"{entry.path}: left out: {error.strerror}")
+            continue
+        with file:
             for data, starts, stops, offset in sound_records(entry, file, report):
                 for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
                     try:

@@ -75,17 +75,8 @@ def scalar(value: Any) -> float:
 
 
 def _finite_chunks(array: Array) -> Iterator[Array]:
-    chunks: Any = np.nditer(
-        array,
-        ["external_loop", "buffered", "zerosize_ok"],
-        None,
-        ["f8"],
-        "K",
-        "unsafe",
-        None,
-        None,
-        1 << 16,
-    )
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    chunks: Any = np.nditer(array, flags, op_dtypes=["f8"], casting="unsafe", buffersize=1 << 16)
     for chunk in chunks:
         if len(finite := chunk[np.isfinite(chunk)]):
             yield finite
@@ -110,14 +101,15 @@ def histogram(value: Any, buckets: int) -> tuple[dict[str, Any], int]:
         for chunk in _finite_chunks(array):
             counts += np.histogram(chunk, edges)[0]
     count = int(counts.sum())
-    fields: dict[str, Any] = {
+    fields = {
         "min": low,
         "max": high,
         "num": count,
         "sum": total,
         "sum_squares": squares,
+        "bucket_limit": edges[1:].tolist(),
+        "bucket": counts.tolist(),
     }
-    fields |= {"bucket_limit": edges[1:].tolist(), "bucket": counts.tolist()}
     return fields, array.size - count
 
 

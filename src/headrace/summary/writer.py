@@ -31,12 +31,7 @@ class FileWriter:
     """
 
     def __init__(self, logdir: str | os.PathLike[str]) -> None:
-        folder = checks.path("logdir", logdir)
-        if paths.is_remote(folder):
-            raise ValueError(
-                f"logdir must be a local folder, got {checks.brief(folder)}; write the log "
-                "locally and copy it there"
-            )
+        folder = paths.local_folder("logdir", logdir)
         self._event = require("tensorboard.compat.proto.event_pb2", "tensorboard").Event
         if os.path.exists(folder) and not os.path.isdir(folder):
             raise NotADirectoryError(f"logdir must be a folder, but {folder} is a file")
