@@ -8,6 +8,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from headrace.cli import output
+from headrace.cli.output import counted
 from headrace.core import checks
 from headrace.summary import slimming
 from headrace.summary.usage import Tally, measure
@@ -26,15 +27,15 @@ def du(
     """Show what takes the space, by kind and tag, and the largest constants."""
     usage = measure(checks.path("PATH", path))
     events, others = usage.events, usage.other_files
-    total = f"{decimal(events.bytes)} in {_count(events.count, 'event file')}"
+    total = f"{decimal(events.bytes)} in {counted(events.count, 'event file')}"
     if others.count:
-        total += f", and {decimal(others.bytes)} in {_count(others.count, 'other file')}"
-    output.say("", "", total)
+        total += f", and {decimal(others.bytes)} in {counted(others.count, 'other file')}"
+    output.say(total)
     _print_table(("kind", "tag", "count"), usage.parts, events.bytes, top)
     _print_table(("constant", "type", "copies"), usage.constants, events.bytes, top)
     if usage.constants:
         size = decimal(sum(tally.bytes for tally in usage.constants.values()))
-        output.say("\n", "", f"Large constants take {size}; 'headrace events slim' removes them.")
+        output.say(f"Large constants take {size}; 'headrace events slim' removes them.", label="\n")
     _finish(usage.problems)
 
 
@@ -49,13 +50,11 @@ def slim(
     """Copy logs without their large constants and repeated graphs."""
     done = slimming.slim(checks.path("PATH", path), checks.path("--out", out), overwrite=overwrite)
     sizes = f"{decimal(done.bytes_before)} -> {decimal(done.bytes_after)}"
-    output.say("", "", f"{out}: {_count(done.event_files, 'event file')}, {sizes}")
+    output.say(f"{out}: {counted(done.event_files, 'event file')}, {sizes}")
     output.say(
-        "",
-        "",
-        f"stripped {_count(done.constants_stripped, 'constant')}, "
-        f"dropped {_count(done.graphs_dropped, 'repeated graph')}, "
-        f"copied {_count(done.other_files, 'other file')}",
+        f"stripped {counted(done.constants_stripped, 'constant')}, "
+        f"dropped {counted(done.graphs_dropped, 'repeated graph')}, "
+        f"copied {counted(done.other_files, 'other file')}",
     )
     _finish(done.problems)
 
@@ -79,16 +78,12 @@ def _print_table(
     output.console().print("", table, sep="\n")
     if rest := ranked[top:]:
         size = decimal(sum(tally.bytes for _, tally in rest))
-        output.say("", "", f"and {len(rest):,} more, {size} in all; see them with --top")
+        output.say(f"and {len(rest):,} more, {size} in all; see them with --top")
 
 
 def _finish(problems: list[str]) -> None:
     for problem in problems[:_MOST_PROBLEMS]:
-        output.say("problem: ", "bold red", problem, stderr=True)
+        output.say(problem, label="problem: ", style="bold red", stderr=True)
     if unlisted := len(problems[_MOST_PROBLEMS:]):
-        output.say("", "", f"and {_count(unlisted, 'more problem')}", stderr=True)
+        output.say(f"and {counted(unlisted, 'more problem')}", stderr=True)
     raise typer.Exit(1 if problems else 0)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""The options that say how to read a file, which every command takes."""
+"""The options that say how to read a file, which `peek` and `verify` share."""
 
 import functools
 import inspect

@@ -36,13 +36,18 @@ def literal(text: str, style: str = "", limit: int | None = None) -> Text:
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)
 
 
-def say(label: str, style: str, message: str, *, stderr: bool = False) -> None:
+def say(message: str, *, label: str = "", style: str = "", stderr: bool = False) -> None:
+    """Print one line. The `style` is that of the label before it."""
     line = Text.assemble((label, style), literal(message))
     console(stderr=stderr).print(line, soft_wrap=True)
 
 
 def complain(message: str) -> None:
-    say("error: ", "bold red", message, stderr=True)
+    say(message, label="error: ", style="bold red", stderr=True)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def explained(error: BaseException) -> str:

@@ -62,7 +62,7 @@ def peek(
     if len(columns) < count:
         console.print(f"and {count - len(columns):,} more columns; see them with --all or --column")
     for note in notes:
-        output.say("note: ", "yellow", note, stderr=True)
+        output.say(note, label="note: ", style="yellow", stderr=True)
     if errors:
         raise errors[0]
 

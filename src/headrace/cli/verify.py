@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from headrace.cli import formats, output
 from headrace.cli.options import Reading, with_reading_options
+from headrace.cli.output import counted
 from headrace.core.context import BLOCK_ROWS
 from headrace.sources.paths import base_name, expand_patterns
 
@@ -80,17 +81,13 @@ def _read(
 
 def _report(path: str, found: _Findings, notes: list[str]) -> None:
     if found.errors:
-        counts = f"{_count(found.errors, 'error')}, {_count(found.rows, 'good row')}"
-        output.say("FAILED ", "bold red", f"{path}: {counts}")
+        counts = f"{counted(found.errors, 'error')}, {counted(found.rows, 'good row')}"
+        output.say(f"{path}: {counts}", label="FAILED ", style="bold red")
     else:
-        output.say("ok     ", "green", f"{path}: {_count(found.rows, 'row')}")
+        output.say(f"{path}: {counted(found.rows, 'row')}", label="ok     ", style="green")
     for message in found.first_errors:
-        output.say("  ", "", message)
+        output.say(message, label="  ")
     if unlisted := found.errors - len(found.first_errors):
-        output.say("  ", "", f"and {unlisted:,} more; list them with --max-errors")
+        output.say(f"and {unlisted:,} more; list them with --max-errors", label="  ")
     for note in notes:
-        output.say("  note: ", "yellow", note)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        output.say(note, label="  note: ", style="yellow")
