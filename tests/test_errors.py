@@ -1,5 +1,6 @@
 """Errors are positions: each takes a row's place, and iteration goes on after it."""
 
+import dataclasses
 import re
 import traceback
 
@@ -58,6 +59,34 @@ def test_ignore_errors_does_not_swallow_requests_to_stop(operator, attach, kind)
 
     with pytest.raises(kind):
         list(attach(Dataset.range(3), stop).ignore_errors())
+
+
+@CALLERS
+def test_an_exception_that_refuses_changes_is_an_error_like_any_other(operator, attach):
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        row: int
+
+    def check(row):
+        if row == 1:
+            raise Frozen(row)
+        return row
+
+    first, failure, last = outcomes(attach(Dataset.range(3), check), 4)
+    assert (first, failure.kind, last) == (0, Frozen, 2)
+    assert operator in failure.notes[0]
+
+
+@CALLERS
+def test_ignore_errors_does_not_swallow_a_functions_budget_error(operator, attach):
+    huge = hr.Sparse([], [], [2**40])
+    with pytest.raises(hr.MemoryBudgetError):
+        list(attach(Dataset.range(3), lambda _: huge.to_dense()).ignore_errors())
+
+
+def test_the_note_of_a_reduce_func_names_group_by_window():
+    groups = Dataset.range(1).group_by_window(int, lambda *_: 1 / 0, 1, name="pairs")
+    assert outcomes(groups)[0].notes == ("raised in group_by_window 'pairs' at element 0",)
 
 
 def test_the_note_gives_the_operators_name():
@@ -139,3 +168,15 @@ def test_flat_map_reports_a_result_that_is_no_dataset():
 def test_ignore_errors_reports_what_it_dropped():
     with pytest.warns(UserWarning, match=r"2 of 7.*bad row 2"):
         list(Dataset.range(7).map(fail_on(2, 4)).ignore_errors())
+
+
+@pytest.mark.parametrize("follow", [lambda d: d, lambda d: d.prefetch(1).batch(5)])
+def test_ignore_errors_reports_also_if_its_input_is_not_read_to_the_end(follow):
+    with pytest.warns(UserWarning, match=r"2 of 7.*bad row 2") as caught:
+        list(follow(Dataset.counter().map(fail_on(2, 4)).ignore_errors().take(5)))
+    assert len(caught) == 1
+
+
+def test_an_error_that_no_retry_can_mend_ends_the_iterator(tmp_path):
+    unstorable = Dataset.range(1).map(lambda _: object()).cache(tmp_path / "cache")
+    assert values(unstorable, 5) == [TypeError]

@@ -1,6 +1,9 @@
 """Rare combinations in which rows, memory or threads could be lost unnoticed."""
 
+import functools
 import gc
+import os
+import pickle
 import tracemalloc
 import weakref
 
@@ -11,10 +14,12 @@ from support import (
     fail_on,
     no_leaked_threads,
     restored,
+    run_python,
     saved,
     stream,
     values,
     with_optimizer,
+    worker_threads,
 )
 
 import headrace as hr
@@ -35,6 +40,12 @@ def breaks_after(count):
 def test_skipping_an_error_that_ends_the_input_warns(cut):
     with pytest.warns(UserWarning, match="ended early.*the disk went away"):
         assert RowError not in values(cut(breaks_after(5)))
+
+
+def test_zip_warns_if_another_error_hides_one_that_ends_an_input():
+    pairs = Dataset.zip(Dataset.range(9).map(lambda x: 1 // int(x - 2)), breaks_after(2))
+    with pytest.warns(UserWarning, match="ended early.*the disk went away"):
+        assert values(pairs)[2:] == [ZeroDivisionError]
 
 
 def test_a_replay_that_fails_gives_its_cause():
@@ -139,3 +150,115 @@ def test_a_pass_that_is_empty_by_chance_does_not_end_repeat():
 
 def test_a_whole_number_among_python_floats_stays_float32():
     assert Dataset.from_generator(lambda: [0, 1.5]).batch(2).get_single_element().dtype == "f4"
+
+
+def test_finished_passes_give_back_their_copy_of_a_cache():
+    megabyte = Dataset.from_tensor_slices(np.zeros((100, 10_000), np.uint8)).cache()
+    batches = megabyte.global_shuffle(1).repeat(20).batch(10)
+    assert len(list(batches.with_options(hr.Options(memory_budget=4 << 20)))) == 200
+
+
+def test_finished_passes_end_their_threads():
+    before = worker_threads()
+    with iter(Dataset.range(64).map(abs, 2).global_shuffle(1).repeat().batch(16)) as iterator:
+        values(iterator, 100)
+        assert len(worker_threads() - before) <= 4
+
+
+@pytest.mark.parametrize(
+    "between", [lambda d: d.prefetch(2), lambda d: d.with_options(hr.Options()).prefetch(0)]
+)
+def test_prefetch_and_options_before_shard_batches_change_no_answer(between):
+    batches = Dataset.range(16).map(fail_on(1)).batch(4)
+    plain, other = batches.shard_batches(2, 0), between(batches).shard_batches(2, 0, name="own")
+    assert values(other) == values(plain) == [RowError, [4, 5], [8, 9], [12, 13]]
+    assert len(other) == 4
+    assert "name='own'" in other.explain().splitlines()[4]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda d: next(iter(d)),
+        Dataset.explain,
+        lambda d: d.element_spec,
+        lambda d: d.prefetch(1),
+        hr.profile,
+    ],
+)
+@pytest.mark.parametrize("join", [Dataset.concatenate, Dataset.zip])
+def test_a_plan_that_doubles_many_times_is_refused(join, use):
+    dataset = functools.reduce(lambda d, _: join(d, d), range(40), Dataset.range(1))
+    assert repr(dataset)
+    with pytest.raises(ValueError, match="at most 1,000,000 operators"):
+        use(dataset)
+
+
+def test_a_long_run_of_concatenate_is_one_operator():
+    whole = functools.reduce(Dataset.concatenate, (Dataset.range(n, n + 1) for n in range(3000)))
+    assert values(whole) == list(range(3000))
+
+
+def test_the_deepest_plan_can_be_reduced():
+    dataset = functools.reduce(Dataset.skip, [0] * 149, Dataset.range(7, 8))
+    assert dataset.get_single_element() == dataset.reduce(0, max) == 7
+
+
+def test_reduce_refuses_an_endless_input_of_unknown_length():
+    with pytest.raises(ValueError, match="never end"):
+        Dataset.counter().filter(bool).reduce(0, max)
+
+
+def test_flat_map_learns_its_spec_from_the_first_dataset_that_has_one():
+    dataset = Dataset.range(3).flat_map(lambda n: Dataset.range(n).map(abs))
+    assert dataset.element_spec == hr.TensorSpec((), np.int64)
+
+
+def test_unpadded_buckets_do_not_promise_the_length_of_their_first_row():
+    rows = Dataset.range(1, 4).map(np.arange)
+    buckets = rows.bucket_by_sequence_length(len, [2, 3], [2, 2, 2], no_padding=True)
+    assert buckets.element_spec.shape == (None, None)
+
+
+@pytest.mark.parametrize("owner", [lambda dataset: dataset, iter])
+def test_a_spec_is_its_receivers_to_change(owner):
+    dataset = Dataset.from_tensor_slices({"x": [1], "y": [2]}).map(dict)
+    owner(dataset).element_spec.pop("y")
+    assert set(dataset.element_spec) == {"x", "y"}
+
+
+def test_a_dataset_pickles_if_its_functions_do():
+    dataset = Dataset.range(3).flat_map(Dataset.range).interleave(Dataset.from_tensors)
+    assert values(pickle.loads(pickle.dumps(dataset))) == [0, 0, 1]
+
+
+def test_unique_compares_foreign_arrays_by_value():
+    class Tensor:
+        def __init__(self, value):
+            self.value = value
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array([self.value % 2])
+
+    assert [row.value for row in Dataset.range(5).map(Tensor).unique()] == [0, 1]
+
+
+def test_a_cache_file_keeps_the_dtype_of_offsets(tmp_path):
+    batches = Dataset.range(4).map(np.arange).ragged_batch(2, row_splits_dtype=np.int32)
+    cached = batches.cache(tmp_path / "cache").repeat(2)
+    assert [batch.offsets.dtype for batch in cached] == [np.int32] * 4
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_does_not_spoil_a_cache_being_written(tmp_path):
+    code = """
+        dataset = hr.Dataset.range(3).map(abs).cache(sys.argv[1])
+        iterator = iter(dataset)
+        next(iterator)
+        if not os.fork():
+            sys.exit()
+        os.wait()
+        list(iterator)
+        print(list(map(int, dataset)))
+    """
+    assert run_python(code, args=[tmp_path / "cache"]) == [0, 1, 2]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import functools
+import itertools
 import math
 import os
 import sys
@@ -25,7 +27,7 @@ from headrace.ops.cache import MemoryCache
 from headrace.ops.cache_file import FileCache
 from headrace.ops.chain import Concatenate, Repeat
 from headrace.ops.filter import Filter, IgnoreErrors
-from headrace.ops.grouping import Bucket, GroupByWindow
+from headrace.ops.grouping import Bucket, GroupByWindow, ReduceGroups
 from headrace.ops.map import Map, RandomMap, Workers
 from headrace.ops.nested import FlatMap, Interleave
 from headrace.ops.options import WithOptions
@@ -33,7 +35,7 @@ from headrace.ops.padding import PaddedBatch, Padding, RaggedBatch
 from headrace.ops.prefetch import Prefetch
 from headrace.ops.rebatch import rebatch
 from headrace.ops.select import Choose, Sample
-from headrace.ops.shard_batches import ShardBatches
+from headrace.ops.shard_batches import shard_batches
 from headrace.ops.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
 from headrace.ops.split import Part
@@ -71,7 +73,7 @@ class Dataset:
                 "with a source, such as Dataset.from_tensor_slices(data)"
             )
         if name is not None:
-            plan.name = checks.text("name", name)
+            plan.name = _name(name)
         self._plan = plan
         self._cuts: set[str] = set()
 
@@ -266,10 +268,8 @@ class Dataset:
             stop_on_empty_dataset: End when a chosen dataset is exhausted, rather than pass over
                 that choice.
         """
-        sources, choices = (
-            _plans_of("datasets", datasets),
-            plan_of("choice_dataset", choice_dataset),
-        )
+        sources = _plans_of("datasets", datasets)
+        choices = plan_of("choice_dataset", choice_dataset)
         stop = checks.flag("stop_on_empty_dataset", stop_on_empty_dataset)
         return Dataset(Choose(sources, choices, stop), name)
 
@@ -368,7 +368,8 @@ class Dataset:
     ) -> Dataset:
         """Map with a state: `scan_func(state, element)` returns `(new_state, new_element)`.
 
-        Restoring replays the pass. An element that fails leaves the state as it was.
+        Restoring replays the pass. An element that fails leaves the state as it was, apart from
+        what the function has already changed in place.
         """
         function = checks.function("scan_func", scan_func)
         return Dataset(Scan(self._plan, initial_state, function), name)
@@ -393,8 +394,7 @@ class Dataset:
         self, transformation_func: Callable[[Dataset], Dataset], name: str | None = None
     ) -> Dataset:
         """`transformation_func(self)`, so that your own steps fit into a chain."""
-        if name is not None:
-            checks.text("name", name)
+        _name(name)
         result = checks.function("transformation_func", transformation_func)(self)
         return Dataset(plan_of("the result of transformation_func", result))
 
@@ -418,13 +418,9 @@ class Dataset:
             seed: Fixes the order of every epoch.
             reshuffle_each_iteration: Use a new order in each epoch and repetition.
         """
-        if (
-            checks.integer("buffer_size", buffer_size)
-            == self._plan.cardinality
-            == UNKNOWN_CARDINALITY
-        ):
-            buffer_size = 2**100
-        size = checks.size("buffer_size", buffer_size)
+        given = checks.integer("buffer_size", buffer_size)
+        means_all = given == self._plan.cardinality == UNKNOWN_CARDINALITY
+        size = checks.LARGEST_SIZE if means_all else checks.size("buffer_size", given)
         return Dataset(Shuffle(self._plan, size, _order_seed(seed, reshuffle_each_iteration)), name)
 
     def global_shuffle(
@@ -495,7 +491,7 @@ class Dataset:
         rank = checks.integer("index", index, 0, count - 1)
         if checks.text("remainder", remainder) not in ("drop", "pad"):
             raise ValueError(f"remainder must be 'drop' or 'pad', got {checks.brief(remainder)}")
-        return Dataset(ShardBatches(self._plan, count, rank, remainder == "pad"), name)
+        return Dataset(shard_batches(self._plan, count, rank, remainder == "pad", _name(name)))
 
     def split(
         self, fractions: Sequence[float], seed: int = 0, name: str | None = None
@@ -642,7 +638,7 @@ class Dataset:
             else checks.function("window_size_func", window_size_func)
         )
         groups = GroupByWindow(self._plan, checks.function("key_func", key_func), size, Dataset)
-        return Dataset(FlatMap(groups, _returning_plan("reduce_func", reduce_func)), name)
+        return Dataset(ReduceGroups(groups, _returning_plan("reduce_func", reduce_func)), name)
 
     def bucket_by_sequence_length(
         self,
@@ -782,7 +778,7 @@ class Dataset:
         After `map`, and for sources without a signature, it describes one element, computed when
         you ask and without using up an epoch.
         """
-        return nest.map_leaves(lambda leaf: leaf, self._plan.spec())
+        return self._plan.spec_for_user()
 
     def cardinality(self) -> int:
         """The number of elements, `INFINITE_CARDINALITY` (-1) or `UNKNOWN_CARDINALITY` (-2)."""
@@ -806,16 +802,23 @@ class Dataset:
     def reduce(
         self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
     ) -> Any:
-        """The last result of `state = reduce_func(state, element)` over one epoch."""
+        """The last result of `state = reduce_func(state, element)` over one epoch.
+
+        The state is converted like an element, so a list becomes an array or a tuple. To collect
+        elements, use `list(dataset)`.
+        """
         function = checks.function("reduce_func", reduce_func)
-        if self._plan.cardinality == INFINITE_CARDINALITY:
+        _name(name)
+        if self._plan.endless:
             raise ValueError("reduce would never end on an infinite dataset; use take first")
-        with Dataset(Take(self._plan, -1), name).iterator() as elements:
+        with self.iterator() as elements:
             return fold(elements, initial_state, function)
 
     def get_single_element(self, name: str | None = None) -> Any:
         """The dataset's only element. Raises ValueError if it has none, or more than one."""
-        found = list(Dataset(Take(self._plan, 2), name))
+        _name(name)
+        with self.iterator() as elements:
+            found = list(itertools.islice(elements, 2))
         if len(found) != 1:
             count = "more than one" if found else "none"
             raise ValueError(f"get_single_element needs exactly one element, but there is {count}")
@@ -827,7 +830,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         plan = self._plan
-        spec = describe(plan.spec()) if plan.spec_is_known else "elements"
+        is_quick = plan.spec_is_known and plan.node_count < 10_000
+        spec = describe(plan.spec()) if is_quick else "elements"
         spec = spec if len(spec) <= 200 else spec[:197] + "..."
         return f"<Dataset {plan.operator}: {explain.count_in_words(plan)} {spec}>"
 
@@ -846,8 +850,15 @@ def _plans_of(name: str, datasets: Any) -> list[Node]:
 
 
 def _returning_plan(name: str, function: Any) -> Callable[..., Node]:
-    checked = checks.function(name, function)
-    return lambda *arguments: plan_of(f"the result of {name}", checked(*arguments))
+    return functools.partial(_plan_from, name, checks.function(name, function))  # It pickles.
+
+
+def _plan_from(name: str, function: Callable[..., Any], *arguments: Any) -> Node:
+    return plan_of(f"the result of {name}", function(*arguments))
+
+
+def _name(name: Any) -> str | None:
+    return None if name is None else checks.text("name", name)
 
 
 def _parallel_calls(num_parallel_calls: Any, deterministic: Any = None) -> int | None:

@@ -143,8 +143,8 @@ class Iterator:
                 except Stopped:  # Closed by another thread.
                     raise StopIteration from None
                 except BaseException as error:
-                    # Trying again cannot help after a ValueError, but may after Ctrl-C.
-                    self._ended = isinstance(error, ValueError)
+                    # Trying again cannot help after these, but may after Ctrl-C or a full disk.
+                    self._ended = isinstance(error, ValueError | TypeError)
                     self._stop_run()
                     # Ctrl-C can break a wait in `threading`, which then blames its own lock.
                     interrupt = error.__context__
@@ -206,7 +206,7 @@ class Iterator:
     @property
     def element_spec(self) -> Any:
         """The same as the dataset's `element_spec`."""
-        return self._plan.spec()
+        return self._plan.spec_for_user()
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last element delivered, as a small dict that JSON can hold."""

@@ -10,6 +10,7 @@ import numpy as np
 
 AUTOTUNE = -1
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+LARGEST_SIZE = 2**100  # No dataset tells larger counts from this, so they are cut to it.
 
 
 def brief(value: object) -> str:
@@ -40,15 +41,15 @@ def int64(name: str, value: Any) -> int:
 
 
 def size(name: str, value: Any, minimum: int = 1) -> int:
-    """A count of rows. No dataset tells larger counts from 2**100, so they are cut to that."""
-    return min(integer(name, value, minimum), 2**100)
+    """A count of rows."""
+    return min(integer(name, value, minimum), LARGEST_SIZE)
 
 
 def size_or_autotune(name: str, value: Any, minimum: int = 1) -> int:
     number = integer(name, value)
     if number < minimum and number != AUTOTUNE:
         raise ValueError(f"{name} must be at least {minimum}, or AUTOTUNE; got {brief(number)}")
-    return min(number, 2**100)
+    return min(number, LARGEST_SIZE)
 
 
 def parallelism(name: str, value: Any) -> int | None:

@@ -4,6 +4,8 @@ import sys
 import warnings
 from types import FrameType
 
+_MOST_NOTES = 8  # One exception object may be raised many times.
+
 
 class DataError(ValueError):
     """The data is damaged, or does not fit what was declared for it."""
@@ -32,9 +34,15 @@ def located(error: Exception, operator: str, position: int) -> Exception:
             "use take or take_while"
         )
         error.__cause__ = cause
-    if len(getattr(error, "__notes__", ())) < 8:  # One exception object may be raised many times.
-        error.add_note(f"raised in {operator} at element {position}")
+    add_note(error, f"raised in {operator} at element {position}")
     return error
+
+
+def add_note(error: Exception, note: str) -> None:
+    """Unlike the method, this works on a frozen dataclass, and on notes that are no list."""
+    notes = list(vars(error).get("__notes__") or ())
+    if len(notes) < _MOST_NOTES:
+        vars(error)["__notes__"] = [*notes, note]
 
 
 def ending(error: Exception) -> Exception:

@@ -29,6 +29,7 @@ def _rows(node: Node, options: Options, indent: str, gathered: bool) -> Iterator
 
 
 def explain(plan: Node) -> str:
+    plan.check_size()
     rows = [("operator", "elements", "runs"), *_rows(plan, plan.options, "", False)]
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
     return "\n".join(f"{a:<{first}}  {b:>{second}}  {c}".rstrip() for a, b, c in rows)

@@ -15,6 +15,7 @@ from headrace.core.random import Seed, peek_epochs
 INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
 MAX_DEPTH = 150  # Cursors call each other, and Python's stack is limited.
+MAX_NODES = 1_000_000
 _NO_OPTIONS = Options()
 
 
@@ -37,6 +38,7 @@ class Node:
         self.options: Options = _NO_OPTIONS
         self.seeds: tuple[Seed, ...] = ()
         self.depth = 1
+        self.node_count = 1  # An input that is used twice also runs twice, so it counts twice.
         # The cardinality is exact, and this node and all that feed it have an `index`.
         self.indexed: bool = type(self).index is not Node.index
         # It works ahead or stores rows, so it is better read in turn than by position.
@@ -56,6 +58,7 @@ class Node:
             self.options = self.options._updated(source.options)
             self.seeds += source.seeds
             self.depth = max(self.depth, source.depth + 1)
+            self.node_count += source.node_count
             self.indexed &= source.indexed
             self.streams |= source.streams
             self.runs_user_code |= source.runs_user_code
@@ -70,6 +73,14 @@ class Node:
             raise ValueError(
                 f"a pipeline can be at most {MAX_DEPTH} operators deep; combine neighbouring "
                 "functions, or use flat_map in place of a loop that adds operators"
+            )
+
+    def check_size(self) -> None:
+        """Call this before visiting every node: a short loop can double their number many times."""
+        if self.node_count > MAX_NODES:
+            raise ValueError(
+                f"a pipeline can have at most {MAX_NODES:,} operators, counting each use of a "
+                "dataset; use repeat in place of a loop that combines a dataset with itself"
             )
 
     def _set_cardinality(self, cardinality: int) -> None:
@@ -114,6 +125,11 @@ class Node:
     def spec(self) -> Any:
         return self.source.spec()
 
+    def spec_for_user(self) -> Any:
+        """The spec in new containers, which its receiver may change."""
+        self.check_size()
+        return nest.map_leaves(lambda leaf: leaf, self.spec())
+
     def general_spec(self) -> Any:
         """The spec without sizes that were merely observed in one element."""
         if self.spec_is_known:
@@ -142,6 +158,7 @@ class Node:
         return possible and (self.prefers_positions or not self.runs_user_code)
 
     def open(self, context: Context) -> Cursor:
+        self.check_size()
         if self.gathers(context.options):
             return self._gather(context)
         meter = context.meter and context.meter.of(self)
@@ -165,6 +182,7 @@ class Node:
 
     def walk(self) -> Iterator[Node]:
         """Every node of the plan, inputs first."""
+        self.check_size()
         for source in self.inputs:
             yield from source.walk()
         yield self
@@ -184,11 +202,11 @@ class Node:
 
 def first_good(blocks: Iterator[Block], operator: str) -> Any:
     """The first element of `blocks` that is no error, to learn a spec from."""
-    error: Exception | None = None
+    errors: list[Exception] = []
     for block in blocks:
         if not block.errors:
             return block.elements()[0]
-        error = error or block.errors[0]
-    raise error or ValueError(
-        f"element_spec is unknown, because {operator} has no element to learn it from"
-    )
+        errors.append(block.errors[0])
+    if errors:
+        raise errors[0]
+    raise ValueError(f"element_spec is unknown, because {operator} has no element to learn it from")

@@ -244,5 +244,10 @@ class RaggedRows(Spans):
         return Ragged._of(*self.packed())
 
 
-serialize.register("Ragged", Ragged, lambda ragged: (ragged.values, ragged.offsets))
+def _loaded(values: Any, offsets: Array) -> Ragged:
+    """Checked by the constructor, which would also widen int32 offsets."""
+    return Ragged._of(Ragged(values, offsets).values, offsets)
+
+
+serialize.register("Ragged", Ragged, lambda ragged: (ragged.values, ragged.offsets), _loaded)
 serialize.register("RaggedRows", RaggedRows, RaggedRows.constructor_arguments)

@@ -21,13 +21,18 @@ from headrace.core.block import Block
 from headrace.core.columns import Objects
 from headrace.core.elements import Array, object_array
 
-# Classes that are stored as their constructor's arguments: tag -> (class, those arguments).
-_RECORDS: dict[str, tuple[type, Callable[[Any], tuple[Any, ...]]]] = {}
-_TAGS: dict[type, str] = {}
+_WRITERS: dict[type, tuple[str, Callable[[Any], tuple[Any, ...]]]] = {}
+_READERS: dict[str, Callable[..., Any]] = {}
 
 
-def register(tag: str, kind: type, arguments: Callable[[Any], tuple[Any, ...]]) -> None:
-    _RECORDS[tag], _TAGS[kind] = (kind, arguments), tag
+def register(
+    tag: str,
+    kind: type,
+    parts: Callable[[Any], tuple[Any, ...]],
+    rebuild: Callable[..., Any] | None = None,
+) -> None:
+    """Store a class as its `parts`: the arguments of `rebuild`, or else of its constructor."""
+    _WRITERS[kind], _READERS[tag] = (tag, parts), rebuild or kind
 
 
 register("tuple", tuple, lambda value: (list(value),))
@@ -61,9 +66,9 @@ def _dump(value: Any, buffers: list[Any]) -> Any:
         return ["scalar", _dump_array(np.asarray(value), buffers)]
     if kind is list:
         return ["list", *(_dump(item, buffers) for item in value)]
-    if kind in _TAGS:
-        arguments = _RECORDS[_TAGS[kind]][1](value)
-        return [_TAGS[kind], *(_dump(argument, buffers) for argument in arguments)]
+    if kind in _WRITERS:
+        tag, parts = _WRITERS[kind]
+        return [tag, *(_dump(part, buffers) for part in parts(value))]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         name = [kind.__module__, kind.__qualname__, list(value._fields)]
         return ["namedtuple", *name, _dump(list(value), buffers)]
@@ -140,5 +145,5 @@ class _Loader:
             case ["namedtuple", module, name, fields, items]:
                 return _named_tuple_class(module, name, tuple(fields))._make(self.load(items))
             case [tag, *arguments]:
-                return _RECORDS[tag][0](*map(self.load, arguments))
+                return _READERS[tag](*map(self.load, arguments))
         return description

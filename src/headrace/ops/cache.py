@@ -175,7 +175,9 @@ class _Loaded(Indexed):
 
     def __init__(self, context: Context, node: Cache) -> None:
         self._context, self._node, self.length = context, node, node.length
-        self._claim = context.claim("global_shuffle after cache", "use shuffle")
+        self._claim = context.claim(
+            "global_shuffle or shard_batches after cache", "use shuffle or shard in its place"
+        )
         self._block: Block | None = None
 
     def _load(self) -> Block:

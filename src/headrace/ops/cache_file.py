@@ -114,15 +114,17 @@ class FileCache(Cache):
 class _FileDraft(AtomicFile):
     def __init__(self, path: str, header: bytes) -> None:
         super().__init__(path)
-        self.file.write(header)
+        self._append(header)
+
+    def _append(self, *parts: bytes) -> None:
+        with self.writing():
+            self.file.writelines(parts)
+            self.file.flush()  # A forked child would write what is buffered a second time.
 
     def add(self, block: Block) -> None:
         payload = serialize.dump_block(block)
-        with self.writing():
-            self.file.write(_frame_header(block.rows, len(payload), zlib.crc32(payload)))
-            self.file.write(payload)
+        self._append(_frame_header(block.rows, len(payload), zlib.crc32(payload)), payload)
 
     def commit(self) -> None:
-        with self.writing():
-            self.file.write(_end_marker(self.file.tell()))
+        self._append(_end_marker(self.file.tell()))
         super().commit()

@@ -89,26 +89,44 @@ class Repeat(Node):
 
 
 class _RandomPasses(Indexed):
+    """A shuffle downstream reads from several passes at once, so several are open. But each may
+    hold a table of its rows, a cache or threads, so none stays open long after its last use.
+    """
+
     def __init__(self, context: Context, source: Node, length: int | None) -> None:
         self._context, self._source, self.length = context, source, length
+        self._period = source.cardinality
+        self._most_open = max(4, min(64, 2**22 // self._period))
         self._passes: dict[int, Indexed] = {}
-        # A shuffle downstream reads from several passes at once. Each may hold a table of its rows.
-        self._most_open = max(4, min(64, 2**22 // source.cardinality))
+        self._gathered = 0  # Rows, which serve as a clock.
+        self._last_use: dict[int, int] = {}
 
     def _pass(self, number: int) -> Indexed:
         if number not in self._passes:
-            if len(self._passes) == self._most_open:
-                self._passes.pop(min(self._passes)).close()
+            self._make_room()
             self._passes[number] = self._source.open_index(self._context.in_pass(number))
+        self._last_use[number] = self._gathered
         return self._passes[number]
 
+    def _make_room(self) -> None:
+        for number, last_use in list(self._last_use.items()):
+            if self._gathered - last_use > self._period // 2:
+                self._close_pass(number)
+        if len(self._passes) == self._most_open:
+            self._close_pass(min(self._passes))
+
+    def _close_pass(self, number: int) -> None:
+        self._last_use.pop(number, None)
+        self._passes.pop(number).close()
+
     def gather(self, positions: Indices) -> Block:
-        numbers, offsets = np.divmod(positions, self._source.cardinality)
+        numbers, offsets = np.divmod(positions, self._period)
+        self._gathered += len(positions)
         return gather_among(numbers, offsets, self._pass)
 
     def close(self) -> None:
-        while self._passes:
-            self._passes.popitem()[1].close()
+        passes, self._passes, self._last_use = self._passes, {}, {}
+        close_all(passes.values())
 
 
 class _RepeatCursor(_Chain):
@@ -133,9 +151,11 @@ class Concatenate(Node):
     operator = "concatenate"
 
     def __init__(self, first: Node, second: Node) -> None:
-        # Flat, so that concatenating in a loop does not make the plan deep.
-        parts = (*first.inputs, second) if isinstance(first, Concatenate) else (first, second)
-        super().__init__(*parts)
+        super().__init__(first, second)
+        if isinstance(first, Concatenate):  # Flat, so that a loop does not make the plan deep.
+            self.inputs = (*first.inputs, second)
+            self.depth = max(first.depth, second.depth + 1)
+            self.node_count -= 1
         self._spec = self._common_spec(first, second) if self.spec_is_known else None
         counts = [first.cardinality, second.cardinality]
         if INFINITE_CARDINALITY in counts:

@@ -73,7 +73,7 @@ class IgnoreErrors(Node):
 
 
 class _IgnoreErrorsCursor(Following):
-    """Says what it dropped: at the end, and at each tenfold of a loss that keeps growing."""
+    """Says what it dropped: when it ends or is closed, and at each tenfold of a growing loss."""
 
     _MOST_LOGGED = 10
 
@@ -82,6 +82,7 @@ class _IgnoreErrorsCursor(Following):
         self._left_to_log = self._MOST_LOGGED if log_warning else 0
         self._example: str | None = None
         self._next_report = 1000
+        self._has_news = False
 
     def _produce(self, wanted: int) -> Block | None:
         block = self.source.next(wanted)
@@ -97,13 +98,20 @@ class _IgnoreErrorsCursor(Following):
                 self._left_to_log -= 1
                 warn(f"ignore_errors dropped an element: {text}")
         good = block.move(block.good_rows())
+        self._has_news = True
         dropped = self.source.position - self.position - good.rows
         if dropped >= self._next_report:
             self._next_report = 10 * dropped
             self._report(dropped)
         return good
 
+    def close(self) -> None:
+        super().close()
+        if self._has_news:  # A take, or the consumer, stopped before the end.
+            self._report(self.source.position - self.position)
+
     def _report(self, dropped: int) -> None:
+        self._has_news = False
         if dropped and not self.context.peeking:
             message = f"ignore_errors dropped {dropped:,} of {self.source.position:,} elements"
             warn(message + (f", such as this one: {self._example}" if self._example else ""))

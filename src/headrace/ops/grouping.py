@@ -17,6 +17,7 @@ from headrace.core.errors import DataError, MemoryBudgetError, located
 from headrace.core.pile import Pile
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import TensorSpec
+from headrace.ops.nested import FlatMap
 from headrace.ops.padding import Padding, known_leaves
 from headrace.ops.row_function import RowFunction
 from headrace.ops.window import DatasetSpec, HeldRows, Publish
@@ -226,6 +227,14 @@ class GroupByWindow(Grouping):
         return np.int64(key), self._publish(HeldRows(rows, self._known))
 
 
+class ReduceGroups(FlatMap):
+    """The second half of group_by_window, which fingerprints know as a flat_map."""
+
+    @property
+    def title(self) -> str:
+        return super().title.replace(self.operator, self.source.operator, 1)
+
+
 class Bucket(Grouping):
     operator = "bucket_by_sequence_length"
     function_name = "element_length_func"
@@ -263,7 +272,7 @@ class Bucket(Grouping):
 
     def spec(self) -> Any:
         if self._padding is None:
-            return nest.map_leaves(lambda leaf: leaf._batched(None), self.source.spec())
+            return nest.map_leaves(lambda leaf: leaf._batched(None), self.source.general_spec())
         return self._padding.spec(self.source.general_spec(), None)
 
     def keys(self, numbers: Indices) -> tuple[Indices, dict[int, Exception]]:

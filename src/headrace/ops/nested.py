@@ -7,7 +7,7 @@ from headrace.core.block import Block
 from headrace.core.checks import AUTOTUNE
 from headrace.core.context import Context
 from headrace.core.cursor import Cursor, Snapshot
-from headrace.core.errors import ending, located
+from headrace.core.errors import MemoryBudgetError, ending, located
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node, first_good
 from headrace.core.random import Seed
 from headrace.ops.cycle import CycleCursor
@@ -74,6 +74,8 @@ class FlatMap(Expansion):
             return row.errors[0]
         try:
             plan: Node = call_with(self.function, row.elements()[0])
+        except MemoryBudgetError:
+            raise
         except Exception as error:
             return located(error, self.title, position)
         return plan
@@ -85,12 +87,19 @@ class FlatMap(Expansion):
         return plan.open(context.nested(self.seed, plan.seeds, position))
 
     def spec(self) -> Any:
-        def plans() -> Iterator[Block]:
-            for position, row in enumerate(self.source.peek()):
-                plan = self.expand(row, position)
-                yield Block.of_error(plan) if isinstance(plan, Exception) else Block.of([plan])
+        return first_good(self._inner_specs(), self.operator)
 
-        return first_good(plans(), self.operator).spec()
+    def _inner_specs(self) -> Iterator[Block]:
+        """A dataset may have no spec to offer: its elements may all fail, or it may have none."""
+        for position, row in enumerate(self.source.peek()):
+            plan = self.expand(row, position)
+            try:
+                if isinstance(plan, Exception):
+                    raise plan
+                found = Block.of([plan.spec()])
+            except Exception as error:
+                found = Block.of_error(error)
+            yield found
 
 
 class Interleave(FlatMap):

@@ -13,10 +13,10 @@ class WithOptions(Node):
     def __init__(self, source: Node, options: Options) -> None:
         super().__init__(source)
         self.options = self.options._updated(options)
-        self._given = options
+        self.given = options
 
     def settings(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self._given._given.items())
+        return ", ".join(f"{name}={value}" for name, value in self.given._given.items())
 
     def index(self, context: Context) -> Indexed:
         return self.source.open_index(context)

@@ -14,7 +14,26 @@ from headrace.core.plan import UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import TensorSpec
 from headrace.ops.batch import BATCH_BYTES, Batch, collated
 from headrace.ops.grouping import Bucket
+from headrace.ops.options import WithOptions
+from headrace.ops.prefetch import Prefetch
 from headrace.ops.unbatch import Unbatch, rows_of
+
+
+def shard_batches(source: Node, num_shards: int, index: int, pad: bool, name: str | None) -> Node:
+    """It goes in before any prefetch and with_options that `source` ends with. Following `batch`
+    directly changes what becomes of errors, and those two must never change an answer.
+    """
+    if not isinstance(source, Prefetch | WithOptions):
+        node: Node = ShardBatches(source, num_shards, index, pad)
+        node.name = name
+        return node
+    shards = shard_batches(source.source, num_shards, index, pad, name)
+    if isinstance(source, Prefetch):
+        node = Prefetch(shards, source.buffer_size)
+    else:
+        node = WithOptions(shards, source.given)
+    node.name = source.name
+    return node
 
 
 def _batch_sizes(node: Node) -> list[int]:

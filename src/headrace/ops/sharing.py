@@ -13,6 +13,7 @@ import numpy as np
 from headrace.core.block import Block
 from headrace.core.context import Context
 from headrace.core.cursor import Cursor, Following, Indexed, Selection
+from headrace.core.errors import add_note
 from headrace.core.pile import Pile
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node
 from headrace.ops.batch import BATCH_BYTES, Batch
@@ -156,9 +157,10 @@ class _FixedBatchCursor(Following):
             if block.errors:
                 self.source.skip(start + size - self.source.position)
                 error = block.errors[min(block.errors)]
-                error.add_note(
+                add_note(
+                    error,
                     f"The whole batch of rows {start} to {self.source.position - 1} is dropped; "
-                    "put ignore_errors before batch to keep the good rows."
+                    "put ignore_errors before batch to keep the good rows.",
                 )
                 return Block.of_error(error)
             rows.add(block, self._pace.observe(block))

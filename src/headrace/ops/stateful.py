@@ -79,8 +79,10 @@ def _identity(value: Any) -> Hashable:
         leaves, structure = nest.flatten(value)
         return structure, tuple(map(_identity, leaves))
     try:
+        if hasattr(value, "__array__"):  # A torch tensor hashes by its address.
+            return _identity(np.asarray(value)[()])
         hash(value)
-    except TypeError:
+    except (TypeError, RuntimeError):
         raise DataError(f"unique cannot compare {brief(value)}; map it to arrays") from None
     return value  # type: ignore[no-any-return]
 

@@ -6,8 +6,9 @@ from typing import Any
 from headrace.core import nest
 from headrace.core.block import Block, side_by_side
 from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Indexed, close_all
+from headrace.core.cursor import Cursor, Indexed, close_all, report_dropped
 from headrace.core.elements import Indices
+from headrace.core.errors import ends_input
 from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import TensorSpec, describe
 
@@ -75,7 +76,15 @@ class _ZipCursor(Cursor):
             blocks.append(block)
             wanted = block.rows
         cut = [block if block.rows == wanted else block.slice(0, wanted) for block in blocks]
-        return side_by_side(self._structure, cut)
+        zipped = side_by_side(self._structure, cut)
+        if zipped.errors:  # A row shows only the first of its errors.
+            report_dropped(
+                error
+                for block in cut
+                for row, error in block.errors.items()
+                if not ends_input(zipped.errors[row])
+            )
+        return zipped
 
     def _skip(self, rows: int) -> int:
         # In steps, since a long input must not run far past the end of a short one.
