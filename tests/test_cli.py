@@ -208,6 +208,11 @@ def test_fixed_length_records(headrace, tmp_path):
     assert headrace("verify", "t", *sizes[:4])[0] == 1
 
 
+def test_no_compression_in_any_letter_case(headrace, tmp_path):
+    (tmp_path / "t.csv").write_text("a\n1\n")
+    assert headrace("verify", "t.csv", "--compression", "NONE")[0] == 0
+
+
 def test_runs_as_a_module():
     done = subprocess.run([sys.executable, "-m", "headrace", "--help"], capture_output=True)
     assert done.returncode == 0 and b"peek" in done.stdout and b"verify" in done.stdout

@@ -59,7 +59,8 @@ class Reading:
         return (self.record_bytes, self.header_bytes, self.footer_bytes) != (None,) * 3
 
     def compression_type(self) -> str | None:
-        return streams.compression_type("" if self.compression == "none" else self.compression)
+        name = self.compression and self.compression.lower()
+        return streams.compression_type("" if name == "none" else self.compression)
 
     def sizes(self) -> Sizes:
         if self.record_bytes is None:
