@@ -98,6 +98,7 @@ def test_ignore_errors_leaves_a_cut_file_and_reports_it(tmp_path):
 
 @pytest.mark.parametrize("kind", ["", "GZIP"])
 @pytest.mark.parametrize("length", [2**30, 2**30 + 1, 2**63, 2**64 - 1])
+@pytest.mark.filterwarnings("ignore:global_shuffle leaves out")
 def test_a_length_that_lies_allocates_nothing(tmp_path, kind, length):
     path = stored(tmp_path / "a", COMPRESSORS[kind](framed([b"ok"]) + header(length) + bytes(99)))
     tracemalloc.start()
