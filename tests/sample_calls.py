@@ -1,5 +1,7 @@
 """One valid call of every public callable, for test_every_argument.py to spoil."""
 
+import functools
+import socket
 import threading
 from pathlib import Path
 
@@ -20,11 +22,11 @@ FRAMEWORK_CALLS = (
 )
 
 # A valid call of these would start Ray or connect to it. So each sample is refused at the last
-# check before that, with these words.
+# check before that, with these words. For a handle, that is whether its port answers.
 REFUSED = {
     "distributed.share": "must pickle the dataset",
     "distributed.release": "handle must be",
-    "Dataset.from_handle": "handle must be",
+    "Dataset.from_handle": "its Ray cluster does not answer",
 }
 
 # What messages call an argument, where that is not its name in the signature.
@@ -63,6 +65,18 @@ def write_files():
     iter(numbers()).save("given/state.json")
 
 
+@functools.cache
+def deaf_socket():
+    """Holds a port of this machine, on which nobody listens."""
+    held = socket.socket()
+    held.bind(("127.0.0.1", 0))
+    return held
+
+
+def dead_handle():
+    return "headrace://{}:{}/".format(*deaf_socket().getsockname()) + "0" * 32
+
+
 def numbers():
     return Dataset.range(6)
 
@@ -99,7 +113,7 @@ def _datasets():
         "range": sample(5),
         "from_generator": sample(generator=lambda *_: [1, 2], output_types=np.int64),
         "from_indexable": sample(source=[1, 2]),
-        "from_handle": sample(handle="no handle"),
+        "from_handle": sample(handle=dead_handle()),
         "from_arrow": sample(source=pa.table({"x": [1, 2]})),
         "list_files": sample(file_pattern="given/*.csv"),
         "zip": sample(numbers()),

@@ -184,6 +184,13 @@ def choose(dataset, stop):
     return Dataset.choose_from_datasets([dataset, indexed(3, 100)], choices, stop)
 
 
+def from_device(dataset):
+    """Tensors become arrays again, so that the checks for all operators apply."""
+    return dataset.map(
+        lambda row: {key: x.numpy() if hasattr(x, "numpy") else x for key, x in row.items()}
+    )
+
+
 def running_sum(total, row):
     total += row["x"]
     return total, (row["id"], total)
@@ -212,6 +219,8 @@ TABLE = [
     Row("list_files", 5, lambda: Dataset.list_files(text_files(), seed=1)),
     Row("numpy_input_fn", 5, lambda: hr.numpy_input_fn(
         columns(), np.arange(9), 4, 2, shuffle=False)()),
+    Row("one_host_numpy_dataset", 9,
+        lambda: from_device(hr.one_host_numpy_dataset(columns(), "cpu"))),
     Row("make_csv_dataset", UNKNOWN, lambda: hr.make_csv_dataset(
         csv_files(), 3, label_name="id", num_epochs=2, shuffle_buffer_size=4, shuffle_seed=1)),
     Row("make_csv_dataset/parallel", UNKNOWN, lambda: hr.make_csv_dataset(
@@ -293,6 +302,7 @@ TABLE = [
     Row("cache/unwritten-file", 9, lambda d: d.cache(new_cache_path())),
     Row("prefetch", 9, lambda d: d.prefetch(2)),
     Row("prefetch/autotune", 9, lambda d: d.prefetch(hr.AUTOTUNE)),
+    Row("prefetch_to_device", 9, lambda d: from_device(d.prefetch_to_device("cpu"))),
     Row("ignore_errors", UNKNOWN, lambda d: d.ignore_errors()),
     Row("apply", 8, lambda d: d.apply(lambda inner: inner.skip(1))),
     Row("with_options", 9, lambda d: d.with_options(hr.Options(max_threads=1))),
@@ -308,7 +318,6 @@ NOT_OPERATORS = {
     "get_single_element",
     "iterator",
     "options",
-    "prefetch_to_device",  # Delivers no NumPy arrays; test_devices.py has its contract.
     "reduce",
     "to_keras",
     "to_torch",

@@ -34,6 +34,7 @@ MEMORY_CAP = {"core": 3 << 30, "frameworks": 6 << 30}
 MOST_GROWTH_KIB = 300 << 10
 CPU_SECONDS_PER_CALL, SECONDS_PER_CALL = 10, 60
 REFUSALS = (TypeError, ValueError, OSError, hr.MemoryBudgetError)
+CONNECTING = ("socket.connect", "socket.getaddrinfo", "socket.sendto", "subprocess.Popen")
 
 NUMBERS = [0, -1, -7, 2**31, 2**63, 10**30, -(10**30), 1.5, float("nan"), float("inf")]
 BAD_VALUES = [
@@ -200,8 +201,10 @@ def confine(part):
     def interrupt(*_):
         raise Hang
 
-    def forbid_connections(event, _):
-        if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "subprocess.Popen"):
+    own = table.deaf_socket().getsockname()
+
+    def forbid_connections(event, arguments):
+        if event in CONNECTING and own not in (arguments[:2], arguments[1]):
             raise Forbidden(event)
 
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP[part],) * 2)

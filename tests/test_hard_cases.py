@@ -262,3 +262,11 @@ def test_a_forked_child_does_not_spoil_a_cache_being_written(tmp_path):
         print(list(map(int, dataset)))
     """
     assert run_python(code, args=[tmp_path / "cache"]) == [0, 1, 2]
+
+
+def test_public_classes_pickle_under_their_public_names():
+    classes = [getattr(hr, name) for name in hr.__all__ if name.endswith("Spec")]
+    assert {cls.__module__ for cls in classes} == {"headrace"}
+    spec = hr.DatasetSpec({"x": hr.RaggedSpec([None, None, None], np.int64, 2)})
+    assert pickle.loads(pickle.dumps(spec)) == spec
+    assert "ragged_rank=2" in repr(spec)

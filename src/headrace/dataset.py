@@ -162,6 +162,7 @@ class Dataset:
         """
         from headrace.workers.shared.consumer import FromHandle  # It imports Ray.
 
+        name = _name(name)  # Before joining a cluster.
         return Dataset(FromHandle(handle, consumer), name)
 
     @staticmethod

@@ -42,8 +42,14 @@ class Stage:
 
 @dataclass(frozen=True, repr=False)
 class Profile:
-    """The result of `profile`. It prints as a table, in a terminal and in a notebook."""
+    """The result of `profile`. It prints as a table, in a terminal and in a notebook.
 
+    `steps` were run in `seconds`, the first in `first_step_seconds`. Each of `stages` has a `name`,
+    `seconds`, `rows`, `rows_per_second`, `buffered_bytes` and a `note`. `bottleneck` is the slowest
+    of them, and `advice` says what to try next.
+    """
+
+    __module__ = "headrace"
     stages: tuple[Stage, ...]
     steps: int
     seconds: float

@@ -33,6 +33,7 @@ class RaggedSpec(TensorSpec):
     `Ragged`.
     """
 
+    __module__ = "headrace"
     ragged_rank: int
 
     def __init__(
@@ -40,6 +41,9 @@ class RaggedSpec(TensorSpec):
     ) -> None:
         super().__init__(shape, dtype, name)
         object.__setattr__(self, "ragged_rank", checks.integer("ragged_rank", ragged_rank, 0, 32))
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, ragged_rank={self.ragged_rank})"
 
     def _batched(self, size: int | None) -> TensorSpec:
         shape = None if self.shape is None else (size, None, *self.shape[1:])
@@ -100,21 +104,26 @@ class Ragged(Composite):
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """That of the innermost values."""
         return self.values.dtype  # type: ignore[no-any-return]
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis, with None for the ragged ones."""
         return (len(self), None, *self.values.shape[1:])
 
     @property
     def ragged_rank(self) -> int:
+        """The number of ragged axes."""
         return 1 + int(getattr(self.values, "ragged_rank", 0))
 
     @property
     def nbytes(self) -> int:
+        """About how much memory the values and offsets take."""
         return Objects([self.values, self.offsets]).nbytes
 
     def row_lengths(self) -> Array:
+        """The length of each row."""
         return np.diff(self.offsets)
 
     def __len__(self) -> int:
@@ -140,6 +149,7 @@ class Ragged(Composite):
         return self._of(self.values[edges[0] : edges[-1]], edges - edges[0])
 
     def to_list(self) -> list[Any]:
+        """The rows as nested Python lists."""
         return [row.to_list() if isinstance(row, Ragged) else row.tolist() for row in self]
 
     def to_dense(self, default_value: Any = None) -> Array:
@@ -151,6 +161,7 @@ class Ragged(Composite):
         return spans.write_into(filled(shape, values, default_value, "default_value"))
 
     def copy(self) -> Self:
+        """A copy that shares no memory with this one."""
         return self._of(duplicate(self.values), duplicate(self.offsets))
 
     def __eq__(self, other: object) -> bool:

@@ -19,6 +19,8 @@ from headrace.core.spec import TensorSpec, dtype_name, spec_of_leaf
 class SparseSpec(TensorSpec):
     """The spec of a `Sparse`."""
 
+    __module__ = "headrace"
+
 
 def _integers(name: str, value: Any) -> Array:
     array = borrow(value, name)
@@ -73,14 +75,17 @@ class Sparse(Composite):
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """That of the values."""
         return self.values.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """`dense_shape` as a tuple."""
         return tuple(self.dense_shape.tolist())
 
     @property
     def nbytes(self) -> int:
+        """About how much memory the indices and values take."""
         return Objects([self.indices, self.values]).nbytes
 
     def to_dense(self, default_value: Any = None) -> Array:
@@ -97,6 +102,7 @@ class Sparse(Composite):
         return dense
 
     def copy(self) -> Self:
+        """A copy that shares no memory with this one."""
         return self._of(*map(duplicate, self._parts()))
 
     def _parts(self) -> tuple[Array, Array, Array]:

@@ -47,6 +47,7 @@ class TensorSpec:
         name: A label of your own.
     """
 
+    __module__ = "headrace"
     shape: Shape | None
     dtype: DType
     name: str | None = field(compare=False)

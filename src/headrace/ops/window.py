@@ -32,6 +32,7 @@ Publish: TypeAlias = Callable[[Node], Any]
 class DatasetSpec(TensorSpec):
     """The spec of a component that is itself a dataset."""
 
+    __module__ = "headrace"
     element_spec: Any
 
     def __init__(self, element_spec: Any) -> None:
