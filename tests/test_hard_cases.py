@@ -5,6 +5,7 @@ import gc
 import os
 import pickle
 import tracemalloc
+import warnings
 import weakref
 
 import numpy as np
@@ -270,3 +271,42 @@ def test_public_classes_pickle_under_their_public_names():
     spec = hr.DatasetSpec({"x": hr.RaggedSpec([None, None, None], np.int64, 2)})
     assert pickle.loads(pickle.dumps(spec)) == spec
     assert "ragged_rank=2" in repr(spec)
+
+
+def test_shard_batches_warns_if_it_drops_more_than_short_last_batches():
+    batches = Dataset.range(41).batch(4)
+    with warnings.catch_warnings(action="error"):
+        assert len(values(batches.repeat(3).shard_batches(2, 0))) == 30
+    with pytest.warns(UserWarning, match="dropped 2 of 2 batches.*'pad'"):
+        assert values(batches.map(lambda batch: batch[:3]).shard_batches(2, 0)) == []
+
+
+def test_shard_batches_claims_no_length_if_buckets_may_be_short():
+    buckets = Dataset.range(3).bucket_by_sequence_length(int, [], [2]).repeat().take(2)
+    ranks = buckets.shard_batches(2, 0)
+    assert (values(ranks), ranks.cardinality()) == ([[0]], hr.UNKNOWN_CARDINALITY)
+
+
+def test_shard_batches_follows_rebatch():
+    batches = Dataset.range(6).batch(3).rebatch([2, 4])
+    assert values(batches.shard_batches(2, 1)) == [[1], [4, 5]]
+
+
+@pytest.mark.parametrize("source, runs", [(Dataset.range, "by position"), (stream, "streamed")])
+def test_explain_shows_whether_a_rank_maps_only_its_own_rows(source, runs):
+    assert source(8).map(abs).batch(4).shard_batches(2, 0).explain().splitlines()[2].endswith(runs)
+
+
+def test_a_later_change_to_padded_shapes_does_not_reach_the_dataset():
+    shape = [3]
+    batches = Dataset.range(2).map(np.arange).padded_batch(2, shape)
+    shape[0] = 5
+    assert batches.get_single_element().shape == (2, 3)
+
+
+def test_saving_over_a_folder_names_it_and_leaves_no_draft(tmp_path):
+    (tmp_path / "state").mkdir()
+    with pytest.raises(OSError, match="state") as raised:
+        iter(Dataset.range(1)).save(tmp_path / "state")
+    assert "partial" not in str(raised.value)
+    assert os.listdir(tmp_path) == ["state"]

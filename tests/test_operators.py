@@ -140,6 +140,15 @@ def sampled(**options):
     return Dataset.sample_from_datasets([Dataset.range(30), Dataset.range(100, 130)], **options)
 
 
+@pytest.mark.parametrize("operator", [Dataset.flat_map, Dataset.interleave])
+def test_split_refuses_a_shuffle_inside_a_function_unless_a_cache_fixes_it(operator):
+    rows = operator(Dataset.range(2), lambda n: Dataset.range(8 * n, 8 * n + 8).shuffle(8, seed=1))
+    with pytest.raises(ValueError, match="split first"):
+        list(rows.split([0.5, 0.5])[0])
+    first, second = rows.cache().split([0.5, 0.5])
+    assert sorted(values(first) + values(second)) == list(range(16))
+
+
 def test_sampling_keeps_the_order_of_each_input_and_drains_them_all():
     rows = values(sampled(weights=[9, 1], seed=1))
     assert [x for x in rows if x < 100] == list(range(30))

@@ -500,13 +500,15 @@ class Dataset:
         """Put each element into one of several parts, the same in every epoch and process.
 
         The parts keep their input's order. Their sizes are exact if its cardinality is known.
+        Elements are assigned by position, so split before anything that drops rows at random.
 
         Args:
             fractions: The share of each part; they must add up to 1.
             seed: Chooses the split.
 
         Raises:
-            ValueError: The order of this dataset can change. Split first, then shuffle.
+            ValueError: The order of this dataset can change. Split first, then shuffle. If the
+                shuffle is inside `flat_map` or `interleave`, this is raised by the iterator.
         """
         shares = checks.weights("fractions", fractions)
         if not math.isclose(sum(shares), 1, abs_tol=1e-6):

@@ -53,7 +53,10 @@ class AtomicFile:
             os.fsync(self.file.fileno())
         if sys.platform == "win32":  # Open files cannot be renamed there.
             self.file.close()
-        os.replace(self._draft, self._path)
+        try:
+            os.replace(self._draft, self._path)
+        except OSError as error:
+            raise self._explained(error) from None
         self.file.close()
 
     def discard(self) -> None:

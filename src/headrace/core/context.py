@@ -43,6 +43,7 @@ class Context(NamedTuple):
     passes: tuple[int, ...] = ()  # Where each enclosing repeat or flat_map stands.
     peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
     meter: Meter | None = None  # Of the node being opened, while a profile is taken.
+    feeds_split: bool = False  # So datasets that functions return must keep their order.
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
@@ -58,7 +59,7 @@ class Context(NamedTuple):
     def frozen(self) -> Context:
         """The context of whatever feeds a cache: always the first pass of the first epoch."""
         draws = {seed: Draw(draw.value, 0) for seed, draw in self.draws.items()}
-        return self._replace(draws=draws, passes=())
+        return self._replace(draws=draws, passes=(), feeds_split=False)
 
     def nested(self, owner: Seed, seeds: Sequence[Seed], position: int) -> Context:
         """The context of a dataset that a user function returned.

@@ -24,7 +24,7 @@ def _rows(node: Node, options: Options, indent: str, gathered: bool) -> Iterator
     for number, source in enumerate(node.inputs):
         if number:
             yield indent + "+", "", ""
-        yield from _rows(source, options, inner, gathered)
+        yield from _rows(source, options, inner, gathered or node.reads_by_position)
     yield indent + label(node), count_in_words(node), "by position" if gathered else "streamed"
 
 

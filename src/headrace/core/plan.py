@@ -30,6 +30,7 @@ class Node:
     in_fingerprint = True  # False if the node cannot change the elements.
     keeps_its_thread = False  # True if user code may break when it moves between threads.
     prefers_positions = False  # True if it is worth gathering even through user functions.
+    reads_by_position = False  # True if its cursor gathers from its input instead of opening it.
 
     def __init__(self, *inputs: Node, seed: Seed | None = None) -> None:
         self.inputs = inputs
@@ -81,6 +82,13 @@ class Node:
             raise ValueError(
                 f"a pipeline can have at most {MAX_NODES:,} operators, counting each use of a "
                 "dataset; use repeat in place of a loop that combines a dataset with itself"
+            )
+
+    def check_fit_to_split(self) -> None:
+        if self.reshuffles or self.unseeded:
+            raise ValueError(
+                "split needs its input in the same order in every epoch and process, or rows "
+                "would move between the parts; split first, then shuffle each part"
             )
 
     def _set_cardinality(self, cardinality: int) -> None:

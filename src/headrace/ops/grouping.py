@@ -259,7 +259,7 @@ class Bucket(Grouping):
         self._boundaries, self.sizes = np.array(boundaries, np.int64), list(sizes)
         if (self._boundaries[1:] <= self._boundaries[:-1]).any():
             raise ValueError(f"bucket_boundaries must rise, got {checks.brief(boundaries)}")
-        self._padding, self._drop_remainder = padding, drop_remainder
+        self._padding, self.drop_remainder = padding, drop_remainder
         self._pad_to_boundary = pad_to_boundary and padding is not None
         # Without a known spec, only `padded_shapes` can say that an axis is fixed.
         self._known = known_leaves(source)
@@ -267,7 +267,7 @@ class Bucket(Grouping):
             self.spec()
 
     def arguments(self) -> str:
-        flags = f"to_boundary={self._pad_to_boundary}, drop_remainder={self._drop_remainder}"
+        flags = f"to_boundary={self._pad_to_boundary}, drop_remainder={self.drop_remainder}"
         return f"{self._boundaries.tolist()}, {self.sizes}, {self._padding}, {flags}"
 
     def spec(self) -> Any:
@@ -294,7 +294,7 @@ class Bucket(Grouping):
         return min(self.sizes)
 
     def keeps_leftovers(self) -> bool:
-        return not self._drop_remainder
+        return not self.drop_remainder
 
     def element(self, key: int, rows: Block, context: Context) -> Any:
         if self._padding is None:

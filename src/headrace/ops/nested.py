@@ -84,6 +84,8 @@ class FlatMap(Expansion):
         plan = self.expand(row, position)
         if isinstance(plan, Exception):
             return OneError(context, plan)
+        if context.feeds_split:
+            plan.check_fit_to_split()
         return plan.open(context.nested(self.seed, plan.seeds, position))
 
     def spec(self) -> Any:

@@ -1,5 +1,6 @@
 """Batches of rows that differ in length: padded_batch and ragged_batch."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -59,7 +60,7 @@ class Padding:
         for value in nest.flatten(values)[0]:
             if value is not None:
                 from_python(value, "padding_values")
-        self._shapes, self._values = shapes, values
+        self._shapes, self._values = copy.deepcopy((shapes, values))
 
     def __str__(self) -> str:
         return (

@@ -21,10 +21,10 @@ class _Rows(Unbatch):
 def rebatch(source: Node, sizes: Sequence[int], drop_remainder: bool) -> Node:
     if len(set(sizes)) == 1:
         return Batch(_Rows(source), sizes[0], drop_remainder)
-    return _InTurn(_Rows(source), sizes, drop_remainder)
+    return BatchesInTurn(_Rows(source), sizes, drop_remainder)
 
 
-class _InTurn(Node):
+class BatchesInTurn(Node):
     """Batches with each of the given sizes in turn."""
 
     operator = "batch"
@@ -46,7 +46,7 @@ class _InTurn(Node):
 class _InTurnCursor(OneInput):
     """As in `batch`, an error is raised at once, and takes no place in a batch."""
 
-    def __init__(self, context: Context, node: _InTurn) -> None:
+    def __init__(self, context: Context, node: BatchesInTurn) -> None:
         super().__init__(context, node.source.open(context))
         self._node, self._turn = node, 0
         self._pace = context.pace(max_bytes=BATCH_BYTES)

@@ -9,6 +9,7 @@ from headrace.core.block import Block
 from headrace.core.context import Context
 from headrace.core.cursor import MAX_POSITION, Cursor, Following, Snapshot
 from headrace.core.elements import Array, Indices
+from headrace.core.errors import warn
 from headrace.core.pile import Pile
 from headrace.core.plan import UNKNOWN_CARDINALITY, Node
 from headrace.core.spec import TensorSpec
@@ -16,7 +17,10 @@ from headrace.ops.batch import BATCH_BYTES, Batch, collated
 from headrace.ops.grouping import Bucket
 from headrace.ops.options import WithOptions
 from headrace.ops.prefetch import Prefetch
+from headrace.ops.rebatch import BatchesInTurn
 from headrace.ops.unbatch import Unbatch, rows_of
+
+_Batching = Batch | Bucket | BatchesInTurn
 
 
 def shard_batches(source: Node, num_shards: int, index: int, pad: bool, name: str | None) -> Node:
@@ -38,7 +42,7 @@ def shard_batches(source: Node, num_shards: int, index: int, pad: bool, name: st
 
 def _batch_sizes(node: Node) -> list[int]:
     """The sizes of the full batches that reach `node`."""
-    while not isinstance(node, Batch | Bucket):
+    while not isinstance(node, _Batching):
         if node.inputs and not isinstance(node, Unbatch):
             node = node.source
         else:
@@ -72,13 +76,13 @@ class ShardBatches(Node):
             if seed.implicit:  # Datasets that functions return must agree between ranks, too.
                 seed.value = 0
         self.may_fail = True
-        self.by_position = type(source) is Batch and source.source.indexed
+        self.reads_by_position = type(source) is Batch and source.source.indexed
         if not pad and source.cardinality > 0:
             self._set_cardinality(self._steps(source))
 
     def _steps(self, source: Node) -> int:
         if not isinstance(source, Batch):
-            whole = all(n.drop_remainder for n in source.walk() if isinstance(n, Batch))
+            whole = all(n.drop_remainder for n in source.walk() if isinstance(n, _Batching))
             return source.cardinality if whole else UNKNOWN_CARDINALITY
         short = 0 if source.drop_remainder else source.source.cardinality % source.batch_size
         return source.cardinality - bool(short % self.num_shards)
@@ -113,7 +117,7 @@ class ShardBatches(Node):
         return collated([rows], lambda good: (good.stacked(), mask) if self.pad else good.stacked())
 
     def stream(self, context: Context) -> Cursor:
-        return (_OwnRowsCursor if self.by_position else _SlicingCursor)(context, self)
+        return (_OwnRowsCursor if self.reads_by_position else _SlicingCursor)(context, self)
 
 
 class _SlicingCursor(Following):
@@ -122,6 +126,7 @@ class _SlicingCursor(Following):
     def __init__(self, context: Context, node: ShardBatches) -> None:
         super().__init__(context, node.source.open(context))
         self._node = node
+        self._has_warned = context.peeking
 
     def _produce(self, wanted: int) -> Block | None:
         batch = self.source.next(1)
@@ -131,7 +136,21 @@ class _SlicingCursor(Following):
         if rows.errors:
             return rows
         share = self._node.share(rows.rows)
-        return Block.of([]) if share is None else self._node.element(rows.take(share[0]), share[1])
+        if share is None:
+            self._note_dropped_batch()
+            return Block.of([])
+        return self._node.element(rows.take(share[0]), share[1])
+
+    def _note_dropped_batch(self) -> None:
+        """A short batch at the end of a pass is expected; a function may make many more."""
+        read = self.source.position
+        dropped = read - self.position
+        if dropped > max(1, read // 4) and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"shard_batches has dropped {dropped} of {read} batches, whose sizes do not divide "
+                f"by num_shards={self._node.num_shards}; pass remainder='pad' to keep them"
+            )
 
 
 class _OwnRowsCursor(Cursor):

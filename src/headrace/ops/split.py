@@ -27,11 +27,7 @@ class Part(Node):
     prefers_positions = True
 
     def __init__(self, source: Node, fractions: Sequence[float], number: int, seed: int) -> None:
-        if source.reshuffles or source.unseeded:
-            raise ValueError(
-                "split needs its input in the same order in every epoch and process, or rows "
-                "would move between the parts; split first, then shuffle each part"
-            )
+        source.check_fit_to_split()
         super().__init__(source)
         self._description = f"{list(fractions)}[{number}], seed={seed}"
         self._key = random.derive(seed, *b"split")
@@ -81,7 +77,7 @@ class _PartCursor(Following):
     _LOOKAHEAD = 256
 
     def __init__(self, context: Context, node: Part) -> None:
-        super().__init__(context, node.source.open(context))
+        super().__init__(context, node.source.open(context._replace(feeds_split=True)))
         self._node = node
         self._pace = context.pace()
 
