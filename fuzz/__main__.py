@@ -34,7 +34,6 @@ def check_compiler() -> None:
 
 
 def build(target: str) -> None:
-    # With -I, native/strings.h would hide the system's.
     flags = ["-std=c++17", "-g", "-O1", "-D_GLIBCXX_ASSERTIONS", f"-iquote{ROOT / 'native'}"]
     source = ROOT / "fuzz" / f"{target}.cpp"
     if subprocess.run([COMPILER, *flags, *SANITIZERS, source, "-o", WORK / target]).returncode:

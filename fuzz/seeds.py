@@ -70,4 +70,35 @@ def csv() -> Iterator[bytes]:
             yield bytes([number, marks, 1, 5]) + steps + text.replace(".", ".,"[marks]).encode()
 
 
-BY_TARGET = {"tfrecord": tfrecord, "example": example, "csv": csv}
+def jpeg() -> Iterator[bytes]:
+    def segment(marker: int, *body: int) -> bytes:
+        return bytes([0xFF, marker, 0, len(body) + 2, *body])
+
+    def block(number: int) -> str:
+        """A difference of 1, then a few coefficients and the end, or else all 63."""
+        return "011" + ("011" * 63 if number % 5 == 4 else "10011" * (number % 4) + "00")
+
+    def interval(blocks: int) -> bytes:
+        bits = "".join(map(block, range(blocks)))
+        bits += "1" * (-len(bits) % 8)
+        return int(bits, 2).to_bytes(len(bits) // 8).replace(b"\xff", b"\xff\0")
+
+    dc = segment(0xC4, 0x00, 0, 3, *[0] * 14, 0, 1, 5)
+    ac = segment(0xC4, 0x10, 0, 3, 1, *[0] * 9, 1, 0, 0, 0, 0x00, 0x01, 0x23, 0xF0, 0x0A)
+    for sampling, blocks, units in ([0x11], 1, 24), ([0x22, 0x11, 0x11], 6, 6):
+        count = len(sampling)
+        parts = [n for number, factors in enumerate(sampling) for n in (number, factors, 0)]
+        frame = segment(0xC0, 8, 0, 30, 0, 45, count, *parts)
+        scan = segment(0xDA, count, *[n for number in range(count) for n in (number, 0)], 0, 63, 0)
+        half = interval(blocks * units // 2)
+        restarting = segment(0xDD, 0, units // 2) + scan + half + b"\xff\xd0" + half
+        for rest in scan + interval(blocks * units), restarting:
+            yield bytes([9, 17, 30, 40]) + b"\xff\xd8" + frame + dc + ac + rest + b"\xff\xd9"
+
+
+def resize() -> Iterator[bytes]:
+    for sizes in (40, 50, 33, 20), (0, 0, 9, 70), (99, 3, 2, 3):
+        yield bytes([*sizes, 2, 0, 255, 17])
+
+
+BY_TARGET = {"tfrecord": tfrecord, "example": example, "csv": csv, "jpeg": jpeg, "resize": resize}

@@ -19,6 +19,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "cpu.h"
+
 namespace nb = nanobind;
 
 namespace headrace {
@@ -54,13 +56,6 @@ inline nb::object new_rows(PyArrayObject* like, int first_axis, int64_t rows) {
   Py_INCREF(dtype);
   return checked(
       PyArray_NewFromDescr(&PyArray_Type, dtype, rank, shape, nullptr, nullptr, 0, nullptr));
-}
-
-// Asks for the start of a row; the hardware's own prefetcher follows on from there.
-inline void prefetch([[maybe_unused]] const char* row, [[maybe_unused]] size_t bytes) {
-#ifdef __GNUC__
-  for (size_t at = 0; at < std::min<size_t>(bytes, 1024); at += 64) __builtin_prefetch(row + at);
-#endif
 }
 
 inline bool is_plain_data(PyArrayObject* array) { return !PyDataType_REFCHK(PyArray_DESCR(array)); }

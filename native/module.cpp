@@ -5,6 +5,7 @@ namespace headrace {
 void bind_csv(nb::module_&);
 void bind_elements(nb::module_&);
 void bind_example(nb::module_&);
+void bind_image(nb::module_&);
 void bind_records(nb::module_&);
 void bind_order(nb::module_&);
 void bind_pool(nb::module_&);
@@ -18,6 +19,7 @@ NB_MODULE(_native, module) {
   headrace::bind_csv(module);
   headrace::bind_elements(module);
   headrace::bind_example(module);
+  headrace::bind_image(module);
   headrace::bind_records(module);
   headrace::bind_order(module);
   headrace::bind_pool(module);

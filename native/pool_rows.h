@@ -6,13 +6,7 @@
 #include <cstring>
 #include <type_traits>
 
-// MSVC cannot compile one function for another processor, so it keeps to SSE2. ARM64 has NEON.
-#if defined(__x86_64__) && defined(__GNUC__)
-#define HEADRACE_AVX2 __attribute__((target("avx2")))
-#define HEADRACE_INLINE __attribute__((always_inline)) inline
-#else
-#define HEADRACE_INLINE inline
-#endif
+#include "cpu.h"
 
 namespace headrace::pooling {
 
@@ -221,7 +215,7 @@ struct Loops {
   static Reducer reducer() {
 #ifdef HEADRACE_AVX2
     if constexpr (std::is_arithmetic_v<Total>) {
-      if (__builtin_cpu_supports("avx2")) return {sizeof(In), fold_avx2, slide_columns};
+      if (has_avx2()) return {sizeof(In), fold_avx2, slide_columns};
     }
 #endif
     return {sizeof(In), fold, slide_columns};

@@ -19,16 +19,48 @@ def seeded(seed=0):
     return np.random.default_rng(seed)
 
 
-@pytest.mark.parametrize(
-    "size", [(180, 240), (400, 300), (150, 170), (90, 120), (60, 500), (41, 53), (20, 24)]
-)
-def test_resize_is_close_to_pillow(size):
-    grain = seeded().integers(-30, 31, (180, 240, 3))
-    pixels = (np.array(picture(180, 240))[..., :3] + grain).clip(0, 255).astype(np.uint8)
-    expected = np.array(Image.fromarray(pixels).resize(size[::-1], Image.BILINEAR))
-    resized = hr.image.resize(pixels, size)
-    assert resized.shape == expected.shape
-    assert np.abs(resized.astype(int) - expected).mean() < 2
+SIZES = [
+    (180, 240),
+    (400, 300),
+    (150, 170),
+    (90, 120),
+    (60, 500),
+    (400, 9),
+    (16, 21),
+    (7, 5),
+    (1, 1),
+]
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32", "float64"])
+def test_resize_agrees_with_pillow(size, dtype):
+    limits = np.iinfo(dtype if "int" in dtype else "int8")
+    pixels = seeded().integers(limits.min, limits.max + 1, (180, 240, 3)).astype(dtype)
+    planes = [Image.fromarray(pixels[..., c].astype(np.float32)) for c in range(3)]
+    expected = np.dstack([plane.resize(size[::-1], Image.BILINEAR) for plane in planes])
+    error = hr.image.resize(pixels, size) - expected.astype(np.float64)
+    assert np.abs(error).max() < (1.2 if "int" in dtype else 1e-3)  # Each pass rounds.
+    assert size == (1, 1) or abs(error.mean()) < 0.3
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16"])
+def test_flat_colours_stay_exact(dtype):
+    colour = np.array([np.iinfo(dtype).min, 77, np.iinfo(dtype).max], dtype)
+    for size in SIZES:
+        assert (hr.image.resize(np.tile(colour, (180, 240, 1)), size) == colour).all()
+
+
+def test_nan_reaches_only_its_neighbours():
+    pixels = np.zeros((40, 40), np.float32)
+    pixels[20, 20] = np.nan
+    assert np.isnan(hr.image.resize(pixels, 40)).sum() == 1
+    assert np.isnan(hr.image.resize(pixels, 20)).sum() == 4
+
+
+def test_a_row_becomes_a_column_without_a_square_between():
+    row = np.full((1, 65_500, 128), 9, np.uint8)
+    assert (hr.image.resize(row, (65_500, 1)) == 9).all()
 
 
 @pytest.mark.parametrize("width", [400, 333, 200, 143, 40])
@@ -36,11 +68,6 @@ def test_resize_is_close_to_pillow(size):
 def test_shrinking_does_not_alias(height, width):
     stripes = np.tile(np.array([0, 255], np.uint8), (8, 500))
     assert np.abs(hr.image.resize(stripes, (height, width))[:, 1:-1] - 127.5).max() < 16
-
-
-def test_one_pixel_is_the_mean():
-    # Pillow differs here: it drops the weights beyond an edge, where we reflect the image.
-    np.testing.assert_allclose(hr.image.resize(PIXELS, 1)[0, 0], PIXELS.mean((0, 1)), atol=3)
 
 
 def test_nearest_copies_labels():

@@ -14,7 +14,7 @@ Each photograph's blue is replaced by its green plus a tint, which ties any crop
 import importlib.util
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,7 @@ class Photographs:
     rows: int = ROWS
     shuffle_size: int = SHUFFLE_SIZE
     batch_size: int = BATCH_SIZE
+    brightness: list[float] = field(default_factory=list)  # Of each crop of the first photograph.
 
     def identify(self, batch: Batch) -> NDArray[np.int64]:
         images, ids = (np.asarray(part) for part in batch)
@@ -88,9 +89,7 @@ class Photographs:
         tints = (sample[..., 2] - sample[..., 1]).mean(axis=(1, 2))
         require(np.abs(tints - TINTS[ids % len(TINTS)]).max() < 4, "images do not match labels")
         require(sample[..., 0].std(axis=(1, 2)).min() > 0, "an image is blank")
-        # Uncropped, rows of one photograph would be about equally bright.
-        brightness = sample[ids % len(PHOTOGRAPHS) == 0, ..., 0].mean(axis=(1, 2))
-        require(len(brightness) < 12 or brightness.std() > 6, "images were not cropped at random")
+        self.brightness.extend(sample[ids % len(PHOTOGRAPHS) == 0, ..., 0].mean(axis=(1, 2)))
         return ids
 
 
@@ -153,7 +152,10 @@ def tf_data(data: Photographs, antialias: bool) -> Epoch:
 def whole_epochs(build: Callable[[Photographs], Epoch]) -> Callable[[], Measurement]:
     def measure() -> Measurement:
         data = Photographs(str(cached_file("photographs.tfrecord", write_photographs)))
-        return measure_epochs(build(data), data)
+        measurement = measure_epochs(build(data), data)
+        # Uncropped, rows of one photograph would be about equally bright.
+        require(np.std(data.brightness) > 6, "images were not cropped at random")
+        return measurement
 
     return measure
 

@@ -28,6 +28,18 @@ def stack(items: tuple[Any, ...], /) -> NDArray[Any] | None: ...
 def copy_spans(
     source: NDArray[Any], starts: _Indices, target: NDArray[Any], to: _Indices, lengths: _Indices, /
 ) -> bool: ...
+def exchange_spans(
+    buffer: NDArray[Any],
+    starts: _Indices,
+    stops: _Indices,
+    limits: _Indices,
+    free: int,
+    slots: _Indices,
+    arriving: NDArray[Any],
+    arriving_starts: _Indices,
+    arriving_lengths: _Indices,
+    /,
+) -> tuple[NDArray[Any], _Indices, int]: ...
 def view_spans(values: NDArray[Any], starts: _Indices, lengths: _Indices, /) -> list[Any]: ...
 
 # native/elements.cpp
@@ -68,10 +80,18 @@ def make_strings(
 
 # native/example.cpp
 def parse_examples(
-    values: NDArray[np.uint8], starts: _Indices, stops: _Indices, wanted: list[tuple[bytes, int]], /
+    records: list[bytes] | tuple[NDArray[np.uint8], _Indices, _Indices],
+    wanted: list[tuple[bytes, int]],
+    /,
 ) -> tuple[list[tuple[NDArray[Any], _Indices, int]], tuple[int, int, int] | None]: ...
 def list_example_features(record: bytes, /) -> dict[bytes, int] | None: ...
 def encode_varints(numbers: _Indices, /) -> bytes: ...
+
+# native/image.cpp
+def cut_jpeg(
+    data: bytes, top: int, left: int, bottom: int, right: int, largest_share: float, /
+) -> tuple[bytes, int, int] | None: ...
+def resize(source: NDArray[Any], target: NDArray[Any], /) -> None: ...
 
 # native/pool.cpp
 def pool(

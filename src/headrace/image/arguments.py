@@ -11,7 +11,7 @@ from headrace.core.errors import DataError
 
 MAX_PIXELS = 2**27
 MAX_SIDE = 65_500  # libjpeg's own limit.
-MAX_CHANNELS = 128  # OpenCV's.
+MAX_CHANNELS = 128
 LIMITS = f"{MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side"
 
 
@@ -74,6 +74,8 @@ def pair(name: str, value: Any) -> tuple[Any, Any]:
 
 def size(value: Any) -> tuple[int, int]:
     """(height, width), from that or from the side of a square."""
+    if type(value) is int and value > 0 and value * value <= MAX_PIXELS:
+        return value, value
     is_pair = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
     sides = pair("size", value) if is_pair else (value, value)
     height, width = checks.integer("size", sides[0], 1), checks.integer("size", sides[1], 1)

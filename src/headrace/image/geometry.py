@@ -1,22 +1,38 @@
 """Resizing and cropping."""
 
-import math
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace import _native
 from headrace.core import checks
+from headrace.core.memory import check_fits
 from headrace.image import arguments
-from headrace.image.libraries import opencv
 
 Size = int | Sequence[int] | NDArray[np.integer[Any]]
 
 _INTERPOLATED_DTYPES = (np.uint8, np.uint16, np.int16, np.float32, np.float64)
-# A low-pass filter's cost grows with the factor, so beyond this one, areas are averaged first.
-_LARGEST_FILTERED_FACTOR = 6
+# The kernel holds a band of rows, which for a flat image of many channels would outweigh it.
+_CHANNELS_AT_ONCE = 4
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    rows: int
+    columns: int
+
+    def of(self, pixels: NDArray[Any], reduction: int = 1) -> NDArray[Any]:
+        """A view of the nearest pixels, in an image that is at 1 / `reduction` of its size."""
+
+        def span(start: int, length: int, limit: int) -> slice:
+            first = min((start + reduction // 2) // reduction, limit - 1)
+            return slice(first, (start + length + reduction // 2) // reduction)
+
+        height, width = pixels.shape[:2]
+        return pixels[span(self.top, self.rows, height), span(self.left, self.columns, width)]
 
 
 def resize(image: NDArray[Any], size: Size, method: str = "bilinear") -> NDArray[Any]:
@@ -27,6 +43,8 @@ def resize(image: NDArray[Any], size: Size, method: str = "bilinear") -> NDArray
     """
     pixels = arguments.image(image)
     height, width = arguments.size(size)
+    result_bytes = height * width * pixels[0, 0].nbytes
+    check_fits(result_bytes, f"an image of size {height} x {width}", "choose a smaller size")
     if checks.text("method", method) == "nearest":
         rows, columns = _nearest(pixels.shape[0], height), _nearest(pixels.shape[1], width)
         return np.ascontiguousarray(pixels[rows[:, None], columns])
@@ -37,10 +55,11 @@ def resize(image: NDArray[Any], size: Size, method: str = "bilinear") -> NDArray
             f"image must be uint8, uint16, int16, float32 or float64, got {pixels.dtype}; "
             "convert it, or pass method='nearest'"
         )
-    if pixels.ndim == 3 and pixels.shape[2] > 4:  # OpenCV averages areas of at most 4 channels.
-        starts = range(0, pixels.shape[2], 4)
-        return np.dstack([bilinear(pixels[..., at : at + 4], height, width) for at in starts])
-    return bilinear(pixels, height, width)
+    if pixels.ndim == 2:
+        return bilinear(pixels[..., None], height, width).reshape(height, width)
+    starts = range(0, pixels.shape[2], _CHANNELS_AT_ONCE)
+    parts = [bilinear(pixels[..., at : at + _CHANNELS_AT_ONCE], height, width) for at in starts]
+    return parts[0] if len(parts) == 1 else np.dstack(parts)
 
 
 def center_crop(image: NDArray[Any], size: Size) -> NDArray[Any]:
@@ -53,38 +72,18 @@ def center_crop(image: NDArray[Any], size: Size) -> NDArray[Any]:
             f"size must fit in the image's {pixels.shape[0]} x {pixels.shape[1]} pixels, "
             f"got {height} x {width}; resize the image first"
         )
-    return pixels[top : top + height, left : left + width].copy()
+    return Box(top, left, height, width).of(pixels).copy()
 
 
 def bilinear(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
-    """Filter out what the new size cannot hold, then interpolate.
-
-    This is several times quicker than OpenCV's INTER_AREA at factors that are not whole.
-    """
-    cv2, channel_axis = opencv(), pixels.shape[2:]
-    rows = min(pixels.shape[0], height * _LARGEST_FILTERED_FACTOR)
-    columns = min(pixels.shape[1], width * _LARGEST_FILTERED_FACTOR)
-    if (rows, columns) != pixels.shape[:2]:
-        pixels = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
-    if rows > height or columns > width:
-        across, down = _low_pass(columns, width), _low_pass(rows, height)
-        pixels = cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REFLECT)
-    resized: NDArray[Any] = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
-    return resized.reshape(height, width, *channel_axis)
-
-
-@lru_cache(maxsize=2048)
-def _low_pass(old: int, new: int) -> NDArray[np.float64]:
-    """Weights that, with linear interpolation, approach a triangle as wide as two new pixels."""
-    factor = max(1, old / new)  # Even then three weights, because OpenCV is quickest at 3 x 3.
-    if factor <= 2:
-        # That triangle's variance is factor**2 / 6, of which the interpolation supplies 1 / 6.
-        side = (factor**2 - 1) / 12
-        return np.array([side, 1 - 2 * side, side])
-    reach = math.ceil(factor) - 1
-    weights: NDArray[np.float64] = factor - np.abs(np.arange(-reach, reach + 1.0))
-    weights /= weights.sum()
-    return weights
+    rows, columns, channels = pixels.shape
+    if height > 2 * rows and width < columns:  # The kernel would add its rows at the old width.
+        pixels = bilinear(pixels, rows, width)
+    elif not (pixels.flags.aligned and pixels[0].flags.c_contiguous):
+        pixels = pixels.copy()
+    resized = np.empty((height, width, channels), pixels.dtype)
+    _native.resize(pixels, resized)
+    return resized
 
 
 def _nearest(old: int, new: int) -> NDArray[np.int64]:

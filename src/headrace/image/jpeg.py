@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace import _native
 from headrace.core.errors import DataError
 from headrace.image.arguments import check_header_size
+from headrace.image.geometry import Box
 from headrace.image.libraries import opencv, simplejpeg
 
 SIGNATURE = b"\xff\xd8\xff"
@@ -17,6 +19,8 @@ _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 # Baseline, extended and progressive, then the last two with arithmetic coding.
 _SUPPORTED_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
 _MARKERS_OF_SCANS = range(0xD0, 0xDB)
+# Cutting takes almost a quarter of the time of decoding, so it pays only if more is left out.
+_LARGEST_CUT_SHARE = 0.75
 
 
 def _unreadable(problem: object) -> DataError:
@@ -51,9 +55,18 @@ class Jpeg:
             raise _unreadable(f"{self.height} x {self.width} pixels of {bits}-bit samples")
         check_header_size("JPEG", self.height, self.width)
 
-    def reduction(self, most: float) -> int:
-        """The largest divisor of the sides, up to `most`, that makes decoding quicker."""
-        return 8 if most >= 8 else 4 if most >= 4 else 2 if most >= 2 else 1
+    def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
+        """The pixels in `box`, smaller by a factor of up to `most` where that is quicker."""
+        reduction = 8 if most >= 8 else 4 if most >= 4 else 2 if most >= 2 else 1
+        top, left, rows, columns = box
+        margin = reduction  # A pixel's colour is interpolated from its neighbours'.
+        edges = top - margin, left - margin, top + rows + margin, left + columns + margin
+        cut = _native.cut_jpeg(self._data, *edges, _LARGEST_CUT_SHARE)
+        if cut is None:
+            return box.of(self.pixels(channels, reduction), reduction)
+        data, cut_top, cut_left = cut
+        pixels = Jpeg(data).pixels(channels, reduction)
+        return Box(top - cut_top, left - cut_left, rows, columns).of(pixels, reduction)
 
     def pixels(self, channels: int, reduction: int = 1) -> NDArray[Any]:
         """Grey or RGB. `channels` only saves a conversion where the codec can do without it."""

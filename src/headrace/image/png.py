@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from headrace.core.errors import DataError
 from headrace.image.arguments import check_header_size
+from headrace.image.geometry import Box
 from headrace.image.libraries import opencv
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -97,10 +98,10 @@ class Png:
             elif kind[:1].isupper():  # The format's mark of a chunk that cannot be ignored.
                 raise _damaged(f"unexpected chunk {kind!r}")
 
-    def reduction(self, most: float) -> int:
-        return 1
+    def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
+        return box.of(self.pixels(channels))
 
-    def pixels(self, channels: int, reduction: int = 1) -> NDArray[Any]:
+    def pixels(self, channels: int) -> NDArray[Any]:
         """The file's own channels, as uint8 or uint16."""
         cv2 = opencv()
         decoded = cv2.imdecode(np.frombuffer(self._bare_file(), np.uint8), cv2.IMREAD_UNCHANGED)

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from headrace.image import arguments
 from headrace.image.decoding import Encoded, read_header, with_channels, with_dtype
-from headrace.image.geometry import Size, bilinear
+from headrace.image.geometry import Box, Size, bilinear
 from headrace.image.libraries import opencv
 
 _ATTEMPTS = 10
+_SCALE, _RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 
 
 def decode_random_resized_crop(
@@ -20,8 +21,8 @@ def decode_random_resized_crop(
     size: Size,
     rng: np.random.Generator,
     *,
-    scale: Sequence[float] = (0.08, 1.0),
-    ratio: Sequence[float] = (3 / 4, 4 / 3),
+    scale: Sequence[float] = _SCALE,
+    ratio: Sequence[float] = _RATIO,
     channels: int | None = 3,
 ) -> NDArray[np.uint8]:
     """Decode a JPEG or PNG file, and resize a random part of it to `size`.
@@ -32,17 +33,12 @@ def decode_random_resized_crop(
     """
     height, width = arguments.size(size)
     rng, count = arguments.generator(rng), arguments.channels(channels)
-    shares = arguments.interval("scale", scale, 1e-9, 1)
-    ratios = arguments.interval("ratio", ratio, 1e-6, 1e6)
+    shares = _SCALE if scale is _SCALE else arguments.interval("scale", scale, 1e-9, 1)
+    ratios = _RATIO if ratio is _RATIO else arguments.interval("ratio", ratio, 1e-6, 1e6)
 
     file = read_header(data)
-    top, left, rows, columns = _random_box(file.height, file.width, shares, ratios, rng)
-    reduction = file.reduction(min(rows / height, columns / width))
-    pixels = file.pixels(count, reduction)
-    part = pixels[
-        _reduced(top, rows, reduction, pixels.shape[0]),
-        _reduced(left, columns, reduction, pixels.shape[1]),
-    ]
+    box = _random_box(file.height, file.width, shares, ratios, rng)
+    part = file.part(box, count, min(box.rows / height, box.columns / width))
     return with_dtype(with_channels(bilinear(part, height, width), count), np.dtype(np.uint8))
 
 
@@ -62,23 +58,17 @@ def _random_box(
     shares: tuple[float, float],
     ratios: tuple[float, float],
     rng: np.random.Generator,
-) -> tuple[int, int, int, int]:
-    """Top, left, rows and columns."""
-    down, across, *draws = rng.random(2 + 2 * _ATTEMPTS).tolist()
-    for area_draw, ratio_draw in zip(draws[::2], draws[1::2], strict=True):
-        area = height * width * (shares[0] + area_draw * (shares[1] - shares[0]))
-        ratio = ratios[0] * (ratios[1] / ratios[0]) ** ratio_draw
+) -> Box:
+    draw = rng.random  # For an array of draws NumPy would give up the GIL, and then wait for it.
+    down, across = draw(), draw()
+    for _ in range(_ATTEMPTS):
+        area = height * width * (shares[0] + draw() * (shares[1] - shares[0]))
+        ratio = ratios[0] * (ratios[1] / ratios[0]) ** draw()
         rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
         if 0 < rows <= height and 0 < columns <= width:
             top, left = int(down * (height - rows + 1)), int(across * (width - columns + 1))
-            return top, left, rows, columns
+            return Box(top, left, rows, columns)
     # Nothing fitted: take the largest central box of an allowed ratio.
     rows = max(1, min(height, round(width / ratios[0])))
     columns = max(1, min(width, round(height * ratios[1])))
-    return (height - rows) // 2, (width - columns) // 2, rows, columns
-
-
-def _reduced(start: int, length: int, reduction: int, limit: int) -> slice:
-    """The nearest span in an image that was decoded at 1 / `reduction` of its size."""
-    first = min((start + reduction // 2) // reduction, limit - 1)
-    return slice(first, (start + length + reduction // 2) // reduction)
+    return Box((height - rows) // 2, (width - columns) // 2, rows, columns)

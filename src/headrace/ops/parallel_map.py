@@ -12,7 +12,7 @@ from headrace.core.cursor import Cursor, OneToOne, Snapshot
 from headrace.core.threads import Pool, Stop, Task, cpu_count
 from headrace.ops.row_function import Apply
 
-THREAD_CHUNK_SECONDS = 0.003  # Long enough to hide the cost of handing work to a thread.
+THREAD_CHUNK_SECONDS = 0.008  # Long enough to hide the cost of handing work to a thread.
 _SAMPLE_SECONDS = 0.01
 _CHEAPEST_THREADED_ROW = 20e-6  # Below this, threads spend their time waiting for the GIL.
 _LEAST_SPEEDUP = 1.2
@@ -54,7 +54,11 @@ class Tuning:
         if self.row_seconds < _CHEAPEST_THREADED_ROW:
             return 0
         cores = cpu_count()
-        return cores if busy > 0.5 else max(cores, min(round(cores / busy), _MOST_WAITING_THREADS))
+        if busy > 0.5:
+            return cores + (
+                cores > 1
+            )  # One more takes the core of a thread that waits for the GIL.
+        return max(cores, min(round(cores / busy), _MOST_WAITING_THREADS))
 
     def judge(self, workers: int, rows: int, wall: float) -> None:
         if rows * self.row_seconds > _LEAST_SPEEDUP * wall:

@@ -1,0 +1,44 @@
+// What depends on the processor: prefetching, and instructions that not all have. No Python here.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+// MSVC cannot compile one function for another processor, so it keeps to SSE2. ARM64 has NEON.
+#if defined(__x86_64__) && defined(__GNUC__)
+#include <immintrin.h>
+
+// `flatten` inlines what the function calls, so that this is compiled a second time too.
+#define HEADRACE_AVX2 __attribute__((target("avx2,bmi,bmi2"), flatten))
+#define HEADRACE_INLINE __attribute__((always_inline)) inline
+#else
+#define HEADRACE_INLINE inline
+#endif
+
+namespace headrace {
+
+// Asks for the start of a row; the hardware's own prefetcher follows on from there.
+inline void prefetch([[maybe_unused]] const char* row, [[maybe_unused]] size_t bytes) {
+#ifdef __GNUC__
+  for (size_t at = 0; at < std::min<size_t>(bytes, 1024); at += 64) __builtin_prefetch(row + at);
+#endif
+}
+
+#ifdef HEADRACE_AVX2
+inline bool has_avx2() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"); }
+
+template <class Work>
+HEADRACE_AVX2 auto with_avx2(Work work) {
+  return work();
+}
+#endif
+
+template <class Work>
+auto with_best_instructions(Work work) {
+#ifdef HEADRACE_AVX2
+  if (has_avx2()) return with_avx2(work);
+#endif
+  return work();
+}
+
+}  // namespace headrace
