@@ -1,6 +1,7 @@
 // The Example parser, against a reading that has none of its shortcuts.
 #include "example.h"
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -28,16 +29,18 @@ std::optional<Features> features_of(std::string_view record) {
   return features;
 }
 
-// Compares the values of `column`'s last record with those of `feature`.
-void check_values(const Column& column, std::string_view feature) {
-  // An unknown field in front turns off the shortcut for single numbers.
-  const std::string padded = "\x78\x01" + std::string(feature);
+// The column as it would be with no shortcut, which an unknown field in front turns off.
+void check_values(const Column& column, const std::vector<Features>& records) {
+  std::deque<std::string> padded;
   Column slow(column.key, column.kind);
-  slow.append(padded);
-  CHECK(slow.lengths()[0] == column.lengths().back());
-  CHECK(std::equal(slow.strings.rbegin(), slow.strings.rend(), column.strings.rbegin()));
-  CHECK(std::equal(slow.integers.rbegin(), slow.integers.rend(), column.integers.rbegin()));
-  CHECK(std::equal(slow.floats.rbegin(), slow.floats.rend(), column.floats.rbegin(),
+  for (const Features& features : records) {
+    const auto entry = features.find(column.key);
+    const std::string_view feature =
+        padded.emplace_back("\x78\x01" + std::string(entry == features.end() ? "" : entry->second));
+    CHECK(slow.append(&feature, 1) == kNone);
+  }
+  CHECK(slow.lengths() == column.lengths() && slow.strings == column.strings && slow.integers == column.integers);
+  CHECK(std::equal(slow.floats.begin(), slow.floats.end(), column.floats.begin(), column.floats.end(),
                    [](const float& a, const float& b) { return std::memcmp(&a, &b, sizeof a) == 0; }));
 }
 
@@ -59,25 +62,26 @@ void check_input(std::string_view input) {
   std::vector<Column> wanted;
   for (const auto& [key, kind] : kinds) wanted.emplace_back(key, kind);
 
-  Parser parser(std::move(wanted), 3);
-  for (int which : {0, 1, 0}) {
-    try {
-      parser.add(records[which]);
-    } catch (const wire::Malformed&) {
-      return;
-    } catch (const WrongKind& wrong) {
-      const Column& column = parser.columns.at(wrong.column);
-      CHECK(wrong.found != column.kind);
-      CHECK(!features[which] || kind_of(features[which]->at(column.key)) == wrong.found);
-      return;
-    }
-    for (const Column& column : parser.columns) {
-      size_t total = 0;
-      for (int64_t length : column.lengths()) total += std::max<int64_t>(length, 0);
-      CHECK(total == column.strings.size() + column.floats.size() + column.integers.size());
-      if (!features[which]) continue;
-      const auto entry = features[which]->find(column.key);
-      check_values(column, entry == features[which]->end() ? "" : entry->second);
-    }
+  // Three groups, in an order that the input picks.
+  std::vector<std::string_view> batch;
+  std::vector<int> order;
+  for (uint64_t bits = crc32c(input) & crc32c(records[0]), i = 0; i < 2 * kGroup; ++i) {
+    order.push_back(bits >> i / 4 & 1);
+    batch.push_back(records[order.back()]);
   }
+  Parser parser(wanted);
+  if (const auto failure = parser.parse(batch)) {
+    const int which = order.at(failure->record);
+    batch.resize(failure->record);
+    CHECK(!Parser(wanted).parse(batch) && Parser(wanted).parse({records[which]}));
+    if (failure->column == Failure::kNoExample) return;
+    const Column& column = wanted.at(failure->column);
+    CHECK(failure->found != column.kind);
+    CHECK(!features[which] || kind_of(features[which]->at(column.key)) == failure->found);
+    return;
+  }
+  if (!features[0] || !features[1]) return;
+  std::vector<Features> expected;
+  for (int which : order) expected.push_back(*features[which]);
+  for (const Column& column : parser.columns) check_values(column, expected);
 }

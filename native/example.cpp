@@ -7,10 +7,18 @@
 namespace headrace::example {
 namespace {
 
+// From a list of bytes, which must stay as it is; or from (buffer, starts, stops).
+std::vector<std::string_view> records_of(nb::handle source) {
+  if (!nb::isinstance<nb::list>(source)) return byte_spans(source[0], source[1], source[2]);
+  std::vector<std::string_view> records;
+  for (nb::handle record : source) records.push_back(view(nb::cast<nb::bytes>(record)));
+  return records;
+}
+
 // `wanted` holds (key, kind). Returns (columns, None), with each column as (values, lengths, the
 // length that all records share or -1); or (None, (record, column or -1, the kind found)).
-nb::tuple parse(nb::handle values, nb::handle starts, nb::handle stops, nb::list wanted) {
-  const std::vector<std::string_view> records = byte_spans(values, starts, stops);
+nb::tuple parse(nb::handle source, nb::list wanted) {
+  const std::vector<std::string_view> records = records_of(source);
   std::vector<nb::bytes> keys;
   std::vector<Column> columns;
   for (nb::handle item : wanted) {
@@ -19,21 +27,16 @@ nb::tuple parse(nb::handle values, nb::handle starts, nb::handle stops, nb::list
     keys.push_back(nb::cast<nb::bytes>(item[0]));
     columns.emplace_back(view(keys.back()), Kind(kind));
   }
-  Parser parser(std::move(columns), records.size());
-  size_t record = 0;
-  try {
+  Parser parser(std::move(columns));
+  std::optional<Failure> failure;
+  {
     double bytes = 0;
     for (std::string_view span : records) bytes += span.size();
     ReleaseGil unlocked(4 * bytes);
-    for (; record < records.size(); ++record) {
-      // After a shuffle, records lie all over a large buffer.
-      if (record + 2 < records.size()) prefetch(records[record + 2].data(), records[record + 2].size());
-      parser.add(records[record]);
-    }
-  } catch (const wire::Malformed&) {
-    return nb::make_tuple(nb::none(), nb::make_tuple(record, -1, 0));
-  } catch (const WrongKind& wrong) {
-    return nb::make_tuple(nb::none(), nb::make_tuple(record, wrong.column, int(wrong.found)));
+    failure = parser.parse(records);
+  }
+  if (failure) {
+    return nb::make_tuple(nb::none(), nb::make_tuple(failure->record, failure->column, int(failure->found)));
   }
 
   nb::list result;

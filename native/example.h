@@ -5,10 +5,12 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "cpu.h"
 #include "crc32c.h"
 #include "example_layout.h"
 #include "wire.h"
@@ -71,10 +73,15 @@ struct Column {
 
   Column(std::string_view key, Kind kind) : key(key), kind(kind) {}
 
-  // Returns the kind that the feature has. Its values are kept only if that is this column's.
-  Kind append(std::string_view feature) {
-    if (append_single(feature)) return ++singles_, kind;
-    return append_any(feature);
+  // Returns kNone, or the kind of the first feature that has another than this column's.
+  Kind append(const std::string_view* features, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      if (kind == kInt64) i += append_singles(features + i, count - i, integers);
+      if (kind == kFloat) i += append_singles(features + i, count - i, floats);
+      if (i == count) break;
+      if (const Kind found = append_any(features[i]); found != kind && found != kNone) return found;
+    }
+    return kNone;
   }
 
   bool has_only_singles() const { return lengths_.empty(); }
@@ -111,17 +118,31 @@ struct Column {
     if (kind == kBytes) strings.resize(size);
   }
 
-  // The usual case, one packed number, is known from its first four bytes.
-  bool append_single(std::string_view feature) {
-    const uint32_t size = uint32_t(feature.size());
-    if (kind == kBytes || feature.size() < 5 || feature.size() > 14) return false;
-    const uint32_t head = wire::tag_of(kind, wire::kBytes) | (size - 2) << 8 | kFirstField << 16 | (size - 4) << 24;
-    if (load<uint32_t>(feature.data()) != head) return false;
-    if (kind == kFloat) return size == 8 && (floats.push_back(load<float>(feature.data() + 4)), true);
-    if (size > 11) return false;
-    // Up to seven bytes of a varint, without a branch for each: their count varies at random.
-    const int bytes = size - 4;
-    uint64_t word = load<uint32_t>(feature.data() + size - 4);
+  // Appends features for as long as they are the usual case, one packed number. Returns how many.
+  template <class T>
+  size_t append_singles(const std::string_view* features, size_t count, std::vector<T>& values) {
+    T singles[kGroup];
+    size_t done = 0;
+    while (done < count && read_single(features[done], singles[done])) ++done;
+    values.insert(values.end(), singles, singles + done);
+    singles_ += done;
+    return done;
+  }
+
+  static bool is_one_list(std::string_view feature, Kind kind) {
+    const uint32_t size = uint32_t(feature.size()), tag = uint32_t(wire::tag_of(kind, wire::kBytes));
+    return load<uint32_t>(feature.data()) == (tag | (size - 2) << 8 | kFirstField << 16 | (size - 4) << 24);
+  }
+
+  static bool read_single(std::string_view feature, float& value) {
+    return feature.size() == 8 && is_one_list(feature, kFloat) && (value = load<float>(feature.data() + 4), true);
+  }
+
+  // Up to seven bytes of a varint, without a branch for each: their count varies at random.
+  static bool read_single(std::string_view feature, int64_t& value) {
+    const size_t bytes = feature.size() - 4;
+    if (bytes - 1 >= 7 || !is_one_list(feature, kInt64)) return false;
+    uint64_t word = load<uint32_t>(feature.data() + bytes);
     if (bytes <= 4) {
       word >>= 32 - 8 * bytes;
     } else {
@@ -130,7 +151,7 @@ struct Column {
     if ((word & 0x8080808080808080ull) != 0x8080808080808080ull >> 8 >> (64 - 8 * bytes)) return false;
     word = (word & 0x007F007F007F007Full) | (word & 0x7F007F007F007F00ull) >> 1;
     word = (word & 0x00003FFF00003FFFull) | (word & 0x3FFF00003FFF0000ull) >> 2;
-    integers.push_back(int64_t((word & 0x0FFFFFFFull) | (word & 0x0FFFFFFF00000000ull) >> 4));
+    value = int64_t((word & 0x0FFFFFFFull) | (word & 0x0FFFFFFF00000000ull) >> 4);
     return true;
   }
 
@@ -158,8 +179,11 @@ struct Column {
   }
 };
 
-struct WrongKind {
-  size_t column;
+// What is wrong with a record: it is no Example, or has another kind of list in a column.
+struct Failure {
+  static constexpr int64_t kNoExample = -1;
+  size_t record;
+  int64_t column;
   Kind found;
 };
 
@@ -168,35 +192,25 @@ class Parser {
   std::vector<Column> columns;
 
   // The keys must differ, and outlive the parser.
-  Parser(std::vector<Column> wanted, size_t records) : columns(std::move(wanted)), found_(columns.size() + 1) {
-    for (size_t i = 0; i < columns.size(); ++i) {
-      by_key_[columns[i].key] = i;
-      if (columns[i].kind == kInt64) columns[i].integers.reserve(records);
-      if (columns[i].kind == kFloat) columns[i].floats.reserve(records);
-    }
+  explicit Parser(std::vector<Column> wanted) : columns(std::move(wanted)), found_(columns.size() + 1) {
+    for (size_t i = 0; i < columns.size(); ++i) by_key_[columns[i].key] = i;
   }
 
-  // Throws wire::Malformed or WrongKind. `record` must outlive the parser.
-  void add(std::string_view record) {
-    std::fill(found_.begin(), found_.end(), std::string_view{});
-    // So the last of a key counts. Unwanted features go to a spare place at the end.
-    const auto note = [this](size_t column, std::string_view feature) { found_[column] = feature; };
-    if (!layout_.walk(record, note)) {
-      std::fill(found_.begin(), found_.end(), std::string_view{});
-      layout_.clear();
-      size_t place = 0;
-      // Learning costs time too, so it grows rare if the records keep differing.
-      const bool learns = ++misses_ < 8 || misses_ % 32 == 0;
-      for_each_feature(record, [&](std::string_view key, std::string_view feature) {
-        const size_t column = look_up(key, place++);
-        if (learns && place <= kMostRemembered) layout_.add(key, column);
-        note(column, feature);
-      });
+  // The records must outlive the parser. After a failure the columns are of no use.
+  std::optional<Failure> parse(const std::vector<std::string_view>& records) {
+    for (Column& column : columns) {
+      if (column.kind == kInt64) column.integers.reserve(records.size());
+      if (column.kind == kFloat) column.floats.reserve(records.size());
     }
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const Kind kind = columns[i].append(found_[i]);
-      if (kind != columns[i].kind && kind != kNone) throw WrongKind{i, kind};
+    // The first record goes alone, to give the layout.
+    for (size_t first = 0, end = 1; first < records.size(); first = end, end += kGroup) {
+      end = std::min(end, records.size());
+      if (!add(records, first, end)) continue;
+      for (size_t record = first; record < end; ++record) {
+        if (const auto failure = add(records, record, record + 1)) return failure;
+      }
     }
+    return std::nullopt;
   }
 
  private:
@@ -210,6 +224,43 @@ class Parser {
     }
   };
 
+  // A failure's record is only the group's first.
+  std::optional<Failure> add(const std::vector<std::string_view>& records, size_t first, size_t end) {
+    const size_t count = end - first;
+    if (has_leftovers_) std::fill(found_.begin(), found_.end(), FeatureGroup{});
+    const uint32_t differing = layout_.walk(&records[first], count, found_.data());
+    has_leftovers_ = differing != 0;
+    try {
+      for (size_t i = 0; i < count; ++i) {
+        if (differing >> i & 1) walk_any(records[first + i], i);
+      }
+      for (size_t i = 0; i < columns.size(); ++i) {
+        // After a shuffle, records lie all over a large buffer.
+        for (size_t next = end + i; next < std::min(end + kGroup, records.size()); next += columns.size()) {
+          prefetch(records[next].data(), records[next].size());
+        }
+        if (const Kind found = columns[i].append(found_[i].data(), count)) return Failure{first, int64_t(i), found};
+      }
+    } catch (const wire::Malformed&) {
+      return Failure{first, Failure::kNoExample, kNone};
+    }
+    return std::nullopt;
+  }
+
+  // The last of a key counts. Unwanted features go to a spare column at the end.
+  void walk_any(std::string_view record, size_t place_in_group) {
+    for (FeatureGroup& features : found_) features[place_in_group] = {};
+    // Learning costs time too, so it grows rare if the records keep differing.
+    const bool learns = ++misses_ < 8 || misses_ % 32 == 0;
+    if (learns) layout_.clear();
+    size_t place = 0;
+    for_each_feature(record, [&](std::string_view key, std::string_view feature) {
+      const size_t column = look_up(key, place++);
+      if (learns && place <= kMostRemembered) layout_.add(key, column);
+      found_[column][place_in_group] = feature;
+    });
+  }
+
   // Records mostly list their keys in the same order as the one before.
   size_t look_up(std::string_view key, size_t place) {
     if (place < previous_.size() && previous_[place].first == key) return previous_[place].second;
@@ -222,7 +273,8 @@ class Parser {
 
   Layout layout_;
   size_t misses_ = 0;
-  std::vector<std::string_view> found_;
+  std::vector<FeatureGroup> found_;
+  bool has_leftovers_ = false;  // In columns that the layout may not write.
   std::unordered_map<std::string_view, size_t, QuickHash> by_key_;
   std::vector<std::pair<std::string_view, size_t>> previous_;
 };

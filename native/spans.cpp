@@ -1,10 +1,17 @@
-// Copying runs of rows: the one kernel behind ragged gather and padding.
+// Copying runs of rows, for ragged gather, padding and shuffle buffers.
 #include <cstring>
 
-#include "arrays.h"
+#include "byte_spans.h"
 
 namespace headrace {
 namespace {
+
+constexpr int64_t kAhead = 4;  // How many spans before its turn one is prefetched.
+
+PyArrayObject* rows_of(nb::handle value) {
+  if (PyArray_NDIM(as_array(value)) == 0) throw nb::type_error("expected an array of rows");
+  return as_array(value);
+}
 
 void require_inside(const Indices& starts, const Indices& lengths, int64_t rows) {
   if (starts.size != lengths.size) throw nb::value_error("expected one start for each length");
@@ -15,37 +22,112 @@ void require_inside(const Indices& starts, const Indices& lengths, int64_t rows)
   }
 }
 
+// Copies runs of rows between arrays of one kind.
+class RowCopier {
+ public:
+  RowCopier(PyArrayObject* target, PyArrayObject* source)
+      : target_(target),
+        source_(source),
+        is_plain_(is_plain_data(source) && have_same_rows(source, target, 1) &&
+                  PyArray_IS_C_CONTIGUOUS(source) && PyArray_ISCARRAY(target)),
+        row_bytes_(PyArray_NBYTES(source) / std::max<int64_t>(PyArray_DIM(source, 0), 1)) {}
+
+  bool needs_gil() const { return !is_plain_; }
+  int64_t row_bytes() const { return row_bytes_; }
+
+  void expect(int64_t from, int64_t rows) const {
+    if (is_plain_) prefetch(PyArray_BYTES(source_) + from * row_bytes_, rows * row_bytes_);
+  }
+
+  void copy(int64_t to, int64_t from, int64_t rows) const {
+    if (is_plain_) {
+      std::memmove(PyArray_BYTES(target_) + to * row_bytes_, PyArray_BYTES(source_) + from * row_bytes_,
+                   rows * row_bytes_);
+    } else if (PyArray_CopyInto(as_array(view_of_rows(target_, to, to + rows)),
+                                as_array(view_of_rows(source_, from, from + rows))) < 0) {
+      throw nb::python_error();
+    }
+  }
+
+ private:
+  PyArrayObject *const target_, *const source_;
+  const bool is_plain_;
+  const int64_t row_bytes_;
+};
+
 // target[to[i]:][:lengths[i]] = source[from[i]:][:lengths[i]] for every i. Returns false, having
 // done nothing, for arrays that are not contiguous plain data.
 bool copy_spans(nb::handle source_array, nb::handle from_array, nb::handle target_array,
                 nb::handle to_array, nb::handle lengths_array) {
-  PyArrayObject *source = as_array(source_array), *target = as_array(target_array);
+  PyArrayObject *source = rows_of(source_array), *target = rows_of(target_array);
   const Indices from(from_array), to(to_array), lengths(lengths_array);
-  if (!have_same_rows(source, target, 1) || !is_plain_data(source) ||
-      !PyArray_IS_C_CONTIGUOUS(source) || !PyArray_ISCARRAY(target)) {
-    return false;
-  }
+  const RowCopier copier(target, source);
+  if (copier.needs_gil()) return false;
   require_inside(from, lengths, PyArray_DIM(source, 0));
   require_inside(to, lengths, PyArray_DIM(target, 0));
-  if (PyArray_SIZE(source) == 0) return true;
-  const int64_t row_bytes = PyArray_NBYTES(source) / PyArray_DIM(source, 0);
-  const char* in = PyArray_BYTES(source);
-  char* out = PyArray_BYTES(target);
   double rows = 0;
   for (int64_t i = 0; i < lengths.size; ++i) rows += double(lengths[i]);
-  ReleaseGil unlocked(rows * double(row_bytes));
+  ReleaseGil unlocked(rows * double(copier.row_bytes()));
   for (int64_t i = 0; i < lengths.size; ++i) {
-    if (i + 4 < lengths.size) prefetch(in + from[i + 4] * row_bytes, lengths[i + 4] * row_bytes);
-    std::memmove(out + to[i] * row_bytes, in + from[i] * row_bytes, lengths[i] * row_bytes);
+    if (i + kAhead < lengths.size) copier.expect(from[i + kAhead], lengths[i + kAhead]);
+    copier.copy(to[i], from[i], lengths[i]);
   }
   return true;
 }
 
+// For each i in turn, puts arriving span i in the place of the buffer's span `slots[i]`: where that
+// lay if it ends within the slot's limit, and else at `free`. Returns the values and offsets of the
+// spans displaced, and the new `free`.
+nb::tuple exchange_spans(nb::handle buffer_array, nb::handle starts_array, nb::handle stops_array,
+                         nb::handle limits_array, int64_t free, nb::handle slots_array,
+                         nb::handle arriving_array, nb::handle from_array, nb::handle lengths_array) {
+  PyArrayObject *buffer = rows_of(buffer_array), *arriving = rows_of(arriving_array);
+  const Indices slots(slots_array), from(from_array), lengths(lengths_array);
+  const int64_t held = Indices(starts_array).size;
+  if (slots.size != from.size || free < 0 || Indices(stops_array).size != held ||
+      Indices(limits_array).size != held) {
+    throw nb::value_error("expected one slot a span, and a stop and a limit for each start");
+  }
+  slots.require_below(held);
+  require_inside(from, lengths, PyArray_DIM(arriving, 0));
+  int64_t *const starts = data_of<int64_t>(starts_array), *const stops = data_of<int64_t>(stops_array);
+  int64_t* const limits = data_of<int64_t>(limits_array);
+
+  std::vector<int64_t> offsets{0}, old_starts(slots.size), new_starts(slots.size);
+  for (int64_t i = 0; i < slots.size; ++i) {
+    int64_t &start = starts[slots[i]], &stop = stops[slots[i]], &limit = limits[slots[i]];
+    const int64_t room = PyArray_DIM(buffer, 0);
+    if (start < 0 || stop < start || limit < stop || limit > room) throw nb::index_error("a span is out of range");
+    old_starts[i] = start;
+    offsets.push_back(offsets.back() + stop - start);
+    if (lengths[i] > limit - start) {
+      if (lengths[i] > room - free) throw nb::index_error("the buffer is full");
+      start = free;
+      limit = free += lengths[i];
+    }
+    new_starts[i] = start;
+    stop = start + lengths[i];
+  }
+
+  const nb::object leaving = new_rows(buffer, 1, offsets.back());
+  const RowCopier out(as_array(leaving), buffer), in(buffer, arriving);
+  {
+    ReleaseGil unlocked(out.needs_gil() || in.needs_gil() ? 0 : 2.0 * out.row_bytes() * offsets.back());
+    for (int64_t i = 0; i < slots.size; ++i) {
+      if (const int64_t next = i + kAhead; next < slots.size) {
+        out.expect(old_starts[next], offsets[next + 1] - offsets[next]);
+      }
+      out.copy(offsets[i], old_starts[i], offsets[i + 1] - offsets[i]);
+      in.copy(new_starts[i], from[i], lengths[i]);
+    }
+  }
+  return nb::make_tuple(leaving, to_array(offsets), free);
+}
+
 // [values[start:][:length] for each span]
 nb::list view_spans(nb::handle values_array, nb::handle starts_array, nb::handle lengths_array) {
-  PyArrayObject* values = as_array(values_array);
+  PyArrayObject* values = rows_of(values_array);
   const Indices starts(starts_array), lengths(lengths_array);
-  if (PyArray_NDIM(values) == 0) throw nb::type_error("expected an array of rows");
   require_inside(starts, lengths, PyArray_DIM(values, 0));
   nb::list views;
   for (int64_t i = 0; i < starts.size; ++i) {
@@ -58,6 +140,7 @@ nb::list view_spans(nb::handle values_array, nb::handle starts_array, nb::handle
 
 void bind_spans(nb::module_& module) {
   module.def("copy_spans", copy_spans);
+  module.def("exchange_spans", exchange_spans);
   module.def("view_spans", view_spans);
 }
 

@@ -221,3 +221,17 @@ def test_ragged_batch_matches_lists(drawn, size, declared):
             want = dataset.element_spec
             assert batch.shape[1:] == want.shape[1:]
             assert getattr(batch, "ragged_rank", 0) == getattr(want, "ragged_rank", 0)
+
+
+@pytest.mark.parametrize("rows", [1, 7, None])
+@pytest.mark.parametrize("dtype", [np.int16, object])
+def test_rows_outgrow_and_reuse_the_slots_of_a_shuffle(dtype, rows):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(0, np.linspace(2, 90, 1500).astype(int))
+    flat = rng.integers(0, 99, lengths.sum())
+    flat = flat.astype(str).astype(object) if dtype is object else flat.astype(dtype)
+    ragged = hr.Ragged(flat, np.append(0, lengths.cumsum()))
+    order = list(Dataset.range(1500).shuffle(20, seed=1))
+    with block_rows(rows):
+        found = list(as_stream(Dataset.from_tensor_slices(ragged)).shuffle(20, seed=1))
+    assert [row.tolist() for row in found] == [ragged[int(n)].tolist() for n in order]

@@ -138,3 +138,27 @@ def test_two_values_in_one_entry_are_refused_rather_than_one_lost():
     record = field(1, field(1, field(1, b"a") + one + two))
     with pytest.raises(hr.DataError):
         hr.io.parse_single_example(record, {"a": hr.io.VarLenFeature("int64")})
+
+
+def test_long_batches_whose_keys_change_now_and_then():
+    rng = np.random.default_rng(0)
+    kinds = {"a": "int64", "b": "float32", "eleven_long": "int64", "twelve_long_": "bytes"}
+    makers = {"int64": lambda n: 3**n, "float32": np.float32, "bytes": lambda n: b"x" * 4 * n}
+    for change in 0.01, 0.1, 1:
+        keys, records = list(kinds), []
+        for _ in range(300):
+            if rng.random() < change:
+                keys = rng.permutation(list(kinds))[: rng.integers(5)].tolist()
+            row = {key: makers[kinds[key]](int(rng.integers(33))) for key in keys}
+            records.append(hr.io.serialize_example(row))
+        assert_parsed_as_by_protobuf(records, kinds)
+
+
+def test_the_first_bad_record_is_the_one_named():
+    good, wrong_b, wrong_a = (
+        hr.io.serialize_example({"a": a, "b": b}) for a, b in [(1, 1), (1, 0.5), (0.5, 1)]
+    )
+    records = [good] * 40 + [wrong_b, wrong_a, good[:-1]] + [good] * 40
+    features = dict.fromkeys("ab", hr.io.FixedLenFeature([], "int64"))
+    with pytest.raises(hr.DataError, match="feature 'b' of record 40 holds float32"):
+        hr.io.parse_example(records, features)

@@ -137,3 +137,18 @@ def test_other_ways_out_give_real_arrays(path, tmp_path):
 def test_a_bad_record_spoils_only_its_batch(tmp_path):
     path = written(tmp_path / "a", [*RECORDS[:3], b"\xff", *RECORDS[4:6]])
     assert values(hr.TFRecordDataset(path).batch(2).map(parse)) == [[0, 1], hr.DataError, [4, 5]]
+
+
+@pytest.mark.parametrize("rows", [3, None])
+def test_large_and_small_records_mix(tmp_path, rows):
+    """Runs of large records travel as objects, and others packed."""
+    sizes = [20_000 if n // 70 % 2 else n % 5 for n in range(300)]
+    records = [
+        hr.io.serialize_example({"n": n, "pad": bytes(size)}) for n, size in enumerate(sizes)
+    ]
+    file = hr.TFRecordDataset(written(tmp_path / "a", records))
+    order = values(Dataset.range(300).shuffle(50, 1, False))
+    with block_rows(rows):
+        shuffled = file.shuffle(50, 1, False)
+        assert list(shuffled) == [records[n] for n in order]
+        assert np.concatenate(list(shuffled.batch(16).map(parse))).tolist() == order

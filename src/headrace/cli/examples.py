@@ -2,10 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from headrace import _native
-from headrace.core.byte_strings import ByteStrings
 from headrace.core.checks import brief
 from headrace.core.elements import Array
 from headrace.io.features import Kind
@@ -50,10 +47,8 @@ def _features(record: bytes) -> dict[str, _Feature] | None:
     # Many short strings are valid messages of unknown fields only.
     if kinds is None or (not kinds and record not in (b"", b"\n\0")):
         return None
-    edges = np.array([0, len(record)], np.int64)
-    spans = ByteStrings.within(record, edges[:1], edges[1:])
     wanted = [(key, kind or int(Kind.BYTES)) for key, kind in kinds.items()]
-    columns, failure = _native.parse_examples(spans.values, spans.starts, spans.stops, wanted)
+    columns, failure = _native.parse_examples([record], wanted)
     if failure:
         return None
     return {

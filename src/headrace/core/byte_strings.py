@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -13,6 +13,8 @@ from headrace.core import serialize
 from headrace.core.columns import Column, Objects
 from headrace.core.elements import Array, Deferred, Indices
 from headrace.core.spans import Spans
+
+_LARGE_ROW_BYTES = 8192
 
 
 class ByteStrings(Spans):
@@ -24,14 +26,16 @@ class ByteStrings(Spans):
     def within(cls, data: bytes, starts: Indices, stops: Indices) -> ByteStrings:
         return cls(np.frombuffer(data, np.uint8), starts, stops)
 
+    def in_best_form(self) -> Column:
+        """Large rows as objects, which are cheaper to move than their bytes are."""
+        is_large = len(self) and self.stops[-1] - self.starts[0] >= _LARGE_ROW_BYTES * len(self)
+        return Objects(list(self)) if is_large else self
+
     def stacked(self) -> Array:
         return _native.make_strings(self.values, self.starts, self.stops, "")[0]
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.stacked())
-
-    def _detached(self) -> Self:
-        return self  # Each row is copied when it becomes `bytes`.
 
     def batched(self, size: int) -> Column:
         return _Batches([PackedBatch(self[at : at + size]) for at in range(0, len(self), size)])

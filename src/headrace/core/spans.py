@@ -59,11 +59,12 @@ def _copy(source: Array, starts: Indices, target: Array, places: Indices, length
 class Spans(Column):
     """Row i is `values[starts[i]:stops[i]]`. Rows never overlap, but may lie in any order."""
 
-    __slots__ = ("_free", "starts", "stops", "values")
+    __slots__ = ("_free", "_limits", "starts", "stops", "values")
 
     def __init__(self, values: Array, starts: Indices, stops: Indices) -> None:
         self.values, self.starts, self.stops = values, starts, stops
         self._free: int | None = None  # Where unused room begins, once this is a shuffle's buffer.
+        self._limits = stops  # How far each row may grow where it lies.
 
     @classmethod
     def from_offsets(cls, values: Array, offsets: Indices) -> Self:
@@ -85,13 +86,14 @@ class Spans(Column):
         used = len(self.values) if self._free is not None else int(self.lengths.sum())
         return 16 * len(self) + _native.measure(self.values) * used // max(1, len(self.values))
 
-    def _copied(self, room: int = 0) -> tuple[Array, Indices]:
-        lengths = self.lengths
-        offsets = offsets_of(lengths)
-        dtype = plain_strings(self.values[:0]).dtype
-        values = np.empty((offsets[-1] + room, *self.values.shape[1:]), dtype)
-        _copy(self.values, self.starts, values, offsets[:-1], lengths)
-        return values, offsets
+    def _copied(self) -> tuple[Array, Indices]:
+        offsets = offsets_of(self.lengths)
+        return self._laid_out(offsets[:-1], offsets[-1]), offsets
+
+    def _laid_out(self, places: Indices, size: int) -> Array:
+        values = np.empty((size, *self.values.shape[1:]), plain_strings(self.values[:0]).dtype)
+        _copy(self.values, self.starts, values, places, self.lengths)
+        return values
 
     def packed(self) -> tuple[Array, Indices]:
         """The values in order without gaps, and offsets from 0; copied only if need be."""
@@ -127,19 +129,22 @@ class Spans(Column):
         return cls.from_offsets(values, offsets_of(np.concatenate([p.lengths for p in parts])))
 
     def exchange(self, slots: Indices, arriving: Spans) -> Self:
-        """Arriving values are appended; the buffer is packed again whenever it is full."""
+        """A row that does not fit its slot goes to the end. When that is full, all are packed."""
         lengths = arriving.lengths
-        offsets = offsets_of(lengths)
-        size = int(offsets[-1])
-        if self._free is None or self._free + size > len(self.values):
-            self.values, held = self._copied(size + int(self.lengths.sum()))
-            self.starts, self.stops, self._free = held[:-1].copy(), held[1:].copy(), int(held[-1])
-        bounds = [offsets[:-1] + self._free, offsets[1:] + self._free]
-        _copy(arriving.values, arriving.starts, self.values, bounds[0], lengths)
-        self._free += size
-        _native.exchange([self.starts, self.stops], bounds, slots)
-        return type(self)(self.values, *bounds)._detached()
+        size = int(lengths.sum())
+        free = self._free
+        if free is None or free + size > len(self.values):
+            free = self._make_room(2 * size)
+        buffer = self.values, self.starts, self.stops, self._limits, free
+        values, offsets, self._free = _native.exchange_spans(
+            *buffer, slots, arriving.values, arriving.starts, lengths
+        )
+        return self.from_offsets(values, offsets)
 
-    def _detached(self) -> Self:
-        """These rows, such that delivering one does not keep a shuffle's buffer alive."""
-        return self.from_offsets(*self._copied())
+    def _make_room(self, room: int) -> int:
+        lengths = self.lengths
+        edges = offsets_of(lengths + lengths // 16)  # So rows of about one size fit any slot.
+        free = int(edges[-1])
+        self.values = self._laid_out(edges[:-1], free + free // 2 + room)
+        self.starts, self.stops, self._limits = edges[:-1].copy(), edges[:-1] + lengths, edges[1:]
+        return free

@@ -128,7 +128,10 @@ class FixedLenFeature(Feature):
             self._set(default_value=default.reshape(self.shape) if default.ndim else default)
 
     def _batch(self, name: str, found: Mapping[str, Values]) -> Any:
-        flat, lengths, shared = self._decoded(name, found[name])
+        values = found[name]
+        flat, lengths, shared = self._decoded(name, values) if self.dtype is str else values
+        if shared == 1 and not self.shape:  # The usual case, of which there may be hundreds.
+            return flat
         size, shape = math.prod(self.shape), (len(lengths), *self.shape)
         if shared == size or not len(lengths):
             return flat.reshape(shape)

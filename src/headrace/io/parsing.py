@@ -1,18 +1,21 @@
 """Parsing serialized Examples."""
 
+import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace import _native
 from headrace.core import checks
-from headrace.core.byte_strings import ByteStrings, PackedBatch
+from headrace.core.byte_strings import PackedBatch
+from headrace.core.elements import Array, Indices
 from headrace.core.errors import DataError
-from headrace.core.spans import offsets_of
 from headrace.io.features import Feature, Kind, Values, feature_error
 
+_Records = list[bytes] | tuple[Array, Indices, Indices]
 _ONE_RECORD = bytes | bytearray | memoryview
+_as_values = functools.partial(tuple.__new__, Values)  # `Values._make`, without a Python call.
 _DTYPES = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}
 
 
@@ -37,8 +40,7 @@ def parse_example(
         serialized = serialized.item()
     if isinstance(serialized, _ONE_RECORD):
         return parse_single_example(serialized, features, example_names, name)
-    records = serialized.untouched if isinstance(serialized, PackedBatch) else None
-    found = _parse(_packed(serialized) if records is None else records, features)
+    found = _parse(_records_of(serialized), features)
     return {key: feature._batch(key, found) for key, feature in features.items()}
 
 
@@ -54,32 +56,37 @@ def parse_single_example(
             f"serialized must be bytes, got {checks.brief(serialized)}; for a batch, use "
             "parse_example"
         )
-    data = bytes(serialized)
-    edges = np.array([0, len(data)], np.int64)
-    found = _parse(ByteStrings.within(data, edges[:1], edges[1:]), features)
+    found = _parse([bytes(serialized)], features)
     return {key: feature._single(key, found) for key, feature in features.items()}
 
 
-def _packed(serialized: Any) -> ByteStrings:
+def _records_of(serialized: Any) -> _Records:
+    is_batch = isinstance(serialized, PackedBatch)
+    if is_batch and (packed := serialized.untouched) is not None:
+        return packed.values, packed.starts, packed.stops
     if isinstance(serialized, np.ndarray) and serialized.dtype.kind == "S":
         raise TypeError("serialized must not have dtype S, which drops trailing NULs; use object")
-    is_batch = isinstance(serialized, PackedBatch)
     records = list(serialized) if is_batch else checks.sequence("serialized", serialized)
     if not set(map(type, records)) <= {bytes, bytearray}:
         odd = next(record for record in records if type(record) not in (bytes, bytearray))
         raise TypeError(f"serialized must be a vector of bytes, but holds {checks.brief(odd)}")
-    edges = offsets_of(np.fromiter(map(len, records), np.int64, len(records)))
-    return ByteStrings.within(b"".join(records), edges[:-1], edges[1:])
+    return list(map(bytes, records))
 
 
-def _parse(records: ByteStrings, features: Any) -> dict[str, Values]:
-    if not isinstance(features, Mapping) or not features:
-        raise TypeError(
-            f"features must be a dict of features by name, got {checks.brief(features)}"
-        )
+class _Request(NamedTuple):
+    """What the kernel must read for some features."""
+
+    kinds: dict[str, Kind]
+    wanted: list[tuple[bytes, int]]
+    shares_keys: bool
+
+
+# A function in `map` asks for the same features again and again.
+@functools.lru_cache(maxsize=16)
+def _request(features: tuple[tuple[Any, Any], ...]) -> _Request:
     kinds: dict[str, Kind] = {}
     uses = 0
-    for name, feature in features.items():
+    for name, feature in features:
         if not isinstance(name, str) or not isinstance(feature, Feature):
             raise TypeError(
                 "features must map names to such as hr.io.FixedLenFeature, got "
@@ -90,7 +97,20 @@ def _parse(records: ByteStrings, features: Any) -> dict[str, Values]:
             if kinds.setdefault(key, kind) != kind:
                 raise ValueError(f"features reads the key {key!r} with two different dtypes")
     wanted = [(key.encode(), int(kind)) for key, kind in kinds.items()]
-    columns, failure = _native.parse_examples(records.values, records.starts, records.stops, wanted)
+    return _Request(kinds, wanted, uses > len(kinds))
+
+
+def _parse(records: _Records, features: Any) -> dict[str, Values]:
+    if not isinstance(features, Mapping) or not features:
+        raise TypeError(
+            f"features must be a dict of features by name, got {checks.brief(features)}"
+        )
+    items = tuple(features.items())
+    try:
+        kinds, wanted, shares_keys = _request(items)
+    except TypeError:  # If something cannot be hashed, the checks can say what it is.
+        kinds, wanted, shares_keys = _request.__wrapped__(items)
+    columns, failure = _native.parse_examples(records, wanted)
     if failure:
         record, column, stored = failure
         if column < 0:
@@ -101,8 +121,8 @@ def _parse(records: ByteStrings, features: Any) -> dict[str, Values]:
         key = list(kinds)[column]
         problem = f"holds {_DTYPES[Kind(stored)]}, not {_DTYPES[kinds[key]]}; change its dtype"
         raise feature_error(key, record, problem)
-    found = dict(zip(kinds, map(Values._make, columns), strict=True))
-    return _Copying(found) if uses > len(kinds) else found
+    found = dict(zip(kinds, map(_as_values, columns), strict=True))
+    return _Copying(found) if shares_keys else found
 
 
 class _Copying(dict[str, Values]):

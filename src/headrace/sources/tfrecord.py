@@ -106,7 +106,7 @@ class _TFRecordCursor(FileCursor):
         if not used and (damage or (at_end and data)):
             raise damage_error(self.path, self.offset, self.count, damage or "cut")
         self.count += len(starts)
-        return Block.of_column(ByteStrings.within(data, starts, stops)), used
+        return Block.of_column(ByteStrings.within(data, starts, stops).in_best_form()), used
 
     def _too_long(self) -> DataError:
         return damage_error(self.path, self.offset, self.count, "size")
