@@ -44,21 +44,18 @@ void require_inside(const Axis& axis) {
 // machine may start long after the work is done. Those find no tile, and never touch the arrays.
 class Job {
  public:
-  Job(const Plan& plan, int64_t threads)
-      // Neighbouring tiles share inputs, so a thread takes a run of them.
-      : plan_(plan), tiles_(plan.tiles()), share_(std::max<int64_t>(tiles_ / (threads * 32), 1)) {}
+  Job(const Plan& plan, int64_t threads) : plan_(plan), tiles_(plan.tiles()), threads_(threads) {}
 
   void work() {
     Worker worker(plan_);
-    for (int64_t first; (first = next_.fetch_add(share_)) < tiles_;) {
-      const int64_t last = std::min(first + share_, tiles_);
+    for (Range run; (run = claim()).size() > 0;) {
       try {
-        for (int64_t i = first; i < last && !out_of_memory_; ++i) worker.pool_tile(i);
+        for (int64_t i = run.first; i < run.last && !out_of_memory_; ++i) worker.pool_tile(i);
       } catch (const std::bad_alloc&) {
         out_of_memory_ = true;
       }
       const std::lock_guard lock(mutex_);
-      if ((done_ += last - first) == tiles_) finished_.notify_one();
+      if ((done_ += run.size()) == tiles_) finished_.notify_one();
     }
   }
 
@@ -69,13 +66,20 @@ class Job {
   }
 
  private:
+  // Neighbouring tiles share inputs, so runs start long. They shrink, so that threads end together.
+  Range claim() {
+    const std::lock_guard lock(mutex_);
+    const int64_t first = next_, parts = 4 * threads_;
+    next_ += (tiles_ - first + parts - 1) / parts;
+    return {first, next_};
+  }
+
   const Plan plan_;
-  const int64_t tiles_, share_;
-  std::atomic<int64_t> next_{0};
+  const int64_t tiles_, threads_;
   std::atomic<bool> out_of_memory_{false};
   std::mutex mutex_;
   std::condition_variable finished_;
-  int64_t done_ = 0;
+  int64_t next_ = 0, done_ = 0;
 };
 
 void run(const Plan& plan, int64_t threads) {

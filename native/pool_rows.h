@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "cpu.h"
 
@@ -21,6 +23,7 @@ struct Axis {
   int64_t stop(int64_t i) const { return std::min(i * stride + after, size); }
   int64_t count(int64_t i) const { return stop(i) - start(i); }
   int64_t window() const { return before + after; }
+  bool changes() const { return window() > 1 || stride > 1; }
 
   // Divisions are slow, so they are done once.
   void derive() {
@@ -71,24 +74,42 @@ struct WideSum {
 };
 
 struct Max {
+  template <class T, class... Others>
+  static HEADRACE_INLINE T of(T largest, Others... others) {
+    const bool is_nan = has_nan(largest, others...);
+    ((largest = largest > others ? largest : others), ...);
+    return unless_nan(largest, is_nan);
+  }
+
+ private:
+  // The last value need not be tested: the comparisons keep it if it is NaN.
   template <class T>
-  static HEADRACE_INLINE T of(T a, T b) {
-    T larger = a > b ? a : b;  // This is `b` if either is NaN.
+  static HEADRACE_INLINE bool has_nan(T) { return false; }
+  static HEADRACE_INLINE bool has_nan() { return false; }
+
+  template <class T, class... Others>
+  static HEADRACE_INLINE bool has_nan(T a, T b, Others... others) {
+    if constexpr (std::is_floating_point_v<T>) return std::isunordered(a, b) | has_nan(others...);
+    return false;
+  }
+
+  // All bits set is a NaN. Compilers turn a second `?:` into twice as many instructions.
+  template <class T>
+  static HEADRACE_INLINE T unless_nan(T value, [[maybe_unused]] bool is_nan) {
     if constexpr (std::is_floating_point_v<T>) {
-      // All bits set is a NaN. Compilers turn a second `?:` into twice as many instructions.
       std::conditional_t<sizeof(T) == 4, int32_t, int64_t> bits;
-      std::memcpy(&bits, &larger, sizeof bits);
-      bits |= -decltype(bits)(a != a);
-      std::memcpy(&larger, &bits, sizeof bits);
+      std::memcpy(&bits, &value, sizeof bits);
+      bits |= -decltype(bits)(is_nan);
+      std::memcpy(&value, &bits, sizeof bits);
     }
-    return larger;
+    return value;
   }
 };
 
 struct Sum {
-  template <class T>
-  static HEADRACE_INLINE T of(T a, T b) {
-    return a + b;
+  template <class... T>
+  static HEADRACE_INLINE auto of(T... values) {
+    return (... + values);
   }
 };
 
@@ -111,54 +132,52 @@ void slide(const Axis axis, Range range, Total total) {
   }
 }
 
-constexpr int64_t kStripBytes = 256;
+constexpr int64_t kStripBytes = 256, kVectorBytes = 32;
 
-// Asks for the next tile's input a little at a time, so that memory works while the processor does.
-struct Lookahead {
-  const char* data = nullptr;
-  int64_t pitch = 0, planes = 0, bytes = 0;  // `bytes` are wanted of each plane.
-  int64_t plane = 0, offset = 0;
-
-  HEADRACE_INLINE void step() {
-    if (offset + kStripBytes > bytes) return;
-#ifdef __GNUC__
-    const char* const strip = data + plane * pitch + offset;
-    for (int64_t at = 0; at < kStripBytes; at += 64) __builtin_prefetch(strip + at, 0, 2);
-#endif
-    if (++plane == planes) plane = 0, offset += kStripBytes;
-  }
-};
+// Memory is asked for this far ahead, so that it works while the processor does.
+constexpr int64_t kLeadBytes = 4096;
 
 // Rows of `width` elements, `pitch` elements apart.
 struct Rows {
   const char* data;
   int64_t pitch, width;
-  Lookahead* ahead;
+  int64_t lead_bytes = 0;  // 0 for rows that are in the cache.
 };
 
 // The loops that depend on the type of an element, so that everything else is compiled only once.
 struct Reducer {
   int64_t input_bytes;
   // Combines `count` rows into one. With `resume`, `out` counts as one more of them.
-  void (*fold)(char* out, Rows rows, int64_t count, bool resume);
+  void (*fold)(char* out, const Rows& rows, int64_t count, bool resume);
+  // Combines 2 x 2 or 3 x 3 rows, from planes that are `plane` elements apart.
+  void (*fold_square)(char* out, const Rows& rows, int64_t count, int64_t plane);
+  // Makes `windows` packed rows, each of `count` rows, `stride` apart. A row is whole vectors.
+  void (*fold_windows)(char* out, const Rows& rows, int64_t count, int64_t stride, int64_t windows);
   // Pools column by column, for rows too short for vectors. The rows begin with the first window.
-  void (*slide_columns)(char* out, Rows rows, const Axis& axis, Range range);
+  void (*slide_columns)(char* out, const Rows& rows, const Axis& axis, Range range);
 };
 
 template <class Op, class In, class Total>
 struct Loops {
+  // Of one element in `kCount` rows, in as many planes as `kPlaces` reaches.
+  template <int kCount, int... kPlaces>
+  static HEADRACE_INLINE Total total_of(const In* in, int64_t pitch, int64_t plane, std::integer_sequence<int, kPlaces...>) {
+    return Op::of(Total(in[kPlaces / kCount * plane + kPlaces % kCount * pitch])...);
+  }
+
+  template <int kCount, int kPlanes = 1>
+  static HEADRACE_INLINE void fold_few(Total* __restrict out, const In* __restrict in, int64_t width,
+                                       int64_t pitch, int64_t plane = 0) {
+    constexpr std::make_integer_sequence<int, kPlanes * kCount> kPlaces;
+    for (int64_t i = 0; i < width; ++i) out[i] = total_of<kCount>(in + i, pitch, plane, kPlaces);
+  }
+
   static HEADRACE_INLINE void fold_rows(Total* __restrict out, const In* __restrict in,
                                         int64_t pitch, int64_t width, int64_t count, bool resume) {
     int64_t row = resume ? 0 : std::min<int64_t>(count, 3);
-    if (row == 1) {
-      for (int64_t i = 0; i < width; ++i) out[i] = Total(in[i]);
-    } else if (row == 2) {
-      for (int64_t i = 0; i < width; ++i) out[i] = Op::of(Total(in[i]), Total(in[pitch + i]));
-    } else if (row == 3) {
-      for (int64_t i = 0; i < width; ++i) {
-        out[i] = Op::of(Op::of(Total(in[i]), Total(in[pitch + i])), Total(in[2 * pitch + i]));
-      }
-    }
+    if (row == 1) fold_few<1>(out, in, width, pitch);
+    if (row == 2) fold_few<2>(out, in, width, pitch);
+    if (row == 3) fold_few<3>(out, in, width, pitch);
     for (; row < count; ++row) {
       for (int64_t i = 0; i < width; ++i) out[i] = Op::of(out[i], Total(in[row * pitch + i]));
     }
@@ -171,21 +190,58 @@ struct Loops {
     int64_t at = 0;
     // Strips of many rows at once would be more streams than the hardware can follow.
     for (; count <= 4 && at + kStrip <= rows.width; at += kStrip) {
-      rows.ahead->step();
+      for (int64_t row = 0; rows.lead_bytes && row < count; ++row) {
+        prefetch_beyond(in + row * rows.pitch + at, rows.lead_bytes, kStripBytes);
+      }
       fold_rows(out + at, in + at, rows.pitch, kStrip, count, resume);
     }
     fold_rows(out + at, in + at, rows.pitch, rows.width - at, count, resume);
   }
 
-  static void fold(char* out, Rows rows, int64_t count, bool resume) {
-    fold_strips(out, rows, count, resume);
+  template <int kCount>
+  static HEADRACE_INLINE void fold_square_of(char* target, Rows rows, int64_t plane) {
+    constexpr int64_t kLine = 64 / sizeof(In);
+    Total* const out = reinterpret_cast<Total*>(target);
+    const In* const in = reinterpret_cast<const In*>(rows.data);
+    int64_t at = 0;
+    for (; at + kLine <= rows.width; at += kLine) {
+      // The last two are new at the usual stride.
+      for (int d = kCount - 2; d < kCount; ++d) {
+        for (int h = kCount - 2; h < kCount; ++h) prefetch_beyond(in + d * plane + h * rows.pitch + at, rows.lead_bytes, 1);
+      }
+      fold_few<kCount, kCount>(out + at, in + at, kLine, rows.pitch, plane);
+    }
+    fold_few<kCount, kCount>(out + at, in + at, rows.width - at, rows.pitch, plane);
   }
 
-#ifdef HEADRACE_AVX2
-  HEADRACE_AVX2 static void fold_avx2(char* out, Rows rows, int64_t count, bool resume) {
-    fold_strips(out, rows, count, resume);
+  static void fold_square(char* out, const Rows& rows, int64_t count, int64_t plane) {
+    with_best_instructions([&] { count == 2 ? fold_square_of<2>(out, rows, plane) : fold_square_of<3>(out, rows, plane); });
   }
-#endif
+
+  static HEADRACE_INLINE void fold_vectors(char* target, Rows rows, int64_t count, int64_t stride, int64_t windows) {
+    constexpr int64_t kLanes = kVectorBytes / sizeof(In);
+    Total* out = reinterpret_cast<Total*>(target);
+    const In* in = reinterpret_cast<const In*>(rows.data);
+    for (; windows > 0; --windows, in += stride * rows.pitch) {
+      for (int64_t at = 0; at < rows.width; at += kLanes, out += kLanes) {
+        Total lanes[kLanes];  // Compilers would check `out` for overlap at every turn.
+        fold_rows(lanes, in + at, rows.pitch, kLanes, count, false);
+        for (int64_t i = 0; i < kLanes; ++i) out[i] = lanes[i];
+      }
+    }
+  }
+
+  static void fold(char* out, const Rows& rows, int64_t count, bool resume) {
+    with_best_instructions([&] { fold_strips(out, rows, count, resume); });
+  }
+
+  static void fold_windows(char* out, const Rows& rows, int64_t count, int64_t stride, int64_t windows) {
+    with_best_instructions([&] {
+      if (count == 2) return fold_vectors(out, rows, 2, stride, windows);
+      if (count == 3) return fold_vectors(out, rows, 3, stride, windows);
+      fold_vectors(out, rows, count, stride, windows);
+    });
+  }
 
   struct ColumnTotal {
     const In* in;
@@ -203,7 +259,7 @@ struct Loops {
     void merge(int64_t i) const { output(i) = Op::of(output(i), value); }
   };
 
-  static void slide_columns(char* out, Rows rows, const Axis& axis, Range range) {
+  static void slide_columns(char* out, const Rows& rows, const Axis& axis, Range range) {
     for (int64_t column = 0; column < rows.width; ++column) {
       slide(axis, range,
             ColumnTotal{reinterpret_cast<const In*>(rows.data) + column,
@@ -212,14 +268,7 @@ struct Loops {
     }
   }
 
-  static Reducer reducer() {
-#ifdef HEADRACE_AVX2
-    if constexpr (std::is_arithmetic_v<Total>) {
-      if (has_avx2()) return {sizeof(In), fold_avx2, slide_columns};
-    }
-#endif
-    return {sizeof(In), fold, slide_columns};
-  }
+  static Reducer reducer() { return {sizeof(In), fold, fold_square, fold_windows, slide_columns}; }
 };
 
 template <class T, class Total>

@@ -11,7 +11,7 @@
 
 namespace headrace::pooling {
 
-constexpr int64_t kTileBytes = 48 << 10, kMostBytesAhead = 256 << 10;
+constexpr int64_t kTileBytes = 48 << 10;
 constexpr int64_t kMostRereads = 4;  // Beyond this overlap, sliding beats reading every window.
 constexpr int64_t kShortRowBytes = 32, kFewColumns = 4;
 
@@ -21,8 +21,7 @@ struct Plan {
   Kernel kernel;
   std::array<Axis, 3> axes;
   int64_t batch, channels;
-  const char* input;
-  char* output;
+  char *input, *output;
   std::array<int64_t, 3> tile{};  // Outputs along each axis.
   std::array<int64_t, 3> tiles_along{};
 
@@ -42,6 +41,12 @@ struct Plan {
     return {number, ranges};
   }
 
+  // One pass keeps memory busy throughout, and two do not. It pays if rows are long and few.
+  bool fuses_depth_and_height() const {
+    const bool has_long_rows = axes[2].size * channels * kernel.of_input.input_bytes >= kStripBytes;
+    return has_long_rows && axes[0].changes() && axes[1].changes() && axes[0].window() <= 3 && axes[1].window() <= 3;
+  }
+
   void choose_tile() {
     for (int a = 0; a < 3; ++a) {
       axes[a].derive();
@@ -50,7 +55,8 @@ struct Plan {
     for (int a = 0; a < 3; ++a) {
       // Neighbouring tiles both work on the inputs that they share, so those must be a small part.
       const int64_t overlap = axes[a].overlap;
-      const bool shares_work = overlap > (a == 0 ? kMostRereads : 1);
+      const bool is_first_pass = a == 0 || (a == 1 && fuses_depth_and_height());
+      const bool shares_work = overlap > (is_first_pass ? kMostRereads : 1);
       const int64_t least = shares_work ? 4 * overlap : 1;
       while (tile[a] >= 2 * least && tile_bytes() > kTileBytes) tile[a] = (tile[a] + 1) / 2;
       tiles_along[a] = (axes[a].outputs + tile[a] - 1) / tile[a];
@@ -106,26 +112,32 @@ class Worker {
   void pool_tile(int64_t number) {
     const auto [item, tile] = plan_.locate(number);
     Box box = input_of(item, tile);
-    look_ahead(number + 1);
-    for (int a = 0, passes = 0; a < 3; ++a) {
-      const bool changes = plan_.axes[a].window() > 1 || plan_.axes[a].stride > 1;
-      if (changes || (a == 2 && passes == 0)) {
-        box = pool_box(box, a, tile[a], passes_[passes++ % 2]);
-      }
+    const Box output = part_of(plan_.output, item, tile, &Axis::outputs);
+    int last = 2;  // The last axis to pool. If none changes anything, that pass just copies.
+    while (last > 0 && !plan_.axes[last].changes()) --last;
+    for (int a = 0, passes = 0; a <= last; ++a) {
+      if (a < last && !plan_.axes[a].changes()) continue;
+      const bool is_fused = a == 0 && plan_.fuses_depth_and_height();
+      auto shape = box.shape;
+      shape[a] = tile[a].size();
+      if (is_fused) shape[++a] = tile[1].size();
+      const bool is_final = a == last && !plan_.kernel.divide;
+      const Box totals = is_final ? output : in_scratch(shape, passes_[passes++ % 2]);
+      if (is_fused) pool_depth_and_height(box, tile, totals, output); else pool_axis(box, a, tile[a], totals);
+      box = totals;
     }
-    write(box, item, tile);
+    if (plan_.kernel.divide) write_means(box, output, tile);
   }
 
  private:
-  // A part of the input, or of the totals so far. Pitches count elements.
+  // A part of the input, of the totals so far, or of the output. Pitches count elements.
   struct Box {
     const Reducer* reducer;
-    const char* data;
+    char* data;
     std::array<int64_t, 3> shape, pitch;
+    int64_t lead_bytes = 0;
 
-    const char* at(int64_t d, int64_t h) const {
-      return data + (d * pitch[0] + h * pitch[1]) * reducer->input_bytes;
-    }
+    char* at(int64_t d, int64_t h) const { return data + (d * pitch[0] + h * pitch[1]) * reducer->input_bytes; }
   };
 
   // One pass over some rows, which start with the first window of `range`.
@@ -139,7 +151,7 @@ class Worker {
 
     Rows rows_from(int64_t row) const {
       const int64_t skipped = (row - axis.start(range.first)) * rows.pitch;
-      return {rows.data + skipped * reducer.input_bytes, rows.pitch, rows.width, rows.ahead};
+      return {rows.data + skipped * reducer.input_bytes, rows.pitch, rows.width, rows.lead_bytes};
     }
     char* output(int64_t i) const { return out + (i - range.first) * out_pitch; }
   };
@@ -156,56 +168,68 @@ class Worker {
       std::memcpy(pass.output(i), value, pass.rows.width * of_totals.input_bytes);
     }
     void merge(int64_t i) const {
-      of_totals.fold(pass.output(i), {value, 0, pass.rows.width, pass.rows.ahead}, 1, true);
+      of_totals.fold(pass.output(i), {value, 0, pass.rows.width}, 1, true);
     }
   };
 
-  Box input_of(int64_t item, const Tile& tile) const {
-    Box box{&plan_.kernel.of_input, plan_.input, {}, {}};
+  // Part of one item, in an array with this `size` along each axis.
+  Box part_of(char* array, int64_t item, const Tile& ranges, int64_t Axis::*size) const {
+    Box box{&plan_.kernel.of_input, array, {}, {}, kLeadBytes};
     int64_t pitch = plan_.channels, offset = 0;
     for (int a = 2; a >= 0; --a) {
-      const Axis& axis = plan_.axes[a];
-      box.shape[a] = axis.stop(tile[a].last - 1) - axis.start(tile[a].first);
+      box.shape[a] = ranges[a].size();
       box.pitch[a] = pitch;
-      offset += axis.start(tile[a].first) * pitch;
-      pitch *= axis.size;
+      offset += ranges[a].first * pitch;
+      pitch *= plan_.axes[a].*size;
     }
     box.data += (item * pitch + offset) * box.reducer->input_bytes;
     return box;
   }
 
-  void look_ahead(int64_t number) {
-    ahead_ = {};
-    if (number == plan_.tiles()) return;
-    const auto [item, tile] = plan_.locate(number);
-    const Box box = input_of(item, tile);
-    const Axis& depth = plan_.axes[0];
-    const int64_t d = tile[0].first, element = box.reducer->input_bytes;
-    const int64_t seen = d == 0 ? 0 : std::max<int64_t>(depth.stop(d - 1) - depth.start(d), 0);
-    const int64_t line = box.shape[2] * plan_.channels, bytes = box.shape[1] * line * element;
-    const int64_t planes = box.shape[0] - seen;
-    const bool has_gaps = box.shape[1] > 1 && line != box.pitch[1];
-    if (has_gaps || planes == 0 || planes * bytes > kMostBytesAhead) return;
-    ahead_ = {box.at(seen, 0), box.pitch[0] * element, planes, bytes};
+  Box input_of(int64_t item, Tile tile) const {
+    for (int a = 0; a < 3; ++a) tile[a] = {plan_.axes[a].start(tile[a].first), plan_.axes[a].stop(tile[a].last - 1)};
+    return part_of(plan_.input, item, tile, &Axis::size);
   }
 
-  Box pool_box(const Box& in, int a, Range range, Scratch& scratch) {
-    auto shape = in.shape;
-    shape[a] = range.size();
+  Box in_scratch(std::array<int64_t, 3> shape, Scratch& scratch) const {
     const int64_t line = shape[2] * plan_.channels, plane = shape[1] * line;
-    char* const out = scratch.reserve(shape[0] * plane * total_bytes_);
-    const Box result{&plan_.kernel.of_totals, out, shape, {plane, line, plan_.channels}};
-    const bool whole_planes = a == 0 && in.pitch[1] == line;
-    const int64_t width = whole_planes ? plane : a == 2 ? plan_.channels : line;
+    return {&plan_.kernel.of_totals, scratch.reserve(shape[0] * plane * total_bytes_), shape, {plane, line, plan_.channels}};
+  }
+
+  void pool_axis(const Box& in, int a, Range range, const Box& out) {
+    const auto& shape = out.shape;
+    const int64_t line = shape[2] * plan_.channels;
+    const bool whole_planes = a == 0 && in.pitch[1] == line && out.pitch[1] == line;
+    const int64_t width = whole_planes ? shape[1] * line : a == 2 ? plan_.channels : line;
     const int64_t depth = a == 0 ? 1 : shape[0], height = a == 1 || whole_planes ? 1 : shape[1];
     for (int64_t d = 0; d < depth; ++d) {
       for (int64_t h = 0; h < height; ++h) {
-        pool_rows({*in.reducer, plan_.axes[a], range,
-                   Rows{in.at(d, h), in.pitch[a], width, &ahead_},
-                   out + (d * plane + h * line) * total_bytes_, result.pitch[a] * total_bytes_});
+        const Rows rows{in.at(d, h), in.pitch[a], width, in.lead_bytes};
+        pool_rows({*in.reducer, plan_.axes[a], range, rows, out.at(d, h), out.pitch[a] * total_bytes_});
       }
     }
-    return result;
+  }
+
+  void pool_depth_and_height(const Box& in, const Tile& tile, const Box& out, const Box& output) const {
+    const Axis &depth = plan_.axes[0], &height = plan_.axes[1];
+    const int64_t front = depth.start(tile[0].first), top = height.start(tile[1].first);
+    for (int64_t d = tile[0].first; d < tile[0].last; ++d) {
+      for (int64_t h = tile[1].first; h < tile[1].last; ++h) {
+        const int64_t planes = depth.count(d), count = height.count(h);
+        const auto rows = [&](int64_t plane) {
+          const char* const first = in.at(depth.start(d) - front + plane, height.start(h) - top);
+          return Rows{first, in.pitch[1], in.shape[2] * plan_.channels, in.lead_bytes};
+        };
+        char* const line = out.at(d - tile[0].first, h - tile[1].first);
+        // Or the last pass would wait for this memory, and keep it busy with nothing else.
+        prefetch(output.at(d - tile[0].first, h - tile[1].first), output.shape[2] * plan_.channels * in.reducer->input_bytes);
+        if (planes == count && count > 1) {
+          in.reducer->fold_square(line, rows(0), count, in.pitch[0]);
+        } else {
+          for (int64_t plane = 0; plane < planes; ++plane) in.reducer->fold(line, rows(plane), count, plane > 0);
+        }
+      }
+    }
   }
 
   void pool_rows(const Pass& pass) {
@@ -215,10 +239,17 @@ class Worker {
     const bool rereads_little = axis.overlap <= kMostRereads;
     const Range whole{std::max(pass.range.first, axis.first_whole),
                       std::min(pass.range.last, axis.end_whole)};
-    if (packed && rereads_little && row_bytes <= kShortRowBytes && axis.stride <= 4 &&
-        whole.size() >= 4) {
+    const int64_t input_bytes = width * pass.reducer.input_bytes;
+    const bool is_vectors = input_bytes % kVectorBytes == 0 && input_bytes <= kStripBytes;
+    const bool is_short = row_bytes <= kShortRowBytes && axis.stride <= 4;
+    if (packed && rereads_little && (is_vectors || is_short) && whole.size() >= 4) {
       fold_each(pass, {pass.range.first, whole.first});
-      fold_together(pass, whole);
+      if (is_vectors) {
+        const Rows rows = pass.rows_from(axis.start(whole.first));
+        pass.reducer.fold_windows(pass.output(whole.first), rows, axis.window(), axis.stride, whole.size());
+      } else {
+        fold_together(pass, whole);
+      }
       fold_each(pass, {whole.last, pass.range.last});
     } else if (packed && width <= kFewColumns) {
       pass.reducer.slide_columns(pass.out, pass.rows, axis, pass.range);
@@ -247,24 +278,16 @@ class Worker {
     if (stride > 1) copy_every(out, every, whole.size(), stride, pass.out_pitch);
   }
 
-  void write(const Box& totals, int64_t item, const Tile& tile) const {
-    const auto& [depth, height, width] = plan_.axes;
-    const int64_t pixel_bytes = plan_.channels * plan_.kernel.of_input.input_bytes;
-    for (int64_t d = tile[0].first; d < tile[0].last; ++d) {
-      for (int64_t h = tile[1].first; h < tile[1].last; ++h) {
-        const int64_t line = (item * depth.outputs + d) * height.outputs + h;
-        char* const out = plan_.output + (line * width.outputs + tile[2].first) * pixel_bytes;
-        const char* const in = totals.at(d - tile[0].first, h - tile[1].first);
-        if (plan_.kernel.divide) {
-          write_means(out, in, tile[2], depth.count(d) * height.count(h));
-        } else {
-          std::memcpy(out, in, tile[2].size() * pixel_bytes);
-        }
+  void write_means(const Box& sums, const Box& output, const Tile& tile) const {
+    for (int64_t d = 0; d < tile[0].size(); ++d) {
+      for (int64_t h = 0; h < tile[1].size(); ++h) {
+        const int64_t lines = plan_.axes[0].count(tile[0].first + d) * plan_.axes[1].count(tile[1].first + h);
+        write_line(output.at(d, h), sums.at(d, h), tile[2], lines);
       }
     }
   }
 
-  void write_means(char* out, const char* sums, Range range, int64_t lines) const {
+  void write_line(char* out, const char* sums, Range range, int64_t lines) const {
     const Axis& axis = plan_.axes[2];
     for (int64_t i = range.first, next; i < range.last; i = next) {
       const bool is_whole = i >= axis.first_whole && i < axis.end_whole;
@@ -279,7 +302,6 @@ class Worker {
   const Plan& plan_;
   const int64_t total_bytes_;
   Scratch passes_[2], spare_;
-  Lookahead ahead_;
 };
 
 }  // namespace headrace::pooling

@@ -35,7 +35,7 @@ class RowCopier {
   bool needs_gil() const { return !is_plain_; }
   int64_t row_bytes() const { return row_bytes_; }
 
-  void expect(int64_t from, int64_t rows) const {
+  HEADRACE_INLINE void expect(int64_t from, int64_t rows) const {
     if (is_plain_) prefetch(PyArray_BYTES(source_) + from * row_bytes_, rows * row_bytes_);
   }
 

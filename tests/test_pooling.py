@@ -106,12 +106,23 @@ def test_matches_the_model(kind, rank, data):
         ((1, 90, 100, 40), [9, 10], [1, 2]),
         ((1, 60, 20, 22, 48), [6, 3, 2], [1, 2, 3]),
         ((1, 5, 30, 70, 130), [2, 1, 3], [2, 4, 2]),
+        ((1, 5, 9, 400, 64), [3, 3, 3], [2, 2, 2]),
     ],
 )
 def test_arrays_of_many_tiles(kind, shape, window, strides):
     x = random_array(shape, "f4", special=20)
     result = function(kind, len(window))(x, window, strides, "SAME")
     assert_same(result, model(kind, x, window, strides, "SAME"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("window", [[3, 3, 3], [2, 2, 2], [3, 2, 1], [1, 3, 4]])
+def test_small_windows_over_long_rows(kind, dtype, window):
+    for shape, strides in ((1, 7, 8, 13, 32), [2, 2, 2]), ((2, 4, 45, 101, 3), [2, 1, 1]):
+        x = random_array(shape, dtype, special=40)
+        result = function(kind, 3)(x, window, strides, "SAME")
+        assert_same(result, model(kind, x, window, strides, "SAME"))
 
 
 @pytest.mark.parametrize("window", [3, 11])
