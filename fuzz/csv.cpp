@@ -78,7 +78,7 @@ void check_input(std::string_view input) {
   std::vector<Step> steps;
   for (size_t i = 0; i < width; ++i) {
     const uint8_t choice = setting(4 + i);
-    steps.push_back({Step::Kind(choice % 6), cells[i].out, choice & 0x80 ? nullptr : kFill, &cells[i].filled});
+    steps.push_back({Step::Kind(choice % 6), cells[i].out, choice & 0x80 ? nullptr : kFill, i});
   }
   const PlainRows plain(steps, delimiter, marks.decimal, na);
   const bool may_be_plain = width > 1 && quoting;  // As in native/csv.cpp.
@@ -88,7 +88,9 @@ void check_input(std::string_view input) {
   for (;;) {
     cells = {};
     const Records::Place before = records.place();
-    const char* next = may_be_plain ? plain.read(before.at, text.data() + text.size(), 0) : nullptr;
+    int64_t filled[kMostFields] = {};
+    const char* next = may_be_plain ? plain.read(before.at, text.data() + text.size(), 0, filled) : nullptr;
+    for (size_t i = 0; i < width; ++i) cells[i].filled = filled[i];
     const Scan scan = rows.next();
     if (next) {
       CHECK(scan == Scan::kRecord && records.size() == width && records.place().at == next);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "check.h"
+#include "crc32c.h"
 
 using namespace headrace;
 using namespace headrace::example;

@@ -1,9 +1,10 @@
-// What depends on the processor: prefetching, and instructions that not all have. No Python here.
+// What depends on the processor: byte order, prefetching, and instructions that not all have. No Python here.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 // MSVC cannot compile one function for another processor, so it keeps to SSE2. ARM64 has NEON.
 #if defined(__x86_64__) && defined(__GNUC__)
@@ -21,6 +22,13 @@
 #endif
 
 namespace headrace {
+
+template <class T>
+T load(const char* bytes) {  // Every platform that we build for is little-endian, as the formats are.
+  T value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
 
 // Asks for the start of a row; the hardware's own prefetcher follows on from there.
 HEADRACE_INLINE void prefetch([[maybe_unused]] const char* row, [[maybe_unused]] size_t bytes) {

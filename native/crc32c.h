@@ -6,6 +6,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "cpu.h"
+
 #if defined(__x86_64__) || defined(_M_X64)
 #include <nmmintrin.h>
 #ifdef _MSC_VER
@@ -24,13 +26,6 @@
 #endif
 
 namespace headrace {
-
-template <class T>
-T load(const char* bytes) {  // Every platform that we build for is little-endian, as the formats are.
-  T value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
 
 inline uint32_t crc32c_by_table(uint32_t crc, std::string_view data) {
   static const auto table = [] {

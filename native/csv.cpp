@@ -6,7 +6,7 @@
 
 #include "byte_spans.h"
 #include "csv_numbers.h"
-#include "csv_plain_rows.h"
+#include "csv_pieces.h"
 #include "csv_records.h"
 #include "python_strings.h"
 
@@ -177,15 +177,8 @@ const char* store_float(const Number& number, const Column& column, char* out) {
   return overflows && !number.is_word ? "out of range" : nullptr;
 }
 
-int64_t count_breaks(std::string_view text) {
-  int64_t breaks = 0;
-  for (; !text.empty(); text.remove_prefix(std::min<size_t>(text.size(), 240))) {
-    uint8_t some = 0;  // One byte wide, so that the compiler counts sixteen at a time.
-    for (char c : text.substr(0, 240)) some += (c == '\n') | (c == '\r');
-    breaks += some;
-  }
-  return breaks;
-}
+// Less is done before a thread has started. Wide rows need more, or threads share cache lines.
+constexpr size_t kBytesPerThread = 128 << 10, kPieceBytes = 32 << 10, kPieceBytesPerField = 512;
 
 class Parser {
  public:
@@ -218,10 +211,10 @@ class Parser {
   // Returns (columns, rows, problems, the count of filled cells in each column, bytes read, lines
   // read). A row with a problem is in the columns too, holding fill values. `filled_row` is
   // as for Rows.
-  nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row) const {
+  nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row, int64_t threads) const {
     const std::string_view text = view(data);
-    const int64_t capacity =
-        std::min({max_rows, count_breaks(text) + 1, int64_t(text.size() / width_ + 1)});
+    const int64_t breaks = count_of('\n', text) + (text.find('\r') == text.npos ? 0 : count_of('\r', text));
+    const int64_t capacity = std::min({max_rows, breaks + 1, int64_t(text.size() / width_ + 1)});
 
     nb::list arrays;
     nb::object filled = new_vector(columns_.size());
@@ -242,9 +235,21 @@ class Parser {
       Rows rows(records, width_, filled_row);
       Number number;
       const std::optional<PlainRows> plain = plain_rows(output);
-      while (row_count < capacity) {
+      threads = std::min<int64_t>(threads, text.size() / kBytesPerThread);
+      const size_t piece_bytes = std::max(kPieceBytes, kPieceBytesPerField * width_);
+      std::vector<Piece> pieces;
+      if (plain && threads > 1) pieces = read_pieces(*plain, text, piece_bytes, capacity, columns_.size(), threads);
+      for (auto piece = pieces.begin(); row_count < capacity;) {
         const auto [at, line] = records.place();
-        const char* next = plain ? plain->read(at, text.data() + text.size(), row_count) : nullptr;
+        while (piece != pieces.end() && piece->begin < at) ++piece;
+        if (piece != pieces.end() && piece->begin == at && piece->first_row == row_count && piece->rows) {
+          records.go_to({piece->end, line + piece->rows});
+          for (int64_t i = 0; i < piece->rows; ++i) lines.push_back(line + i);
+          for (size_t i = 0; i < columns_.size(); ++i) output.filled[i] += piece->filled[i];
+          row_count += piece->rows;
+          continue;
+        }
+        const char* next = plain ? plain->read(at, text.data() + text.size(), row_count, output.filled) : nullptr;
         if (next) {
           records.go_to({next, line + 1});
           lines.push_back(line);
@@ -287,8 +292,7 @@ class Parser {
       const Column& column = columns_[i];
       Step& step = steps[column.field];
       if (step.out) return std::nullopt;
-      step = {Step::kString, output.columns[i], column.has_fill ? column.fill_bytes : nullptr,
-              output.filled + i};
+      step = {Step::kString, output.columns[i], column.has_fill ? column.fill_bytes : nullptr, i};
       const bool wide = column.item_bytes == 8;
       if (column.is_string()) step.out = reinterpret_cast<char*>(output.strings[i].data());
       else if (column.kind == 'f') step.kind = wide ? Step::kFloat64 : Step::kFloat32;

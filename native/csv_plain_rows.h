@@ -5,6 +5,7 @@
 
 #include <cstddef>
 
+#include "cpu.h"
 #include "csv_records.h"
 
 #ifdef _MSC_VER
@@ -19,7 +20,7 @@ struct Step {
   Kind kind = kIgnore;
   char* out = nullptr;         // Numbers, or for strings Fields.
   const char* fill = nullptr;  // For an empty cell; null if that is an error.
-  int64_t* filled = nullptr;
+  size_t column = 0;
 };
 
 class PlainRows {
@@ -27,8 +28,9 @@ class PlainRows {
   PlainRows(std::vector<Step> steps, char delimiter, char decimal, std::string_view na_value)
       : steps_(std::move(steps)), delimiter_(delimiter), decimal_(decimal), na_value_(na_value) {}
 
-  // Returns the start of the next line, or null if the row at `p` is not plain.
-  const char* read(const char* p, const char* end, int64_t row) const {
+  // Returns the start of the next line, or null if the row at `p` is not plain. `filled` counts
+  // the empty cells of each column.
+  const char* read(const char* p, const char* end, int64_t row, int64_t* filled) const {
     filled_.clear();
     const char* const begin = p;
     const char delimiter = delimiter_;
@@ -44,23 +46,13 @@ class PlainRows {
     const bool may_be_all_empty = size_t(p - begin) < 3 * steps_.size() &&
         std::all_of(begin, p, [&](char c) { return c == delimiter || c == '"'; });
     if (may_be_all_empty || (*p != '\n' && *p != '\r')) return nullptr;
-    for (int64_t* count : filled_) ++*count;
+    for (size_t column : filled_) ++filled[column];
     return p + 1 + (*p == '\r' && p[1] == '\n');
   }
 
  private:
   static constexpr std::ptrdiff_t kSlack = 40;  // More than a number and the words read past its end.
   static constexpr uint64_t kOnes = 0x0101010101010101ull, kHighBits = 0x80 * kOnes;
-
-  // Eight bytes, the first in the lowest place.
-  static uint64_t word_at(const char* p) {
-    uint64_t word;
-    std::memcpy(&word, p, 8);
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-    word = __builtin_bswap64(word);
-#endif
-    return word;
-  }
 
   static int first_marked(uint64_t high_bits) {
 #ifdef _MSC_VER
@@ -81,7 +73,7 @@ class PlainRows {
   // Appends up to eight digits to `value`, without a branch for each, and returns their count.
   static int take_word_of_digits(const char*& p, uint64_t& value) {
     static constexpr uint64_t kScale[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
-    uint64_t word = word_at(p) ^ '0' * kOnes;
+    uint64_t word = load<uint64_t>(p) ^ '0' * kOnes;
     const uint64_t others = ((word + 0x76 * kOnes) | word) & kHighBits;
     const int count = others ? first_marked(others) : 8;
     if (count == 0) return 0;
@@ -119,8 +111,8 @@ class PlainRows {
     }
     const int decimals = *p == decimal_ && decimal_ != delimiter_ ? take_digits(++p, digits) : 0;
     if (count + decimals > 15) return nullptr;
-    const double size = double(int64_t(digits)) / kScale[decimals];
-    const double value = negative ? -size : size;
+    static constexpr double kSigns[] = {1, -1};  // A branch would be a toss of a coin.
+    const double value = double(int64_t(digits)) / kScale[decimals] * kSigns[negative];
     if (step.kind == Step::kFloat32) put(step, row, float(value)); else put(step, row, value);
     return p;
   }
@@ -129,7 +121,7 @@ class PlainRows {
     if (!step.fill || !(*p == delimiter_ || *p == '\n' || *p == '\r')) return nullptr;
     const size_t bytes = step.kind == Step::kInt32 || step.kind == Step::kFloat32 ? 4 : 8;
     std::memcpy(step.out + row * bytes, step.fill, bytes);
-    filled_.push_back(step.filled);
+    filled_.push_back(step.column);
     return p;
   }
 
@@ -139,7 +131,7 @@ class PlainRows {
     const char closing = quoted ? '"' : delimiter_;
     for (;; p += 8) {
       if (end - p < kSlack) return nullptr;
-      const uint64_t word = word_at(p);
+      const uint64_t word = load<uint64_t>(p);
       if (const uint64_t found = marks_of(word, closing) | marks_of(word, '\n') | marks_of(word, '\r')) {
         p += first_marked(found);
         break;
@@ -156,7 +148,7 @@ class PlainRows {
   }
 
   std::vector<Step> steps_;
-  mutable std::vector<int64_t*> filled_;  // Counted only once the whole row has proved plain.
+  mutable std::vector<size_t> filled_;  // Counted only once the whole row has proved plain.
   char delimiter_, decimal_;
   std::string_view na_value_;
 };

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "cpu.h"
-#include "crc32c.h"
 #include "example_layout.h"
 #include "wire.h"
 

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <string_view>
 #include <vector>
 
-#include "crc32c.h"
+#include "cpu.h"
 
 namespace headrace::example {
 

@@ -33,11 +33,7 @@ class Bits {
   uint64_t at() const { return at_; }
 
   // The next 57 bits or more, from the top down.
-  uint64_t peek() const {
-    uint64_t word;
-    std::memcpy(&word, data_ + (at_ >> 3), sizeof word);
-    return big_endian(word) << (at_ & 7);
-  }
+  uint64_t peek() const { return big_endian(load<uint64_t>(data_ + (at_ >> 3))) << (at_ & 7); }
 
   // The same, less the bits of the last pass; `soon` may lack those of two. They wait for no load,
   // so that one look-up can follow hard on another.

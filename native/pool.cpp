@@ -1,13 +1,6 @@
-// Max and average pooling: the checks that keep the kernel in bounds, and its threads.
+// Max and average pooling: the checks that keep the kernel in bounds.
 #include "arrays.h"
-
-#include <atomic>
-#include <condition_variable>
-#include <memory>
-#include <mutex>
-#include <new>
-#include <thread>
-
+#include "parallel.h"
 #include "pool_tiles.h"
 
 namespace headrace {
@@ -40,57 +33,11 @@ void require_inside(const Axis& axis) {
   if (!inside) throw nb::index_error("a window is out of range");
 }
 
-// The tiles of one call. The caller waits for the tiles and not for the threads, which on a busy
-// machine may start long after the work is done. Those find no tile, and never touch the arrays.
-class Job {
- public:
-  Job(const Plan& plan, int64_t threads) : plan_(plan), tiles_(plan.tiles()), threads_(threads) {}
-
-  void work() {
-    Worker worker(plan_);
-    for (Range run; (run = claim()).size() > 0;) {
-      try {
-        for (int64_t i = run.first; i < run.last && !out_of_memory_; ++i) worker.pool_tile(i);
-      } catch (const std::bad_alloc&) {
-        out_of_memory_ = true;
-      }
-      const std::lock_guard lock(mutex_);
-      if ((done_ += run.size()) == tiles_) finished_.notify_one();
-    }
-  }
-
-  void wait() {
-    std::unique_lock lock(mutex_);
-    finished_.wait(lock, [&] { return done_ == tiles_; });
-    if (out_of_memory_) throw std::bad_alloc();
-  }
-
- private:
-  // Neighbouring tiles share inputs, so runs start long. They shrink, so that threads end together.
-  Range claim() {
-    const std::lock_guard lock(mutex_);
-    const int64_t first = next_, parts = 4 * threads_;
-    next_ += (tiles_ - first + parts - 1) / parts;
-    return {first, next_};
-  }
-
-  const Plan plan_;
-  const int64_t tiles_, threads_;
-  std::atomic<bool> out_of_memory_{false};
-  std::mutex mutex_;
-  std::condition_variable finished_;
-  int64_t next_ = 0, done_ = 0;
-};
-
 void run(const Plan& plan, int64_t threads) {
-  threads = std::clamp<int64_t>(threads, 1, plan.tiles());
-  const auto job = std::make_shared<Job>(plan, threads);
-  try {
-    for (int64_t i = 1; i < threads; ++i) std::thread([job] { job->work(); }).detach();
-  } catch (const std::exception&) {  // The threads that did start do all of the work.
-  }
-  job->work();
-  job->wait();
+  in_parallel(plan.tiles(), threads, [&](int64_t first, int64_t end) {
+    Worker worker(plan);
+    for (int64_t tile = first; tile < end; ++tile) worker.pool_tile(tile);
+  });
 }
 
 // Fills `target` from `source`, both of shape [batch, depth, height, width, channels]. `windows`

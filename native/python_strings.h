@@ -1,7 +1,7 @@
 // Python strings from bytes.
 #pragma once
 
-#include <cstring>
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,30 +21,35 @@ class StringMaker {
   // An invalid object if the text is not valid in the encoding.
   nb::object operator()(std::string_view text) {
     if (text.size() > kLongestShared || recent_.empty()) return make(text);
-    uint64_t head = 0, tail = 0;
-    if (text.size() >= 8) {
-      std::memcpy(&head, text.data(), 8);
-      std::memcpy(&tail, text.data() + text.size() - 8, 8);
-    } else {
-      for (char c : text) head = head << 8 | uint8_t(c);
-    }
-    const uint64_t mixed = (head * 0x9E3779B97F4A7C15ull ^ tail) + text.size();
+    const Key key = key_of(text);
+    const uint64_t mixed = (key[0] * 0x9E3779B97F4A7C15ull ^ key[1]) + key[2] + key[3] + key[4];
     Entry& entry = recent_[mixed * 0xBF58476D1CE4E5B9ull >> 52];
-    if (!entry.value.is_valid() || std::string_view(entry.text, entry.size) != text) {
-      entry.value = make(text);
-      entry.size = text.copy(entry.text, kLongestShared);
-    }
+    uint64_t differs = !entry.value.is_valid();
+    for (size_t i = 0; i < key.size(); ++i) differs |= key[i] ^ entry.key[i];
+    if (differs) entry = {key, make(text)};
     return entry.value;
   }
 
  private:
   static constexpr size_t kLongestShared = 32;
 
+  using Key = std::array<uint64_t, 5>;  // Words that cover the text, overlapping; then its size.
+
   struct Entry {
-    char text[kLongestShared];
-    size_t size = 0;
+    Key key{};
     nb::object value;
   };
+
+  static Key key_of(std::string_view text) {
+    const char* const p = text.data();
+    const size_t size = text.size();
+    const auto word = [p](size_t at) { return load<uint64_t>(p + at); };
+    if (size > 16) return {word(0), word(size - 8), word(8), word(size - 16), size};
+    if (size >= 8) return {word(0), word(size - 8), 0, 0, size};
+    if (size >= 4) return {load<uint32_t>(p), load<uint32_t>(p + size - 4), 0, 0, size};
+    if (size == 0) return {};
+    return {uint8_t(p[0]), uint64_t(uint8_t(p[size / 2]) << 8 | uint8_t(p[size - 1])), 0, 0, size};
+  }
 
   nb::object make(std::string_view text) const {
     if (encoding_.empty()) return checked(PyBytes_FromStringAndSize(text.data(), text.size()));

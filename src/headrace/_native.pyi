@@ -63,7 +63,7 @@ def survey_csv(
 class CsvParser:
     def __init__(self, dialect: Any, width: int, columns: list[Any], /) -> None: ...
     def parse(
-        self, data: bytes, at_end: bool, max_rows: int, filled_row: int, /
+        self, data: bytes, at_end: bool, max_rows: int, filled_row: int, threads: int, /
     ) -> tuple[list[Any], int, list[tuple[int, int, str, int, bytes]], _Indices, int, int]: ...
 
 # native/records.cpp

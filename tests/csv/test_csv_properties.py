@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import block_rows, frozen, outcomes, restored, saved, values
 
 import headrace as hr
+from headrace.sources.csv import reader
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 CELLS = {
@@ -112,3 +113,38 @@ def test_any_bytes_give_the_same_rows_and_errors_at_any_block_size(folder, chara
     assert {getattr(outcome, "kind", hr.DataError) for outcome in expected} <= {hr.DataError}
     with block_rows(1):
         assert frozen(outcomes(dataset)) == frozen(expected)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "odd", ["", "1,x", "x,y,1", '5,"two\nlines",1', "6,a,1\r7,b,2", '8,"\n1,a,1\n",1', " 9,a,1"]
+)
+def test_threads_read_what_one_thread_reads(folder, monkeypatch, odd, end):
+    rng = np.random.default_rng(0)
+    lines = [f"{n},{'w' * (n % 40)},{n / 8 if n % 97 else ''}" for n in range(15_000)]
+    for at in [7_000, *rng.integers(10_000, 15_000, 30)]:
+        lines[at] = odd
+    path = write(folder, end.join(lines))
+
+    def read(threads):
+        monkeypatch.setattr(reader, "cpu_count", lambda: threads)
+        found, batches = [], iter(hr.CsvDataset(path, [0, "?", -1.0]).batch(500))
+        while True:
+            try:
+                found.append([column.tolist() for column in next(batches)])
+            except hr.DataError as error:
+                found.append(str(error))
+            except StopIteration:
+                return found
+
+    alone = read(1)
+    assert alone[0][0] == list(range(500)) and len(alone) >= 30
+    assert read(3) == alone
+
+
+def test_strings_that_differ_in_one_byte_are_not_shared(folder):
+    texts = ["a" * at + "b" + "a" * (size - at - 1) for size in range(1, 36) for at in range(size)]
+    texts += ["a" * size for size in range(1, 36)]
+    assert values(hr.CsvDataset(write(folder, "\n".join(texts * 2)), [""])) == [
+        (t,) for t in texts * 2
+    ]

@@ -84,9 +84,7 @@ class FileCursor(Cursor):
                 raise self._damage
             if len(self._data) > self.max_record_bytes:
                 raise self._too_long()
-        if not (self._at_end or self._damage) and (
-            self._starved or 2 * len(self._data) < self.step
-        ):
+        if self._starved or not self._data:
             self._read_more(stream)
         block, used = self._parse(self._data, self._at_end)
         self._data, self.offset = self._data[used:], self.offset + used
@@ -94,16 +92,22 @@ class FileCursor(Cursor):
         if self._at_end and not (used or block.rows):
             self.close()
             return None
+        if used:
+            # Now, because a read gives up the GIL: once another thread has this block to work on,
+            # getting it back would hold up the next parse.
+            self._read_more(stream)
         return block
 
     def _read_more(self, stream: Stream) -> None:
+        if self._at_end or self._damage or not (self._starved or 2 * len(self._data) < self.step):
+            return
         # Doubling, so that a long record is scanned only a few times.
         held = len(self._data)
         size = min(max(self.step, held), self.max_record_bytes + 1 - held)
         self._claim.check(2 * (held + size) if held >= BLOCK_BYTES else 0)
         try:
             self._data = stream.read_after(self._data, size)
-        except DataError as error:  # The records already read come first.
+        except (DataError, OSError) as error:  # The records already read come first.
             self._damage = error
         else:
             self._at_end = len(self._data) == held

@@ -14,6 +14,7 @@ from headrace.core.cursor import Cursor
 from headrace.core.errors import DataError, warn
 from headrace.core.plan import Node
 from headrace.core.spec import TensorSpec, dtype_name
+from headrace.core.threads import cpu_count
 from headrace.sources.csv.files import CsvFiles
 from headrace.sources.csv.layout import too_long
 from headrace.sources.csv.schema import CsvColumn
@@ -84,8 +85,9 @@ class _CsvCursor(FileCursor):
 
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
         node, count = self._node, len(self._fields)
+        filled_row = max(0, self._filled_row - self.offset)
         columns, rows, problems, filled, used, lines = self._parser.parse(
-            data, at_end, self.context.block_rows, max(0, self._filled_row - self.offset)
+            data, at_end, self.context.block_rows, filled_row, self.context.threads(cpu_count())
         )
         if not used and len(data) >= BLOCK_BYTES and self._filled_row <= self.offset:
             self._look_past_empty_rows(data)
