@@ -37,15 +37,6 @@ FEATURES = {"x": np.ones((2, 1), np.float32), "id": np.array([[0], [1]])}
 NUMBER = fc.numeric_column("x")
 CATEGORY = fc.categorical_column_with_identity("id", 3)
 COLUMNS = [NUMBER, fc.indicator_column(CATEGORY)]
-EVERY_COLUMN = [
-    *COLUMNS,
-    CATEGORY,
-    fc.bucketized_column(NUMBER, [0]),
-    fc.categorical_column_with_hash_bucket("id", 3, np.int64),
-    fc.categorical_column_with_vocabulary_list("id", [0]),
-    fc.crossed_column(["id", CATEGORY], 3),
-    fc.embedding_column(CATEGORY, 2),
-]
 RECORD = hr.io.serialize_example({"x": [1, 2]})
 
 
@@ -247,8 +238,6 @@ def samples():
         "Ragged": sample(values=np.arange(3), offsets=[0, 1, 3]),
         "Ragged.from_rows": sample(rows=[[1], [2, 3]]),
         "Ragged.__getitem__": sample(rows=0),
-        "NumericColumn.values": sample(features=FEATURES),
-        **{f"{type(one).__name__}.ids": sample(features=FEATURES) for one in EVERY_COLUMN[1:]},
         "Sparse": sample(indices=[[0]], values=[1], dense_shape=[2]),
         "numpy_input_fn": sample(x=np.arange(4), shuffle=True),
         "one_host_numpy_dataset": sample(arrays=np.arange(4), colocate_with="cpu"),

@@ -397,3 +397,11 @@ def test_errors_are_one_line(arguments, message, logs, tmp_path, headrace):
     code, out, err = headrace(*arguments.split())
     assert (code, out, err.count("\n")) == (1, "", 1) and message in err
     assert tree(tmp_path) == before
+
+
+def test_a_url_is_not_taken_for_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with hr.summary.FileWriter("logs") as writer:
+        writer.add_scalar("loss", 1.0, 0)
+    with pytest.raises(ValueError, match="out must be a local folder"):
+        hr.summary.slim("logs", "memory://slim")

@@ -78,10 +78,6 @@ def public_callables(part):
             yield label, member, None
             for method in methods(member) if is_class else ():
                 yield f"{label}.{method}", getattr(member, method), member
-    for column in table.EVERY_COLUMN:
-        cls = type(column)
-        for method in methods(cls):
-            yield f"{cls.__name__}.{method}", getattr(column, method), cls
 
 
 def use(result, label, samples):
@@ -109,7 +105,7 @@ def use(result, label, samples):
         feature = hr.io.RaggedFeature(np.int64, partitions=[result])
         hr.io.parse_example([hr.io.serialize_example({})], {"x": feature})
     elif isinstance(result, fc.columns.Column):
-        is_dense = hasattr(result, "width")
+        is_dense = hasattr(result, "_width")
         fc.encode_features(table.FEATURES, [result if is_dense else fc.indicator_column(result)])
     elif f"{label}.__call__" in samples:
         result(**samples[f"{label}.__call__"][2])

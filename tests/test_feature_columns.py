@@ -58,7 +58,7 @@ def test_nested_ragged_rows_are_one_bag():
 def test_empty_batches():
     empty = {key: value[:0] for key, value in FEATURES.items() if isinstance(value, np.ndarray)}
     for name in ("numeric", "bucketized", "embedding-cross-dense", "indicator-oov-words"):
-        assert fc.dense_features(empty, [CASES[name]]).shape == (0, CASES[name].width)
+        assert fc.dense_features(empty, [CASES[name]]).shape == (0, CASES[name]._width)
 
 
 def test_each_distinct_value_is_hashed_once(monkeypatch):

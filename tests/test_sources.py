@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import assert_same, outcomes, plain, run_python, values
+from support import assert_same, outcomes, plain, restored, run_python, saved, values
 
 import headrace as hr
 from headrace import Dataset
@@ -275,3 +275,26 @@ def test_import_loads_no_heavy_library():
     loaded = run_python("print(json.dumps(list(sys.modules)))")
     heavy = {"fsspec", "jax", "optree", "pandas", "pyarrow", "rich", "tensorflow", "torch", "typer"}
     assert heavy & set(loaded) == set()
+
+
+def test_slices_of_a_list_of_datasets():
+    parts = [Dataset.range(3), Dataset.range(10, 14).shuffle(4, seed=1)]
+    mixed = Dataset.from_tensor_slices(parts).interleave(lambda part: part, cycle_length=2)
+    with mixed.iterator(epoch=0) as iterator:
+        start = outcomes(iterator, 3)
+        state = saved(iterator)
+        rest = outcomes(iterator)
+    assert sorted(start + rest) == [0, 1, 2, 10, 11, 12, 13] and start[::2] == [0, 1]
+    assert outcomes(restored(mixed, state)) == rest
+
+
+def test_an_indexable_cannot_hide_a_lack_of_memory():
+    class Greedy:
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            raise hr.MemoryBudgetError("too much")
+
+    with pytest.raises(hr.MemoryBudgetError):
+        list(Dataset.from_indexable(Greedy()).ignore_errors())

@@ -8,12 +8,12 @@ import os
 import numpy as np
 import pytest
 import torch
-from support import no_leaked_threads
+from support import no_leaked_threads, run_python
 from torch.utils.data import DataLoader, IterableDataset
 
 import headrace as hr
 from headrace import Dataset
-from headrace.ops.sharing import Turns, share
+from headrace.ops.worker_share import Turns, share
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 
@@ -177,6 +177,34 @@ def test_workers_follow_the_epochs_of_a_plain_loop(seed, persistent):
         assert values(itertools.islice(loader, count)) == want[epoch][:count]
     assert values(dataset) == want[3]
     assert values(loader) == want[4]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_direct_iterators_and_workers_take_turns_at_the_epochs(persistent):
+    dataset, twin = (numbers().shuffle(ROWS, seed=0) for _ in range(2))
+    start, want = iter(dataset).state_dict(), [values(twin) for _ in range(4)]
+    loader = in_workers(dataset.to_torch(), persistent_workers=persistent)
+    assert [values(reader) for reader in (loader, dataset, loader, loader)] == want
+    iter(dataset).load_state_dict(start)
+    assert [values(reader) for reader in (dataset, loader)] == want[:2]
+
+
+def test_only_workers_need_posix():
+    program = """
+        import copy, multiprocessing.context, optree, torch.utils.data
+        sys.platform, sys.modules["fcntl"] = "win32", None
+        del os.register_at_fork
+        hr.torch
+        loader = hr.Dataset.range(3).shuffle(3).to_torch()
+        rows = sorted(map(int, copy.deepcopy(loader)))
+        multiprocessing.context.set_spawning_popen(object())
+        try:
+            copy.deepcopy(loader)
+        except RuntimeError as error:
+            print(json.dumps([rows, str(error)]))
+    """
+    rows, refusal = run_python(program)
+    assert rows == [0, 1, 2] and "num_workers=0" in refusal
 
 
 def test_a_new_loader_for_each_epoch_gets_a_new_order():

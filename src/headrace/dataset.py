@@ -86,8 +86,11 @@ class Dataset:
         Args:
             tensors: Arrays, memmaps, lists, pandas frames, CPU tensors, `Ragged` or `Sparse` with
                 equal numbers of rows, nested in tuples and dicts. Arrays are borrowed, not copied.
-                Python numbers become int32 and float32, unless their values need more.
+                Python numbers become int32 and float32, unless their values need more. A list of
+                datasets gives each as an element, for `interleave` or `flat_map`.
         """
+        if type(tensors) is list and tensors and all(isinstance(t, Dataset) for t in tensors):
+            return Dataset(Indexable(tuple(tensors)), name)
         return Dataset(TensorSlices(tensors), name)
 
     @staticmethod

@@ -12,13 +12,14 @@ from typing import Any, Self
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from headrace.core import checks, random, worker_epochs
+from headrace.core import checks, random
 from headrace.core.errors import CheckpointError
 from headrace.core.plan import Node
 from headrace.devices.target import map_arrays
 from headrace.devices.torch_target import as_tensor
 from headrace.iterator import Iterator
-from headrace.ops.sharing import Turns, share
+from headrace.ops.worker_share import Turns, share
+from headrace.workers import epochs as worker_epochs
 from headrace.workers.calls import dumps
 
 __all__ = ["TorchDataset"]

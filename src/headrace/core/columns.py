@@ -185,7 +185,12 @@ def check_stackable(
         odd = next(row for row, leaf in enumerate(leaves) if leaf.dtype != leaves[0].dtype)
     if odd is None:
         return leaves
-    paddable = kinds[odd][0] == kinds[0][0] and kinds[odd][1] != kinds[0][1] and same_shape
+    paddable = (
+        kinds[odd][0] == kinds[0][0]
+        and leaves[odd].ndim == leaves[0].ndim
+        and leaves[odd].shape != leaves[0].shape
+        and same_shape
+    )
     raise DataError(
         f"cannot batch {nest.leaf_name(structure, index)}: it is "
         f"{describe(spec_of_leaf(leaves[0]))} in the first row and "

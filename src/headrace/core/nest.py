@@ -59,9 +59,14 @@ def compose(outer: Structure, inner: Sequence[Structure]) -> Structure:
     return flatten(outer.unflatten([part.unflatten([0] * part.num_leaves) for part in inner]))[1]
 
 
+def leaf_names(structure: Structure, root: str = "element") -> list[str]:
+    """How a user would write each leaf, such as `element[0]['age']`."""
+    return [root + "".join(f"[{key!r}]" for key in path) for path in structure.paths()]
+
+
 def leaf_name(structure: Structure, index: int, root: str = "element") -> str:
-    """How a user would write a leaf, such as `element[0]['age']`."""
-    return root + "".join(f"[{key!r}]" for key in structure.paths()[index])
+    """For an error: this takes as long as naming all leaves."""
+    return leaf_names(structure, root)[index]
 
 
 def outline(structure: Structure) -> str:

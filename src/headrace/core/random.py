@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from headrace.core.elements import Array, Indices
 _UINT64 = 2**64 - 1
 _LARGEST_TABLE = 2**16
 _epoch_lock = threading.Lock()
+# Called before epochs are read and after they change, for seeds that other processes also count.
+epoch_synchronizers: list[Callable[[Iterable["Seed"]], None]] = []
 
 
 def derive(*words: int) -> int:
@@ -49,24 +51,33 @@ class Seed:
         return f"seed={self.given}" + ("" if self.varies else ", fixed")
 
 
-def peek_epochs(seeds: Iterable[Seed]) -> dict[Seed, Draw]:
+def _synchronize(seeds: Iterable[Seed]) -> None:
+    for synchronize in epoch_synchronizers:
+        synchronize(seeds)
+
+
+def peek_epochs(seeds: Sequence[Seed]) -> dict[Seed, Draw]:
+    _synchronize(seeds)
     return {seed: Draw(seed.value, seed.next_epoch) for seed in seeds}
 
 
-def claim_epochs(seeds: Iterable[Seed], pinned: dict[Seed, Draw] | None) -> dict[Seed, Draw]:
+def claim_epochs(seeds: Sequence[Seed], pinned: dict[Seed, Draw] | None) -> dict[Seed, Draw]:
     """Use up an epoch of each seed: the next one, unless a saved state has already named it."""
     with _epoch_lock:
         draws = peek_epochs(seeds) if pinned is None else pinned
         for seed, draw in draws.items():
             seed.next_epoch = max(seed.next_epoch, draw.epoch + 1)
+    _synchronize(seeds)
     return draws
 
 
 def rewind_epochs(draws: dict[Seed, Draw], *, used: bool) -> None:
     """Put the seeds back to where they stood when `draws` were saved."""
+    _synchronize(draws)  # Or the workers' later epochs would undo this.
     with _epoch_lock:
         for seed, draw in draws.items():
             seed.value, seed.next_epoch = draw.value, draw.epoch + used
+    _synchronize(draws)
 
 
 class Permutation:

@@ -27,11 +27,11 @@ class Column(ABC):
 class CategoricalColumn(Column):
     @property
     @abstractmethod
-    def id_count(self) -> int:
+    def _id_count(self) -> int:
         """Valid ids are below this."""
 
     @abstractmethod
-    def ids(self, features: Features) -> Bags:
+    def _ids(self, features: Features) -> Bags:
         """The int64 ids of each row. Unknown values may have ids outside the valid range."""
 
 
@@ -48,17 +48,17 @@ class NumericColumn(Column):
         return self.key
 
     @property
-    def width(self) -> int:
+    def _width(self) -> int:
         return math.prod(self.shape)
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if not shape or math.prod(shape[1:]) != self.width:
+        if not shape or math.prod(shape[1:]) != self._width:
             raise ValueError(
                 f"feature {self.key!r} has the shape {shape}, but its numeric_column expects "
                 f"{('batch', *self.shape)}; correct shape=, or batch the dataset once"
             )
 
-    def values(self, features: Features) -> Array:
+    def _values(self, features: Features) -> Array:
         """A new float32 array of shape (rows, *shape)."""
         values = inputs.fetch(features, self.key)
         if not isinstance(values, np.ndarray):
@@ -95,20 +95,20 @@ class BucketizedColumn(CategoricalColumn):
         return f"{self.source_column.name}_bucketized"
 
     @property
-    def id_count(self) -> int:
-        return (len(self.boundaries) + 1) * self.source_column.width
+    def _id_count(self) -> int:
+        return (len(self.boundaries) + 1) * self.source_column._width
 
     @property
-    def width(self) -> int:
-        return self.id_count
+    def _width(self) -> int:
+        return self._id_count
 
     @functools.cached_property
     def _edges(self) -> Array:
         with np.errstate(over="ignore"):
             return np.array(self.boundaries, np.float32)
 
-    def ids(self, features: Features) -> Bags:
-        buckets = self._edges.searchsorted(self.source_column.values(features), "right")
+    def _ids(self, features: Features) -> Bags:
+        buckets = self._edges.searchsorted(self.source_column._values(features), "right")
         rows, width = buckets.shape
         ids = buckets + np.arange(width) * (len(self.boundaries) + 1)
         return Bags(ids.reshape(-1), np.full(rows, width), width)
@@ -137,14 +137,14 @@ class VocabularyColumn(CategoricalColumn):
         return self.key
 
     @property
-    def id_count(self) -> int:
+    def _id_count(self) -> int:
         return len(self.vocabulary_list) + self.num_oov_buckets
 
     @functools.cached_property
     def _table(self) -> dict[bytes, int]:
         return {hashing.as_bytes(word): number for number, word in enumerate(self.vocabulary_list)}
 
-    def ids(self, features: Features) -> Bags:
+    def _ids(self, features: Features) -> Bags:
         bags = _categories_like(features, self.key, self.dtype, "cast it or vocabulary_list")
         table = self._table
         fingerprint = hashing.fingerprint_function() if self.num_oov_buckets else None
@@ -169,10 +169,10 @@ class IdentityColumn(CategoricalColumn):
         return self.key
 
     @property
-    def id_count(self) -> int:
+    def _id_count(self) -> int:
         return self.num_buckets
 
-    def ids(self, features: Features) -> Bags:
+    def _ids(self, features: Features) -> Bags:
         bags = _categories_like(features, self.key, np.dtype(np.int64), "use a vocabulary or hash")
         if self.default_value is None:
             return bags
@@ -191,10 +191,10 @@ class HashedColumn(CategoricalColumn):
         return self.key
 
     @property
-    def id_count(self) -> int:
+    def _id_count(self) -> int:
         return self.hash_bucket_size
 
-    def ids(self, features: Features) -> Bags:
+    def _ids(self, features: Features) -> Bags:
         bags = _categories_like(features, self.key, self.dtype, "set dtype= to str or np.int64")
         buckets = hashing.fingerprints(bags.values) % np.uint64(self.hash_bucket_size)
         return bags.holding(buckets.astype(np.int64))
@@ -221,7 +221,7 @@ class CrossedColumn(CategoricalColumn):
         return "_X_".join(sorted(name for name, _ in self._leaves()))
 
     @property
-    def id_count(self) -> int:
+    def _id_count(self) -> int:
         return self.hash_bucket_size
 
     def _factors(self, features: Features) -> list[Bags]:
@@ -234,12 +234,12 @@ class CrossedColumn(CategoricalColumn):
                 bags = inputs.categories(features, key, drop_padding=False)
                 (sparse if bags.width is None else dense).append(bags)
             else:
-                sparse.append(bags := key.ids(features))
+                sparse.append(bags := key._ids(features))
             rows[name] = len(bags)
         inputs.check_same_rows(rows)
         return sparse + dense
 
-    def ids(self, features: Features) -> Bags:
+    def _ids(self, features: Features) -> Bags:
         factors = self._factors(features)
         # Counted in floats, which cannot wrap around.
         counts = np.prod([bags.lengths for bags in factors], axis=0, dtype=np.float64)
@@ -270,12 +270,12 @@ class IndicatorColumn(Column):
         return f"{self.categorical_column.name}_indicator"
 
     @property
-    def width(self) -> int:
-        return self.categorical_column.id_count
+    def _width(self) -> int:
+        return self.categorical_column._id_count
 
-    def ids(self, features: Features) -> Bags:
-        bags = self.categorical_column.ids(features)
-        return bags.where((bags.values >= 0) & (bags.values < self.width))
+    def _ids(self, features: Features) -> Bags:
+        bags = self.categorical_column._ids(features)
+        return bags.where((bags.values >= 0) & (bags.values < self._width))
 
 
 @dataclass(frozen=True)
@@ -292,22 +292,22 @@ class EmbeddingColumn(Column):
         return f"{self.categorical_column.name}_embedding"
 
     @property
-    def width(self) -> int:
+    def _width(self) -> int:
         return self.dimension
 
     @property
-    def table_shape(self) -> tuple[int, int]:
-        return self.categorical_column.id_count, self.dimension
+    def _table_shape(self) -> tuple[int, int]:
+        return self.categorical_column._id_count, self.dimension
 
-    def check_table_fits(self) -> None:
-        what = f"the table of {self.name!r}, of shape {self.table_shape},"
-        check_fits(4 * math.prod(self.table_shape), what, "use fewer buckets or dimensions")
+    def _check_table_fits(self) -> None:
+        what = f"the table of {self.name!r}, of shape {self._table_shape},"
+        check_fits(4 * math.prod(self._table_shape), what, "use fewer buckets or dimensions")
 
-    def ids(self, features: Features) -> Bags:
-        bags = self.categorical_column.ids(features)
-        if (largest := bags.values.max(initial=0)) >= self.table_shape[0]:
+    def _ids(self, features: Features) -> Bags:
+        bags = self.categorical_column._ids(features)
+        if (largest := bags.values.max(initial=0)) >= self._table_shape[0]:
             raise ValueError(
-                f"{self.name!r} has rows for ids below {self.table_shape[0]}, got {largest}; give "
+                f"{self.name!r} has rows for ids below {self._table_shape[0]}, got {largest}; give "
                 "its categorical column more buckets, or a default_value in that range"
             )
         return bags.where(bags.values >= 0)

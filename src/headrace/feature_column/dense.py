@@ -18,8 +18,8 @@ def column_slices(columns: Iterable[Column]) -> dict[str, slice]:
     """Where each column lies along the last axis of the output, by name and in order."""
     slices, start = {}, 0
     for column in sorted_columns("columns", columns):
-        slices[column.name] = slice(start, start + column.width)
-        start += column.width
+        slices[column.name] = slice(start, start + column._width)
+        start += column._width
     return slices
 
 
@@ -49,12 +49,14 @@ def dense_features(
     inputs.check_features(features)
     ordered = sorted_columns("columns", columns)
     parts: dict[str, Array | Bags] = {
-        column.name: (column.values if isinstance(column, NumericColumn) else column.ids)(features)
+        column.name: (column._values if isinstance(column, NumericColumn) else column._ids)(
+            features
+        )
         for column in ordered
     }
     rows = inputs.check_same_rows({name: len(part) for name, part in parts.items()})
-    width = sum(column.width for column in ordered)
-    widest = max(ordered, key=lambda column: column.width).name
+    width = sum(column._width for column in ordered)
+    widest = max(ordered, key=lambda column: column._width).name
     remedy = f"make {widest!r} narrower, or use smaller batches"
     check_fits(4 * max(rows, 1) * width, f"an output of shape {(rows, width)}", remedy)
     tables = _tables(ordered, embeddings)
@@ -62,7 +64,7 @@ def dense_features(
     for column, place in zip(ordered, column_slices(ordered).values(), strict=True):
         part = parts[column.name]
         if not isinstance(part, Bags):
-            output[:, place] = part.reshape(rows, column.width)
+            output[:, place] = part.reshape(rows, column._width)
         elif isinstance(column, EmbeddingColumn):
             embed(column, tables[column.name], part, output[:, place])
         else:

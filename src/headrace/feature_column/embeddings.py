@@ -17,9 +17,9 @@ def checked_table(column: EmbeddingColumn, table: Any, source: str) -> Array:
     if hasattr(table, "detach"):  # NumPy refuses a torch tensor that is trained, or on a GPU.
         table = table.detach().cpu().numpy()
     array = np.asarray(table)
-    if array.shape != column.table_shape or array.dtype.kind not in "iuf":
+    if array.shape != column._table_shape or array.dtype.kind not in "iuf":
         raise ValueError(
-            f"{source} must give {column.name!r} numbers of shape {column.table_shape}, got "
+            f"{source} must give {column.name!r} numbers of shape {column._table_shape}, got "
             f"{array.dtype} of shape {array.shape}"
         )
     return array
@@ -27,7 +27,7 @@ def checked_table(column: EmbeddingColumn, table: Any, source: str) -> Array:
 
 def _truncated_normal(column: EmbeddingColumn) -> Array:
     generator = np.random.default_rng(zlib.crc32(as_bytes(column.name)))
-    table = generator.standard_normal(column.table_shape, np.float32)
+    table = generator.standard_normal(column._table_shape, np.float32)
     cells = table.reshape(-1)
     redraw = np.flatnonzero((cells < -2) | (cells > 2))
     while len(redraw):
@@ -41,11 +41,11 @@ def initial_table(column: EmbeddingColumn) -> Array:
     """The untrained table. It stays with the column, so that every batch sees the same one."""
     cache: dict[str, Array] = vars(column)
     if "_table" not in cache:
-        column.check_table_fits()
+        column._check_table_fits()
         if column.initializer is None:
             table = _truncated_normal(column)
         else:
-            table = column.initializer(column.table_shape, dtype="float32")
+            table = column.initializer(column._table_shape, dtype="float32")
         cache.setdefault("_table", checked_table(column, table, "initializer"))
     return cache["_table"]
 

@@ -32,7 +32,7 @@ def encodable_columns(argument: str, columns: Iterable[Column]) -> list[DenseCol
     found = sorted_columns(argument, columns)
     keys = set()
     for column in found:
-        count = column.table_shape[0] if isinstance(column, EmbeddingColumn) else column.width
+        count = column._table_shape[0] if isinstance(column, EmbeddingColumn) else column._width
         if count > INT32_MAX:
             raise ValueError(
                 f"column {column.name!r} has {count} buckets or values, but a model takes at "
@@ -69,9 +69,9 @@ def encode_features(features: Features, columns: Iterable[Column]) -> dict[str, 
     encoded, rows = {}, {}
     for column in encodable_columns("columns", columns):
         if isinstance(column, NumericColumn):
-            array = column.values(features)
+            array = column._values(features)
         else:
-            array = _padded(column.name, column.ids(features))
+            array = _padded(column.name, column._ids(features))
         encoded[encoded_key(column)], rows[column.name] = array, len(array)
     inputs.check_same_rows(rows)
     return encoded

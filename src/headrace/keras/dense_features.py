@@ -117,7 +117,7 @@ def _check_input(column: DenseColumn, tensor: Any) -> None:
 
 
 def _counts(column: DenseColumn, ids: Any) -> Any:
-    rows, width = ids.shape[0], column.width
+    rows, width = ids.shape[0], column._width
     if isinstance(rows, int):
         what, remedy = f"{rows} rows of {column.name!r}", "use embedding_column or smaller batches"
         if rows * width > INT32_MAX:
@@ -174,7 +174,7 @@ class DenseFeatures(keras.layers.Layer):  # type: ignore[misc,name-defined]
         self.feature_columns = tuple(encodable_columns("feature_columns", feature_columns))
         self._tables: list[Any] = []
         for column in self._embedding_columns():
-            column.check_table_fits()
+            column._check_table_fits()
 
     def _embedding_columns(self) -> list[EmbeddingColumn]:
         return [column for column in self.feature_columns if isinstance(column, EmbeddingColumn)]
@@ -206,7 +206,7 @@ class DenseFeatures(keras.layers.Layer):  # type: ignore[misc,name-defined]
     def build(self, input_shape: Any = None) -> None:
         for column in self._embedding_columns()[len(self._tables) :]:
             table = self.add_weight(
-                shape=column.table_shape,
+                shape=column._table_shape,
                 initializer=_initializer(column),
                 trainable=column.trainable,
                 autocast=False,
@@ -228,7 +228,7 @@ class DenseFeatures(keras.layers.Layer):  # type: ignore[misc,name-defined]
         for column in self.feature_columns:
             tensor = features[encoded_key(column)]
             if isinstance(column, NumericColumn):
-                part = ops.reshape(tensor, (tensor.shape[0], column.width))
+                part = ops.reshape(tensor, (tensor.shape[0], column._width))
             elif isinstance(column, EmbeddingColumn):
                 part = _embedded(column, next(tables), tensor)
             else:
@@ -238,7 +238,7 @@ class DenseFeatures(keras.layers.Layer):  # type: ignore[misc,name-defined]
 
     def compute_output_shape(self, input_shape: Mapping[str, Any]) -> tuple[int | None, int]:
         rows = input_shape[encoded_key(self.feature_columns[0])][0]
-        return rows, sum(column.width for column in self.feature_columns)
+        return rows, sum(column._width for column in self.feature_columns)
 
     def get_config(self) -> dict[str, Any]:
         columns = column_config.to_config(tuple(self.feature_columns), _save_function)

@@ -81,6 +81,11 @@ class Batch(Node):
         groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
         return collated(groups, lambda rows: self.collate(rows, context))
 
+    def skip_batches(self, rows: Cursor, count: int) -> int:
+        """Pass over the rows of `count` batches, and say how many batches there were."""
+        whole, rest = divmod(rows.skip(count * self.batch_size), self.batch_size)
+        return whole + (rest > 0 and not self.drop_remainder)
+
     def claim(self, context: Context) -> Claim:
         operator = f"{self.operator}(batch_size={self.batch_size})"
         return context.claim(operator, "use a smaller batch_size")
@@ -132,9 +137,8 @@ class _BatchCursor(Following):
         super().__init__(context, node.source.open(context))
         self._node, self._size = node, node.batch_size
         self._pace = context.pace(max_bytes=BATCH_BYTES)
-        self._claim = node.claim(context)
-        expected = node.source.sure_rows(self._size)
-        self._partial = Pile(self._claim, expected)
+        claim = self._until_closed(node.claim(context))
+        self._partial = Pile(claim, node.source.sure_rows(self._size))
         self._waiting: deque[Block] = deque()  # The pieces of a block that held errors.
 
     def _produce(self, wanted: int) -> Block | None:
@@ -175,12 +179,7 @@ class _BatchCursor(Following):
     def _skip(self, rows: int) -> int:
         if self._partial.rows or self._node.source.may_fail:
             return 0
-        whole, rest = divmod(self.source.skip(rows * self._size), self._size)
-        return whole + (rest > 0 and not self._node.drop_remainder)
+        return self._node.skip_batches(self.source, rows)
 
     def _bookmark(self) -> Any:
         return None if self._partial.rows or self._waiting else self.source.snapshot()
-
-    def close(self) -> None:
-        self._claim.resize(0)
-        super().close()

@@ -81,9 +81,9 @@ class Padding:
 
     def spec(self, rows: Any, batch_size: int | None) -> Any:
         leaves, structure = nest.flatten(rows)
-        batches = []
+        batches, names = [], nest.leaf_names(structure)
         for index, (target, value) in enumerate(self._targets(structure)):
-            leaf, name = leaves[index], nest.leaf_name(structure, index)
+            leaf, name = leaves[index], names[index]
             if isinstance(leaf, SparseSpec):
                 raise _sparse_error(name)
             if target is not None and leaf.shape is not None:
@@ -101,10 +101,11 @@ class Padding:
         """
         rows = rows.by_leaf()
         structure, batches = rows.structure, []
+        names = nest.leaf_names(structure)
         for index, (target, value) in enumerate(self._targets(structure)):
             column = _uneven(rows.columns[index], structure, index)
             longest, like = _extent(column)
-            name = nest.leaf_name(structure, index)
+            name = names[index]
             if target is None:
                 target = (known and known[index].shape) or (None,) * len(longest)
             _check_rank(name, target, len(longest))

@@ -10,7 +10,15 @@ from headrace.core import nest
 from headrace.core.block import Block, align
 from headrace.core.columns import Column
 from headrace.core.context import Context
-from headrace.core.cursor import MAX_POSITION, START, Cursor, Indexed, Selection, input_changed
+from headrace.core.cursor import (
+    MAX_POSITION,
+    START,
+    Cursor,
+    Indexed,
+    OneInput,
+    Selection,
+    input_changed,
+)
 from headrace.core.elements import Indices
 from headrace.core.memory import Claim
 from headrace.core.options import Options
@@ -111,17 +119,16 @@ def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Bl
     return buffer, arriving
 
 
-class _ShuffleCursor(Cursor):
+class _ShuffleCursor(OneInput):
     """Its bookmark is a place in the input before the oldest buffered row, and the count of rows
     read. That is enough to find every buffered row again.
     """
 
     def __init__(self, context: Context, node: Shuffle) -> None:
-        self._source = node.source.open(context)
-        super().__init__(context, self._source)
+        super().__init__(context, node.source.open(context))
         self._size, self._key = node.buffer_size, context.key(node.seed)
         self._read_ahead = not node.source.runs_user_code
-        self._claim = node.claim(context)
+        self._claim = self._until_closed(node.claim(context))
         self._expected = node.source.sure_rows(self._size)
         self._pace = context.pace()
         self._buffer: Block | None = None
@@ -137,9 +144,9 @@ class _ShuffleCursor(Cursor):
                 return None
         buffer = self._buffer
         rows = max(wanted, self._pace.rows // wanted * wanted)
-        step = self._source.position - buffer.rows
+        step = self.source.position - buffer.rows
         if self._drain is None:
-            arriving = self._source.next(rows if self._read_ahead else wanted)
+            arriving = self.source.next(rows if self._read_ahead else wanted)
             if arriving is not None:
                 self._bytes_since_review += self._pace.observe(arriving)
                 slots = shuffle_order.slots_at(self._key, buffer.rows, step, arriving.rows)
@@ -153,7 +160,7 @@ class _ShuffleCursor(Cursor):
     def _fill(self) -> Block | None:
         pile = Pile(self._claim, self._expected)
         while pile.rows < self._size:
-            block = self._source.next(min(self._pace.rows, self._size - pile.rows))
+            block = self.source.next(min(self._pace.rows, self._size - pile.rows))
             if block is None:
                 break
             pile.add(block, self._pace.observe(block))
@@ -168,10 +175,10 @@ class _ShuffleCursor(Cursor):
         """Now and then, measure the buffer and move the bookmark up to its oldest row."""
         if self._bytes_since_review > max(self._claim.bytes, 1 << 20):
             self._hold(buffer)
-        read = self._source.position
+        read = self.source.position
         if read - self._reviewed_at >= max(2 * buffer.rows, 32):
             self._reviewed_at = read
-            self._places.append(self._source.snapshot())
+            self._places.append(self.source.snapshot())
             oldest = self._buffered(buffer.rows, read).min()
             while len(self._places) > 1 and self._places[1][0] <= oldest:
                 self._places.popleft()
@@ -180,11 +187,11 @@ class _ShuffleCursor(Cursor):
         return shuffle_order.buffered_positions(self._key, size, read - size, self.context.stop)
 
     def _bookmark(self) -> Any:
-        return self._places[0], self._source.position
+        return self._places[0], self.source.position
 
     def _resume(self, bookmark: Any) -> None:
         place, read = bookmark
-        self._source.restore(place)
+        self.source.restore(place)
         self._places = deque([place])
         held = self._buffered(min(self._size, read), read)
         wanted = np.sort(held)
@@ -192,7 +199,7 @@ class _ShuffleCursor(Cursor):
 
     def _read_rows(self, positions: Indices) -> Block:
         """The input's rows at rising `positions`. Functions upstream run for no other row."""
-        source, pile = self._source, Pile(self._claim)
+        source, pile = self.source, Pile(self._claim)
         while pile.rows < len(positions):
             start = int(positions[pile.rows])
             source.skip_to(start)
@@ -211,5 +218,4 @@ class _ShuffleCursor(Cursor):
 
     def close(self) -> None:
         self._buffer = None
-        self._claim.resize(0)
         super().close()

@@ -37,8 +37,7 @@ def borrowed_leaves(tensors: Any, name: str) -> tuple[list[Any], nest.Structure]
     leaves, structure = nest.flatten(_as_nest(tensors))
     if not leaves:
         raise ValueError(f"{name} must hold at least one array, got {tensors!r}")
-    names = (name + "".join(f"[{key!r}]" for key in path) for path in structure.paths())
-    return list(map(borrow, leaves, names)), structure
+    return list(map(borrow, leaves, nest.leaf_names(structure, name))), structure
 
 
 class _Table(Indexed):

@@ -9,7 +9,7 @@ from headrace.core.checks import brief
 from headrace.core.context import Context
 from headrace.core.cursor import Computed, Indexed
 from headrace.core.elements import Indices, convert_other
-from headrace.core.errors import located
+from headrace.core.errors import MemoryBudgetError, located
 from headrace.core.plan import Node, first_good
 from headrace.core.spec import spec_of
 
@@ -54,6 +54,8 @@ class Indexable(Node):
                 context.stop.check()
                 try:
                     elements.append(_native.own(self._items[position], convert_other))
+                except MemoryBudgetError:
+                    raise
                 except Exception as error:
                     errors[len(elements)] = located(error, self.title, position)
                     elements.append(None)

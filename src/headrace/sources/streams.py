@@ -1,6 +1,5 @@
 """A file as a stream of bytes: local or remote, plain or compressed."""
 
-import errno
 import re
 import zlib
 from abc import ABC, abstractmethod
@@ -109,8 +108,7 @@ class _File(Stream):
                 self._stream_from_start()
                 return self._file.read(size)
         except Exception as error:  # Each protocol's client has exceptions of its own.
-            message = f"the transfer failed after {self._offset} bytes ({error!r})"
-            raise OSError(errno.EIO, message, self._path) from error
+            raise paths.transfer_failure(self._path, error) from error
 
     def _stream_from_start(self) -> None:
         """For a server that does not serve parts of files."""

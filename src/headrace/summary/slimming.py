@@ -13,6 +13,7 @@ from headrace import _native
 from headrace.core import checks, extras
 from headrace.core.atomic import AtomicFile
 from headrace.io.serializing import length_delimited
+from headrace.sources import paths
 from headrace.sources.tfrecord import FOOTER_BYTES, HEADER_BYTES
 from headrace.summary import event_parts, wire
 from headrace.summary.constants import Constant
@@ -59,7 +60,7 @@ def slim(
         overwrite: Whether files that are already in `out` may be replaced.
         progress: Whether to show a progress bar, if standard error is a terminal.
     """
-    source, folder = checks.path("path", path), checks.path("out", out)
+    source, folder = checks.path("path", path), paths.local_folder("out", out)
     overwrite, progress = checks.flag("overwrite", overwrite), checks.flag("progress", progress)
     messages = {
         name: getattr(extras.require(f"tensorboard.compat.proto.{module}", "tensorboard"), name)

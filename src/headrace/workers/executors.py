@@ -1,5 +1,6 @@
 """The values of `map`'s `executor`."""
 
+import sys
 from typing import Any
 
 from headrace.core import checks
@@ -13,6 +14,8 @@ def make_executor(name: Any, function: Any) -> Executor | None:
         return None
     if name not in ("process", "ray"):
         raise ValueError(f"executor must be 'thread', 'process' or 'ray'; got {checks.brief(name)}")
+    if name == "process" and sys.platform == "win32":
+        raise ValueError("executor='process' needs POSIX pipes; on Windows use 'thread' or 'ray'")
     # These bring in subprocess and Ray, which most programs never need.
     from headrace.workers.calls import dump_function
 

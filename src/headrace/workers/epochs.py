@@ -7,18 +7,21 @@ n + i. The first of a team to start a pass claims an epoch in a ledger, where th
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
+import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing import context, reduction
 from typing import IO, Any
 
-from headrace.core.random import Draw, Seed
+from headrace.core.random import Draw, Seed, epoch_synchronizers
+
+if sys.platform != "win32":
+    import fcntl
 
 _REMEMBERED_PASSES = 256
 
@@ -69,6 +72,11 @@ def _adopt_ledger(descriptor: Any, owner: int, launch: int) -> None:
 def _own_ledger() -> _Ledger:
     """A child that is no worker, such as another rank, counts its own epochs."""
     global _ledger
+    if sys.platform == "win32":
+        raise RuntimeError(
+            "DataLoader workers need POSIX file locks to share this dataset; use num_workers=0, "
+            "with num_parallel_calls and prefetch in place of workers"
+        )
     with _lock:
         if _ledger is None or _ledger.owner != os.getpid():
             _ledger = _Ledger(tempfile.TemporaryFile(buffering=0), os.getpid())  # noqa: SIM115
@@ -89,6 +97,11 @@ def synchronize() -> None:
             reader.in_workers |= entries["readers"].get(reader.name) == "in workers"
         entries["seeds"] = {name: (seed.value, seed.next_epoch, False) for seed, name in seeds}
         entries["readers"] = {one.name: "resuming" if one.resuming else "free" for one in _readers}
+
+
+def _synchronize_if_shared(seeds: Iterable[Seed]) -> None:
+    if any(seed in _seed_names for seed in seeds):
+        synchronize()
 
 
 class SharedEpochs:
@@ -158,4 +171,6 @@ def _in_forked_child() -> None:
     _launch = getattr(_ledger.launches, "last", 0) if _ledger else 0
 
 
-os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
+epoch_synchronizers.append(_synchronize_if_shared)
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)

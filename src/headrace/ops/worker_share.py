@@ -170,6 +170,4 @@ class _FixedBatchCursor(Following):
         return node.cut(block, block.rows, self.context)
 
     def _skip(self, rows: int) -> int:
-        size = self._node.batch_size
-        whole, rest = divmod(self.source.skip(rows * size), size)
-        return whole + (rest > 0 and not self._node.drop_remainder)
+        return self._node.skip_batches(self.source, rows)
