@@ -183,6 +183,6 @@ def csv_workload(description: str, make_table: Callable[[], Table], factor: floa
         targets=[
             Speedup(factor, TUNED),
             Speedup(None, MAKE_CSV_DATASET),
-            Speedup(None, ARROW_READ),
+            Speedup(0.8, ARROW_READ),
         ],
     )

@@ -3,8 +3,8 @@
 Both systems draw crops of 8% to 100% of the area, with ratios from 3/4 to 4/3, and deliver uint8.
 They differ in three ways, each of which leaves tf.data less to do:
 
-- It decodes only the crop, and reads no further than its last row. headrace decodes the whole
-  file, and so finds damage anywhere in it.
+- Both decode only the crop, but it reads no further than the crop's last row. headrace walks the
+  whole file, and so finds damage anywhere in it.
 - It uses its default, the fast and less exact inverse DCT. headrace uses the exact one.
 - Its fastest form does not antialias. headrace always does. Both forms are measured.
 
