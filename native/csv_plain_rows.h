@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "cpu.h"
+#include "csv_numbers.h"
 #include "csv_records.h"
 
 #ifdef _MSC_VER
@@ -31,6 +32,11 @@ class PlainRows {
   // Returns the start of the next line, or null if the row at `p` is not plain. `filled` counts
   // the empty cells of each column.
   const char* read(const char* p, const char* end, int64_t row, int64_t* filled) const {
+    return with_best_instructions([=] { return read_row(p, end, row, filled); });
+  }
+
+ private:
+  const char* read_row(const char* p, const char* end, int64_t row, int64_t* filled) const {
     filled_.clear();
     const char* const begin = p;
     const char delimiter = delimiter_;
@@ -50,17 +56,16 @@ class PlainRows {
     return p + 1 + (*p == '\r' && p[1] == '\n');
   }
 
- private:
   static constexpr std::ptrdiff_t kSlack = 40;  // More than a number and the words read past its end.
   static constexpr uint64_t kOnes = 0x0101010101010101ull, kHighBits = 0x80 * kOnes;
 
-  static int first_marked(uint64_t high_bits) {
+  static size_t first_marked(uint64_t high_bits) {
 #ifdef _MSC_VER
     unsigned long bit;
     _BitScanForward64(&bit, high_bits);
-    return int(bit >> 3);
+    return bit >> 3;
 #else
-    return __builtin_ctzll(high_bits) >> 3;
+    return unsigned(__builtin_ctzll(high_bits)) >> 3;
 #endif
   }
 
@@ -71,13 +76,16 @@ class PlainRows {
   }
 
   // Appends up to eight digits to `value`, without a branch for each, and returns their count.
-  static int take_word_of_digits(const char*& p, uint64_t& value) {
+  // With kSigned, the first byte is a digit or else a `minus`, which counts as a zero. The search
+  // for the end leaves it out, since the next cell waits for that search.
+  template <bool kSigned = false>
+  static HEADRACE_INLINE size_t take_word_of_digits(const char*& p, uint64_t& value, bool minus = false) {
     static constexpr uint64_t kScale[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
     uint64_t word = load<uint64_t>(p) ^ '0' * kOnes;
-    const uint64_t others = ((word + 0x76 * kOnes) | word) & kHighBits;
-    const int count = others ? first_marked(others) : 8;
-    if (count == 0) return 0;
-    word <<= 64 - 8 * count;
+    const uint64_t others = ((word + 0x76 * kOnes) | word) & kHighBits << 8 * kSigned;
+    const size_t count = others ? first_marked(others) : 8;
+    if (!kSigned && count == 0) return 0;
+    word = (word - minus * ('-' ^ '0')) << (64 - 8 * count);
     word = (word * (10 << 8 | 1)) >> 8 & 0x00FF00FF00FF00FFull;
     word = (word * (100 << 16 | 1)) >> 16 & 0x0000FFFF0000FFFFull;
     value = value * kScale[count] + ((word * (10000ull << 32 | 1)) >> 32);
@@ -85,9 +93,10 @@ class PlainRows {
     return count;
   }
 
-  static int take_digits(const char*& p, uint64_t& value) {
-    const int count = take_word_of_digits(p, value);
-    return count < 8 ? count : 8 + take_word_of_digits(p, value);
+  template <bool kSigned = false>
+  static HEADRACE_INLINE size_t take_digits(const char*& p, uint64_t& value, bool minus = false) {
+    const size_t count = take_word_of_digits<kSigned>(p, value, minus);
+    return (count < 8 ? count : 8 + take_word_of_digits(p, value)) - minus;
   }
 
   template <class T>
@@ -99,17 +108,17 @@ class PlainRows {
     static constexpr double kScale[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                         1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     const bool negative = *p == '-';
-    const char first = *(p += negative);
+    if (unsigned(is_digit(*p)) + negative == 0) return fill_number(p, step, row);
+    const char first = p[negative];
     uint64_t digits = 0;
-    const int count = take_digits(p, digits);
-    if (count == 0) return negative ? nullptr : fill_number(p, step, row);
-    if ((first == '0') & (count > 1)) return nullptr;
+    const size_t count = take_digits<true>(p, digits, negative);
+    if (count == 0 || ((first == '0') & (count > 1))) return nullptr;
     if (step.kind <= Step::kInt64) {
       const int64_t value = negative ? -int64_t(digits) : int64_t(digits);
       if (step.kind == Step::kInt64) return put(step, row, value), p;
       return put(step, row, int32_t(value)), value == int32_t(value) ? p : nullptr;
     }
-    const int decimals = *p == decimal_ && decimal_ != delimiter_ ? take_digits(++p, digits) : 0;
+    const size_t decimals = *p == decimal_ && decimal_ != delimiter_ ? take_digits(++p, digits) : 0;
     if (count + decimals > 15) return nullptr;
     static constexpr double kSigns[] = {1, -1};  // A branch would be a toss of a coin.
     const double value = double(int64_t(digits)) / kScale[decimals] * kSigns[negative];

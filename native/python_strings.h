@@ -23,11 +23,11 @@ class StringMaker {
     if (text.size() > kLongestShared || recent_.empty()) return make(text);
     const Key key = key_of(text);
     const uint64_t mixed = (key[0] * 0x9E3779B97F4A7C15ull ^ key[1]) + key[2] + key[3] + key[4];
-    Entry& entry = recent_[mixed * 0xBF58476D1CE4E5B9ull >> 52];
-    uint64_t differs = !entry.value.is_valid();
-    for (size_t i = 0; i < key.size(); ++i) differs |= key[i] ^ entry.key[i];
-    if (differs) entry = {key, make(text)};
-    return entry.value;
+    // Two places for each text, or a fifth of a thousand categories would keep evicting each other.
+    Entry* const pair = &recent_[2 * (mixed * 0xBF58476D1CE4E5B9ull >> 53)];
+    if (pair[0].holds(key)) return pair[0].value;
+    if (pair[1].holds(key)) return pair[1].value;
+    return (pair[pair[0].value.is_valid()] = {key, make(text)}).value;
   }
 
  private:
@@ -38,6 +38,12 @@ class StringMaker {
   struct Entry {
     Key key{};
     nb::object value;
+
+    bool holds(const Key& other) const {
+      uint64_t differs = !value.is_valid();
+      for (size_t i = 0; i < key.size(); ++i) differs |= key[i] ^ other[i];
+      return !differs;
+    }
   };
 
   static Key key_of(std::string_view text) {
