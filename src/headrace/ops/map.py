@@ -107,7 +107,8 @@ class Map(Node):
         if not count:
             return _MapCursor(context, source, apply)
         seconds = executor.chunk_seconds if executor else THREAD_CHUNK_SECONDS
-        return ParallelMapCursor(context, source, apply, self.tuning or count, seconds)
+        workers = self.tuning or count
+        return ParallelMapCursor(context, source, apply, workers, seconds, self.length)
 
 
 class RandomMap(Map):

@@ -86,9 +86,10 @@ class ParallelMapCursor(OneToOne):
         apply: Apply,
         workers: int | Tuning,
         chunk_seconds: float,
+        length: int | None,
     ) -> None:
         super().__init__(context, source)
-        self._apply, self._chunk_seconds = apply, chunk_seconds
+        self._apply, self._chunk_seconds, self._length = apply, chunk_seconds, length
         self._tuning = workers if isinstance(workers, Tuning) else None
         count = workers.workers if isinstance(workers, Tuning) else workers
         self._pool = Pool("map", context.threads(count), context.stop)
@@ -130,6 +131,9 @@ class ParallelMapCursor(OneToOne):
     def _read_chunk(self) -> _Chunk | None:
         start = self.source.position
         rows = min(self._chunk_rows, self._input_pace.rows, self._output_pace.rows)
+        if self._length is not None and self._flying:  # So that the workers end together.
+            share = (self._length - start) // (2 * self._pool.size)
+            rows = min(rows, max(share, self._chunk_rows // 16, 1))
         block = self.source.next(rows)
         if block is None:
             return None

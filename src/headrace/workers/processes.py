@@ -103,7 +103,7 @@ class Processes:
     """The workers of one `map`. They start when they are first needed."""
 
     name = "process"
-    chunk_seconds = 0.03
+    chunk_seconds = 0.1
 
     def __init__(self) -> None:
         self._idle: list[_Worker] = []
