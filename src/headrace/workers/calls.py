@@ -13,6 +13,7 @@ from headrace.core.threads import Stop
 from headrace.ops.row_function import RowFunction
 
 ATTEMPTS = 3  # For rows whose worker dies.
+_SMALLEST_SEPARATE_ARRAY = 32 << 10
 
 
 class RemoteTraceback(Exception):
@@ -24,6 +25,18 @@ def dumps(value: Any, buffer_callback: Any = None) -> bytes:
     import cloudpickle
 
     return bytes(cloudpickle.dumps(value, 5, buffer_callback))
+
+
+def dumps_apart(value: Any) -> tuple[bytes, list[memoryview]]:
+    """A pickle, and the memory of the large arrays that are left out of it."""
+    arrays: list[memoryview] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if is_large := buffer.raw().nbytes >= _SMALLEST_SEPARATE_ARRAY:
+            arrays.append(buffer.raw())
+        return not is_large
+
+    return dumps(value, stays_inside), arrays
 
 
 def dump_function(function: Any, executor: str) -> bytes:

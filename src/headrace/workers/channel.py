@@ -7,18 +7,16 @@ handled, by using the pipe, and never a bus error.
 
 import contextlib
 import os
-import pickle
 import select
 import struct
 from typing import IO, Any
 
 import numpy as np
 
-from headrace.workers.calls import dumps
+from headrace.workers.calls import dumps_apart
 
 # The pickle's length, the count of arrays, and whether they are in shared memory.
 _HEADER = struct.Struct("<QQ?")
-_SMALLEST_SHARED_ARRAY = 32 << 10
 _MOST_KEPT_BYTES = 64 << 20
 
 
@@ -37,14 +35,7 @@ class Channel:
 
     def send(self, message: Any) -> None:
         """Nothing is written if `message` cannot be pickled."""
-        arrays: list[memoryview] = []
-
-        def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
-            if is_large := buffer.raw().nbytes >= _SMALLEST_SHARED_ARRAY:
-                arrays.append(buffer.raw())
-            return not is_large
-
-        body = dumps(message, stays_in_pickle)
+        body, arrays = dumps_apart(message)
         shared = bool(arrays) and self._share(arrays)
         sizes = struct.pack(f"<{len(arrays)}Q", *map(len, arrays))
         self._outgoing.writelines([_HEADER.pack(len(body), len(arrays), shared), sizes, body])

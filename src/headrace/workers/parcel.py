@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.core.elements import Array, Indices
-from headrace.workers.calls import Reply, Request, dumps
-
-_SMALLEST_SEPARATE_ARRAY = 32 << 10
+from headrace.workers.calls import Reply, Request, dumps_apart
 
 
 class Parcel(NamedTuple):
@@ -20,15 +18,8 @@ class Parcel(NamedTuple):
 
     @staticmethod
     def of(value: Any) -> "Parcel":
-        arrays: list[Array] = []
-
-        def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-            if buffer.raw().nbytes < _SMALLEST_SEPARATE_ARRAY:
-                return True
-            arrays.append(np.frombuffer(buffer.raw(), np.uint8))
-            return False
-
-        return Parcel(dumps(value, stays_inside), arrays)
+        body, arrays = dumps_apart(value)
+        return Parcel(body, [np.frombuffer(array, np.uint8) for array in arrays])
 
     @staticmethod
     def of_reply(reply: Reply, positions: Sequence[int] | Indices, operator: str) -> "Parcel":
