@@ -7,7 +7,9 @@
 #include <string_view>
 
 #define CHECK(condition) \
-  ((condition) ? void() : (std::fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), std::abort()))
+  ((condition)           \
+       ? void()          \
+       : (std::fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), std::abort()))
 
 inline bool lies_within(std::string_view part, std::string_view whole) {
   return part.empty() ||

@@ -23,13 +23,15 @@ bool holds(const Cell& cell, T value) {
   return std::memcmp(cell.out, &value, sizeof value) == 0;
 }
 
-void check_cell(const Step& step, const Cell& cell, const Field& field, Marks marks, std::string_view na) {
+void check_cell(const Step& step, const Cell& cell, const Field& field, Marks marks,
+                std::string_view na) {
   if (step.kind == Step::kIgnore) return;
   if (step.kind == Step::kString) {
     Field quick;
     std::memcpy(&quick, cell.out, sizeof quick);
     if (field.size == 0 || field.raw() == na) return CHECK(step.fill && !quick.begin);
-    return CHECK(quick.begin == field.begin && quick.size == field.size && !field.has_doubled_quotes);
+    return CHECK(quick.begin == field.begin && quick.size == field.size &&
+                 !field.has_doubled_quotes);
   }
   CHECK(cell.filled == (field.size == 0));
   if (field.size == 0) {
@@ -42,7 +44,8 @@ void check_cell(const Step& step, const Cell& cell, const Field& field, Marks ma
   if (step.kind == Step::kFloat64) return CHECK(holds(cell, number.to_double()));
   int64_t value;
   CHECK(number.to_integer(value));
-  CHECK(step.kind == Step::kInt64 ? holds(cell, value) : value == int32_t(value) && holds(cell, int32_t(value)));
+  CHECK(step.kind == Step::kInt64 ? holds(cell, value)
+                                  : value == int32_t(value) && holds(cell, int32_t(value)));
 }
 
 void convert_every_way(const Field& field, Marks marks) {
@@ -89,7 +92,8 @@ void check_input(std::string_view input) {
     cells = {};
     const Records::Place before = records.place();
     int64_t filled[kMostFields] = {};
-    const char* next = may_be_plain ? plain.read(before.at, text.data() + text.size(), 0, filled) : nullptr;
+    const char* next =
+        may_be_plain ? plain.read(before.at, text.data() + text.size(), 0, filled) : nullptr;
     for (size_t i = 0; i < width; ++i) cells[i].filled = filled[i];
     const Scan scan = rows.next();
     if (next) {

@@ -40,9 +40,11 @@ void check_values(const Column& column, const std::vector<Features>& records) {
         padded.emplace_back("\x78\x01" + std::string(entry == features.end() ? "" : entry->second));
     CHECK(slow.append(&feature, 1) == kNone);
   }
-  CHECK(slow.lengths() == column.lengths() && slow.strings == column.strings && slow.integers == column.integers);
-  CHECK(std::equal(slow.floats.begin(), slow.floats.end(), column.floats.begin(), column.floats.end(),
-                   [](const float& a, const float& b) { return std::memcmp(&a, &b, sizeof a) == 0; }));
+  CHECK(slow.lengths() == column.lengths() && slow.strings == column.strings &&
+        slow.integers == column.integers);
+  CHECK(std::equal(
+      slow.floats.begin(), slow.floats.end(), column.floats.begin(), column.floats.end(),
+      [](const float& a, const float& b) { return std::memcmp(&a, &b, sizeof a) == 0; }));
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ void check_input(std::string_view input) {
 
   // Either may meet a difference that is too large to code.
   const auto wider = cut(file, {held.top, 0, 65535, held.right}, 1);
-  const auto twice = wider ? cut(wider->file, {0, held.left, held.bottom - held.top, held.right}, 1) : wider;
+  const auto twice =
+      wider ? cut(wider->file, {0, held.left, held.bottom - held.top, held.right}, 1) : wider;
   CHECK(!twice || coded_data(*twice) == coded_data(*part));
 }

@@ -51,7 +51,8 @@ size_t repair_checksums(std::vector<char>& file) {
 
 void check_input(std::string_view input) {
   // `crc32c` uses the processor's instruction if there is one.
-  const std::string_view unaligned = input.substr(input.empty() ? 0 : uint8_t(input.back()) % input.size());
+  const std::string_view unaligned =
+      input.substr(input.empty() ? 0 : uint8_t(input.back()) % input.size());
   CHECK(crc32c(unaligned) == ~crc32c_by_table(~0u, unaligned));
   check_framing(input);
 

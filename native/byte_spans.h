@@ -23,7 +23,8 @@ inline std::vector<std::string_view> byte_spans(nb::handle values, nb::handle st
                                                 nb::handle stops_array) {
   PyArrayObject* array = as_array(values);
   const Indices starts(starts_array), stops(stops_array);
-  if (PyArray_TYPE(array) != NPY_UINT8 || !PyArray_IS_C_CONTIGUOUS(array) || starts.size != stops.size) {
+  if (PyArray_TYPE(array) != NPY_UINT8 || !PyArray_IS_C_CONTIGUOUS(array) ||
+      starts.size != stops.size) {
     throw nb::type_error("expected contiguous bytes, and as many starts as stops");
   }
   std::vector<std::string_view> spans(starts.size);

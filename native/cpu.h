@@ -1,4 +1,5 @@
-// What depends on the processor: byte order, prefetching, and instructions that not all have. No Python here.
+// What depends on the processor: byte order, prefetching, and instructions that not all have. No
+// Python here.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +25,8 @@
 namespace headrace {
 
 template <class T>
-T load(const char* bytes) {  // Every platform that we build for is little-endian, as the formats are.
+T load(
+    const char* bytes) {  // Every platform that we build for is little-endian, as the formats are.
   T value;
   std::memcpy(&value, bytes, sizeof value);
   return value;

@@ -131,8 +131,8 @@ struct Column {
   size_t item_bytes = 0;
   int64_t lowest = 0, highest = 0;
   bool refuses_codes = false;
-  nb::object fill;         // A one-item array, which also gives the dtype.
-  bool has_fill = false;   // Otherwise a missing value is an error.
+  nb::object fill;        // A one-item array, which also gives the dtype.
+  bool has_fill = false;  // Otherwise a missing value is an error.
   const char* fill_bytes = nullptr;
 
   bool is_string() const { return kind == 'U' || kind == 'S'; }
@@ -162,17 +162,27 @@ const char* store_integer(const Number& number, const Column& column, char* out)
   }
   if (value < column.lowest || value > column.highest) return "out of range";
   switch (column.item_bytes) {
-    case 4: store(out, int32_t(value)); break;
-    case 8: store(out, value); break;
-    case 2: store(out, int16_t(value)); break;
-    default: store(out, int8_t(value));
+    case 4:
+      store(out, int32_t(value));
+      break;
+    case 8:
+      store(out, value);
+      break;
+    case 2:
+      store(out, int16_t(value));
+      break;
+    default:
+      store(out, int8_t(value));
   }
   return nullptr;
 }
 
 const char* store_float(const Number& number, const Column& column, char* out) {
   const double value = number.to_double();
-  if (column.item_bytes == 8) store(out, value); else store(out, float(value));
+  if (column.item_bytes == 8)
+    store(out, value);
+  else
+    store(out, float(value));
   const bool overflows = std::isinf(column.item_bytes == 8 ? value : double(float(value)));
   return overflows && !number.is_word ? "out of range" : nullptr;
 }
@@ -211,14 +221,17 @@ class Parser {
   // Returns (columns, rows, problems, the count of filled cells in each column, bytes read, lines
   // read). A row with a problem is in the columns too, holding fill values. `filled_row` is
   // as for Rows.
-  nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row, int64_t threads) const {
+  nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row,
+                  int64_t threads) const {
     const std::string_view text = view(data);
-    const int64_t breaks = count_of('\n', text) + (text.find('\r') == text.npos ? 0 : count_of('\r', text));
+    const int64_t breaks =
+        count_of('\n', text) + (text.find('\r') == text.npos ? 0 : count_of('\r', text));
     const int64_t capacity = std::min({max_rows, breaks + 1, int64_t(text.size() / width_ + 1)});
 
     nb::list arrays;
     nb::object filled = new_vector(columns_.size());
-    Output output{{}, std::vector<std::vector<Field>>(columns_.size()), data_of<int64_t>(filled), {}};
+    Output output{
+        {}, std::vector<std::vector<Field>>(columns_.size()), data_of<int64_t>(filled), {}};
     std::fill_n(output.filled, columns_.size(), 0);
     for (const Column& column : columns_) {
       nb::object array = new_rows(as_array(column.fill), 1, capacity);
@@ -238,18 +251,21 @@ class Parser {
       threads = std::min<int64_t>(threads, text.size() / kBytesPerThread);
       const size_t piece_bytes = std::max(kPieceBytes, kPieceBytesPerField * width_);
       std::vector<Piece> pieces;
-      if (plain && threads > 1) pieces = read_pieces(*plain, text, piece_bytes, capacity, columns_.size(), threads);
+      if (plain && threads > 1)
+        pieces = read_pieces(*plain, text, piece_bytes, capacity, columns_.size(), threads);
       for (auto piece = pieces.begin(); row_count < capacity;) {
         const auto [at, line] = records.place();
         while (piece != pieces.end() && piece->begin < at) ++piece;
-        if (piece != pieces.end() && piece->begin == at && piece->first_row == row_count && piece->rows) {
+        if (piece != pieces.end() && piece->begin == at && piece->first_row == row_count &&
+            piece->rows) {
           records.go_to({piece->end, line + piece->rows});
           for (int64_t i = 0; i < piece->rows; ++i) lines.push_back(line + i);
           for (size_t i = 0; i < columns_.size(); ++i) output.filled[i] += piece->filled[i];
           row_count += piece->rows;
           continue;
         }
-        const char* next = plain ? plain->read(at, text.data() + text.size(), row_count, output.filled) : nullptr;
+        const char* next =
+            plain ? plain->read(at, text.data() + text.size(), row_count, output.filled) : nullptr;
         if (next) {
           records.go_to({next, line + 1});
           lines.push_back(line);
@@ -284,7 +300,8 @@ class Parser {
   std::optional<PlainRows> plain_rows(Output& output) const {
     const char delimiter = dialect_.delimiter;
     const bool na_is_number = Number().read(dialect_.na_value, dialect_.marks);
-    if (width_ == 1 || !dialect_.quoting || na_is_number || is_digit(delimiter) || delimiter == '-') {
+    if (width_ == 1 || !dialect_.quoting || na_is_number || is_digit(delimiter) ||
+        delimiter == '-') {
       return std::nullopt;
     }
     std::vector<Step> steps(width_);
@@ -294,10 +311,14 @@ class Parser {
       if (step.out) return std::nullopt;
       step = {Step::kString, output.columns[i], column.has_fill ? column.fill_bytes : nullptr, i};
       const bool wide = column.item_bytes == 8;
-      if (column.is_string()) step.out = reinterpret_cast<char*>(output.strings[i].data());
-      else if (column.kind == 'f') step.kind = wide ? Step::kFloat64 : Step::kFloat32;
-      else if (column.kind == 'i' && column.item_bytes >= 4) step.kind = wide ? Step::kInt64 : Step::kInt32;
-      else return std::nullopt;
+      if (column.is_string())
+        step.out = reinterpret_cast<char*>(output.strings[i].data());
+      else if (column.kind == 'f')
+        step.kind = wide ? Step::kFloat64 : Step::kFloat32;
+      else if (column.kind == 'i' && column.item_bytes >= 4)
+        step.kind = wide ? Step::kInt64 : Step::kInt32;
+      else
+        return std::nullopt;
     }
     return PlainRows(std::move(steps), delimiter, dialect_.marks.decimal, dialect_.na_value);
   }
@@ -314,8 +335,10 @@ class Parser {
       const Column& column = columns_[i];
       char* out = output.columns[i] + row * column.item_bytes;
       if (cause) {
-        if (column.is_string()) output.strings[i][row] = {nullptr, 0, false};
-        else std::memcpy(out, column.fill_bytes, column.item_bytes);
+        if (column.is_string())
+          output.strings[i][row] = {nullptr, 0, false};
+        else
+          std::memcpy(out, column.fill_bytes, column.item_bytes);
         continue;
       }
       const Field& field = record[column.field];

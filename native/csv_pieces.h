@@ -26,8 +26,9 @@ struct Piece {
 };
 
 // Each piece ends at its first row that is not plain. No row from `capacity` on is written.
-inline std::vector<Piece> read_pieces(const PlainRows& plain, std::string_view text, size_t piece_bytes,
-                                      int64_t capacity, size_t columns, int64_t threads) {
+inline std::vector<Piece> read_pieces(const PlainRows& plain, std::string_view text,
+                                      size_t piece_bytes, int64_t capacity, size_t columns,
+                                      int64_t threads) {
   std::vector<Piece> pieces;
   int64_t row = 0;
   for (size_t at = 0, end; at < text.size() && row < capacity; at = end) {
@@ -43,7 +44,8 @@ inline std::vector<Piece> read_pieces(const PlainRows& plain, std::string_view t
       const char *at = piece->begin, *next;
       int64_t done = 0;
       while (done < piece->rows &&
-             (next = own.read(at, text.data() + text.size(), piece->first_row + done, piece->filled.data()))) {
+             (next = own.read(at, text.data() + text.size(), piece->first_row + done,
+                              piece->filled.data()))) {
         at = next, ++done;
       }
       piece->end = at, piece->rows = done;

@@ -49,14 +49,16 @@ class PlainRows {
       if (step == last) break;
       if (*p != delimiter) return nullptr;
     }
-    const bool may_be_all_empty = size_t(p - begin) < 3 * steps_.size() &&
+    const bool may_be_all_empty =
+        size_t(p - begin) < 3 * steps_.size() &&
         std::all_of(begin, p, [&](char c) { return c == delimiter || c == '"'; });
     if (may_be_all_empty || (*p != '\n' && *p != '\r')) return nullptr;
     for (size_t column : filled_) ++filled[column];
     return p + 1 + (*p == '\r' && p[1] == '\n');
   }
 
-  static constexpr std::ptrdiff_t kSlack = 40;  // More than a number and the words read past its end.
+  static constexpr std::ptrdiff_t kSlack =
+      40;  // More than a number and the words read past its end.
   static constexpr uint64_t kOnes = 0x0101010101010101ull, kHighBits = 0x80 * kOnes;
 
   static size_t first_marked(uint64_t high_bits) {
@@ -79,8 +81,10 @@ class PlainRows {
   // With kSigned, the first byte is a digit or else a `minus`, which counts as a zero. The search
   // for the end leaves it out, since the next cell waits for that search.
   template <bool kSigned = false>
-  static HEADRACE_INLINE size_t take_word_of_digits(const char*& p, uint64_t& value, bool minus = false) {
-    static constexpr uint64_t kScale[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+  static HEADRACE_INLINE size_t take_word_of_digits(const char*& p, uint64_t& value,
+                                                    bool minus = false) {
+    static constexpr uint64_t kScale[] = {1,      10,      100,      1000,     10000,
+                                          100000, 1000000, 10000000, 100000000};
     uint64_t word = load<uint64_t>(p) ^ '0' * kOnes;
     const uint64_t others = ((word + 0x76 * kOnes) | word) & kHighBits << 8 * kSigned;
     const size_t count = others ? first_marked(others) : 8;
@@ -122,7 +126,10 @@ class PlainRows {
     if (count + decimals > 15) return nullptr;
     static constexpr double kSigns[] = {1, -1};  // A branch would be a toss of a coin.
     const double value = double(int64_t(digits)) / kScale[decimals] * kSigns[negative];
-    if (step.kind == Step::kFloat32) put(step, row, float(value)); else put(step, row, value);
+    if (step.kind == Step::kFloat32)
+      put(step, row, float(value));
+    else
+      put(step, row, value);
     return p;
   }
 
@@ -141,7 +148,8 @@ class PlainRows {
     for (;; p += 8) {
       if (end - p < kSlack) return nullptr;
       const uint64_t word = load<uint64_t>(p);
-      if (const uint64_t found = marks_of(word, closing) | marks_of(word, '\n') | marks_of(word, '\r')) {
+      if (const uint64_t found =
+              marks_of(word, closing) | marks_of(word, '\n') | marks_of(word, '\r')) {
         p += first_marked(found);
         break;
       }

@@ -35,9 +35,15 @@ class Records {
  public:
   // `at_end` says that no text follows `text`. Otherwise a last, unfinished record is left unread.
   Records(std::string_view text, char delimiter, bool quoting, bool at_end)
-      : at_(text.data()), begin_(at_), end_(at_ + text.size()), delimiter_(delimiter),
-        quoting_(quoting), at_end_(at_end), fields_(64) {
-    ends_field_[uint8_t(delimiter)] = ends_field_['\n'] = ends_field_['\r'] = true;
+      : at_(text.data()),
+        begin_(at_),
+        end_(at_ + text.size()),
+        delimiter_(delimiter),
+        quoting_(quoting),
+        at_end_(at_end),
+        fields_(64) {
+    ends_field_[uint8_t(delimiter)] = ends_field_[uint8_t('\n')] = ends_field_[uint8_t('\r')] =
+        true;
   }
 
   struct Place {
@@ -64,7 +70,8 @@ class Records {
   // Whether the record is a line with nothing on it; or, if `spaces`, nothing but white space.
   bool is_blank(bool spaces) const {
     if (count_ != 1 || fields_[0].begin != record_begin_) return false;
-    return fields_[0].raw().find_first_not_of(spaces ? " \t\x1a" : "\x1a") == std::string_view::npos;
+    return fields_[0].raw().find_first_not_of(spaces ? " \t\x1a" : "\x1a") ==
+           std::string_view::npos;
   }
 
   // Reads one record. A record with a bad quote is taken to end with the line that it is in.

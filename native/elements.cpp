@@ -1,4 +1,5 @@
-// Walks over nested elements. These run once a row, and read reference counts, so they hold the GIL.
+// Walks over nested elements. These run once a row, and read reference counts, so they hold the
+// GIL.
 #include <cfloat>
 #include <cmath>
 
@@ -168,7 +169,8 @@ void bind_elements(nb::module_& module) {
         return Owner{convert_other}.own(value, false, 0);
       },
       any, nb::arg());
-  module.def("measure", [](nb::handle value) { return measure(value.ptr(), 0); }, any);
+  module.def(
+      "measure", [](nb::handle value) { return measure(value.ptr(), 0); }, any);
 }
 
 }  // namespace headrace

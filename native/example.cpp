@@ -36,7 +36,8 @@ nb::tuple parse(nb::handle source, nb::list wanted) {
     failure = parser.parse(records);
   }
   if (failure) {
-    return nb::make_tuple(nb::none(), nb::make_tuple(failure->record, failure->column, int(failure->found)));
+    return nb::make_tuple(nb::none(),
+                          nb::make_tuple(failure->record, failure->column, int(failure->found)));
   }
 
   nb::list result;

@@ -36,23 +36,31 @@ void for_each_feature(std::string_view record, Visit visit) {
       std::string_view key, feature;
       for (wire::Reader entry(features.bytes()); !entry.done();) {
         const uint64_t tag = entry.varint();
-        if (tag == kFirstField) key = entry.bytes();
-        else if (tag != kSecondField) entry.skip(tag);
-        else if (feature.empty()) feature = entry.bytes();
-        else throw wire::Malformed{};  // No encoder writes two, and keeping one would lose values.
+        if (tag == kFirstField)
+          key = entry.bytes();
+        else if (tag != kSecondField)
+          entry.skip(tag);
+        else if (feature.empty())
+          feature = entry.bytes();
+        else
+          throw wire::Malformed{};  // No encoder writes two, and keeping one would lose values.
       }
       visit(key, feature);
     }
   }
 }
 
-// Calls visit(kind, list) for each list in a feature. Lists of one kind add up; another replaces them.
+// Calls visit(kind, list) for each list in a feature. Lists of one kind add up; another replaces
+// them.
 template <class Visit>
 void for_each_list(std::string_view feature, Visit visit) {
   for (wire::Reader reader(feature); !reader.done();) {
     const uint64_t tag = reader.varint();
     const bool is_list = (tag & 7) == wire::kBytes && (tag >> 3) - 1 < 3;
-    if (is_list) visit(Kind(tag >> 3), reader.bytes()); else reader.skip(tag);
+    if (is_list)
+      visit(Kind(tag >> 3), reader.bytes());
+    else
+      reader.skip(tag);
   }
 }
 
@@ -86,22 +94,26 @@ struct Column {
   bool has_only_singles() const { return lengths_.empty(); }
 
   // For each record; -1 where the feature is missing.
-  const std::vector<int64_t>& lengths() const {
-    lengths_.insert(lengths_.end(), std::exchange(singles_, 0), 1);
-    return lengths_;
+  std::vector<int64_t> lengths() const {
+    std::vector<int64_t> all = lengths_;
+    all.insert(all.end(), singles_, 1);
+    return all;
   }
 
  private:
-  mutable std::vector<int64_t> lengths_;
-  mutable size_t singles_ = 0;  // Records after those of `lengths_`, with one number each.
+  std::vector<int64_t> lengths_;
+  size_t singles_ = 0;  // Records after those of `lengths_`, with one number each.
 
   Kind append_any(std::string_view feature) {
-    lengths();
+    lengths_.insert(lengths_.end(), std::exchange(singles_, 0), 1);
     const size_t before = size();
     Kind last = kNone;
     for_each_list(feature, [&](Kind found, std::string_view list) {
       last = found;
-      if (found == kind) append_list(list); else truncate(before);
+      if (found == kind)
+        append_list(list);
+      else
+        truncate(before);
     });
     lengths_.push_back(last == kind ? int64_t(size() - before) : -1);
     return last;
@@ -129,12 +141,15 @@ struct Column {
   }
 
   static bool is_one_list(std::string_view feature, Kind kind) {
-    const uint32_t size = uint32_t(feature.size()), tag = uint32_t(wire::tag_of(kind, wire::kBytes));
-    return load<uint32_t>(feature.data()) == (tag | (size - 2) << 8 | kFirstField << 16 | (size - 4) << 24);
+    const uint32_t size = uint32_t(feature.size()),
+                   tag = uint32_t(wire::tag_of(kind, wire::kBytes));
+    return load<uint32_t>(feature.data()) ==
+           (tag | (size - 2) << 8 | kFirstField << 16 | (size - 4) << 24);
   }
 
   static bool read_single(std::string_view feature, float& value) {
-    return feature.size() == 8 && is_one_list(feature, kFloat) && (value = load<float>(feature.data() + 4), true);
+    return feature.size() == 8 && is_one_list(feature, kFloat) &&
+           (value = load<float>(feature.data() + 4), true);
   }
 
   // Up to seven bytes of a varint, without a branch for each: their count varies at random.
@@ -147,7 +162,8 @@ struct Column {
     } else {
       word = word << (8 * bytes - 32) | load<uint32_t>(feature.data() + 4);
     }
-    if ((word & 0x8080808080808080ull) != 0x8080808080808080ull >> 8 >> (64 - 8 * bytes)) return false;
+    if ((word & 0x8080808080808080ull) != 0x8080808080808080ull >> 8 >> (64 - 8 * bytes))
+      return false;
     word = (word & 0x007F007F007F007Full) | (word & 0x7F007F007F007F00ull) >> 1;
     word = (word & 0x00003FFF00003FFFull) | (word & 0x3FFF00003FFF0000ull) >> 2;
     value = int64_t((word & 0x0FFFFFFFull) | (word & 0x0FFFFFFF00000000ull) >> 4);
@@ -157,10 +173,14 @@ struct Column {
   void append_list(std::string_view list) {
     for (wire::Reader reader(list); !reader.done();) {
       const uint64_t tag = reader.varint();
-      if (tag == kFirstField) append_packed(reader.bytes());
-      else if (kind == kInt64 && tag == wire::tag_of(1, wire::kVarint)) integers.push_back(reader.varint());
-      else if (kind == kFloat && tag == wire::tag_of(1, wire::kFixed32)) append_packed(reader.take(4));
-      else reader.skip(tag);
+      if (tag == kFirstField)
+        append_packed(reader.bytes());
+      else if (kind == kInt64 && tag == wire::tag_of(1, wire::kVarint))
+        integers.push_back(reader.varint());
+      else if (kind == kFloat && tag == wire::tag_of(1, wire::kFixed32))
+        append_packed(reader.take(4));
+      else
+        reader.skip(tag);
     }
   }
 
@@ -191,7 +211,8 @@ class Parser {
   std::vector<Column> columns;
 
   // The keys must differ, and outlive the parser.
-  explicit Parser(std::vector<Column> wanted) : columns(std::move(wanted)), found_(columns.size() + 1) {
+  explicit Parser(std::vector<Column> wanted)
+      : columns(std::move(wanted)), found_(columns.size() + 1) {
     for (size_t i = 0; i < columns.size(); ++i) by_key_[columns[i].key] = i;
   }
 
@@ -204,7 +225,8 @@ class Parser {
     // The first record goes alone, to give the layout.
     for (size_t first = 0, end = 1; first < records.size(); first = end, end += kGroup) {
       end = std::min(end, records.size());
-      if (!add(records, first, end)) continue;
+      if (!add(records, first, end).has_value()) continue;
+      // A group is read by column, so its failure may not be that of its first bad record.
       for (size_t record = first; record < end; ++record) {
         if (const auto failure = add(records, record, record + 1)) return failure;
       }
@@ -223,8 +245,9 @@ class Parser {
     }
   };
 
-  // A failure's record is only the group's first.
-  std::optional<Failure> add(const std::vector<std::string_view>& records, size_t first, size_t end) {
+  // Returns a failure, if any, which names the group's first record.
+  std::optional<Failure> add(const std::vector<std::string_view>& records, size_t first,
+                             size_t end) {
     const size_t count = end - first;
     if (has_leftovers_) std::fill(found_.begin(), found_.end(), FeatureGroup{});
     const uint32_t differing = layout_.walk(&records[first], count, found_.data());
@@ -235,10 +258,12 @@ class Parser {
       }
       for (size_t i = 0; i < columns.size(); ++i) {
         // After a shuffle, records lie all over a large buffer.
-        for (size_t next = end + i; next < std::min(end + kGroup, records.size()); next += columns.size()) {
+        for (size_t next = end + i; next < std::min(end + kGroup, records.size());
+             next += columns.size()) {
           prefetch(records[next].data(), records[next].size());
         }
-        if (const Kind found = columns[i].append(found_[i].data(), count)) return Failure{first, int64_t(i), found};
+        if (const Kind found = columns[i].append(found_[i].data(), count))
+          return Failure{first, int64_t(i), found};
       }
     } catch (const wire::Malformed&) {
       return Failure{first, Failure::kNoExample, kNone};
@@ -265,8 +290,10 @@ class Parser {
     if (place < previous_.size() && previous_[place].first == key) return previous_[place].second;
     const auto entry = by_key_.find(key);
     const size_t column = entry == by_key_.end() ? columns.size() : entry->second;
-    if (place < previous_.size()) previous_[place] = {key, column};
-    else if (place < kMostRemembered) previous_.emplace_back(key, column);
+    if (place < previous_.size())
+      previous_[place] = {key, column};
+    else if (place < kMostRemembered)
+      previous_.emplace_back(key, column);
     return column;
   }
 

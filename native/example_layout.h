@@ -15,7 +15,8 @@ namespace headrace::example {
 // length, and steps in different records need not wait for each other.
 constexpr size_t kGroup = 32;
 
-using FeatureGroup = std::array<std::string_view, kGroup>;  // Of one key, in each record of a group.
+using FeatureGroup =
+    std::array<std::string_view, kGroup>;  // Of one key, in each record of a group.
 
 class Layout {
  public:
@@ -44,7 +45,10 @@ class Layout {
       FeatureGroup& features = found[entry.column];
       bool any_left = false;
       for (size_t i = 0; i < count; ++i) {
-        if (step(entry, places[i], features[i])) any_left = true; else places[i] = kLost;
+        if (step(entry, places[i], features[i]))
+          any_left = true;
+        else
+          places[i] = kLost;
       }
       if (!any_left) break;
     }
@@ -81,7 +85,8 @@ class Layout {
     const size_t key_size = entry.key.size(), head = key_size + 6;
     if (left < head) return false;
     if (key_size <= kShortKey && left >= 16) {
-      const uint64_t first = load<uint64_t>(p) ^ entry.start[0], second = load<uint64_t>(p + 8) ^ entry.start[1];
+      const uint64_t first = load<uint64_t>(p) ^ entry.start[0],
+                     second = load<uint64_t>(p + 8) ^ entry.start[1];
       if ((first & entry.mask[0]) | (second & entry.mask[1])) return false;
     } else if (p[0] != 0x0A || uint8_t(p[1]) >= 0x80 || p[2] != 0x0A || uint8_t(p[3]) != key_size ||
                p[4 + key_size] != 0x12 || std::string_view(p + 4, key_size) != entry.key) {

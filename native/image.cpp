@@ -7,7 +7,8 @@ namespace headrace {
 namespace {
 
 // Returns (the smaller file, its top and left in the larger one), or None.
-nb::object cut_jpeg(nb::bytes data, int top, int left, int bottom, int right, double largest_share) {
+nb::object cut_jpeg(nb::bytes data, int top, int left, int bottom, int right,
+                    double largest_share) {
   const std::string_view file = view(data);
   std::optional<jpeg::Cut> cut;
   {
@@ -38,17 +39,24 @@ void resize_as(PyArrayObject* source, PyArrayObject* target) {
 // Fills `target` from `source`, both of shape [height, width, channels].
 void resize(nb::handle source_array, nb::handle target_array) {
   PyArrayObject *source = as_array(source_array), *target = as_array(target_array);
-  if (PyArray_NDIM(source) != 3 || !have_same_rows(source, target, 2) || !PyArray_ISBEHAVED_RO(source) ||
-      !PyArray_ISCARRAY(target) || PyArray_SIZE(source) == 0 || PyArray_SIZE(target) == 0) {
+  if (PyArray_NDIM(source) != 3 || !have_same_rows(source, target, 2) ||
+      !PyArray_ISBEHAVED_RO(source) || !PyArray_ISCARRAY(target) || PyArray_SIZE(source) == 0 ||
+      PyArray_SIZE(target) == 0) {
     throw nb::value_error("expected two aligned images with the same channels and dtype");
   }
   switch (PyArray_TYPE(source)) {
-    case NPY_UINT8: return resize_as<uint8_t>(source, target);
-    case NPY_UINT16: return resize_as<uint16_t>(source, target);
-    case NPY_INT16: return resize_as<int16_t>(source, target);
-    case NPY_FLOAT: return resize_as<float>(source, target);
-    case NPY_DOUBLE: return resize_as<double>(source, target);
-    default: throw nb::type_error("expected uint8, uint16, int16, float32 or float64");
+    case NPY_UINT8:
+      return resize_as<uint8_t>(source, target);
+    case NPY_UINT16:
+      return resize_as<uint16_t>(source, target);
+    case NPY_INT16:
+      return resize_as<int16_t>(source, target);
+    case NPY_FLOAT:
+      return resize_as<float>(source, target);
+    case NPY_DOUBLE:
+      return resize_as<double>(source, target);
+    default:
+      throw nb::type_error("expected uint8, uint16, int16, float32 or float64");
   }
 }
 

@@ -26,7 +26,8 @@ struct Cut {
 // A scan's bits without the zero that follows each 0xFF byte, and without restart markers.
 struct Scan {
   // A unit is walked without looking for the end, so there is room for one more.
-  static constexpr size_t kSlackBytes = Header::kMostBlocksInUnit * (AcSkipper::kMostBits / 8 + 8) + 8;
+  static constexpr size_t kSlackBytes =
+      Header::kMostBlocksInUnit * (AcSkipper::kMostBits / 8 + 8) + 8;
 
   std::string data;
   std::vector<size_t> interval_ends;
@@ -72,7 +73,8 @@ class BitWriter {
     // Now that a byte is complete, whole words need no merging.
     reserve((end - at) / 8);
     char* out = &data_[size_];
-    for (; end - at > kMostBits; at += kMostBits, out += kMostBits / 8) store(out, Bits(data, at).peek());
+    for (; end - at > kMostBits; at += kMostBits, out += kMostBits / 8)
+      store(out, Bits(data, at).peek());
     size_ = out - data_.data();
     copy_few(end - at);
   }
@@ -142,7 +144,8 @@ class Cutter {
     std::string file(original.substr(0, header_.scan_at));
     file.replace(header_.size_at, 4, two_bytes(height) + two_bytes(width));
     for (size_t number = 0; number < dc_.size(); ++number) {
-      if (dc_[number]) file += segment(kHuffmanTables, char(number) + dc_[number]->complete_table());
+      if (dc_[number])
+        file += segment(kHuffmanTables, char(number) + dc_[number]->complete_table());
     }
     file += segment(kRestartInterval, two_bytes(0));
     file += original.substr(header_.scan_at, header_.data_at - header_.scan_at);
@@ -192,7 +195,8 @@ class Cutter {
       Bits bits = bits_;  // A copy can stay in registers.
       for (int unit = 0; unit < units; ++unit) {
         for (const Block& block : blocks_) {
-          if (!block.dc->decode(bits, means_[block.component]) || !block.ac->skip(bits)) return false;
+          if (!block.dc->decode(bits, means_[block.component]) || !block.ac->skip(bits))
+            return false;
         }
         if (!is_inside(bits)) return false;
       }
@@ -236,12 +240,13 @@ class Cutter {
 inline std::optional<Cut> cut(std::string_view file, Box pixels, double largest_share) {
   const auto header = Header::read(file);
   if (!header) return std::nullopt;
-  pixels = {std::max(pixels.top, 0), std::max(pixels.left, 0), std::min(pixels.bottom, header->height),
-            std::min(pixels.right, header->width)};
+  pixels = {std::max(pixels.top, 0), std::max(pixels.left, 0),
+            std::min(pixels.bottom, header->height), std::min(pixels.right, header->width)};
   if (pixels.top >= pixels.bottom || pixels.left >= pixels.right) return std::nullopt;
   const int down = header->unit_height, across = header->unit_width;
   const auto units_of = [&](Box box) {
-    return Box{box.top / down, box.left / across, (box.bottom + down - 1) / down, (box.right + across - 1) / across};
+    return Box{box.top / down, box.left / across, (box.bottom + down - 1) / down,
+               (box.right + across - 1) / across};
   };
   const Box all = units_of({0, 0, header->height, header->width}), wanted = units_of(pixels);
   const int rows = wanted.bottom - wanted.top, columns = wanted.right - wanted.left;

@@ -112,7 +112,8 @@ class Header {
   bool read_scan(std::string_view body) {
     if (components.empty() || body.size() != 4 + 2 * components.size()) return false;
     for (size_t i = 0; i < components.size(); ++i) {
-      const uint8_t id = body[1 + 2 * i], dc = uint8_t(body[2 + 2 * i]) >> 4, ac = body[2 + 2 * i] & 15;
+      const uint8_t id = body[1 + 2 * i], dc = uint8_t(body[2 + 2 * i]) >> 4,
+                    ac = body[2 + 2 * i] & 15;
       if (id != components[i].id || dc > 3 || ac > 3) return false;
       if (dc_tables[dc].empty() || ac_tables[ac].empty()) return false;
       components[i].dc_table = dc, components[i].ac_table = ac;

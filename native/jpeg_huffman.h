@@ -35,13 +35,15 @@ class Bits {
   // The next 57 bits or more, from the top down.
   uint64_t peek() const { return big_endian(load<uint64_t>(data_ + (at_ >> 3))) << (at_ & 7); }
 
-  // The same, less the bits of the last pass; `soon` may lack those of two. They wait for no load,
-  // so that one look-up can follow hard on another.
+  // Like `peek`, but they wait for no load, so that one look-up can follow hard on another. The
+  // price is fewer bits: after passes of 9 and then quickly 6, `ahead` has 51 and `soon` 42.
   uint64_t ahead() const { return ahead_; }
   uint64_t soon() const { return soon_; }
 
   void pass(unsigned count) { soon_ = ahead_ = peek() << count, at_ += count; }
-  void pass_quickly(unsigned count) { soon_ = ahead_ << count, ahead_ = peek() << count, at_ += count; }
+  void pass_quickly(unsigned count) {
+    soon_ = ahead_ << count, ahead_ = peek() << count, at_ += count;
+  }
 
  private:
   const char* data_;
@@ -65,7 +67,8 @@ class Huffman {
       for (int i = 0; i < uint8_t(table[length - 1]); ++i, ++next) {
         const bool is_all_ones = next + 1 >= 1u << length;  // That code is reserved.
         if (is_all_ones || huffman.size_ == 256) return std::nullopt;
-        huffman.add({uint16_t(next), uint8_t(length), uint8_t(table[kLongestCode + huffman.size_])});
+        huffman.add(
+            {uint16_t(next), uint8_t(length), uint8_t(table[kLongestCode + huffman.size_])});
       }
       huffman.limits_[length] = next;
       huffman.ends_[length] = huffman.size_;
@@ -172,7 +175,7 @@ class AcSkipper {
       const unsigned reached = done + step.coefficients;
       if (reached < kCoefficients) {
         bits.pass_quickly(step.bits), done = reached;
-      } else if (reached - kEndOfBlock < kCoefficients) {
+      } else if (reached >= kEndOfBlock && reached < kEndOfBlock + kCoefficients) {
         return bits.pass(step.bits), true;
       } else {  // A long code; or the last coefficient, after which symbols are the next block's.
         step = step_of(huffman_.decode(bits.ahead()));
@@ -184,7 +187,8 @@ class AcSkipper {
 
  private:
   static constexpr int kWindow = Huffman::kWindow;
-  static_assert(57 - (kLongestCode + DcCoder::kLargestCategory) - (kWindow + kMostValueBits) >= kWindow,
+  static_assert(57 - (kLongestCode + DcCoder::kLargestCategory) - (kWindow + kMostValueBits) >=
+                    kWindow,
                 "Bits::soon must still fill a window after the two longest passes");
   static constexpr uint8_t kEndOfBlock = 128, kUnknown = 255;
 
@@ -206,7 +210,8 @@ class AcSkipper {
       if (spare < 0) break;
       const Step own = step_of(code);
       if (own.coefficients == kUnknown) continue;
-      const Step step{uint8_t(taken.bits + own.bits), uint8_t(taken.coefficients + own.coefficients)};
+      const Step step{uint8_t(taken.bits + own.bits),
+                      uint8_t(taken.coefficients + own.coefficients)};
       const unsigned first = prefix | code.bits << spare;
       const int rest = kWindow - step.bits;
       if (rest <= 0 || step.coefficients >= kCoefficients / 2) {
@@ -216,7 +221,8 @@ class AcSkipper {
       std::fill_n(&steps_[first], 1 << rest, step);
       add_steps(first, step);
       // What follows does not depend on the coefficient's value.
-      for (int i = 1 << rest; i < 1 << spare; ++i) steps_[first + i] = steps_[first + i - (1 << rest)];
+      for (int i = 1 << rest; i < 1 << spare; ++i)
+        steps_[first + i] = steps_[first + i - (1 << rest)];
     }
   }
 

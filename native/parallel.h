@@ -18,13 +18,17 @@ class Job {
  public:
   using Run = std::function<void(int64_t first, int64_t end)>;
 
-  Job(int64_t tasks, int64_t threads, const Run& run) : tasks_(tasks), threads_(threads), run_(run) {}
+  Job(int64_t tasks, int64_t threads, const Run& run)
+      : tasks_(tasks), threads_(threads), run_(run) {}
 
   void work() {
     std::unique_lock lock(mutex_);
     while (next_ < tasks_) {
-      // Neighbouring tasks share data, so runs start long. They shrink, so that threads end together.
-      const int64_t first = next_, parts = 4 * threads_, end = next_ += (tasks_ - first + parts - 1) / parts;
+      // Neighbouring tasks share data, so runs start long. They shrink, so that threads end
+      // together.
+      const int64_t first = next_, parts = 4 * threads_;
+      const int64_t end = first + (tasks_ - first + parts - 1) / parts;
+      next_ = end;
       std::exception_ptr failure = failure_;
       lock.unlock();
       try {

@@ -8,20 +8,25 @@ namespace {
 
 using namespace pooling;
 
-constexpr int64_t kBytesPerThread = 1 << 20;  // Less is done before a thread has started.
+constexpr int64_t kBytesPerThread = 1 << 20;       // Less is done before a thread has started.
 constexpr int64_t kBytesToReleaseGil = 256 << 10;  // Getting it back can take 5 ms.
-constexpr int64_t kLongest = int64_t(1) << 60;  // Sums of a few lengths cannot overflow.
+constexpr int64_t kLongest = int64_t(1) << 60;     // Sums of a few lengths cannot overflow.
 
 Kernel kernel_of(PyArrayObject* array, bool average) {
   const bool is_signed = PyArray_ISSIGNED(array);
   if (PyArray_TYPE(array) == NPY_FLOAT) return kernel_for<float>(average);
   if (PyArray_TYPE(array) == NPY_DOUBLE) return kernel_for<double>(average);
   switch (PyArray_ISINTEGER(array) ? PyArray_ITEMSIZE(array) : 0) {
-    case 1: return is_signed ? kernel_for<int8_t>(average) : kernel_for<uint8_t>(average);
-    case 2: return is_signed ? kernel_for<int16_t>(average) : kernel_for<uint16_t>(average);
-    case 4: return is_signed ? kernel_for<int32_t>(average) : kernel_for<uint32_t>(average);
-    case 8: return is_signed ? kernel_for<int64_t>(average) : kernel_for<uint64_t>(average);
-    default: throw nb::type_error("expected float32, float64 or integers");
+    case 1:
+      return is_signed ? kernel_for<int8_t>(average) : kernel_for<uint8_t>(average);
+    case 2:
+      return is_signed ? kernel_for<int16_t>(average) : kernel_for<uint16_t>(average);
+    case 4:
+      return is_signed ? kernel_for<int32_t>(average) : kernel_for<uint32_t>(average);
+    case 8:
+      return is_signed ? kernel_for<int64_t>(average) : kernel_for<uint64_t>(average);
+    default:
+      throw nb::type_error("expected float32, float64 or integers");
   }
 }
 
@@ -52,8 +57,9 @@ void pool(nb::handle source_array, nb::handle target_array, nb::handle windows_a
     throw nb::value_error("expected matching contiguous arrays of rank 5, and three windows");
   }
   if (PyArray_SIZE(target) == 0) return;
-  Plan plan{kernel_of(source, average), {}, PyArray_DIM(source, 0), PyArray_DIM(source, 4),
-            PyArray_BYTES(source), PyArray_BYTES(target)};
+  Plan plan{kernel_of(source, average), {},
+            PyArray_DIM(source, 0),     PyArray_DIM(source, 4),
+            PyArray_BYTES(source),      PyArray_BYTES(target)};
   for (int a = 0; a < 3; ++a) {
     plan.axes[a] = {PyArray_DIM(source, a + 1), PyArray_DIM(target, a + 1), windows[3 * a],
                     windows[3 * a + 1], windows[3 * a + 2]};

@@ -15,8 +15,8 @@ namespace headrace::pooling {
 // The windows along one axis. Window `i` covers [start(i), stop(i)): padding is simply left out.
 struct Axis {
   int64_t size, outputs, stride;
-  int64_t before, after;  // The reach of a window, to either side of i * stride.
-  int64_t overlap = 0;    // How many windows share an element, at most.
+  int64_t before, after;                   // The reach of a window, to either side of i * stride.
+  int64_t overlap = 0;                     // How many windows share an element, at most.
   int64_t first_whole = 0, end_whole = 0;  // The windows between these touch no padding.
 
   int64_t start(int64_t i) const { return std::max<int64_t>(i * stride - before, 0); }
@@ -84,12 +84,15 @@ struct Max {
  private:
   // The last value need not be tested: the comparisons keep it if it is NaN.
   template <class T>
-  static HEADRACE_INLINE bool has_nan(T) { return false; }
+  static HEADRACE_INLINE bool has_nan(T) {
+    return false;
+  }
   static HEADRACE_INLINE bool has_nan() { return false; }
 
   template <class T, class... Others>
   static HEADRACE_INLINE bool has_nan(T a, T b, Others... others) {
-    if constexpr (std::is_floating_point_v<T>) return std::isunordered(a, b) | has_nan(others...);
+    if constexpr (std::is_floating_point_v<T>)
+      return int(std::isunordered(a, b)) | int(has_nan(others...));
     return false;
   }
 
@@ -161,13 +164,14 @@ template <class Op, class In, class Total>
 struct Loops {
   // Of one element in `kCount` rows, in as many planes as `kPlaces` reaches.
   template <int kCount, int... kPlaces>
-  static HEADRACE_INLINE Total total_of(const In* in, int64_t pitch, int64_t plane, std::integer_sequence<int, kPlaces...>) {
+  static HEADRACE_INLINE Total total_of(const In* in, int64_t pitch, int64_t plane,
+                                        std::integer_sequence<int, kPlaces...>) {
     return Op::of(Total(in[kPlaces / kCount * plane + kPlaces % kCount * pitch])...);
   }
 
   template <int kCount, int kPlanes = 1>
-  static HEADRACE_INLINE void fold_few(Total* __restrict out, const In* __restrict in, int64_t width,
-                                       int64_t pitch, int64_t plane = 0) {
+  static HEADRACE_INLINE void fold_few(Total* __restrict out, const In* __restrict in,
+                                       int64_t width, int64_t pitch, int64_t plane = 0) {
     constexpr std::make_integer_sequence<int, kPlanes * kCount> kPlaces;
     for (int64_t i = 0; i < width; ++i) out[i] = total_of<kCount>(in + i, pitch, plane, kPlaces);
   }
@@ -207,7 +211,8 @@ struct Loops {
     for (; at + kLine <= rows.width; at += kLine) {
       // The last two are new at the usual stride.
       for (int d = kCount - 2; d < kCount; ++d) {
-        for (int h = kCount - 2; h < kCount; ++h) prefetch_beyond(in + d * plane + h * rows.pitch + at, rows.lead_bytes, 1);
+        for (int h = kCount - 2; h < kCount; ++h)
+          prefetch_beyond(in + d * plane + h * rows.pitch + at, rows.lead_bytes, 1);
       }
       fold_few<kCount, kCount>(out + at, in + at, kLine, rows.pitch, plane);
     }
@@ -215,10 +220,13 @@ struct Loops {
   }
 
   static void fold_square(char* out, const Rows& rows, int64_t count, int64_t plane) {
-    with_best_instructions([&] { count == 2 ? fold_square_of<2>(out, rows, plane) : fold_square_of<3>(out, rows, plane); });
+    with_best_instructions([&] {
+      count == 2 ? fold_square_of<2>(out, rows, plane) : fold_square_of<3>(out, rows, plane);
+    });
   }
 
-  static HEADRACE_INLINE void fold_vectors(char* target, Rows rows, int64_t count, int64_t stride, int64_t windows) {
+  static HEADRACE_INLINE void fold_vectors(char* target, Rows rows, int64_t count, int64_t stride,
+                                           int64_t windows) {
     constexpr int64_t kLanes = kVectorBytes / sizeof(In);
     Total* out = reinterpret_cast<Total*>(target);
     const In* in = reinterpret_cast<const In*>(rows.data);
@@ -235,7 +243,8 @@ struct Loops {
     with_best_instructions([&] { fold_strips(out, rows, count, resume); });
   }
 
-  static void fold_windows(char* out, const Rows& rows, int64_t count, int64_t stride, int64_t windows) {
+  static void fold_windows(char* out, const Rows& rows, int64_t count, int64_t stride,
+                           int64_t windows) {
     with_best_instructions([&] {
       if (count == 2) return fold_vectors(out, rows, 2, stride, windows);
       if (count == 3) return fold_vectors(out, rows, 3, stride, windows);

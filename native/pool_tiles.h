@@ -44,7 +44,8 @@ struct Plan {
   // One pass keeps memory busy throughout, and two do not. It pays if rows are long and few.
   bool fuses_depth_and_height() const {
     const bool has_long_rows = axes[2].size * channels * kernel.of_input.input_bytes >= kStripBytes;
-    return has_long_rows && axes[0].changes() && axes[1].changes() && axes[0].window() <= 3 && axes[1].window() <= 3;
+    return has_long_rows && axes[0].changes() && axes[1].changes() && axes[0].window() <= 3 &&
+           axes[1].window() <= 3;
   }
 
   void choose_tile() {
@@ -120,10 +121,16 @@ class Worker {
       const bool is_fused = a == 0 && plan_.fuses_depth_and_height();
       auto shape = box.shape;
       shape[a] = tile[a].size();
-      if (is_fused) shape[++a] = tile[1].size();
+      if (is_fused) {
+        shape[1] = tile[1].size();
+        a = 1;  // This pass does that axis too.
+      }
       const bool is_final = a == last && !plan_.kernel.divide;
       const Box totals = is_final ? output : in_scratch(shape, passes_[passes++ % 2]);
-      if (is_fused) pool_depth_and_height(box, tile, totals, output); else pool_axis(box, a, tile[a], totals);
+      if (is_fused)
+        pool_depth_and_height(box, tile, totals, output);
+      else
+        pool_axis(box, a, tile[a], totals);
       box = totals;
     }
     if (plan_.kernel.divide) write_means(box, output, tile);
@@ -137,7 +144,9 @@ class Worker {
     std::array<int64_t, 3> shape, pitch;
     int64_t lead_bytes = 0;
 
-    char* at(int64_t d, int64_t h) const { return data + (d * pitch[0] + h * pitch[1]) * reducer->input_bytes; }
+    char* at(int64_t d, int64_t h) const {
+      return data + (d * pitch[0] + h * pitch[1]) * reducer->input_bytes;
+    }
   };
 
   // One pass over some rows, which start with the first window of `range`.
@@ -187,13 +196,17 @@ class Worker {
   }
 
   Box input_of(int64_t item, Tile tile) const {
-    for (int a = 0; a < 3; ++a) tile[a] = {plan_.axes[a].start(tile[a].first), plan_.axes[a].stop(tile[a].last - 1)};
+    for (int a = 0; a < 3; ++a)
+      tile[a] = {plan_.axes[a].start(tile[a].first), plan_.axes[a].stop(tile[a].last - 1)};
     return part_of(plan_.input, item, tile, &Axis::size);
   }
 
   Box in_scratch(std::array<int64_t, 3> shape, Scratch& scratch) const {
     const int64_t line = shape[2] * plan_.channels, plane = shape[1] * line;
-    return {&plan_.kernel.of_totals, scratch.reserve(shape[0] * plane * total_bytes_), shape, {plane, line, plan_.channels}};
+    return {&plan_.kernel.of_totals,
+            scratch.reserve(shape[0] * plane * total_bytes_),
+            shape,
+            {plane, line, plan_.channels}};
   }
 
   void pool_axis(const Box& in, int a, Range range, const Box& out) {
@@ -205,12 +218,14 @@ class Worker {
     for (int64_t d = 0; d < depth; ++d) {
       for (int64_t h = 0; h < height; ++h) {
         const Rows rows{in.at(d, h), in.pitch[a], width, in.lead_bytes};
-        pool_rows({*in.reducer, plan_.axes[a], range, rows, out.at(d, h), out.pitch[a] * total_bytes_});
+        pool_rows(
+            {*in.reducer, plan_.axes[a], range, rows, out.at(d, h), out.pitch[a] * total_bytes_});
       }
     }
   }
 
-  void pool_depth_and_height(const Box& in, const Tile& tile, const Box& out, const Box& output) const {
+  void pool_depth_and_height(const Box& in, const Tile& tile, const Box& out,
+                             const Box& output) const {
     const Axis &depth = plan_.axes[0], &height = plan_.axes[1];
     const int64_t front = depth.start(tile[0].first), top = height.start(tile[1].first);
     for (int64_t d = tile[0].first; d < tile[0].last; ++d) {
@@ -222,11 +237,13 @@ class Worker {
         };
         char* const line = out.at(d - tile[0].first, h - tile[1].first);
         // Or the last pass would wait for this memory, and keep it busy with nothing else.
-        prefetch(output.at(d - tile[0].first, h - tile[1].first), output.shape[2] * plan_.channels * in.reducer->input_bytes);
+        prefetch(output.at(d - tile[0].first, h - tile[1].first),
+                 output.shape[2] * plan_.channels * in.reducer->input_bytes);
         if (planes == count && count > 1) {
           in.reducer->fold_square(line, rows(0), count, in.pitch[0]);
         } else {
-          for (int64_t plane = 0; plane < planes; ++plane) in.reducer->fold(line, rows(plane), count, plane > 0);
+          for (int64_t plane = 0; plane < planes; ++plane)
+            in.reducer->fold(line, rows(plane), count, plane > 0);
         }
       }
     }
@@ -246,7 +263,8 @@ class Worker {
       fold_each(pass, {pass.range.first, whole.first});
       if (is_vectors) {
         const Rows rows = pass.rows_from(axis.start(whole.first));
-        pass.reducer.fold_windows(pass.output(whole.first), rows, axis.window(), axis.stride, whole.size());
+        pass.reducer.fold_windows(pass.output(whole.first), rows, axis.window(), axis.stride,
+                                  whole.size());
       } else {
         fold_together(pass, whole);
       }
@@ -281,7 +299,8 @@ class Worker {
   void write_means(const Box& sums, const Box& output, const Tile& tile) const {
     for (int64_t d = 0; d < tile[0].size(); ++d) {
       for (int64_t h = 0; h < tile[1].size(); ++h) {
-        const int64_t lines = plan_.axes[0].count(tile[0].first + d) * plan_.axes[1].count(tile[1].first + h);
+        const int64_t lines =
+            plan_.axes[0].count(tile[0].first + d) * plan_.axes[1].count(tile[1].first + h);
         write_line(output.at(d, h), sums.at(d, h), tile[2], lines);
       }
     }

@@ -15,8 +15,10 @@ class StringMaker {
  public:
   // An empty `encoding` makes bytes. `fallback`, if not empty, is tried where `encoding` fails.
   explicit StringMaker(std::string encoding, std::string fallback = "", bool shares = true)
-      : encoding_(std::move(encoding)), fallback_(std::move(fallback)),
-        is_utf8_(encoding_ == "utf-8"), recent_(shares ? 4096 : 0) {}
+      : encoding_(std::move(encoding)),
+        fallback_(std::move(fallback)),
+        is_utf8_(encoding_ == "utf-8"),
+        recent_(shares ? 4096 : 0) {}
 
   // An invalid object if the text is not valid in the encoding.
   nb::object operator()(std::string_view text) {
@@ -81,7 +83,8 @@ class StringMaker {
 
 // An object array of bytes, or of str if `encoding` is not empty; and a list of the rows that are
 // not valid in that encoding, which hold None.
-inline nb::tuple to_strings(const std::vector<std::string_view>& spans, const std::string& encoding) {
+inline nb::tuple to_strings(const std::vector<std::string_view>& spans,
+                            const std::string& encoding) {
   nb::object array = new_vector(spans.size(), NPY_OBJECT);
   PyObject** out = data_of<PyObject*>(array);
   nb::list invalid;

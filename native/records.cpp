@@ -48,7 +48,8 @@ nb::tuple find_lines(nb::bytes data, size_t max_lines, bool at_end) {
 }
 
 // An object array of bytes, or of str if `encoding` is not empty; and the rows not valid in it.
-nb::tuple make_strings(nb::handle values, nb::handle starts, nb::handle stops, std::string encoding) {
+nb::tuple make_strings(nb::handle values, nb::handle starts, nb::handle stops,
+                       std::string encoding) {
   return to_strings(byte_spans(values, starts, stops), encoding);
 }
 

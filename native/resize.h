@@ -34,7 +34,8 @@ class Filter {
       double total = 0;
       for (int64_t at = first; at < end; ++at) total += height(at);
       taps_.push_back({first, end - first, weights_.size()});
-      for (int64_t at = first; at < end; ++at) weights_.push_back(Loops::weight(height(at) / total));
+      for (int64_t at = first; at < end; ++at)
+        weights_.push_back(Loops::weight(height(at) / total));
     }
   }
 
@@ -58,7 +59,8 @@ template <class Loops, class T>
 void resize_with(Image<const T> source, Image<T> target) {
   constexpr int64_t kBand = Loops::kSide;
   const Filter<Loops> down(source.height, target.height), across(source.width, target.width);
-  const int64_t old_length = source.width * source.channels, new_length = target.width * target.channels;
+  const int64_t old_length = source.width * source.channels,
+                new_length = target.width * target.channels;
   const int64_t pitch = (std::max(old_length, new_length) + kBand - 1) / kBand * kBand;
   const int64_t pixel = source.channels * kBand;  // A column of pixels, once on its side.
   std::vector<T> memory(2 * kBand * pitch);
@@ -66,13 +68,17 @@ void resize_with(Image<const T> source, Image<T> target) {
 
   for (int64_t top = 0; top < target.height; top += kBand) {
     const int64_t rows = std::min(kBand, target.height - top);
-    for (int64_t row = 0; row < rows; ++row) down.blend(top + row, one + row * pitch, source.rows, old_length);
-    for (int64_t at = 0; at < old_length; at += kBand) Loops::transpose({other + at * kBand, kBand}, {one + at, pitch});
-    for (int64_t x = 0; x < target.width; ++x) across.blend(x, one + x * pixel, {other, pixel}, pixel);
+    for (int64_t row = 0; row < rows; ++row)
+      down.blend(top + row, one + row * pitch, source.rows, old_length);
+    for (int64_t at = 0; at < old_length; at += kBand)
+      Loops::transpose({other + at * kBand, kBand}, {one + at, pitch});
+    for (int64_t x = 0; x < target.width; ++x)
+      across.blend(x, one + x * pixel, {other, pixel}, pixel);
     // Whole tiles go straight to the target.
     const int64_t whole = rows == kBand ? new_length / kBand * kBand : 0;
     for (int64_t at = 0; at < new_length; at += kBand) {
-      const Rows<T> out = at < whole ? Rows<T>{target.rows[top] + at, target.rows.pitch} : Rows<T>{other + at, pitch};
+      const Rows<T> out = at < whole ? Rows<T>{target.rows[top] + at, target.rows.pitch}
+                                     : Rows<T>{other + at, pitch};
       Loops::transpose(out, {one + at * kBand, kBand});
     }
     for (int64_t row = 0; row < rows; ++row) {

@@ -31,7 +31,8 @@ struct InFloats {
       return sum;
     } else {  // Shifted, so that truncation rounds. The weights may add up to a little over 1.
       constexpr int32_t kLowest = std::numeric_limits<T>::min();
-      return T(std::min<int32_t>(int32_t(sum + (0.5f - kLowest)) + kLowest, std::numeric_limits<T>::max()));
+      return T(std::min<int32_t>(int32_t(sum + (0.5f - kLowest)) + kLowest,
+                                 std::numeric_limits<T>::max()));
     }
   }
 };
@@ -52,7 +53,8 @@ struct Loops : Arithmetic {
   using typename Arithmetic::Weight;
   static constexpr int64_t kSide = std::is_same_v<T, uint8_t> ? 32 : 16;
 
-  static void blend(T* out, Rows<const T> in, const Weight* weights, int64_t count, int64_t length) {
+  static void blend(T* out, Rows<const T> in, const Weight* weights, int64_t count,
+                    int64_t length) {
     with_best_instructions([=] {
       constexpr int64_t kStrip = 512;
       Weight sums[kStrip];
@@ -60,7 +62,8 @@ struct Loops : Arithmetic {
         const int64_t size = std::min(kStrip, length - at);
         for (int64_t i = 0; i < size; ++i) sums[i] = Arithmetic::term(in[0][at + i], weights[0]);
         for (int64_t row = 1; row < count; ++row) {
-          for (int64_t i = 0; i < size; ++i) sums[i] += Arithmetic::term(in[row][at + i], weights[row]);
+          for (int64_t i = 0; i < size; ++i)
+            sums[i] += Arithmetic::term(in[row][at + i], weights[row]);
         }
         for (int64_t i = 0; i < size; ++i) out[at + i] = Arithmetic::result(sums[i]);
       }
@@ -83,7 +86,8 @@ struct Avx2ByteLoops : ByteLoops {
                                   int64_t count, int64_t length) {
     if (length < kSide) return ByteLoops::blend(out, in, weights, count, length);
     if (count == 2) return blend_strips(out, in, std::array{weights[0], weights[1]}, 2, length);
-    if (count == 3) return blend_strips(out, in, std::array{weights[0], weights[1], weights[2]}, 3, length);
+    if (count == 3)
+      return blend_strips(out, in, std::array{weights[0], weights[1], weights[2]}, 3, length);
     blend_strips(out, in, weights, count, length);
   }
 
@@ -101,7 +105,8 @@ struct Avx2ByteLoops : ByteLoops {
         even = _mm256_add_epi16(even, _mm256_mulhi_epu16(_mm256_slli_epi16(bytes, 8), weight));
         odd = _mm256_add_epi16(odd, _mm256_mulhi_epu16(bytes & high_bytes, weight));
       }
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + at), _mm256_srli_epi16(even, 8) | (odd & high_bytes));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + at),
+                          _mm256_srli_epi16(even, 8) | (odd & high_bytes));
     }
   }
 
@@ -122,7 +127,8 @@ struct Avx2ByteLoops : ByteLoops {
           to[2 * i + 1] = _mm256_unpackhi_epi8(from[i], from[8 + i]);
         }
       }
-      for (int i = 0; i < 16; ++i) _mm256_storeu_si256(reinterpret_cast<__m256i*>(out[left + i]), rows[0][i]);
+      for (int i = 0; i < 16; ++i)
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(out[left + i]), rows[0][i]);
     }
   }
 };

@@ -13,11 +13,16 @@ namespace {
 template <class Body>
 void with_width(size_t bytes, Body body) {
   switch (bytes) {
-    case 1: return body(std::integral_constant<size_t, 1>{});
-    case 2: return body(std::integral_constant<size_t, 2>{});
-    case 4: return body(std::integral_constant<size_t, 4>{});
-    case 8: return body(std::integral_constant<size_t, 8>{});
-    default: return body(bytes);
+    case 1:
+      return body(std::integral_constant<size_t, 1>{});
+    case 2:
+      return body(std::integral_constant<size_t, 2>{});
+    case 4:
+      return body(std::integral_constant<size_t, 4>{});
+    case 8:
+      return body(std::integral_constant<size_t, 8>{});
+    default:
+      return body(bytes);
   }
 }
 
@@ -162,7 +167,8 @@ nb::list slice(nb::list columns, int64_t start, int64_t stop) {
   nb::list result;
   for (nb::handle column : columns) {
     PyArrayObject* array = PyArray_CheckExact(column.ptr()) ? as_array(column) : nullptr;
-    if (!array || PyArray_NDIM(array) == 0 || start < 0 || stop < start || stop > PyArray_DIM(array, 0)) {
+    if (!array || PyArray_NDIM(array) == 0 || start < 0 || stop < start ||
+        stop > PyArray_DIM(array, 0)) {
       result.append(column[nb::slice(start, stop)]);
       continue;
     }
@@ -179,7 +185,8 @@ nb::object items_of(nb::handle column) {
   const Py_ssize_t rows = PyArray_DIM(as_array(column), 0);
   nb::object items = checked(PyList_New(rows));
   for (Py_ssize_t row = 0; row < rows; ++row) {
-    PyList_SET_ITEM(items.ptr(), row, checked(PySequence_GetItem(column.ptr(), row)).release().ptr());
+    PyList_SET_ITEM(items.ptr(), row,
+                    checked(PySequence_GetItem(column.ptr(), row)).release().ptr());
   }
   return items;
 }
@@ -189,7 +196,8 @@ nb::list transpose(nb::list columns, Py_ssize_t rows) {
   std::vector<nb::object> lists;
   for (nb::handle column : columns) {
     lists.push_back(items_of(column));
-    if (PyList_GET_SIZE(lists.back().ptr()) != rows) throw nb::value_error("the columns differ in length");
+    if (PyList_GET_SIZE(lists.back().ptr()) != rows)
+      throw nb::value_error("the columns differ in length");
   }
   nb::list result;
   for (Py_ssize_t row = 0; row < rows; ++row) {

@@ -28,8 +28,9 @@ class RowCopier {
   RowCopier(PyArrayObject* target, PyArrayObject* source)
       : target_(target),
         source_(source),
-        is_plain_(is_plain_data(source) && have_same_rows(source, target, 1) &&
-                  PyArray_IS_C_CONTIGUOUS(source) && PyArray_ISCARRAY(target)),
+        are_alike_(have_same_rows(source, target, 1) && PyArray_IS_C_CONTIGUOUS(source) &&
+                   PyArray_ISCARRAY(target)),
+        is_plain_(are_alike_ && is_plain_data(source)),
         row_bytes_(PyArray_NBYTES(source) / std::max<int64_t>(PyArray_DIM(source, 0), 1)) {}
 
   bool needs_gil() const { return !is_plain_; }
@@ -41,8 +42,13 @@ class RowCopier {
 
   void copy(int64_t to, int64_t from, int64_t rows) const {
     if (is_plain_) {
-      std::memmove(PyArray_BYTES(target_) + to * row_bytes_, PyArray_BYTES(source_) + from * row_bytes_,
-                   rows * row_bytes_);
+      std::memmove(PyArray_BYTES(target_) + to * row_bytes_,
+                   PyArray_BYTES(source_) + from * row_bytes_, rows * row_bytes_);
+    } else if (are_alike_ && PyArray_TYPE(source_) == NPY_OBJECT) {
+      const int64_t width = row_bytes_ / sizeof(PyObject*);
+      PyObject** out = static_cast<PyObject**>(PyArray_DATA(target_)) + to * width;
+      PyObject** in = static_cast<PyObject**>(PyArray_DATA(source_)) + from * width;
+      for (int64_t i = 0; i < rows * width; ++i) Py_XSETREF(out[i], Py_XNewRef(in[i]));
     } else if (PyArray_CopyInto(as_array(view_of_rows(target_, to, to + rows)),
                                 as_array(view_of_rows(source_, from, from + rows))) < 0) {
       throw nb::python_error();
@@ -51,7 +57,7 @@ class RowCopier {
 
  private:
   PyArrayObject *const target_, *const source_;
-  const bool is_plain_;
+  const bool are_alike_, is_plain_;
   const int64_t row_bytes_;
 };
 
@@ -80,7 +86,8 @@ bool copy_spans(nb::handle source_array, nb::handle from_array, nb::handle targe
 // spans displaced, and the new `free`.
 nb::tuple exchange_spans(nb::handle buffer_array, nb::handle starts_array, nb::handle stops_array,
                          nb::handle limits_array, int64_t free, nb::handle slots_array,
-                         nb::handle arriving_array, nb::handle from_array, nb::handle lengths_array) {
+                         nb::handle arriving_array, nb::handle from_array,
+                         nb::handle lengths_array) {
   PyArrayObject *buffer = rows_of(buffer_array), *arriving = rows_of(arriving_array);
   const Indices slots(slots_array), from(from_array), lengths(lengths_array);
   const int64_t held = Indices(starts_array).size;
@@ -90,14 +97,16 @@ nb::tuple exchange_spans(nb::handle buffer_array, nb::handle starts_array, nb::h
   }
   slots.require_below(held);
   require_inside(from, lengths, PyArray_DIM(arriving, 0));
-  int64_t *const starts = data_of<int64_t>(starts_array), *const stops = data_of<int64_t>(stops_array);
+  int64_t *const starts = data_of<int64_t>(starts_array), *const stops =
+                                                              data_of<int64_t>(stops_array);
   int64_t* const limits = data_of<int64_t>(limits_array);
 
   std::vector<int64_t> offsets{0}, old_starts(slots.size), new_starts(slots.size);
   for (int64_t i = 0; i < slots.size; ++i) {
     int64_t &start = starts[slots[i]], &stop = stops[slots[i]], &limit = limits[slots[i]];
     const int64_t room = PyArray_DIM(buffer, 0);
-    if (start < 0 || stop < start || limit < stop || limit > room) throw nb::index_error("a span is out of range");
+    if (start < 0 || stop < start || limit < stop || limit > room)
+      throw nb::index_error("a span is out of range");
     old_starts[i] = start;
     offsets.push_back(offsets.back() + stop - start);
     if (lengths[i] > limit - start) {
@@ -112,7 +121,8 @@ nb::tuple exchange_spans(nb::handle buffer_array, nb::handle starts_array, nb::h
   const nb::object leaving = new_rows(buffer, 1, offsets.back());
   const RowCopier out(as_array(leaving), buffer), in(buffer, arriving);
   {
-    ReleaseGil unlocked(out.needs_gil() || in.needs_gil() ? 0 : 2.0 * out.row_bytes() * offsets.back());
+    ReleaseGil unlocked(out.needs_gil() || in.needs_gil() ? 0
+                                                          : 2.0 * out.row_bytes() * offsets.back());
     for (int64_t i = 0; i < slots.size; ++i) {
       if (const int64_t next = i + kAhead; next < slots.size) {
         out.expect(old_starts[next], offsets[next + 1] - offsets[next]);

@@ -34,7 +34,8 @@ inline Records find(std::string_view text, size_t max_records, bool headers_only
     if (!headers_only) {
       if (start + length + kFooterBytes > text.size()) break;
       const std::string_view data = text.substr(start, length);
-      if (load<uint32_t>(data.data() + length) != checksum(data)) return found.damage = "data", found;
+      if (load<uint32_t>(data.data() + length) != checksum(data))
+        return found.damage = "data", found;
     }
     found.starts.push_back(start);
     found.stops.push_back(start + length);

@@ -45,16 +45,25 @@ class Reader {
   static const char* skipped(Reader reader, uint64_t tag, int depth) {
     if (tag < 8 || tag > UINT32_MAX || depth > 64) throw Malformed{};
     switch (tag & 7) {
-      case kVarint: reader.varint(); break;
-      case kFixed64: reader.take(8); break;
-      case kBytes: reader.bytes(); break;
-      case kFixed32: reader.take(4); break;
+      case kVarint:
+        reader.varint();
+        break;
+      case kFixed64:
+        reader.take(8);
+        break;
+      case kBytes:
+        reader.bytes();
+        break;
+      case kFixed32:
+        reader.take(4);
+        break;
       case kGroupStart:
         for (uint64_t inner; (inner = reader.varint()) != tag_of(tag >> 3, kGroupEnd);) {
           reader.at_ = skipped(reader, inner, depth + 1);
         }
         break;
-      default: throw Malformed{};
+      default:
+        throw Malformed{};
     }
     return reader.at_;
   }

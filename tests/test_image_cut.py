@@ -52,9 +52,10 @@ WHOLE = {name: FILES[f"jpeg {name}"][0] for name in ["progressive", "with fill b
 def boxes(file, count):
     rng = np.random.default_rng(0)
     for _ in range(count):
-        rows, columns = int(rng.integers(1, file.height)), int(rng.integers(32, file.width))
+        rows, columns = (int(side ** rng.random()) for side in (file.height, file.width))
         top, left = rng.integers([file.height - rows + 1, file.width - columns + 1]).tolist()
-        yield Box(top, left, rows, columns)
+        for at in left, 0, file.width - columns:
+            yield Box(top, at, rows, columns)
 
 
 @pytest.mark.parametrize("reduction", [1, 2, 4, 8])
@@ -64,7 +65,7 @@ def test_a_part_has_the_pixels_of_the_whole(name, reduction):
     file = Jpeg(data)
     assert (_native.cut_jpeg(data, 20, 20, 30, 30, 1) is not None) == (name in CUT)
     whole = file.pixels(3, reduction)
-    for box in boxes(file, 60):
+    for box in boxes(file, 100):
         if min(box.rows, box.columns) >= reduction:
             np.testing.assert_array_equal(file.part(box, 3, reduction), box.of(whole, reduction))
 

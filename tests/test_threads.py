@@ -14,6 +14,7 @@ from support import (
     no_leaked_threads,
     outcomes,
     restored,
+    run_python,
     saved,
     start_python,
     stream,
@@ -271,3 +272,29 @@ def test_prefetch_reads_ahead_again_once_a_hasty_consumer_pauses():
             time.sleep(0.011)
             assert next(iterator) == position
         assert wait_until(lambda: len(made) >= 5150)
+
+
+def test_a_fork_while_another_thread_claims_an_epoch():
+    status = run_python("""
+        import os, signal
+        import headrace as hr
+        from headrace.core import random
+
+        with random._epoch_lock:
+            child = os.fork()
+            if not child:
+                signal.alarm(20)
+                os._exit(len(list(hr.Dataset.range(7).shuffle(7))))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """)
+    assert status == 7
+
+
+def test_iterating_imports_nothing_that_a_fork_could_interrupt():
+    imported = run_python("""
+        dataset = hr.Dataset.range(9).shuffle(9).map(abs, 2).batch(2).prefetch(1)
+        before = set(sys.modules)
+        list(dataset)
+        print(json.dumps(sorted(set(sys.modules) - before)))
+    """)
+    assert imported == []

@@ -1,15 +1,18 @@
 """What is particular to text files, and to records of one length."""
 
+import errno
 import gzip
+import io
 import os
 import zlib
 
+import numpy as np
 import pytest
 from records_support import COMPRESSORS, flipped, stored
 from support import block_rows, outcomes, values
 
 import headrace as hr
-from headrace.sources import text_lines
+from headrace.sources import paths, text_lines
 
 LINES = ["café", "", " a\rb ", "\0\f\x1c", "x" * 100, "last"]
 
@@ -148,3 +151,25 @@ def test_bad_sizes_are_named(name, value):
 def test_a_bad_encoding_is_named(encoding):
     with pytest.raises((TypeError, ValueError), match=f"encoding.*{encoding}"):
         hr.TextLineDataset("a", encoding=encoding)
+
+
+@pytest.mark.parametrize(("packing", "readable"), [("", 4096), ("GZIP", 4096), ("GZIP", 150_000)])
+def test_lines_that_were_read_come_before_a_failed_read(tmp_path, monkeypatch, packing, readable):
+    rng = np.random.default_rng(0)
+    data = COMPRESSORS[packing](
+        b"".join(rng.bytes(8).hex().encode() + b"\n" for _ in range(30_000))
+    )
+    ends = []
+
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if self.tell() + size > readable:
+                ends.append(self.tell())
+                raise OSError(errno.EIO, "bad sector")
+            return super().read(size)
+
+    dataset = hr.TextLineDataset(stored(tmp_path / "a", data))
+    monkeypatch.setattr(paths, "open_file", lambda _: Failing(data))
+    *lines, error = outcomes(dataset)
+    text = zlib.decompressobj(31).decompress(data[: ends[0]]) if packing else data[: ends[0]]
+    assert error.kind is OSError and lines == text.decode().split("\n")[:-1] != []

@@ -10,6 +10,9 @@ from pathlib import Path
 from headrace.core.errors import MemoryBudgetError
 from headrace.core.meter import Meter
 
+if sys.platform != "win32":
+    import resource
+
 _ASSUMED_MEMORY = 8 << 30  # Where the system does not say.
 
 
@@ -48,8 +51,6 @@ def _machine_limit() -> int:
 def default_budget() -> int:
     limits = [_machine_limit()]
     if sys.platform != "win32":
-        import resource
-
         soft = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
         limits += [limit for limit in soft if limit != resource.RLIM_INFINITY]
     return min(limits) // 2

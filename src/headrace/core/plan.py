@@ -33,6 +33,7 @@ class Node:
     reads_by_position = False  # True if its cursor gathers from its input instead of opening it.
 
     def __init__(self, *inputs: Node, seed: Seed | None = None) -> None:
+        nest.leaf()  # Imports optree before any thread can: a fork in mid-import hangs the child.
         self.inputs = inputs
         self.name: str | None = None
         self.cardinality: int = inputs[0].cardinality if inputs else UNKNOWN_CARDINALITY

@@ -56,15 +56,30 @@ def _synchronize(seeds: Iterable[Seed]) -> None:
         synchronize(seeds)
 
 
+def _renew_lock() -> None:
+    """The thread that held it does not exist in a forked child."""
+    global _epoch_lock
+    _epoch_lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def _next_draws(seeds: Sequence[Seed]) -> dict[Seed, Draw]:
+    return {seed: Draw(seed.value, seed.next_epoch) for seed in seeds}
+
+
 def peek_epochs(seeds: Sequence[Seed]) -> dict[Seed, Draw]:
     _synchronize(seeds)
-    return {seed: Draw(seed.value, seed.next_epoch) for seed in seeds}
+    return _next_draws(seeds)
 
 
 def claim_epochs(seeds: Sequence[Seed], pinned: dict[Seed, Draw] | None) -> dict[Seed, Draw]:
     """Use up an epoch of each seed: the next one, unless a saved state has already named it."""
+    _synchronize(seeds)
     with _epoch_lock:
-        draws = peek_epochs(seeds) if pinned is None else pinned
+        draws = _next_draws(seeds) if pinned is None else pinned
         for seed, draw in draws.items():
             seed.next_epoch = max(seed.next_epoch, draw.epoch + 1)
     _synchronize(seeds)

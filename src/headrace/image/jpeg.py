@@ -21,6 +21,7 @@ _SUPPORTED_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
 _MARKERS_OF_SCANS = range(0xD0, 0xDB)
 # Cutting takes almost a quarter of the time of decoding, so it pays only if more is left out.
 _LARGEST_CUT_SHARE = 0.75
+_NARROWEST = 5
 
 
 def _unreadable(problem: object) -> DataError:
@@ -59,8 +60,9 @@ class Jpeg:
         """The pixels in `box`, smaller by a factor of up to `most` where that is quicker."""
         reduction = 8 if most >= 8 else 4 if most >= 4 else 2 if most >= 2 else 1
         top, left, rows, columns = box
-        margin = reduction  # A pixel's colour is interpolated from its neighbours'.
-        edges = top - margin, left - margin, top + rows + margin, left + columns + margin
+        # A pixel's colour is interpolated from its neighbours', though not in a very narrow file.
+        down, across = reduction, max(reduction, _NARROWEST * reduction - columns)
+        edges = top - down, left - across, top + rows + down, left + columns + across
         cut = _native.cut_jpeg(self._data, *edges, _LARGEST_CUT_SHARE)
         if cut is None:
             return box.of(self.pixels(channels, reduction), reduction)

@@ -59,7 +59,7 @@ def _inflates(head: bytes) -> bool:
 
 
 class Stream(ABC):
-    """Bytes in order. Damage raises DataError, but only once the bytes before it are read."""
+    """Bytes in order. An error is raised only once the bytes before it are read."""
 
     compression = ""
 
@@ -89,6 +89,7 @@ class _File(Stream):
     def __init__(self, path: str) -> None:
         self._path, self._file, self._offset = path, paths.open_file(path), 0
         self.head = b""
+        self._failure: OSError | None = None
         try:
             self.head = self._unread = self._read(4096)
         except BaseException:
@@ -96,6 +97,8 @@ class _File(Stream):
             raise
 
     def _read(self, size: int) -> bytes:
+        if self._failure:
+            raise self._failure
         data = self._read_remote(size) if paths.is_remote(self._path) else self._file.read(size)
         self._offset += len(data)
         return data
@@ -119,7 +122,13 @@ class _File(Stream):
 
     def read(self, size: int) -> bytes:
         data, self._unread = self._unread[:size], self._unread[size:]
-        return data + self._read(size - len(data)) if len(data) < size else data
+        try:
+            return data + self._read(size - len(data)) if len(data) < size else data
+        except OSError as error:
+            if not data:
+                raise
+            self._failure = error
+            return data
 
     def read_after(self, latest: bytes, size: int) -> bytes:
         if self._unread or len(latest) > size // 8 or paths.is_remote(self._path):
@@ -148,7 +157,7 @@ class Derived(Stream):
     def __init__(self, source: Stream, pieces: Iterator[bytes], compression: str) -> None:
         self._source, self._pieces, self.compression = source, pieces, compression
         self._unread = b""
-        self._damage: DataError | None = None
+        self._damage: Exception | None = None
 
     def read(self, size: int) -> bytes:
         parts, length = [self._unread], len(self._unread)
@@ -156,7 +165,7 @@ class Derived(Stream):
             while length < size and (piece := next(self._pieces, None)) is not None:
                 parts.append(piece)
                 length += len(piece)
-        except DataError as error:
+        except (DataError, OSError) as error:
             self._damage = error
         if not length and self._damage:
             raise self._damage
