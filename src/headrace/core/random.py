@@ -5,8 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from headrace import _native
 from headrace.core.elements import Array, Indices
 
@@ -110,4 +108,4 @@ class Permutation:
             return _native.feistel(self._key, self._size, positions)
         if self._table is None:
             self._table = _native.fisher_yates(self._key, self._size)
-        return np.take(self._table, positions)
+        return self._table.take(positions)

@@ -116,7 +116,7 @@ class _Batches(Indexed):
 
     def gather(self, positions: Indices) -> Block:
         offsets = self._row_offsets()
-        if self._short is None or self._short[0] not in positions:
+        if self._short is None or self._short[0] not in positions.tolist():
             return self._gather(positions, offsets)
         last, size = self._short
         is_short = positions == last
