@@ -238,7 +238,7 @@ def test_saving_and_closing_from_another_thread_are_exact(lines, failing, restle
         for outcome in each_outcome(iterator):
             got.append(plain(outcome))
             if len(got) % 700 == 0:
-                time.sleep(0.011)  # Ends the haste.
+                time.sleep(0.021)  # Ends the haste.
 
     with no_leaked_threads():
         for moment in range(50, 3000, 250):

@@ -25,6 +25,7 @@ from support import (
 
 import headrace as hr
 from headrace import Dataset
+from headrace.ops.prefetch import _Haste
 
 
 def slow(x):
@@ -272,6 +273,18 @@ def test_prefetch_reads_ahead_again_once_a_hasty_consumer_pauses():
             time.sleep(0.011)
             assert next(iterator) == position
         assert wait_until(lambda: len(made) >= 5150)
+
+
+@pytest.mark.parametrize(
+    ("pause", "block_seconds", "hasty"),
+    [(50e-6, 1e-5, True), (200e-6, 1e-4, False), (200e-6, 1e-3, True), (1e-3, 1.0, False)],
+)
+def test_haste_is_a_pause_too_short_to_pay_for_a_thread(pause, block_seconds, hasty):
+    haste = _Haste()
+    verdicts = [haste.after(pause, block_seconds) for _ in range(200)]
+    assert verdicts == [False] * 7 + [hasty] * 193
+    assert haste.after(2e-3, block_seconds) == hasty
+    assert not haste.after(60.0, block_seconds)
 
 
 def test_a_fork_while_another_thread_claims_an_epoch():

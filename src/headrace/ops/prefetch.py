@@ -14,6 +14,7 @@ from headrace.core.cursor import START, Cursor, Indexed, Snapshot
 from headrace.core.plan import Node
 
 _BLOCK_SECONDS = 0.002  # Long enough to hide the cost of passing a block between threads.
+_SLOW_SECONDS = 0.01  # Beside a function that takes this long, passing a block on costs nothing.
 _AUTOTUNE_BLOCKS, _AUTOTUNE_BYTES = 4, 8 << 20
 # However large buffer_size is, this many blocks, or this many bytes if that is more, is enough.
 _ENOUGH_BLOCKS, _ENOUGH_BYTES = 32, 32 << 20
@@ -26,17 +27,20 @@ class _Haste:
     quick pipeline. So such a consumer does the work itself, until it pauses again.
     """
 
-    _HASTY_SECONDS = 100e-6
+    # About what it costs to pass a block on, from a fast machine to a slow one.
+    _LEAST_SECONDS, _MOST_SECONDS = 100e-6, 300e-6
+    _FIRST_PAUSES, _REMEMBERED_PAUSES = 8, 64
 
     def __init__(self) -> None:
-        self.left_at = time.perf_counter()
-        self._usual_pause = 1.1 * self._HASTY_SECONDS
+        self._pauses, self._usual_pause = 0, 0.0
 
-    def arrives(self) -> bool:
-        # One pause of 10 ms ends the haste; a stray shorter one does not.
-        pause = min(time.perf_counter() - self.left_at, 0.01)
-        self._usual_pause += (pause - self._usual_pause) / 64
-        return self._usual_pause < self._HASTY_SECONDS
+    def after(self, pause: float, block_seconds: float) -> bool:
+        """Whether the consumer is hasty, if a block takes `block_seconds` to make."""
+        pause = min(pause, 0.02)  # One this long ends the haste; a stray shorter one does not.
+        self._pauses = min(self._pauses + 1, self._REMEMBERED_PAUSES)
+        self._usual_pause += (pause - self._usual_pause) / self._pauses
+        short = min(max(block_seconds / 3, self._LEAST_SECONDS), self._MOST_SECONDS)
+        return self._pauses >= self._FIRST_PAUSES and self._usual_pause < short
 
 
 class Prefetch(Node):
@@ -90,8 +94,9 @@ class _PrefetchCursor(Cursor):
         self._awaited = 0  # Rows beyond the first that the consumer is known to want.
         self._restored = self._finished = False
         self._failure: BaseException | None = None
-        self._pace, self._timely_rows = context.pace(), 1
+        self._pace, self._timely_rows, self._block_seconds = context.pace(), 1, 0.0
         self._haste = None if node.needs_one_thread else _Haste()
+        self._left_at = time.perf_counter()
         self._consumer_reads = False
         self._reading = False  # The thread is inside the input.
 
@@ -152,7 +157,7 @@ class _PrefetchCursor(Cursor):
         block = self._source.next(min(room, self._pace.rows, self._timely_rows))
         if block is None:
             return None
-        seconds = max(time.perf_counter() - began, 1e-6)
+        seconds = self._block_seconds = max(time.perf_counter() - began, 1e-6)
         self._timely_rows = max(1, int(block.rows * _BLOCK_SECONDS / seconds))
         if not self._node.runs_user_code:  # Its time goes into whole blocks, not into rows.
             self._timely_rows = self.context.block_rows
@@ -182,13 +187,14 @@ class _PrefetchCursor(Cursor):
         haste = self._haste
         if haste is None:
             return super().next(max_rows)
-        # A slow input gains nothing from this, so it keeps its thread.
-        if (haste.arrives() and self._timely_rows > 1) != self._consumer_reads:
+        slow = self._node.runs_user_code and self._block_seconds > _SLOW_SECONDS
+        hasty = haste.after(time.perf_counter() - self._left_at, self._block_seconds)
+        if (hasty and not slow) != self._consumer_reads:
             with self._lock:
                 self._consumer_reads = not self._consumer_reads
                 self._changed.notify()
         block = super().next(max_rows)
-        haste.left_at = time.perf_counter()
+        self._left_at = time.perf_counter()
         return block
 
     def _produce(self, wanted: int) -> Block | None:
