@@ -55,6 +55,16 @@ class RowCopier {
     }
   }
 
+  void copy_all(const int64_t* to, const Indices& from, const Indices& lengths) const {
+    double rows = 0;
+    for (int64_t i = 0; i < lengths.size; ++i) rows += double(lengths[i]);
+    ReleaseGil unlocked(needs_gil() ? 0 : rows * double(row_bytes_));
+    for (int64_t i = 0; i < lengths.size; ++i) {
+      if (i + kAhead < lengths.size) expect(from[i + kAhead], lengths[i + kAhead]);
+      copy(to[i], from[i], lengths[i]);
+    }
+  }
+
  private:
   PyArrayObject *const target_, *const source_;
   const bool are_alike_, is_plain_;
@@ -71,14 +81,29 @@ bool copy_spans(nb::handle source_array, nb::handle from_array, nb::handle targe
   if (copier.needs_gil()) return false;
   require_inside(from, lengths, PyArray_DIM(source, 0));
   require_inside(to, lengths, PyArray_DIM(target, 0));
-  double rows = 0;
-  for (int64_t i = 0; i < lengths.size; ++i) rows += double(lengths[i]);
-  ReleaseGil unlocked(rows * double(copier.row_bytes()));
-  for (int64_t i = 0; i < lengths.size; ++i) {
-    if (i + kAhead < lengths.size) copier.expect(from[i + kAhead], lengths[i + kAhead]);
-    copier.copy(to[i], from[i], lengths[i]);
-  }
+  copier.copy_all(to.data, from, lengths);
   return true;
+}
+
+// The spans one after the other in a new array, and their offsets in it. None for an array that is
+// not contiguous plain data, or holds strings.
+nb::object pack_spans(nb::handle values_array, nb::handle starts_array, nb::handle lengths_array) {
+  PyArrayObject* values = rows_of(values_array);
+  if (!is_plain_data(values) || !PyArray_IS_C_CONTIGUOUS(values) || PyArray_ISSTRING(values)) {
+    return nb::none();
+  }
+  const Indices starts(starts_array), lengths(lengths_array);
+  require_inside(starts, lengths, PyArray_DIM(values, 0));
+  const nb::object offsets_array = new_vector(starts.size + 1);
+  int64_t* const offsets = data_of<int64_t>(offsets_array);
+  offsets[0] = 0;
+  for (int64_t i = 0; i < starts.size; ++i) {
+    if (lengths[i] > INT64_MAX - offsets[i]) throw nb::value_error("the spans are too long");
+    offsets[i + 1] = offsets[i] + lengths[i];
+  }
+  const nb::object packed = new_rows(values, 1, offsets[starts.size]);
+  RowCopier(as_array(packed), values).copy_all(offsets, starts, lengths);
+  return nb::make_tuple(packed, offsets_array);
 }
 
 // For each i in turn, puts arriving span i in the place of the buffer's span `slots[i]`: where that
@@ -97,8 +122,8 @@ nb::tuple exchange_spans(nb::handle buffer_array, nb::handle starts_array, nb::h
   }
   slots.require_below(held);
   require_inside(from, lengths, PyArray_DIM(arriving, 0));
-  int64_t *const starts = data_of<int64_t>(starts_array), *const stops =
-                                                              data_of<int64_t>(stops_array);
+  int64_t* const starts = data_of<int64_t>(starts_array);
+  int64_t* const stops = data_of<int64_t>(stops_array);
   int64_t* const limits = data_of<int64_t>(limits_array);
 
   std::vector<int64_t> offsets{0}, old_starts(slots.size), new_starts(slots.size);
@@ -150,6 +175,7 @@ nb::list view_spans(nb::handle values_array, nb::handle starts_array, nb::handle
 
 void bind_spans(nb::module_& module) {
   module.def("copy_spans", copy_spans);
+  module.def("pack_spans", pack_spans);
   module.def("exchange_spans", exchange_spans);
   module.def("view_spans", view_spans);
 }

@@ -235,3 +235,20 @@ def test_rows_outgrow_and_reuse_the_slots_of_a_shuffle(dtype, rows):
     with block_rows(rows):
         found = list(as_stream(Dataset.from_tensor_slices(ragged)).shuffle(20, seed=1))
     assert [row.tolist() for row in found] == [ragged[int(n)].tolist() for n in order]
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">i4", "c16", "M8[s]", "U3", "O"])
+@pytest.mark.parametrize("inner", [(), (3,), (0,)])
+@pytest.mark.parametrize("step", [1, 2])
+def test_shuffled_rows_equal_their_slices(dtype, inner, step):
+    rng = np.random.default_rng(0)
+    offsets = np.append(0, rng.integers(0, 5, 40).cumsum())
+    flat = rng.integers(0, 200, (step * offsets[-1], *inner)).astype(dtype)[::step]
+    dataset = Dataset.from_tensor_slices((Ragged(flat, offsets), np.arange(40)))
+    seen = []
+    for rows, numbers in dataset.shuffle(40, seed=1).batch(7):
+        assert not np.shares_memory(rows.values, flat)
+        for row, number in zip(rows, numbers, strict=True):
+            assert row.tolist() == flat[offsets[number] : offsets[number + 1]].tolist()
+            seen.append(number)
+    assert sorted(seen) == list(range(40)) != seen

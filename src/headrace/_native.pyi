@@ -28,6 +28,9 @@ def stack(items: tuple[Any, ...], /) -> NDArray[Any] | None: ...
 def copy_spans(
     source: NDArray[Any], starts: _Indices, target: NDArray[Any], to: _Indices, lengths: _Indices, /
 ) -> bool: ...
+def pack_spans(
+    values: NDArray[Any], starts: _Indices, lengths: _Indices, /
+) -> tuple[NDArray[Any], _Indices] | None: ...
 def exchange_spans(
     buffer: NDArray[Any],
     starts: _Indices,

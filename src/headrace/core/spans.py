@@ -30,8 +30,9 @@ def filled(
     shape: Sequence[int], like: Array, value: Any, name: str, remedy: str = "pad less"
 ) -> Array:
     """A new array of `like`'s dtype that holds `value`, or else zeros or empty strings."""
-    dtype = spec_of_leaf(like).dtype if like.dtype.kind in "OUST" else like.dtype
-    like = plain_strings(like[:0])
+    dtype: Any = like.dtype
+    if dtype.kind in "OUST":
+        dtype, like = spec_of_leaf(like).dtype, plain_strings(like[:0])
     size = math.prod(filter(None, shape)) * like.itemsize
     if all(shape) or size >= 2**63:  # NumPy refuses such sizes even for an empty array.
         check_fits(size, f"an array of shape {tuple(shape)}", remedy)
@@ -87,6 +88,8 @@ class Spans(Column):
         return 16 * len(self) + _native.measure(self.values) * used // max(1, len(self.values))
 
     def _copied(self) -> tuple[Array, Indices]:
+        if packed := _native.pack_spans(self.values, self.starts, self.lengths):
+            return packed
         offsets = offsets_of(self.lengths)
         return self._laid_out(offsets[:-1], offsets[-1]), offsets
 

@@ -2,8 +2,9 @@
 
 import copy
 import math
+import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +53,14 @@ def _check_sizes(value: Any, depth: int = 0) -> None:
         as_shape("padded_shapes", value)
 
 
+class _Target(NamedTuple):
+    """What one leaf is padded to, and with."""
+
+    name: str
+    shape: Shape | None
+    value: Any
+
+
 class Padding:
     """What the arguments `padded_shapes` and `padding_values` ask for."""
 
@@ -61,29 +70,33 @@ class Padding:
             if value is not None:
                 from_python(value, "padding_values")
         self._shapes, self._values = copy.deepcopy((shapes, values))
+        self._latest: tuple[nest.Structure, list[_Target]] | None = None
 
     def __str__(self) -> str:
         return (
             f"padded_shapes={_canonical(self._shapes)}, padding_values={_canonical(self._values)}"
         )
 
-    def _targets(self, structure: nest.Structure) -> list[tuple[Shape | None, Any]]:
+    def _targets(self, structure: nest.Structure) -> list[_Target]:
+        if (latest := self._latest) and (latest[0] is structure or latest[0] == structure):
+            return latest[1]
         shapes = [None] * structure.num_leaves
         if self._shapes is not None:
             shapes = _per_leaf("padded_shapes", self._shapes, structure)
         values = [self._values] * structure.num_leaves
         if isinstance(self._values, tuple | list | dict):
             values = _per_leaf("padding_values", self._values, structure)
-        return [
-            (None if shape is None else as_shape("padded_shapes", shape), value)
-            for shape, value in zip(shapes, values, strict=True)
+        targets = [
+            _Target(name, None if shape is None else as_shape("padded_shapes", shape), value)
+            for name, shape, value in zip(nest.leaf_names(structure), shapes, values, strict=True)
         ]
+        self._latest = structure, targets
+        return targets
 
     def spec(self, rows: Any, batch_size: int | None) -> Any:
         leaves, structure = nest.flatten(rows)
-        batches, names = [], nest.leaf_names(structure)
-        for index, (target, value) in enumerate(self._targets(structure)):
-            leaf, name = leaves[index], names[index]
+        batches = []
+        for leaf, (name, target, value) in zip(leaves, self._targets(structure), strict=True):
             if isinstance(leaf, SparseSpec):
                 raise _sparse_error(name)
             if target is not None and leaf.shape is not None:
@@ -101,19 +114,18 @@ class Padding:
         """
         rows = rows.by_leaf()
         structure, batches = rows.structure, []
-        names = nest.leaf_names(structure)
-        for index, (target, value) in enumerate(self._targets(structure)):
+        for index, (name, target, value) in enumerate(self._targets(structure)):
             column = _uneven(rows.columns[index], structure, index)
+            if not target and isinstance(column, np.ndarray) and column.ndim == 1:
+                batches.append(column)
+                continue
             longest, like = _extent(column)
-            name = names[index]
             if target is None:
                 target = (known and known[index].shape) or (None,) * len(longest)
             _check_rank(name, target, len(longest))
-            wanted = [length if size is None else size for size in target]
-            shape = tuple(
-                n if size is None else size for size, n in zip(wanted, longest, strict=True)
-            )
-            if any(n > size for n, size in zip(longest, shape, strict=True)):
+            free = longest if length is None else (length,) * len(longest)
+            shape = tuple([free[axis] if n is None else n for axis, n in enumerate(target)])
+            if shape != longest and any(map(operator.gt, longest, shape)):
                 raise DataError(
                     f"{name} reaches the shape {longest}, which is more than the padded shape "
                     f"{shape}; allow more in padded_shapes, or cut the rows with map"
