@@ -1,5 +1,6 @@
 """prefetch: a thread runs the input ahead of the consumer."""
 
+import copy
 import os
 import threading
 import time
@@ -24,7 +25,8 @@ class _Haste:
     """Notices a consumer that does next to nothing between elements.
 
     There is then nothing to overlap, and passing blocks between threads can double the cost of a
-    quick pipeline. So such a consumer does the work itself, until it pauses again.
+    quick pipeline. So such a consumer does the work itself, until it pauses again. The next pass
+    starts from what this one found, since a short pass would be over before it had found out.
     """
 
     # About what it costs to pass a block on, from a fast machine to a slow one.
@@ -33,13 +35,14 @@ class _Haste:
 
     def __init__(self) -> None:
         self._pauses, self._usual_pause = 0, 0.0
+        self.block_seconds = 0.0  # How long the latest block took to make.
 
-    def after(self, pause: float, block_seconds: float) -> bool:
-        """Whether the consumer is hasty, if a block takes `block_seconds` to make."""
+    def after(self, pause: float) -> bool:
+        """Whether the consumer is hasty."""
         pause = min(pause, 0.02)  # One this long ends the haste; a stray shorter one does not.
         self._pauses = min(self._pauses + 1, self._REMEMBERED_PAUSES)
         self._usual_pause += (pause - self._usual_pause) / self._pauses
-        short = min(max(block_seconds / 3, self._LEAST_SECONDS), self._MOST_SECONDS)
+        short = min(max(self.block_seconds / 3, self._LEAST_SECONDS), self._MOST_SECONDS)
         return self._pauses >= self._FIRST_PAUSES and self._usual_pause < short
 
 
@@ -52,6 +55,7 @@ class Prefetch(Node):
         self.buffer_size = buffer_size
         self.streams |= buffer_size != 0
         self.needs_one_thread = any(node.keeps_its_thread for node in source.walk())
+        self.haste = _Haste()  # Of the latest pass.
 
     def settings(self) -> str:
         return "AUTOTUNE" if self.buffer_size == AUTOTUNE else str(self.buffer_size)
@@ -72,8 +76,8 @@ class _Ready(NamedTuple):
 
 
 class _PrefetchCursor(Cursor):
-    """The thread restores and closes the input. It alone reads it if there is a generator or the
-    like: some, such as those that hold an SQLite connection, must stay on one thread.
+    """Once started, the thread restores and closes the input. It alone reads it if there is a
+    generator or the like: some, such as those that hold an SQLite connection, must stay on one.
     """
 
     def __init__(self, context: Context, node: Prefetch) -> None:
@@ -94,8 +98,8 @@ class _PrefetchCursor(Cursor):
         self._awaited = 0  # Rows beyond the first that the consumer is known to want.
         self._restored = self._finished = False
         self._failure: BaseException | None = None
-        self._pace, self._timely_rows, self._block_seconds = context.pace(), 1, 0.0
-        self._haste = None if node.needs_one_thread else _Haste()
+        self._pace, self._timely_rows = context.pace(), 1
+        self._haste = node.haste = copy.copy(node.haste)
         self._left_at = time.perf_counter()
         self._consumer_reads = False
         self._reading = False  # The thread is inside the input.
@@ -157,7 +161,7 @@ class _PrefetchCursor(Cursor):
         block = self._source.next(min(room, self._pace.rows, self._timely_rows))
         if block is None:
             return None
-        seconds = self._block_seconds = max(time.perf_counter() - began, 1e-6)
+        seconds = self._haste.block_seconds = max(time.perf_counter() - began, 1e-6)
         self._timely_rows = max(1, int(block.rows * _BLOCK_SECONDS / seconds))
         if not self._node.runs_user_code:  # Its time goes into whole blocks, not into rows.
             self._timely_rows = self.context.block_rows
@@ -184,11 +188,10 @@ class _PrefetchCursor(Cursor):
         return True
 
     def next(self, max_rows: int) -> Block | None:
-        haste = self._haste
-        if haste is None:
+        if self._node.needs_one_thread:
             return super().next(max_rows)
-        slow = self._node.runs_user_code and self._block_seconds > _SLOW_SECONDS
-        hasty = haste.after(time.perf_counter() - self._left_at, self._block_seconds)
+        slow = self._node.runs_user_code and self._haste.block_seconds > _SLOW_SECONDS
+        hasty = self._haste.after(time.perf_counter() - self._left_at)
         if (hasty and not slow) != self._consumer_reads:
             with self._lock:
                 self._consumer_reads = not self._consumer_reads
@@ -198,7 +201,7 @@ class _PrefetchCursor(Cursor):
         return block
 
     def _produce(self, wanted: int) -> Block | None:
-        if not self._started:
+        if not (self._started or self._consumer_reads):
             self._start(START)
         # In this order: the thread clears `_reading` only after it has queued its block.
         if self._consumer_reads and not (self._reading or self._ready or self._finished):
