@@ -93,7 +93,6 @@ INTERRUPT_EACH = """
     report = {}
     for name, code in json.loads(sys.argv[2]).items():
         if not (pid := os.fork()):
-            signal.signal(signal.SIGINT, signal.default_int_handler)
             signal.alarm(10)
             try:
                 exec(code)

@@ -234,8 +234,7 @@ def test_a_state_saved_after_an_interrupt_loses_no_row(follow):
 
 
 STUCK = """
-    import signal, threading
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    import threading
     def stuck(x):
         if x == 0:
             print("stuck")
