@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from support import fail_on, stream
 
 import headrace as hr
@@ -11,6 +13,7 @@ from headrace import Dataset
 SAVED_AFTER = 5  # Outcomes of the second epoch.
 TABLES = Path(__file__).with_name("table-*.csv")
 RECORDS = Path(__file__).with_name("nine.tfrecord")
+PARQUET = Path(__file__).with_name("rows-*.parquet")
 
 
 def raw_draw(x, rng):
@@ -20,6 +23,18 @@ def raw_draw(x, rng):
 
 def uneven(count):
     return stream(count).map(lambda x: np.full(x % 4, x))
+
+
+def arrow_table():
+    return pa.concat_tables(map(pq.read_table, sorted(PARQUET.parent.glob(PARQUET.name))))
+
+
+def line_lengths():
+    return hr.TextLineDataset(TABLES).repeat(4).enumerate().map(lambda n, line: 100 * n + len(line))
+
+
+def corpora():
+    return [hr.TextLineDataset(TABLES).global_shuffle(30).repeat(), hr.TextLineDataset(TABLES)]
 
 
 PIPELINES = {
@@ -76,6 +91,43 @@ PIPELINES = {
     "lines": lambda: hr.TextLineDataset(TABLES).shuffle(3, seed=18),
     "lines-global_shuffle": lambda: hr.TextLineDataset(TABLES).global_shuffle(19),
     "fixed-length": lambda: hr.FixedLengthRecordDataset(RECORDS, 17, 12, 5),
+    "parquet": lambda: hr.ParquetDataset(PARQUET),
+    "parquet-parallel": lambda: hr.ParquetDataset(
+        Dataset.list_files(PARQUET, seed=20), ["id", "tokens"], num_parallel_reads=2
+    ).shuffle(3, seed=21),
+    "arrow": lambda: Dataset.from_arrow(arrow_table()).shuffle(5, seed=22).batch(2),
+    "arrow-stream": lambda: Dataset.from_arrow(lambda: arrow_table().to_reader(4), columns=["id"]),
+    "shard_batches": lambda: Dataset.range(50).shuffle(50, seed=23).batch(6).shard_batches(3, 1),
+    "shard_batches-pad": lambda: (
+        Dataset.range(32).random_map(raw_draw, seed=24).batch(5).prefetch(1)
+    ).shard_batches(2, 1, "pad"),
+    "shard_batches-stream": lambda: stream(42).shuffle(5, seed=25).batch(4).shard_batches(2, 0),
+    "shard_batches-files": lambda: line_lengths().shuffle(4, seed=26).batch(4).shard_batches(2, 1),
+    "shard_batches-files-errors": lambda: (
+        line_lengths().map(lambda x: x // 100).map(fail_on(2, 30)).batch(4).shard_batches(2, 1)
+    ).ignore_errors(),
+    "shard_batches-nested": lambda: (
+        Dataset.range(8).flat_map(lambda n: Dataset.range(n, n + 4).shuffle(4)).batch(4)
+    ).shard_batches(2, 1),
+    "fixed-length-global_shuffle": lambda: hr.FixedLengthRecordDataset(
+        RECORDS, 17, 12, 5
+    ).global_shuffle(27),
+    "shuffled-files-global_shuffle": lambda: (
+        hr.TextLineDataset(Dataset.list_files(TABLES, seed=28), num_parallel_reads=2)
+        .random_map(raw_draw, seed=29)
+        .global_shuffle(29)
+    ),
+    "files-global_shuffle-shard_batches": lambda: (
+        hr.TextLineDataset(TABLES).global_shuffle(31).repeat(3).batch(4).shard_batches(2, 0)
+    ),
+    "mixture": lambda: Dataset.sample_from_datasets(corpora(), [0.7, 0.3], seed=32).take(25),
+    "mixture-shard_batches": lambda: (
+        Dataset.sample_from_datasets(corpora(), seed=33, rerandomize_each_iteration=True)
+        .take(40)
+        .batch(4)
+        .shard_batches(2, 1)
+    ),
+    "cache-shuffle": lambda: stream(12).cache().shuffle(4, seed=34).repeat(2).batch(2),
     "unseeded": lambda: Dataset.range(12).shuffle(12),
 }
 

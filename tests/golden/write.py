@@ -1,4 +1,4 @@
-"""Record new golden pipelines: `PYTHONPATH=tests python -m golden.write`.
+"""Record new golden pipelines: `KERAS_BACKEND=jax PYTHONPATH=tests python -m golden.write`.
 
 It never replaces a record, because users' stored files depend on the same formats and orders.
 """
@@ -35,3 +35,9 @@ if __name__ == "__main__":
         for name in sorted(PIPELINES.keys() - read_records().keys()):
             print(json.dumps(record(name)), file=file)
     list(cached(CACHE))
+
+    from golden import signatures, trained  # They import Keras.
+
+    signatures.store_new_names()
+    if not trained.FOLDER.exists():
+        trained.store()
