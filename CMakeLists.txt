@@ -8,8 +8,9 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumP
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB kernels CONFIGURE_DEPENDS native/*.cpp)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE ${kernels})
+target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
 if(NOT MSVC)
   target_compile_options(_native PRIVATE -Wall -Wextra)

@@ -2,7 +2,7 @@
 PYTHON ?= python3
 FUZZ_SECONDS ?= 600
 BUILD_TOOLS = scikit-build-core nanobind numpy cmake ninja
-NATIVE = CMakeLists.txt $(wildcard native/*.cpp native/*.h)
+NATIVE = CMakeLists.txt $(wildcard native/*.cpp native/*/*)
 
 # $(call install,ENVIRONMENT,REQUIREMENT): an editable install that reuses its build folder.
 install = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/python -m pip install --quiet \

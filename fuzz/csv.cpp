@@ -2,8 +2,8 @@
 #include <array>
 
 #include "check.h"
-#include "csv_numbers.h"
-#include "csv_plain_rows.h"
+#include "csv/csv_numbers.h"
+#include "csv/csv_plain_rows.h"
 
 using namespace headrace::csv;
 

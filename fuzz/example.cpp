@@ -1,5 +1,5 @@
 // The Example parser, against a reading that has none of its shortcuts.
-#include "example.h"
+#include "example/example.h"
 
 #include <deque>
 #include <map>
@@ -7,7 +7,7 @@
 #include <string>
 
 #include "check.h"
-#include "crc32c.h"
+#include "records/crc32c.h"
 
 using namespace headrace;
 using namespace headrace::example;

@@ -1,6 +1,6 @@
 // Cutting a JPEG file. A cut must itself be sound, and two cuts must equal one.
 #include "check.h"
-#include "jpeg_cut.h"
+#include "image/jpeg_cut.h"
 
 using namespace headrace::jpeg;
 

@@ -1,5 +1,5 @@
 // Resizing bytes. The loops for this processor must match the portable ones, and stay near floats.
-#include "resize.h"
+#include "image/resize.h"
 
 #include "check.h"
 

@@ -1,5 +1,5 @@
 // TFRecord framing and its checksum.
-#include "tfrecord.h"
+#include "records/tfrecord.h"
 
 #include "check.h"
 

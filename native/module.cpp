@@ -1,5 +1,5 @@
 #define HEADRACE_IMPORTS_NUMPY
-#include "arrays.h"
+#include "common/arrays.h"
 
 namespace headrace {
 void bind_csv(nb::module_&);

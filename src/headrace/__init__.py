@@ -4,18 +4,18 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from headrace.core.checks import AUTOTUNE
-from headrace.core.errors import CheckpointError, DataError, MemoryBudgetError
-from headrace.core.extras import require as _require
-from headrace.core.options import Options
-from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
-from headrace.core.ragged import Ragged, RaggedSpec
-from headrace.core.sparse import Sparse, SparseSpec
-from headrace.core.spec import TensorSpec
+from headrace.data.checks import AUTOTUNE
+from headrace.data.errors import CheckpointError, DataError, MemoryBudgetError
+from headrace.data.extras import require as _require
+from headrace.data.ragged import Ragged, RaggedSpec
+from headrace.data.sparse import Sparse, SparseSpec
+from headrace.data.spec import TensorSpec
 from headrace.dataset import Dataset
+from headrace.engine.options import Options
+from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.iterator import Iterator
 from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
-from headrace.ops.window import DatasetSpec
+from headrace.ops.windowing.window import DatasetSpec
 from headrace.profiling import Profile, profile
 from headrace.readers.csv import CsvDataset, make_csv_dataset
 from headrace.readers.parquet import ParquetDataset

@@ -13,45 +13,46 @@ from typing import Any, Literal
 
 import numpy as np
 
-from headrace.core import checks, explain, nest
-from headrace.core.errors import warn
-from headrace.core.extras import require
-from headrace.core.options import Options
-from headrace.core.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
-from headrace.core.random import Seed
-from headrace.core.spec import describe
+from headrace.data import checks, nest
+from headrace.data.errors import warn
+from headrace.data.extras import require
+from headrace.data.spec import describe
 from headrace.devices.resolve import resolve_device
+from headrace.engine import explain
+from headrace.engine.options import Options
+from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.engine.random import Seed
+from headrace.executors.choice import make_executor
+from headrace.formats.file_names import FileNames
 from headrace.iterator import Iterator
-from headrace.ops.batch import Batch
-from headrace.ops.cache import MemoryCache
-from headrace.ops.cache_file import FileCache
-from headrace.ops.chain import Concatenate, Repeat
+from headrace.ops.batching.batch import Batch
+from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch
+from headrace.ops.batching.rebatch import rebatch
+from headrace.ops.batching.shard_batches import shard_batches
+from headrace.ops.batching.unbatch import Unbatch
+from headrace.ops.caching.cache import MemoryCache
+from headrace.ops.caching.cache_file import FileCache
+from headrace.ops.combining.chain import Concatenate, Repeat
+from headrace.ops.combining.nested import FlatMap, Interleave
+from headrace.ops.combining.select import Choose, Sample
+from headrace.ops.combining.zip import Enumerate, Zip
 from headrace.ops.filter import Filter, IgnoreErrors
-from headrace.ops.grouping import Bucket, GroupByWindow, ReduceGroups
-from headrace.ops.map import Map, RandomMap, Workers
-from headrace.ops.nested import FlatMap, Interleave
+from headrace.ops.mapping.map import Map, RandomMap, Workers
 from headrace.ops.options import WithOptions
-from headrace.ops.padding import PaddedBatch, Padding, RaggedBatch
 from headrace.ops.prefetch import Prefetch
-from headrace.ops.rebatch import rebatch
-from headrace.ops.select import Choose, Sample
-from headrace.ops.shard_batches import shard_batches
-from headrace.ops.shuffle import GlobalShuffle, Shuffle
+from headrace.ops.shuffling.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
 from headrace.ops.split import Part
 from headrace.ops.stateful import Scan, TakeWhile, Unique, fold
 from headrace.ops.to_device import prefetch_to_device
-from headrace.ops.unbatch import Unbatch
-from headrace.ops.window import HeldRows, Window
-from headrace.ops.zip import Enumerate, Zip
+from headrace.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
+from headrace.ops.windowing.window import HeldRows, Window
 from headrace.sources.arrays import Tensors, TensorSlices
-from headrace.sources.file_names import FileNames
 from headrace.sources.generator import Generator
 from headrace.sources.indexable import Indexable
-from headrace.sources.paths import matching_files
 from headrace.sources.ranges import Counter, Range, number_dtype
 from headrace.sources.signature import declared_spec
-from headrace.workers.executors import make_executor
+from headrace.storage.paths import matching_files
 
 
 class Dataset:
@@ -163,7 +164,7 @@ class Dataset:
         the handle's Ray cluster, unless it is connected already. To resume, all consumers restore
         the same step before any of them reads.
         """
-        from headrace.workers.shared.consumer import FromHandle  # It imports Ray.
+        from headrace.executors.ray.shared.consumer import FromHandle  # It imports Ray.
 
         name = _name(name)  # Before joining a cluster.
         return Dataset(FromHandle(handle, consumer), name)
@@ -771,7 +772,7 @@ class Dataset:
         It is a complete loader: iterate over it, or give it to Lightning.
         """
         require("torch", "torch")
-        from headrace.torch import torch_dataset
+        from headrace.torch.dataset import torch_dataset
 
         return torch_dataset(self._plan)
 

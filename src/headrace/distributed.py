@@ -4,13 +4,13 @@ import contextlib
 import numbers
 from typing import Any
 
-from headrace.core import checks
-from headrace.core.threads import Stop
+from headrace.data import checks
 from headrace.dataset import Dataset
-from headrace.workers.parcel import Parcel
-from headrace.workers.ray_cluster import connect, ray
-from headrace.workers.shared.coordinator import Coordinator
-from headrace.workers.shared.handle import NAMESPACE, Handle, StaleHandle
+from headrace.engine.threads import Stop
+from headrace.executors.ray.cluster import connect, ray
+from headrace.executors.ray.parcel import Parcel
+from headrace.executors.ray.shared.coordinator import Coordinator
+from headrace.executors.ray.shared.handle import NAMESPACE, Handle, StaleHandle
 
 __all__ = ["release", "share"]
 

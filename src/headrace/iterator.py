@@ -13,14 +13,15 @@ from collections.abc import Iterable, Mapping
 from itertools import repeat, starmap
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from headrace.core import checks, random, state
-from headrace.core.atomic import AtomicFile
-from headrace.core.context import Context
-from headrace.core.cursor import START, Cursor, Snapshot, moved_to
-from headrace.core.errors import CheckpointError
-from headrace.core.plan import Node
-from headrace.core.random import Draw, Seed
-from headrace.core.threads import Stopped
+from headrace.data import checks
+from headrace.data.errors import CheckpointError
+from headrace.engine import random, state
+from headrace.engine.context import Context
+from headrace.engine.cursor import START, Cursor, Snapshot, moved_to
+from headrace.engine.plan import Node
+from headrace.engine.random import Draw, Seed
+from headrace.engine.threads import Stopped
+from headrace.storage.atomic import AtomicFile
 
 _MOST_READY_ELEMENTS = 1024
 _LARGEST_STATE_FILE = 64 << 20
@@ -44,7 +45,7 @@ class _Run:
 
     def __init__(self, plan: Node, draws: dict[Seed, Draw], snapshot: Snapshot) -> None:
         self.context = Context.start(plan.options, draws)
-        self.pace = None if plan.runs_user_code else self.context.pace(_MOST_READY_ELEMENTS)
+        self.sizer = None if plan.runs_user_code else self.context.sizer(_MOST_READY_ELEMENTS)
         self.cursor: Cursor = plan.open(self.context)
         self._pid = os.getpid()
         if snapshot[0]:
@@ -157,14 +158,14 @@ class Iterator:
         before = self._place[3]
         if self._closed:  # While the run was starting, when `close` could not yet reach it.
             raise Stopped
-        block = run.cursor.next(run.pace.rows if run.pace else 1)
+        block = run.cursor.next(run.sizer.rows if run.sizer else 1)
         run.context.stop.check()  # A signal handler may have closed the input under the read.
         if block is None:
             self._ended = True
             self._stop_run()
             return
-        if run.pace:
-            run.pace.observe(block)
+        if run.sizer:
+            run.sizer.observe(block)
         elements = block.elements()
         for row, error in block.errors.items():
             elements[row] = _Failure(error)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from headrace.core import checks
+from headrace.data import checks
 from headrace.dataset import Dataset
 from headrace.devices.resolve import resolve_device
 from headrace.sources.arrays import TensorSlices

@@ -7,19 +7,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.core import checks, explain
-from headrace.core.context import Context
-from headrace.core.memory import format_bytes
-from headrace.core.meter import Meter
-from headrace.core.plan import Node
-from headrace.core.random import peek_epochs
-from headrace.core.threads import cpu_count
+from headrace.data import checks
+from headrace.data.machine import format_bytes
 from headrace.dataset import Dataset, plan_of
-from headrace.ops.batch import Batch
-from headrace.ops.map import Map
-from headrace.ops.nested import Expansion
+from headrace.engine import explain
+from headrace.engine.context import Context
+from headrace.engine.meter import Meter
+from headrace.engine.plan import Node
+from headrace.engine.random import peek_epochs
+from headrace.engine.threads import cpu_count
+from headrace.formats.reading import ReadFiles
+from headrace.ops.batching.batch import Batch
+from headrace.ops.combining.nested import Expansion
+from headrace.ops.mapping.map import Map
 from headrace.ops.prefetch import Prefetch
-from headrace.sources.reading import ReadFiles
 
 _HEADINGS = ("stage", "time", "share", "rows", "rows/s", "buffered", "note")
 _CHEAP_ROW_SECONDS = 20e-6

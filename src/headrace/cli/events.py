@@ -9,7 +9,7 @@ from rich.table import Table
 
 from headrace.cli import output
 from headrace.cli.output import counted
-from headrace.core import checks
+from headrace.data import checks
 from headrace.summary import slimming
 from headrace.summary.usage import Tally, measure
 

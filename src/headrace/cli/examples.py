@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from headrace import _native
-from headrace.core.checks import brief
-from headrace.core.elements import Array
+from headrace.data.checks import brief
+from headrace.data.elements import Array
 from headrace.io.features import Kind
 
 _DTYPES: dict[int, str] = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}

@@ -10,24 +10,24 @@ import typer
 
 from headrace.cli.options import Reading
 from headrace.cli.output import complain, explained
-from headrace.core.block import Block
-from headrace.core.context import Context
-from headrace.core.errors import DataError
-from headrace.core.options import Options
-from headrace.sources import paths
+from headrace.data.block import Block
+from headrace.data.errors import DataError
+from headrace.engine.context import Context
+from headrace.engine.options import Options
+from headrace.formats.csv.layout import sniff
+from headrace.formats.csv.reader import ReadCsv
+from headrace.formats.csv.table import CsvTable
+from headrace.formats.file_names import FileNames
+from headrace.formats.fixed_length import ReadFixedLength
+from headrace.formats.parquet import ParquetFile, ReadParquet
+from headrace.formats.reading import FileCursor, ReadFiles
+from headrace.formats.record_index import RecordFiles
+from headrace.formats.text_lines import ReadLines
+from headrace.formats.tfrecord import ReadTFRecords, starts_with_record
 from headrace.sources.arrow_schema import ColumnChoice
-from headrace.sources.csv.layout import sniff
-from headrace.sources.csv.reader import ReadCsv
-from headrace.sources.csv.table import CsvTable
-from headrace.sources.encoding import encoding_name, is_bytewise
-from headrace.sources.file_names import FileNames
-from headrace.sources.fixed_length import ReadFixedLength
-from headrace.sources.parquet import ParquetFile, ReadParquet
-from headrace.sources.reading import FileCursor, ReadFiles
-from headrace.sources.record_index import RecordFiles
-from headrace.sources.streams import open_stream
-from headrace.sources.text_lines import ReadLines
-from headrace.sources.tfrecord import ReadTFRecords, starts_with_record
+from headrace.storage import paths
+from headrace.storage.encoding import encoding_name, is_bytewise
+from headrace.storage.streams import open_stream
 
 # What may follow a name's own suffix: a shard's number, and the compression.
 _TAIL = r"([-_.]\d+(-of-\d+)?)?(\.(gz|gzip|zlib|zst|bz2))?$"

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from headrace.core import checks
-from headrace.sources import streams
-from headrace.sources.csv.dialect import CsvOptions
-from headrace.sources.fixed_length import MAX_RECORD_BYTES, Sizes
+from headrace.data import checks
+from headrace.formats.csv.dialect import CsvOptions
+from headrace.formats.fixed_length import MAX_RECORD_BYTES, Sizes
+from headrace.storage import streams
 
 _FIXED = "Fixed-length records"
 

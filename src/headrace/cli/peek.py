@@ -12,9 +12,9 @@ from headrace.cli import formats, output
 from headrace.cli.examples import Column, feature_columns
 from headrace.cli.options import Reading, with_reading_options
 from headrace.cli.output import literal
-from headrace.core import checks, nest
-from headrace.core.ragged import Ragged
-from headrace.core.spec import describe
+from headrace.data import checks, nest
+from headrace.data.ragged import Ragged
+from headrace.data.spec import describe
 
 _MOST_COLUMNS = 40
 _CELL_WIDTH = 32

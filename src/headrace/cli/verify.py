@@ -10,8 +10,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from headrace.cli import formats, output
 from headrace.cli.options import Reading, with_reading_options
 from headrace.cli.output import counted
-from headrace.core.context import BLOCK_ROWS
-from headrace.sources.paths import base_name, expand_patterns
+from headrace.engine.context import BLOCK_ROWS
+from headrace.storage.paths import base_name, expand_patterns
 
 
 @dataclass

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from headrace.core.elements import Array
-from headrace.core.errors import DataError
-from headrace.core.spec import cast
+from headrace.data.elements import Array
+from headrace.data.errors import DataError
+from headrace.data.spec import cast
 from headrace.devices.target import Target, map_arrays
 
 

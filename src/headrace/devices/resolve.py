@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from headrace.core.checks import brief
-from headrace.core.extras import require
+from headrace.data.checks import brief
+from headrace.data.extras import require
 from headrace.devices.target import Target
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import nest
-from headrace.core.elements import Array
-from headrace.core.errors import DataError
-from headrace.core.ragged import Ragged
-from headrace.core.sparse import Sparse
+from headrace.data import nest
+from headrace.data.elements import Array
+from headrace.data.errors import DataError
+from headrace.data.ragged import Ragged
+from headrace.data.sparse import Sparse
 
 
 def is_numeric(value: Any) -> bool:

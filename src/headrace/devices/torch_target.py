@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from headrace.core.elements import Array
-from headrace.core.errors import DataError
+from headrace.data.elements import Array
+from headrace.data.errors import DataError
 from headrace.devices.target import Target, map_arrays
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.elements import Array
-from headrace.core.memory import check_fits
-from headrace.core.spec import DType
+from headrace.data import checks
+from headrace.data.elements import Array
+from headrace.data.machine import check_fits
+from headrace.data.spec import DType
 from headrace.feature_column import hashing, inputs
 from headrace.feature_column.inputs import Bags, Features
 

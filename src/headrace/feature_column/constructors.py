@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.elements import unmasked
-from headrace.core.spec import DType, as_dtype, dtype_name
+from headrace.data import checks
+from headrace.data.elements import unmasked
+from headrace.data.spec import DType, as_dtype, dtype_name
 from headrace.feature_column.columns import (
     BucketizedColumn,
     CategoricalColumn,

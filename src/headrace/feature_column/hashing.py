@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core.elements import Array
-from headrace.core.extras import require
+from headrace.data.elements import Array
+from headrace.data.extras import require
 
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.elements import Array, refuse_huge_range, unmasked
-from headrace.core.memory import check_fits
-from headrace.core.ragged import Ragged
-from headrace.core.sparse import Sparse
+from headrace.data import checks
+from headrace.data.elements import Array, refuse_huge_range, unmasked
+from headrace.data.machine import check_fits
+from headrace.data.ragged import Ragged
+from headrace.data.sparse import Sparse
 
 Features = Mapping[str, Any]
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core import checks
-from headrace.core.checks import brief
-from headrace.core.errors import DataError
+from headrace.data import checks
+from headrace.data.checks import brief
+from headrace.data.errors import DataError
 
 MAX_PIXELS = 2**27
 MAX_SIDE = 65_500  # libjpeg's own limit.

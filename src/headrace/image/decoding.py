@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from headrace.core.checks import brief
-from headrace.core.errors import DataError
+from headrace.data.checks import brief
+from headrace.data.errors import DataError
 from headrace.image import arguments, jpeg, png
 from headrace.image.libraries import opencv
 

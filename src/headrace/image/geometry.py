@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace import _native
-from headrace.core import checks
-from headrace.core.memory import check_fits
+from headrace.data import checks
+from headrace.data.machine import check_fits
 from headrace.image import arguments
 
 Size = int | Sequence[int] | NDArray[np.integer[Any]]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.errors import DataError
+from headrace.data.errors import DataError
 from headrace.image.arguments import check_header_size
 from headrace.image.geometry import Box
 from headrace.image.libraries import opencv

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.elements import Array, Indices, object_array
-from headrace.core.errors import DataError
-from headrace.core.memory import check_fits
-from headrace.core.ragged import Ragged, RaggedRows
-from headrace.core.spans import filled, offsets_of
-from headrace.core.sparse import Sparse
-from headrace.core.spec import DType, as_dtype, as_shape, cast, dtype_name
+from headrace.data import checks
+from headrace.data.elements import Array, Indices, object_array
+from headrace.data.errors import DataError
+from headrace.data.machine import check_fits
+from headrace.data.ragged import Ragged, RaggedRows
+from headrace.data.spans import filled, offsets_of
+from headrace.data.sparse import Sparse
+from headrace.data.spec import DType, as_dtype, as_shape, cast, dtype_name
 from headrace.io import partitions as row_partitions
 
 

@@ -6,9 +6,9 @@ import zlib
 from typing import Any, Self
 
 from headrace import _native
-from headrace.core import checks
-from headrace.core.memory import check_fits
-from headrace.sources import paths
+from headrace.data import checks
+from headrace.data.machine import check_fits
+from headrace.storage import paths
 
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB"}
 

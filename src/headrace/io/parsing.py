@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace import _native
-from headrace.core import checks
-from headrace.core.byte_strings import PackedBatch
-from headrace.core.elements import Array, Indices
-from headrace.core.errors import DataError
+from headrace.data import checks
+from headrace.data.byte_strings import PackedBatch
+from headrace.data.elements import Array, Indices
+from headrace.data.errors import DataError
 from headrace.io.features import Feature, Kind, Values, feature_error
 
 _Records = list[bytes] | tuple[Array, Indices, Indices]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.elements import Array, Indices
-from headrace.core.errors import DataError
-from headrace.core.memory import check_fits
-from headrace.core.ragged import Ragged
-from headrace.core.spans import offsets_of
+from headrace.data import checks
+from headrace.data.elements import Array, Indices
+from headrace.data.errors import DataError
+from headrace.data.machine import check_fits
+from headrace.data.ragged import Ragged
+from headrace.data.spans import offsets_of
 
 
 class Partition(ABC):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from headrace import _native
-from headrace.core import checks
-from headrace.core.elements import Array, borrow
-from headrace.core.spec import cast
+from headrace.data import checks
+from headrace.data.elements import Array, borrow
+from headrace.data.spec import cast
 from headrace.io.features import Kind
 
 

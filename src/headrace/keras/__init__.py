@@ -1,6 +1,6 @@
 """Keras 3, on JAX and torch: a layer for feature columns and a callback for exact resume."""
 
-from headrace.core.extras import require
+from headrace.data.extras import require
 
 require("keras", "keras")
 

@@ -9,9 +9,10 @@ from typing import Any
 import keras  # type: ignore[import-untyped]
 
 from headrace import iterator
-from headrace.core import checks, random
-from headrace.core.errors import warn
-from headrace.core.plan import INFINITE_CARDINALITY, Node
+from headrace.data import checks
+from headrace.data.errors import warn
+from headrace.engine import random
+from headrace.engine.plan import INFINITE_CARDINALITY, Node
 from headrace.feature_column.encoding import encodable_columns
 from headrace.keras import internals
 from headrace.keras.batches import checked_class_weight, prepare

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import keras  # type: ignore[import-untyped]
 import numpy as np
 
-from headrace.core import checks, nest
-from headrace.core.elements import Array
-from headrace.core.errors import DataError
-from headrace.core.ragged import Ragged
-from headrace.core.sparse import Sparse
+from headrace.data import checks, nest
+from headrace.data.elements import Array
+from headrace.data.errors import DataError
+from headrace.data.ragged import Ragged
+from headrace.data.sparse import Sparse
 from headrace.devices.target import is_numeric
 from headrace.feature_column.encoding import encode_features
 

@@ -10,14 +10,15 @@ from typing import Any, Literal, NamedTuple
 import keras  # type: ignore[import-untyped]
 import numpy as np
 
-from headrace.core import checks, random
-from headrace.core.atomic import AtomicFile
-from headrace.core.elements import Array
-from headrace.core.errors import CheckpointError, warn
-from headrace.core.random import Draw, Seed
+from headrace.data import checks
+from headrace.data.elements import Array
+from headrace.data.errors import CheckpointError, warn
+from headrace.engine import random
+from headrace.engine.random import Draw, Seed
 from headrace.keras import internals
 from headrace.keras.adapter import Feed, KerasData
-from headrace.sources.paths import local_folder
+from headrace.storage.atomic import AtomicFile
+from headrace.storage.paths import local_folder
 
 _FORMAT = "headrace-keras 1"
 _AFRESH = "use another directory to start afresh"

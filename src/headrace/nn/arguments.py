@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.checks import brief
+from headrace.data import checks
+from headrace.data.checks import brief
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from headrace import _native
-from headrace.core.checks import brief
-from headrace.core.elements import refuse_huge_range
-from headrace.core.memory import check_fits
-from headrace.core.threads import MOST_THREADS, cpu_count
+from headrace.data.checks import brief
+from headrace.data.elements import refuse_huge_range
+from headrace.data.machine import check_fits
+from headrace.engine.threads import MOST_THREADS, cpu_count
 from headrace.nn.arguments import split_axes
 
 

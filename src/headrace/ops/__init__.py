@@ -1,1 +1,1 @@
-"""Operators, one module a family."""
+"""Operators. A family that has helpers is a package."""

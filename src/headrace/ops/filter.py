@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core.block import Block
-from headrace.core.checks import brief
-from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Following
-from headrace.core.errors import warn
-from headrace.core.plan import UNKNOWN_CARDINALITY, Node
-from headrace.ops.row_function import RowFunction
+from headrace.data.block import Block
+from headrace.data.checks import brief
+from headrace.data.errors import warn
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor, Following
+from headrace.engine.plan import UNKNOWN_CARDINALITY, Node
+from headrace.ops.mapping.row_function import RowFunction
 
 
 def as_predicate(function: Callable[..., Any], operator: str) -> RowFunction:
@@ -46,11 +46,11 @@ class Filter(Node):
 class _FilterCursor(Following):
     def __init__(self, context: Context, source: Cursor, predicate: RowFunction) -> None:
         super().__init__(context, source)
-        self._predicate, self._pace = predicate, context.input_pace()
+        self._predicate, self._sizer = predicate, context.input_sizer()
 
     def _produce(self, wanted: int) -> Block | None:
         start = self.source.position
-        block = self.source.next_paced(wanted, self._pace)
+        block = self.source.next_sized(wanted, self._sizer)
         if block is None:
             return None
         answers = self._predicate.beside(block, start, self.context.stop)

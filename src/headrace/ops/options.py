@@ -1,9 +1,9 @@
 """with_options."""
 
-from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Indexed
-from headrace.core.options import Options
-from headrace.core.plan import Node
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor, Indexed
+from headrace.engine.options import Options
+from headrace.engine.plan import Node
 
 
 class WithOptions(Node):

@@ -7,12 +7,12 @@ import time
 from collections import deque
 from typing import NamedTuple
 
-from headrace.core import threads
-from headrace.core.block import Block
-from headrace.core.checks import AUTOTUNE
-from headrace.core.context import Context
-from headrace.core.cursor import START, Cursor, Indexed, Snapshot
-from headrace.core.plan import Node
+from headrace.data.block import Block
+from headrace.data.checks import AUTOTUNE
+from headrace.engine import threads
+from headrace.engine.context import Context
+from headrace.engine.cursor import START, Cursor, Indexed, Snapshot
+from headrace.engine.plan import Node
 
 _BLOCK_SECONDS = 0.002  # Long enough to hide the cost of passing a block between threads.
 _SLOW_SECONDS = 0.01  # Beside a function that takes this long, passing a block on costs nothing.
@@ -98,7 +98,7 @@ class _PrefetchCursor(Cursor):
         self._awaited = 0  # Rows beyond the first that the consumer is known to want.
         self._restored = self._finished = False
         self._failure: BaseException | None = None
-        self._pace, self._timely_rows = context.pace(), 1
+        self._sizer, self._timely_rows = context.sizer(), 1
         self._haste = node.haste = copy.copy(node.haste)
         self._left_at = time.perf_counter()
         self._consumer_reads = False
@@ -158,14 +158,14 @@ class _PrefetchCursor(Cursor):
 
     def _read(self, room: int) -> _Ready | None:
         began = time.perf_counter()
-        block = self._source.next(min(room, self._pace.rows, self._timely_rows))
+        block = self._source.next(min(room, self._sizer.rows, self._timely_rows))
         if block is None:
             return None
         seconds = self._haste.block_seconds = max(time.perf_counter() - began, 1e-6)
         self._timely_rows = max(1, int(block.rows * _BLOCK_SECONDS / seconds))
         if not self._node.runs_user_code:  # Its time goes into whole blocks, not into rows.
             self._timely_rows = self.context.block_rows
-        return _Ready(block, self._pace.observe(block), self._source.snapshot())
+        return _Ready(block, self._sizer.observe(block), self._source.snapshot())
 
     def _hold(self, more_bytes: int) -> None:
         self._bytes += more_bytes

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from headrace.core.block import Block
-from headrace.core.context import Context
-from headrace.core.cursor import (
+from headrace.data.block import Block
+from headrace.data.elements import Indices
+from headrace.engine.context import Context
+from headrace.engine.cursor import (
     MAX_POSITION,
     Cursor,
     Following,
@@ -13,8 +14,7 @@ from headrace.core.cursor import (
     Selection,
     report_dropped,
 )
-from headrace.core.elements import Indices
-from headrace.core.plan import INFINITE_CARDINALITY, Node
+from headrace.engine.plan import INFINITE_CARDINALITY, Node
 
 
 class Take(Node):
@@ -136,16 +136,16 @@ class _ShardCursor(Following):
         super().__init__(context, node.source.open(context))
         self._step, self._first = node.num_shards, node.shard
         # Behind a user function, other shards' rows are skipped rather than computed.
-        self._pace = None if node.source.runs_user_code else context.pace()
+        self._sizer = None if node.source.runs_user_code else context.sizer()
 
     def _produce(self, wanted: int) -> Block | None:
         self.source.skip((self._first - self.source.position) % self._step)
-        if self._pace is None:
+        if self._sizer is None:
             return self.source.next(1)
-        block = self.source.next(min((wanted - 1) * self._step + 1, self._pace.rows))
+        block = self.source.next(min((wanted - 1) * self._step + 1, self._sizer.rows))
         if block is None:
             return None
-        self._pace.observe(block)
+        self._sizer.observe(block)
         kept = block.move(np.arange(0, block.rows, min(self._step, block.rows)))
         report_dropped(block.errors.values())
         return kept

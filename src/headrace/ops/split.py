@@ -5,12 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from headrace.core import random
-from headrace.core.block import Block
-from headrace.core.context import Context
-from headrace.core.cursor import MAX_POSITION, Cursor, Following, Indexed, Selection, report_dropped
-from headrace.core.elements import Indices
-from headrace.core.plan import UNKNOWN_CARDINALITY, Node
+from headrace.data.block import Block
+from headrace.data.elements import Indices
+from headrace.engine import random
+from headrace.engine.context import Context
+from headrace.engine.cursor import (
+    MAX_POSITION,
+    Cursor,
+    Following,
+    Indexed,
+    Selection,
+    report_dropped,
+)
+from headrace.engine.plan import UNKNOWN_CARDINALITY, Node
 
 _MOST_LISTED_ROWS = 1 << 26  # Beyond this, a list of a part's positions is too large to keep.
 _CHUNK_ROWS = 1 << 18
@@ -79,19 +86,19 @@ class _PartCursor(Following):
     def __init__(self, context: Context, node: Part) -> None:
         super().__init__(context, node.source.open(context._replace(feeds_split=True)))
         self._node = node
-        self._pace = context.pace()
+        self._sizer = context.sizer()
 
     def _produce(self, wanted: int) -> Block | None:
         if self._node.cardinality == 0:
             return None
-        rows = self._pace.rows
+        rows = self._sizer.rows
         if self._node.source.runs_user_code:
             rows = min(wanted, self._skip_to_members())
         start = self.source.position
         block = self.source.next(rows)
         if block is None:
             return None
-        self._pace.observe(block)
+        self._sizer.observe(block)
         kept = block.move(self._node.members(start, block.rows))
         report_dropped(block.errors.values())
         return kept

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from headrace import _native
-from headrace.core import nest
-from headrace.core.block import Block
-from headrace.core.checks import brief
-from headrace.core.context import Context
-from headrace.core.cursor import Cursor, Following, OneInput
-from headrace.core.elements import convert_other, duplicate
-from headrace.core.errors import DataError, located
-from headrace.core.plan import UNKNOWN_CARDINALITY, Node, first_good
-from headrace.core.spec import spec_of
+from headrace.data import nest
+from headrace.data.block import Block
+from headrace.data.checks import brief
+from headrace.data.elements import convert_other, duplicate
+from headrace.data.errors import DataError, located
+from headrace.data.spec import spec_of
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor, Following, OneInput
+from headrace.engine.plan import UNKNOWN_CARDINALITY, Node, first_good
 from headrace.ops.filter import as_predicate
-from headrace.ops.row_function import RowFunction
+from headrace.ops.mapping.row_function import RowFunction
 
 
 def fold(elements: Iterable[Any], state: Any, function: Callable[..., Any]) -> Any:
@@ -51,7 +51,7 @@ class _ScanCursor(OneInput):
     def __init__(self, context: Context, node: Scan) -> None:
         super().__init__(context, node.source.open(context))
         self._node, self._state = node, duplicate(node.initial_state)
-        self._pace = context.input_pace()
+        self._sizer = context.input_sizer()
 
     def _step(self, element: Any) -> Any:
         result = self._node.function(self._state, element)
@@ -61,7 +61,7 @@ class _ScanCursor(OneInput):
         return result[1]
 
     def _produce(self, wanted: int) -> Block | None:
-        block = self.source.next_paced(wanted, self._pace)
+        block = self.source.next_sized(wanted, self._sizer)
         if block is None:
             return None
         whole = Block.of([(element,) for element in block.drain()], block.errors)  # Not unpacked.
@@ -103,8 +103,8 @@ class _UniqueCursor(OneInput):
     def __init__(self, context: Context, source: Cursor) -> None:
         super().__init__(context, source)
         self._seen: set[Hashable] = set()
-        claim = context.claim("unique", "remove the repeats before the pipeline")
-        self._claim = self._until_closed(claim)
+        reservation = context.reserve("unique", "remove the repeats before the pipeline")
+        self._reservation = self._until_closed(reservation)
 
     def _produce(self, wanted: int) -> Block | None:
         block = self.source.next(wanted)
@@ -122,7 +122,7 @@ class _UniqueCursor(OneInput):
                 errors[row] = error
             kept.append(row)
         if new:
-            self._claim.grow(_native.measure(new) + 32 * len(new))
+            self._reservation.grow(_native.measure(new) + 32 * len(new))
         block.errors = errors
         return block.move(np.array(kept, np.int64))
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from headrace.core.block import Block
-from headrace.core.context import Context
-from headrace.core.cursor import Cursor, OneToOne
-from headrace.core.errors import located
-from headrace.core.plan import Node
+from headrace.data.block import Block
+from headrace.data.errors import located
 from headrace.devices.target import Target
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor, OneToOne
+from headrace.engine.plan import Node
 from headrace.ops.prefetch import Prefetch
 
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from headrace.core import checks
-from headrace.core.plan import Node
+from headrace.data import checks
 from headrace.dataset import Dataset
-from headrace.sources.file_names import FileNames
-from headrace.sources.paths import expand_patterns
+from headrace.engine.plan import Node
+from headrace.formats.file_names import FileNames
+from headrace.storage.paths import expand_patterns
 
 
 def file_names(filenames: Any) -> Node:

@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from headrace import _native
-from headrace.core import checks
+from headrace.data import checks
 from headrace.dataset import Dataset
+from headrace.formats.csv import schema
+from headrace.formats.csv.dialect import CsvOptions
+from headrace.formats.csv.files import CsvFiles
+from headrace.formats.csv.reader import ReadCsv
+from headrace.formats.csv.schema import CsvColumn
+from headrace.formats.csv.table import CsvTable
+from headrace.formats.file_names import FileNames
 from headrace.readers.arguments import check_buffer_size, file_names
-from headrace.sources.csv import schema
-from headrace.sources.csv.dialect import CsvOptions
-from headrace.sources.csv.files import CsvFiles
-from headrace.sources.csv.reader import ReadCsv
-from headrace.sources.csv.schema import CsvColumn
-from headrace.sources.csv.table import CsvTable
-from headrace.sources.file_names import FileNames
-from headrace.sources.paths import matching_files
+from headrace.storage.paths import matching_files
 
 
 def make_csv_dataset(
@@ -107,7 +107,7 @@ def make_csv_dataset(
     paths = matching_files("file_pattern", file_pattern)
     table = CsvTable(paths, options, column_names, select_columns, tolerant=ignore_errors)
     if label_name is not None and checks.text("label_name", label_name) not in table.names:
-        raise schema.unknown_column("label_name", label_name, table.names)
+        raise checks.unknown_column("label_name", label_name, table.names)
     features, with_gaps = table.columns(column_defaults, sample_rows)
     label = None if label_name is None else features.pop(label_name)
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headrace.core import checks
+from headrace.data import checks
 from headrace.dataset import Dataset
+from headrace.formats.parquet import ReadParquet
 from headrace.readers.arguments import file_names
 from headrace.sources.arrow_schema import ColumnChoice
-from headrace.sources.parquet import ReadParquet
 
 
 class ParquetDataset(Dataset):

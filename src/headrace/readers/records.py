@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from headrace.core import checks
+from headrace.data import checks
 from headrace.dataset import Dataset
+from headrace.formats.fixed_length import MAX_RECORD_BYTES, ReadFixedLength, Sizes
+from headrace.formats.text_lines import ReadLines
+from headrace.formats.tfrecord import ReadTFRecords
 from headrace.readers.arguments import check_buffer_size, file_names
-from headrace.sources import streams
-from headrace.sources.encoding import encoding_name
-from headrace.sources.fixed_length import MAX_RECORD_BYTES, ReadFixedLength, Sizes
-from headrace.sources.text_lines import ReadLines
-from headrace.sources.tfrecord import ReadTFRecords
+from headrace.storage import streams
+from headrace.storage.encoding import encoding_name
 
 
 class TFRecordDataset(Dataset):

@@ -1,1 +1,1 @@
-"""Nodes without inputs: arrays, ranges, generators and files."""
+"""Nodes without inputs: arrays, ranges, generators and Arrow tables."""

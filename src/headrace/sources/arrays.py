@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from headrace import _native
-from headrace.core import nest
-from headrace.core.block import Block
-from headrace.core.columns import Objects
-from headrace.core.context import Context
-from headrace.core.cursor import Indexed
-from headrace.core.elements import Composite, Indices, borrow
-from headrace.core.plan import Node
-from headrace.core.spec import describe, spec_of_leaf
+from headrace.data import nest
+from headrace.data.block import Block
+from headrace.data.columns import Objects
+from headrace.data.elements import Composite, Indices, borrow
+from headrace.data.spec import describe, spec_of_leaf
+from headrace.engine.context import Context
+from headrace.engine.cursor import Indexed
+from headrace.engine.plan import Node
 
 
 def _as_nest(value: Any, depth: int = 0) -> Any:

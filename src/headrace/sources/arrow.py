@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from headrace import _native
-from headrace.core.block import Block, concat
-from headrace.core.checks import brief
-from headrace.core.context import Context
-from headrace.core.cursor import Computed, Cursor, Indexed
-from headrace.core.elements import Array, Indices
-from headrace.core.errors import DataError, ending, located
-from headrace.core.plan import Node
-from headrace.core.spec import describe
+from headrace.data.block import Block, concat
+from headrace.data.checks import brief
+from headrace.data.elements import Array, Indices
+from headrace.data.errors import DataError, ending, located
+from headrace.data.spec import describe
+from headrace.engine.context import Context
+from headrace.engine.cursor import Computed, Cursor, Indexed
+from headrace.engine.plan import Node
 from headrace.sources.arrow_columns import as_indices, without_views
 from headrace.sources.arrow_schema import ColumnChoice, Converter
 
@@ -280,7 +280,7 @@ class _Spent(Exception):
 class _StreamCursor(Cursor):
     def __init__(self, context: Context, node: ArrowStream) -> None:
         super().__init__(context)
-        self._node, self._pace = node, context.pace()
+        self._node, self._sizer = node, context.sizer()
         self._batches = node.batches(context.peeking)
         self._rest: Any = None
 
@@ -297,10 +297,10 @@ class _StreamCursor(Cursor):
             ) from None
         except Exception as error:
             return Block.of_error(ending(located(error, self._node.title, self.position)))
-        piece = self._rest.slice(0, self._pace.rows)
+        piece = self._rest.slice(0, self._sizer.rows)
         self._rest = self._rest.slice(piece.num_rows)
         block = self._node.converter.block(piece, lambda row: f"source, row {self.position + row}")
-        self._pace.observe(block)
+        self._sizer.observe(block)
         return block
 
     def close(self) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.elements import Array, object_array
-from headrace.core.ragged import Ragged
-from headrace.core.spec import DType, TensorSpec, as_dtype, dtype_name
+from headrace.data import checks
+from headrace.data.elements import Array, object_array
+from headrace.data.ragged import Ragged
+from headrace.data.spec import DType, TensorSpec, as_dtype, dtype_name
 
 _MOST_LEVELS = 32
 _TEXT = ("string", "large_string", "string_view")

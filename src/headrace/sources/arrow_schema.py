@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import checks, nest
-from headrace.core.block import Block
-from headrace.core.elements import Array
-from headrace.core.errors import DataError, warn
-from headrace.core.spec import dtype_name
+from headrace.data import checks, nest
+from headrace.data.block import Block
+from headrace.data.elements import Array
+from headrace.data.errors import DataError, warn
+from headrace.data.spec import dtype_name
 from headrace.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of
-from headrace.sources.csv.schema import unknown_column
 
 
 @dataclass(frozen=True)
@@ -41,14 +40,14 @@ class ColumnChoice:
             raise DataError(f"{where} has no columns")
         for name in names:
             if not counts[name]:
-                raise unknown_column("columns", name, available)
+                raise checks.unknown_column("columns", name, available)
             if counts[name] > 1:
                 raise DataError(
                     f"{where} has more than one column called {name!r}; rename them, or leave "
                     "them out with columns="
                 )
         for name in self.defaults.keys() - set(names):
-            raise unknown_column("column_defaults", name, names)
+            raise checks.unknown_column("column_defaults", name, names)
         return names
 
     def leaves(self, name: str, kind: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from headrace import _native
-from headrace.core.columns import Column
-from headrace.core.elements import Array, Indices
-from headrace.core.errors import DataError
+from headrace.data.columns import Column
+from headrace.data.elements import Array, Indices
+from headrace.data.errors import DataError
 from headrace.devices.target import Target, is_numeric
 from headrace.sources.arrays import TensorSlices
 

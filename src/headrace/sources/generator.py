@@ -5,15 +5,15 @@ from types import GeneratorType
 from typing import Any
 
 from headrace import _native
-from headrace.core.block import Block
-from headrace.core.checks import brief
-from headrace.core.context import Context
-from headrace.core.cursor import Cursor
-from headrace.core.elements import convert_other
-from headrace.core.errors import MemoryBudgetError, ending, located
-from headrace.core.plan import Node, first_good
-from headrace.core.spec import spec_of
-from headrace.core.threads import Stopped
+from headrace.data.block import Block
+from headrace.data.checks import brief
+from headrace.data.elements import convert_other
+from headrace.data.errors import MemoryBudgetError, ending, located
+from headrace.data.spec import spec_of
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor
+from headrace.engine.plan import Node, first_good
+from headrace.engine.threads import Stopped
 from headrace.sources.signature import Caster
 
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from headrace import _native
-from headrace.core.block import Block
-from headrace.core.checks import brief
-from headrace.core.context import Context
-from headrace.core.cursor import Computed, Indexed
-from headrace.core.elements import Indices, convert_other
-from headrace.core.errors import MemoryBudgetError, located
-from headrace.core.plan import Node, first_good
-from headrace.core.spec import spec_of
+from headrace.data.block import Block
+from headrace.data.checks import brief
+from headrace.data.elements import Indices, convert_other
+from headrace.data.errors import MemoryBudgetError, located
+from headrace.data.spec import spec_of
+from headrace.engine.context import Context
+from headrace.engine.cursor import Computed, Indexed
+from headrace.engine.plan import Node, first_good
 
 
 class Indexable(Node):

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core.block import Block
-from headrace.core.context import Context
-from headrace.core.cursor import Computed, Indexed
-from headrace.core.elements import Indices
-from headrace.core.errors import DataError
-from headrace.core.plan import INFINITE_CARDINALITY, Node
-from headrace.core.spec import TensorSpec, as_dtype, dtype_name
+from headrace.data.block import Block
+from headrace.data.elements import Indices
+from headrace.data.errors import DataError
+from headrace.data.spec import TensorSpec, as_dtype, dtype_name
+from headrace.engine.context import Context
+from headrace.engine.cursor import Computed, Indexed
+from headrace.engine.plan import INFINITE_CARDINALITY, Node
 
 
 def number_dtype(name: str, value: Any) -> np.dtype[Any]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import nest
-from headrace.core.checks import brief
-from headrace.core.elements import Composite, duplicate
-from headrace.core.errors import DataError
-from headrace.core.spec import TensorSpec, as_dtype, as_shape, cast, dtype_name, spec_of_leaf
+from headrace.data import nest
+from headrace.data.checks import brief
+from headrace.data.elements import Composite, duplicate
+from headrace.data.errors import DataError
+from headrace.data.spec import TensorSpec, as_dtype, as_shape, cast, dtype_name, spec_of_leaf
 
 
 def declared_spec(signature: Any, types: Any, shapes: Any) -> Any:

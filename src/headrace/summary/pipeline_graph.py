@@ -3,10 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-from headrace.core import explain, nest
-from headrace.core.extras import require
-from headrace.core.plan import Node
-from headrace.core.spec import describe
+from headrace.data import nest
+from headrace.data.extras import require
+from headrace.data.spec import describe
+from headrace.engine import explain
+from headrace.engine.plan import Node
 from headrace.summary.shapes import Shapes
 
 MAX_GRAPH_BYTES = 19_000

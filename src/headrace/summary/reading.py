@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from headrace.core import checks
-from headrace.core.errors import DataError
-from headrace.core.extras import require
-from headrace.sources.tfrecord import HEADER_BYTES
+from headrace.data import checks
+from headrace.data.errors import DataError
+from headrace.data.extras import require
+from headrace.formats.tfrecord import HEADER_BYTES
 from headrace.summary.scanning import Entry, list_logs, sound_records
 
 _MOST_PROBLEMS = 10

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from headrace.core.plan import Node
-from headrace.ops.map import Map
-from headrace.ops.nested import Expansion
+from headrace.engine.plan import Node
+from headrace.ops.combining.nested import Expansion
+from headrace.ops.mapping.map import Map
 from headrace.ops.stateful import Scan
 from headrace.sources.arrow import ArrowStream
 from headrace.sources.generator import Generator

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
 from headrace import _native
-from headrace.core import checks, extras
-from headrace.core.atomic import AtomicFile
+from headrace.data import checks, extras
+from headrace.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES
 from headrace.io.serializing import length_delimited
-from headrace.sources import paths
-from headrace.sources.tfrecord import FOOTER_BYTES, HEADER_BYTES
+from headrace.storage import paths
+from headrace.storage.atomic import AtomicFile
 from headrace.summary import event_parts, wire
 from headrace.summary.constants import Constant
 from headrace.summary.event_parts import Part, PartReader

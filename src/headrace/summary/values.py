@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import checks
-from headrace.core.elements import Array, unmasked
-from headrace.core.memory import check_fits
+from headrace.data import checks
+from headrace.data.elements import Array, unmasked
+from headrace.data.machine import check_fits
 
 MAX_BUCKETS = 1000
 MAX_HISTOGRAM_VALUES = 2**31

@@ -8,10 +8,10 @@ import warnings
 from typing import Any, Self
 
 from headrace import _native
-from headrace.core import checks
-from headrace.core.extras import require
+from headrace.data import checks
+from headrace.data.extras import require
 from headrace.dataset import Dataset, plan_of
-from headrace.sources import paths
+from headrace.storage import paths
 from headrace.summary import values
 from headrace.summary.constants import strip_graph
 from headrace.summary.pipeline_graph import pipeline_graph

@@ -1,0 +1,100 @@
+// Python strings from bytes.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/arrays.h"
+
+namespace headrace {
+
+// Short values are made once and shared, since most text columns hold a few categories.
+class StringMaker {
+ public:
+  // An empty `encoding` makes bytes. `fallback`, if not empty, is tried where `encoding` fails.
+  explicit StringMaker(std::string encoding, std::string fallback = "", bool shares = true)
+      : encoding_(std::move(encoding)),
+        fallback_(std::move(fallback)),
+        is_utf8_(encoding_ == "utf-8"),
+        recent_(shares ? 4096 : 0) {}
+
+  // An invalid object if the text is not valid in the encoding.
+  nb::object operator()(std::string_view text) {
+    if (text.size() > kLongestShared || recent_.empty()) return make(text);
+    const Key key = key_of(text);
+    const uint64_t mixed = (key[0] * 0x9E3779B97F4A7C15ull ^ key[1]) + key[2] + key[3] + key[4];
+    // Two places for each text, or a fifth of a thousand categories would keep evicting each other.
+    Entry* const pair = &recent_[2 * (mixed * 0xBF58476D1CE4E5B9ull >> 53)];
+    if (pair[0].holds(key)) return pair[0].value;
+    if (pair[1].holds(key)) return pair[1].value;
+    return (pair[pair[0].value.is_valid()] = {key, make(text)}).value;
+  }
+
+ private:
+  static constexpr size_t kLongestShared = 32;
+
+  using Key = std::array<uint64_t, 5>;  // Words that cover the text, overlapping; then its size.
+
+  struct Entry {
+    Key key{};
+    nb::object value;
+
+    bool holds(const Key& other) const {
+      uint64_t differs = !value.is_valid();
+      for (size_t i = 0; i < key.size(); ++i) differs |= key[i] ^ other[i];
+      return !differs;
+    }
+  };
+
+  static Key key_of(std::string_view text) {
+    const char* const p = text.data();
+    const size_t size = text.size();
+    const auto word = [p](size_t at) { return load<uint64_t>(p + at); };
+    if (size > 16) return {word(0), word(size - 8), word(8), word(size - 16), size};
+    if (size >= 8) return {word(0), word(size - 8), 0, 0, size};
+    if (size >= 4) return {load<uint32_t>(p), load<uint32_t>(p + size - 4), 0, 0, size};
+    if (size == 0) return {};
+    return {uint8_t(p[0]), uint64_t(uint8_t(p[size / 2]) << 8 | uint8_t(p[size - 1])), 0, 0, size};
+  }
+
+  nb::object make(std::string_view text) const {
+    if (encoding_.empty()) return checked(PyBytes_FromStringAndSize(text.data(), text.size()));
+    nb::object value = is_utf8_ ? valid(PyUnicode_DecodeUTF8(text.data(), text.size(), nullptr))
+                                : decode(text, encoding_);
+    return value.is_valid() || fallback_.empty() ? value : decode(text, fallback_);
+  }
+
+  static nb::object decode(std::string_view text, const std::string& encoding) {
+    return valid(PyUnicode_Decode(text.data(), text.size(), encoding.c_str(), nullptr));
+  }
+
+  static nb::object valid(PyObject* decoded) {
+    if (decoded || !PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) return checked(decoded);
+    PyErr_Clear();
+    return nb::object();
+  }
+
+  std::string encoding_, fallback_;
+  bool is_utf8_;
+  std::vector<Entry> recent_;
+};
+
+// An object array of bytes, or of str if `encoding` is not empty; and a list of the rows that are
+// not valid in that encoding, which hold None.
+inline nb::tuple to_strings(const std::vector<std::string_view>& spans,
+                            const std::string& encoding) {
+  nb::object array = new_vector(spans.size(), NPY_OBJECT);
+  PyObject** out = data_of<PyObject*>(array);
+  nb::list invalid;
+  StringMaker make(encoding, "", spans.size() >= 1024);
+  for (size_t row = 0; row < spans.size(); ++row) {
+    nb::object value = make(spans[row]);
+    if (!value.is_valid()) invalid.append(row);
+    out[row] = (value.is_valid() ? value : nb::none()).release().ptr();
+  }
+  return nb::make_tuple(array, invalid);
+}
+
+}  // namespace headrace

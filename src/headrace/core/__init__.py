@@ -1,1 +1,0 @@
-"""Blocks, cursors, plans and the other parts that every operator stands on."""

@@ -1,0 +1,1 @@
+"""Elements and blocks of them, with the errors and argument checks that everything shares."""

@@ -1,0 +1,233 @@
+"""Columns: a NumPy array with one row for each element, or a `Column` where that cannot be."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from headrace import _native
+from headrace.data import nest
+from headrace.data.elements import Array, Composite, Indices, duplicate, object_array
+from headrace.data.errors import DataError
+from headrace.data.spec import describe, spec_of_leaf
+
+
+class Column(ABC):
+    """Rows that do not fit one array. Slicing, indexing and iteration work as on an array."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Any]: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: slice | Indices) -> Column:
+        """A slice may share memory with this column; rows picked by position never do."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    @abstractmethod
+    def matches(self, other: object) -> bool:
+        """Whether `other` can be joined to this column, or exchanged with it."""
+
+    @classmethod
+    @abstractmethod
+    def join(cls, parts: Sequence[Any]) -> Self: ...
+
+    @abstractmethod
+    def exchange(self, slots: Indices, arriving: Any) -> Column:
+        """Put each arriving row into its slot, in turn, and return the rows that they displace."""
+
+    @abstractmethod
+    def stacked(self) -> Any:
+        """All rows as one batch."""
+
+    def batched(self, size: int) -> Column | None:
+        """A column of batches of `size` rows, if there is a better way than to stack each."""
+        return None
+
+    def moved(self, positions: Indices) -> Column:
+        """Like indexing, for a caller that will not use these rows of this column again."""
+        return self[positions]
+
+
+AnyColumn: TypeAlias = Array | Column
+
+
+class Objects(Column):
+    """Rows held as Python objects, which may be whole nested elements: the results of `map`."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __getitem__(self, rows: slice | Indices) -> Objects:
+        if isinstance(rows, slice):
+            return type(self)(self.items[rows])
+        return Objects([duplicate(self.items[row]) for row in rows.tolist()])
+
+    def moved(self, positions: Indices) -> Objects:
+        return type(self)([self.items[row] for row in positions.tolist()])
+
+    @property
+    def nbytes(self) -> int:
+        return _native.measure(self.items)
+
+    def matches(self, other: object) -> bool:
+        return type(other) is type(self)
+
+    @classmethod
+    def join(cls, parts: Sequence[Objects]) -> Self:
+        return cls(list(itertools.chain.from_iterable(part.items for part in parts)))
+
+    def exchange(self, slots: Indices, arriving: Objects) -> Objects:
+        held, leaving = self.items, []
+        for slot, item in zip(slots.tolist(), arriving.items, strict=True):
+            leaving.append(held[slot])
+            held[slot] = item
+        return type(self)(leaving)
+
+    def transposed(self) -> tuple[list[tuple[Any, ...]], nest.Structure]:
+        """For each leaf of the rows' common structure, its value in every row."""
+        structure = nest.flatten(self.items[0])[1]
+        if structure.is_leaf():
+            return [tuple(self)], structure
+        try:
+            return list(zip(*map(structure.flatten_up_to, self.items), strict=True)), structure
+        except ValueError:
+            raise _structure_error(self.items) from None
+
+    def by_leaf(self) -> tuple[list[AnyColumn], nest.Structure]:
+        """A column for each leaf: an array wherever the rows agree in dtype and shape."""
+        leaves, structure = self.transposed()
+        columns: list[AnyColumn] = []
+        for values in leaves:
+            stack = _native.stack(values)
+            if stack is None and any(isinstance(value, tuple | dict) for value in values):
+                raise _structure_error(self.items)
+            columns.append(Objects(list(values)) if stack is None else stack)
+        return columns, structure
+
+    def stacked(self) -> Any:
+        leaves, structure = self.transposed()
+        return structure.unflatten(
+            [stack_leaf(values, structure, index) for index, values in enumerate(leaves)]
+        )
+
+
+class RowTable:
+    """Picks rows by position from anything that can give one row."""
+
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, positions: Indices) -> Objects:
+        return Objects([self._rows[row].copy() for row in positions.tolist()])
+
+
+def _structure_error(rows: Sequence[Any]) -> DataError:
+    structures = [nest.flatten(row)[1] for row in rows]
+    odd = next(found for found in structures if found != structures[0])
+    return DataError(
+        f"cannot batch elements with different structures, {nest.outline(structures[0])} and "
+        f"{nest.outline(odd)}; make every element nest in the same way"
+    )
+
+
+def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -> Any:
+    """The batch of one leaf. Numbers of different dtypes are promoted, if that loses nothing."""
+    stacked = _native.stack(values)
+    if stacked is not None:
+        return stacked
+    if any(isinstance(value, tuple | dict) for value in values):
+        raise _structure_error(values)
+    first = values[0]
+    if isinstance(first, Composite) and all(type(value) is type(first) for value in values):
+        return first._stack(values)
+    if not any(isinstance(value, str | bytes) or hasattr(value, "__array__") for value in values):
+        return object_array(values)
+    leaves = check_stackable(values, structure, index, same_shape=True)
+    batch = np.ascontiguousarray(np.stack(leaves))
+    # Python's 0 among its floats is an int32 among float32s, for which NumPy picks float64.
+    if batch.dtype == np.float64 and all(leaf.dtype != np.float64 for leaf in leaves):
+        narrow = batch.astype(np.float32)
+        return narrow if np.array_equal(narrow, batch, equal_nan=True) else batch
+    return batch
+
+
+def check_stackable(
+    values: Sequence[Any], structure: nest.Structure, index: int, *, same_shape: bool
+) -> list[Array]:
+    """The rows of one leaf as arrays, which must agree in kind, and in shape or only in rank."""
+    leaves = list(map(_as_numpy, values))
+    kinds = [(_kind(leaf), leaf.shape if same_shape else leaf.ndim) for leaf in leaves]
+    odd = next((row for row, kind in enumerate(kinds) if kind != kinds[0]), None)
+    if odd is None and would_round({leaf.dtype for leaf in leaves}):
+        odd = next(row for row, leaf in enumerate(leaves) if leaf.dtype != leaves[0].dtype)
+    if odd is None:
+        return leaves
+    paddable = (
+        kinds[odd][0] == kinds[0][0]
+        and leaves[odd].ndim == leaves[0].ndim
+        and leaves[odd].shape != leaves[0].shape
+        and same_shape
+    )
+    raise DataError(
+        f"cannot batch {nest.leaf_name(structure, index)}: it is "
+        f"{describe(spec_of_leaf(leaves[0]))} in the first row and "
+        f"{describe(spec_of_leaf(leaves[odd]))} in row {odd}; "
+        + ("use padded_batch or ragged_batch" if paddable else "make them agree with map")
+    )
+
+
+def would_round(dtypes: set[np.dtype[Any]]) -> bool:
+    has_long_integers = any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in dtypes)
+    return has_long_integers and np.result_type(*dtypes).kind in "fc"
+
+
+def _as_numpy(value: Any) -> Array:
+    if hasattr(value, "__array__") and not isinstance(value, str | bytes):
+        return np.asarray(value)
+    return object_array([value]).reshape(())
+
+
+def _kind(array: Array) -> object:
+    if array.dtype == object:
+        return type(array[()]) if array.ndim == 0 else object
+    return "number" if array.dtype.kind in "biufc" else array.dtype.kind
+
+
+def matches(first: AnyColumn, second: AnyColumn) -> bool:
+    if isinstance(first, Column):
+        return first.matches(second)
+    return _native.same_arrays([first], [second])
+
+
+def join(parts: tuple[Any, ...]) -> AnyColumn:
+    """Concatenate matching columns."""
+    joined = _native.join(parts)
+    if joined is not None:
+        return joined
+    first = parts[0]
+    return (
+        first.join(parts) if isinstance(first, Column) else np.concatenate(parts, dtype=first.dtype)
+    )

@@ -1,0 +1,1 @@
+"""Plans, cursors, states and the other parts that every operator stands on."""

@@ -1,0 +1,90 @@
+"""What a node needs to know about the run that it is opened for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from headrace.data.block import Block
+from headrace.engine.memory import Budget, Reservation
+from headrace.engine.meter import Meter
+from headrace.engine.options import Options
+from headrace.engine.random import Draw, Seed, derive
+from headrace.engine.threads import MOST_THREADS, Stop
+
+BLOCK_ROWS = 1 << 16
+BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between operators.
+
+
+class BlockSizer:
+    """How many rows to ask for next, so that blocks stay within a size in bytes."""
+
+    __slots__ = ("_max_bytes", "_max_rows", "rows")
+
+    def __init__(self, max_rows: int, max_bytes: int) -> None:
+        self._max_rows, self._max_bytes = max_rows, max_bytes
+        self.rows = 1
+
+    def observe(self, block: Block) -> int:
+        """Learn from a block, and return its size in bytes."""
+        size = block.nbytes
+        fitting = self._max_bytes * block.rows // size
+        # Growth is gradual, because a few small rows say little about the rest.
+        self.rows = max(1, min(fitting, self._max_rows, max(self.rows, 16 * block.rows)))
+        return size
+
+
+class Context(NamedTuple):
+    options: Options
+    budget: Budget
+    stop: Stop
+    block_rows: int
+    draws: Mapping[Seed, Draw]
+    passes: tuple[int, ...] = ()  # Where each enclosing repeat or flat_map stands.
+    peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
+    meter: Meter | None = None  # Of the node being opened, while a profile is taken.
+    feeds_split: bool = False  # So datasets that functions return must keep their order.
+
+    @staticmethod
+    def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
+        return Context(options, Budget(options.memory_budget), Stop(), BLOCK_ROWS, draws)
+
+    def key(self, seed: Seed) -> int:
+        value, epoch = self.draws[seed]
+        return derive(value, epoch, *self.passes) if seed.varies else derive(value, 0)
+
+    def in_pass(self, number: int) -> Context:
+        return self._replace(passes=(*self.passes, number))
+
+    def frozen(self) -> Context:
+        """The context of whatever feeds a cache: always the first pass of the first epoch."""
+        draws = {seed: Draw(draw.value, 0) for seed, draw in self.draws.items()}
+        return self._replace(draws=draws, passes=(), feeds_split=False)
+
+    def nested(self, owner: Seed, seeds: Sequence[Seed], position: int) -> Context:
+        """The context of a dataset that a user function returned.
+
+        Its seeds are in no saved state, so those not given derive from the `owner`'s, which is.
+        """
+        if not seeds:
+            return self
+        value, epoch = self.draws[owner]
+        draws = {
+            seed: Draw(derive(value, index) if seed.given is None else seed.value, epoch)
+            for index, seed in enumerate(seeds)
+        }
+        return self._replace(draws=draws, passes=(*self.passes, position))
+
+    def sizer(self, max_rows: int | None = None, max_bytes: int = BLOCK_BYTES) -> BlockSizer:
+        rows = min(self.block_rows, max_rows or self.block_rows)
+        return BlockSizer(rows, min(max_bytes, self.budget.limit // 8))
+
+    def input_sizer(self) -> BlockSizer:
+        """For the input of a user function. It is generous, so that batches arrive whole."""
+        return self.sizer(max_bytes=16 * BLOCK_BYTES)
+
+    def reserve(self, operator: str, remedy: str) -> Reservation:
+        return Reservation(self.budget, operator, remedy, self.meter)
+
+    def threads(self, wanted: int) -> int:
+        return min(wanted, MOST_THREADS, self.options.max_threads or MOST_THREADS)

@@ -1,0 +1,312 @@
+"""The two protocols: `Indexed` for rows by position, `Cursor` for rows in turn."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace.data.block import Block, concat, merge
+from headrace.data.elements import Indices
+from headrace.data.errors import CheckpointError, ends_input, warn
+from headrace.engine.context import BlockSizer, Context
+from headrace.engine.memory import Reservation
+from headrace.engine.threads import Stopped
+
+MAX_POSITION = 2**62
+
+# (position, anchor, bookmark). The position alone says where a cursor stands. The bookmark is a
+# short cut: nested tuples of integers that lead straight to `anchor`, at or before the position.
+# Without one, a cursor skips from its start, so a state fits every way of running the same plan.
+Snapshot: TypeAlias = tuple[int, int, Any]
+START: Snapshot = (0, 0, None)
+
+
+def moved_to(snapshot: Snapshot, position: int) -> Snapshot:
+    """The snapshot of a later position that uses the same bookmark."""
+    return (position, snapshot[1], snapshot[2])
+
+
+class Indexed(ABC):
+    length: int | None  # None if there is no end.
+
+    @abstractmethod
+    def gather(self, positions: Indices) -> Block:
+        """The rows at `positions`, of which there is at least one."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release threads, files and memory."""
+
+
+class Computed(Indexed):
+    """Rows that a function makes from their positions."""
+
+    def __init__(self, length: int | None, compute: Callable[[Indices], Block]) -> None:
+        self.length, self._compute = length, compute
+
+    def gather(self, positions: Indices) -> Block:
+        return self._compute(positions)
+
+
+class Selection(Indexed):
+    """Rows of another `Indexed`, chosen by a function of their positions."""
+
+    def __init__(
+        self,
+        source: Indexed,
+        length: int | None,
+        locate: Callable[[Indices], Indices],
+        reservation: Reservation | None = None,
+    ) -> None:
+        self._source, self.length, self._locate, self._reservation = (
+            source,
+            length,
+            locate,
+            reservation,
+        )
+
+    def gather(self, positions: Indices) -> Block:
+        return self._source.gather(self._locate(positions))
+
+    def close(self) -> None:
+        if self._reservation:
+            self._reservation.resize(0)
+        self._source.close()
+
+
+def gather_among(owners: Indices, positions: Indices, source_of: Callable[[int], Indexed]) -> Block:
+    """Row i is row `positions[i]` of source number `owners[i]`."""
+    if owners[0] == owners[-1] and (owners == owners[0]).all():
+        return source_of(int(owners[0])).gather(positions)
+    numbers = np.unique(owners).tolist()
+    return merge([source_of(n).gather(positions[owners == n]) for n in numbers], owners)
+
+
+_replay = threading.local()
+
+
+def report_dropped(errors: Iterable[Exception]) -> None:
+    """An error may be skipped like any row, but never silently if more rows are lost with it."""
+    for error in filter(ends_input, errors):
+        if (seen := getattr(_replay, "errors", None)) is not None:
+            seen[:] = [error]
+        else:
+            warn(f"an input ended early, at an element that was skipped: {error!r:.500}")
+
+
+def close_all(closable: Iterable[Cursor | Indexed | None]) -> None:
+    """Close each, even if one raises."""
+    with ExitStack() as stack:
+        for item in closable:
+            if item is not None:
+                stack.callback(item.close)
+
+
+class Cursor(ABC):
+    """One pass over a node's elements.
+
+    A subclass needs only `_produce` to be exactly resumable, by replay. `_bookmark` with
+    `_resume`, and `_skip`, make restoring cheap.
+
+    Errors in the data are rows of a block. An exception from a cursor is fatal to it: the
+    iterator drops the cursor, and opens another from its last snapshot.
+    """
+
+    _reservations: tuple[Reservation, ...] = ()
+
+    def __init__(self, context: Context, *inputs: Cursor) -> None:
+        self.context = context
+        self.inputs = inputs
+        self.position = 0
+        self._mark: tuple[int, Any] = (0, None)
+        self._held: Block | None = None
+        self._held_from = 0
+        self._ended = False
+
+    @abstractmethod
+    def _produce(self, wanted: int) -> Block | None:
+        """The next rows, or None at the end. Any number will do, but user functions should run
+        for no more than `wanted`. An empty block means "ask again".
+        """
+
+    def _bookmark(self) -> Any:
+        """How to get back to just after the rows produced so far; None keeps the last bookmark."""
+        return None
+
+    def _resume(self, bookmark: Any) -> None:
+        """Go to a bookmark. The cursor is new, and `position` is already the bookmark's anchor."""
+        raise CheckpointError(f"the state has a bookmark that {type(self).__name__} never makes")
+
+    def _skip(self, rows: int) -> int:
+        """Pass over up to `rows` rows without producing them, and say how many, perhaps none."""
+        return 0
+
+    def next(self, max_rows: int) -> Block | None:
+        """Between one and `max_rows` rows, or None at the end."""
+        block, start = self._held, self._held_from
+        while block is None or not block.rows:
+            if self._ended:
+                return None
+            if self.context.stop.requested:
+                raise Stopped
+            block, start = self._produce(max_rows), 0
+            self._ended = block is None
+        stop = start + max_rows
+        if stop < block.rows:
+            self._held, self._held_from = block, stop
+            self.position += max_rows
+            return block.hand_over(start, stop)
+        self._held = None
+        self.position += block.rows - start
+        self._remember()
+        return block.slice(start, block.rows) if start else block
+
+    def next_sized(self, wanted: int, sizer: BlockSizer) -> Block | None:
+        """`next`, for a caller whose own output says nothing about the size of these rows."""
+        if wanted == 1:
+            return self.next(1)
+        block = self.next(min(wanted, sizer.rows))
+        if block is not None:
+            sizer.observe(block)
+        return block
+
+    def read(self, rows: int) -> Block | None:
+        """Exactly `rows` rows, unless the end comes first."""
+        parts = []
+        while rows and (block := self.next(rows)):
+            parts.append(block)
+            rows -= block.rows
+        return concat(parts) if parts else None
+
+    def skip(self, rows: int) -> int:
+        """Pass over `rows` rows, errors included, and return how many there were."""
+        start, sizer = self.position, None
+        while left := start + rows - self.position:
+            self.context.stop.check()
+            if self._held is None and not self._ended and (skipped := self._skip(left)):
+                self.position += skipped
+                self._remember()
+                continue
+            sizer = sizer or self.context.sizer()
+            block = self.next(min(left, self._held.rows if self._held else sizer.rows))
+            if block is None:
+                break
+            sizer.observe(block)
+            report_dropped(block.errors.values())
+        return self.position - start
+
+    def _remember(self) -> None:
+        bookmark = self._bookmark()
+        if bookmark is not None:
+            self._mark = (self.position, bookmark)
+
+    def snapshot(self) -> Snapshot:
+        return (self.position, *self._mark)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Bring a new cursor to where `snapshot` was taken."""
+        position, anchor, bookmark = snapshot
+        if bookmark is not None:
+            self.position, self._mark = anchor, (anchor, bookmark)
+            self._resume(bookmark)
+        self.skip_to(position)
+
+    def skip_to(self, position: int) -> None:
+        """Skip while restoring, over rows that were delivered before."""
+        outer, _replay.errors = getattr(_replay, "errors", None), []
+        try:
+            self.skip(position - self.position)
+        finally:
+            met, _replay.errors = _replay.errors, outer
+        if self.position != position:
+            raise input_changed(self.position, position) from next(iter(met), None)
+
+    def _until_closed(self, reservation: Reservation) -> Reservation:
+        """Have `close` give a reservation back, since one budget outlasts many cursors."""
+        self._reservations += (reservation,)
+        return reservation
+
+    def close(self) -> None:
+        for reservation in self._reservations:
+            reservation.resize(0)
+        if len(self.inputs) == 1:
+            self.inputs[0].close()
+        elif self.inputs:
+            close_all(self.inputs)
+
+
+def input_changed(found: int, expected: int) -> CheckpointError:
+    return CheckpointError(
+        f"the state was saved after {expected} elements of an input that now ends after {found}; "
+        "resuming needs unchanged files and deterministic functions"
+    )
+
+
+class OneInput(Cursor):
+    """A cursor over one other. Unless it makes bookmarks of its own, it is restored by replay."""
+
+    def __init__(self, context: Context, source: Cursor) -> None:
+        super().__init__(context, source)
+        self.source = source
+
+
+class OneToOne(OneInput):
+    """A cursor whose element n comes from element n of its input. It adds nothing to the state."""
+
+    def _skip(self, rows: int) -> int:
+        return self.source.skip(rows)
+
+    def _remember(self) -> None:
+        self._mark = self.source.snapshot()[1:]
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.source.restore(snapshot)
+        self.position, self._mark = snapshot[0], snapshot[1:]
+
+
+class Following(OneInput):
+    """A cursor that carries nothing from one block to the next, neither rows nor counts, so that
+    its input's snapshot is its bookmark.
+    """
+
+    def _bookmark(self) -> Any:
+        return self.source.snapshot()
+
+    def _resume(self, bookmark: Any) -> None:
+        self.source.restore(bookmark)
+
+
+class Gather(Cursor):
+    """Reads an `Indexed` from start to end."""
+
+    _SMALL_DEMAND = 64
+
+    def __init__(self, context: Context, source: Indexed, *, read_ahead: bool) -> None:
+        super().__init__(context)
+        self._source = source
+        self._end = MAX_POSITION if source.length is None else source.length
+        self._sizer = context.sizer(4 * self._SMALL_DEMAND) if read_ahead else None
+
+    def _produce(self, wanted: int) -> Block | None:
+        sizer = self._sizer if wanted < self._SMALL_DEMAND else None
+        rows = max(wanted, sizer.rows // wanted * wanted) if sizer else wanted
+        stop = min(self.position + min(rows, self.context.block_rows), self._end)
+        if stop <= self.position:
+            return None
+        block = self._source.gather(np.arange(self.position, stop))
+        if sizer:
+            sizer.observe(block)
+        return block
+
+    def _skip(self, rows: int) -> int:
+        return min(rows, self._end - self.position)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.skip_to(snapshot[0])
+
+    def close(self) -> None:
+        self._source.close()

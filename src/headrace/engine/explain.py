@@ -1,0 +1,35 @@
+"""A plan in words."""
+
+from collections.abc import Iterator
+
+from headrace.engine.options import Options
+from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+
+
+def label(node: Node) -> str:
+    details = [node.arguments(), node.settings(), node.name and f"name={node.name!r}"]
+    text = ", ".join(filter(None, details))
+    return f"{node.operator}({text if len(text) <= 70 else text[:67] + '...'})"
+
+
+def count_in_words(node: Node) -> str:
+    words = {INFINITE_CARDINALITY: "infinite", UNKNOWN_CARDINALITY: "unknown"}
+    return words.get(node.cardinality, f"{node.cardinality:,}")
+
+
+def _rows(node: Node, options: Options, indent: str, gathered: bool) -> Iterator[tuple[str, ...]]:
+    gathered = gathered or node.gathers(options) or (node.indexed and not node.inputs)
+    # The inputs of a node with several are set off from it and from each other.
+    inner = indent + "| " * (len(node.inputs) > 1)
+    for number, source in enumerate(node.inputs):
+        if number:
+            yield indent + "+", "", ""
+        yield from _rows(source, options, inner, gathered or node.reads_by_position)
+    yield indent + label(node), count_in_words(node), "by position" if gathered else "streamed"
+
+
+def explain(plan: Node) -> str:
+    plan.check_size()
+    rows = [("operator", "elements", "runs"), *_rows(plan, plan.options, "", False)]
+    first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
+    return "\n".join(f"{a:<{first}}  {b:>{second}}  {c}".rstrip() for a, b, c in rows)

@@ -1,0 +1,30 @@
+"""The values of `map`'s `executor`."""
+
+import sys
+from typing import Any
+
+from headrace.data import checks
+from headrace.data.extras import require
+from headrace.ops.mapping.row_function import Executor
+
+
+def make_executor(name: Any, function: Any) -> Executor | None:
+    """None for threads, which need no more than the function itself."""
+    if checks.text("executor", name) == "thread":
+        return None
+    if name not in ("process", "ray"):
+        raise ValueError(f"executor must be 'thread', 'process' or 'ray'; got {checks.brief(name)}")
+    if name == "process" and sys.platform == "win32":
+        raise ValueError("executor='process' needs POSIX pipes; on Windows use 'thread' or 'ray'")
+    # These bring in subprocess and Ray, which most programs never need.
+    from headrace.executors.calls import dump_function
+
+    dump_function(function, name)
+    if name == "process":
+        from headrace.executors.processes.pool import Processes
+
+        return Processes()
+    require("ray", "ray")
+    from headrace.executors.ray.tasks import RayTasks
+
+    return RayTasks()

@@ -1,0 +1,1 @@
+"""Ray: tasks for `map`, and pipelines that several processes read."""

@@ -1,0 +1,148 @@
+"""One pass over a shared plan, dealt to the consumers like cards."""
+
+import threading
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.data.block import Block
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor, Snapshot, moved_to
+from headrace.engine.plan import Node
+from headrace.engine.threads import Stopped, start_thread
+from headrace.executors.calls import Reply, SentError
+from headrace.executors.ray.parcel import Parcel
+
+MOST_WAITING_ROWS = 256  # For each consumer.
+_MOST_WAITING_BYTES = 256 << 20  # For all of them.
+_MOST_STEPS_AT_ONCE = 64
+_CHUNK_SECONDS = 0.01
+
+
+class Hand(NamedTuple):
+    """Some consecutive elements of one consumer."""
+
+    parcel: Parcel
+    rows: int
+    snapshot: Snapshot  # Of the plan, after every consumer's elements of these steps.
+    is_last: bool
+
+    def block(self) -> Block:
+        reply: Reply = self.parcel.open()
+        errors = {row: sent.exception() for row, sent in reply.errors.items()}
+        return Block(reply.structure, reply.columns, self.rows, errors)
+
+
+class Delivery(NamedTuple):
+    hands: list[Hand]
+    ended: bool
+    laggards: list[int]  # The consumers whose full buffers hold the pass up.
+
+
+class Deal:
+    """A thread reads the plan from `step` on, for as long as every consumer's buffer has room."""
+
+    def __init__(
+        self, plan: Node, context: Context, consumers: int, step: int, snapshot: Snapshot
+    ) -> None:
+        self.step = step
+        self._plan, self._context, self._consumers = plan, context, consumers
+        self._changed = threading.Condition()
+        self._waiting: dict[int, list[Hand]] = {consumer: [] for consumer in range(consumers)}
+        self._most_bytes = min(_MOST_WAITING_BYTES, context.budget.limit // 4) // consumers
+        self._ended = False
+        self._failure: SentError | None = None
+        start_thread("share", lambda: self._work(snapshot))
+
+    def _work(self, snapshot: Snapshot) -> None:
+        try:
+            cursor = self._plan.open(self._context)
+            try:
+                if self.step:  # The last step of a pass may have had a single element.
+                    least = (self.step - 1) * self._consumers + 1
+                    cursor.restore(moved_to(snapshot, max(snapshot[0], least)))
+                    cursor.skip(self.step * self._consumers - cursor.position)
+                self._deal(cursor)
+            finally:
+                cursor.close()
+        except Stopped:
+            pass
+        except Exception as error:
+            self._failure = SentError.of(error)
+        except BaseException as error:  # Such as SystemExit, which must not look like the end.
+            self._failure = SentError.of(RuntimeError(f"the shared pipeline raised {error!r}"))
+        with self._changed:
+            self._ended = True
+            self._changed.notify_all()
+
+    def _deal(self, cursor: Cursor) -> None:
+        """Hands are held until the next are read, so that each can say whether it is the last."""
+        consumers, steps = self._consumers, 1
+        sizer = self._context.sizer()
+        held: list[Hand] = []
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._context.stop.requested or not self._laggards())
+            self._context.stop.check()
+            began = time.perf_counter()
+            try:
+                block = cursor.read(steps * consumers)
+            except Exception:
+                self._publish(held, consumers)
+                raise
+            seconds = max(time.perf_counter() - began, 1e-6)
+            self._publish(held, block.rows if block else 0)
+            if block is None:
+                return
+            sizer.observe(block)
+            timely = int(steps * _CHUNK_SECONDS / seconds)
+            steps = max(1, min(timely, sizer.rows // consumers, _MOST_STEPS_AT_ONCE))
+            held = [self._hand(block, first, cursor) for first in range(min(consumers, block.rows))]
+
+    def _hand(self, block: Block, consumer: int, cursor: Cursor) -> Hand:
+        rows = np.arange(consumer, block.rows, self._consumers)
+        positions = cursor.position - block.rows + rows
+        parcel = Parcel.of_reply(Reply.of(block.take(rows), ()), positions, "share")
+        return Hand(parcel, len(rows), cursor.snapshot(), False)
+
+    def _publish(self, hands: list[Hand], rows_to_come: int) -> None:
+        with self._changed:
+            for consumer, hand in enumerate(hands):
+                if consumer in self._waiting:
+                    self._waiting[consumer].append(hand._replace(is_last=consumer >= rows_to_come))
+            self._changed.notify_all()
+
+    def _laggards(self) -> list[int]:
+        return [
+            consumer
+            for consumer, hands in self._waiting.items()
+            if sum(hand.rows for hand in hands) >= MOST_WAITING_ROWS
+            or (len(hands) > 1 and sum(hand.parcel.nbytes for hand in hands) >= self._most_bytes)
+        ]
+
+    def collect(self, consumer: int, seconds: float) -> Delivery | SentError:
+        """All that waits for `consumer`, which is nothing if `seconds` pass first."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting.get(consumer) or self._ended, seconds)
+            if hands := self._waiting.get(consumer):
+                self._waiting[consumer] = []
+                self._changed.notify_all()
+                return Delivery(hands, False, [])
+            if self._context.stop.requested:  # The coordinator knows why.
+                return Delivery([], False, [])
+            if self._ended and self._failure:
+                return self._failure
+            return Delivery([], self._ended, self._laggards())
+
+    def leave(self, consumer: int) -> None:
+        """The others go on without `consumer`, whose elements are dropped."""
+        with self._changed:
+            self._waiting.pop(consumer, None)
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        self._context.stop.request()
+        with self._changed:
+            self._waiting.clear()
+            self._changed.notify_all()

@@ -1,0 +1,115 @@
+"""Finding the chosen columns in each of several CSV files."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+
+from headrace.data.errors import DataError
+from headrace.engine.plan import Node
+from headrace.formats.csv.dialect import CsvOptions
+from headrace.formats.csv.layout import Layout, sniff
+from headrace.formats.csv.schema import check_distinct
+from headrace.formats.file_names import first_paths
+from headrace.storage.paths import file_size, is_remote
+
+_MOST_REMEMBERED_LAYOUTS = 256
+
+
+class CsvFiles:
+    """Files that may each be laid out differently.
+
+    Args:
+        model: The file whose header gives the order of the columns; or a dataset of paths, of
+            which the first with a header does.
+        width: The number of columns that the arguments declare, if they do.
+        by_name: Whether the columns are known by their names in the header.
+        number_fields: The model's fields that may hold numbers.
+    """
+
+    def __init__(
+        self,
+        options: CsvOptions,
+        model: Layout | Node | None,
+        width: int | None,
+        *,
+        by_name: bool,
+        number_fields: Sequence[int],
+    ) -> None:
+        self.options, self._model, self._width = options, model, width
+        self._by_name, self._number_fields = by_name, number_fields
+        self._layouts: dict[str, tuple[object, Layout]] = {}
+
+    def _layout(self, path: str) -> Layout:
+        version, remembered = _version(path), self._layouts.get(path)
+        if remembered and remembered[0] == version:
+            return remembered[1]
+        layout = sniff(path, self.options, self._width, self._numeric)
+        if remembered or len(self._layouts) < _MOST_REMEMBERED_LAYOUTS:
+            self._layouts[path] = version, layout
+        return layout
+
+    def _numeric(self, layout: Layout) -> list[int]:
+        fields = _fields_in(layout, self._model_for(layout), self._number_fields, by_name=False)
+        return [field for field in fields if field < layout.width]
+
+    def _model_for(self, layout: Layout) -> Layout:
+        model = self._model
+        if layout.header and isinstance(model, Node):
+            model = self._model = self._first_with_header(model)
+        return model if isinstance(model, Layout) else layout
+
+    def _first_with_header(self, names: Node) -> Layout | None:
+        for path in first_paths(names):
+            # If it cannot be read, that is reported where its own rows would come.
+            with contextlib.suppress(DataError, OSError):
+                if (layout := sniff(path, self.options, self._width)).header:
+                    return layout
+        return None
+
+    def locate(self, path: str, fields: Sequence[int]) -> tuple[Layout, list[int]]:
+        """A file's layout, and where it keeps what the model has in `fields`."""
+        layout = self._layout(path)
+        found = _fields_in(layout, self._model_for(layout), fields, self._by_name)
+        needed = self._width or max(found) + 1
+        if layout.first_row and (
+            layout.columns < needed or self._width not in (None, layout.columns)
+        ):
+            raise DataError(
+                f"{path} has {layout.columns} columns, separated by {layout.dialect.delimiter!r}, "
+                f"but the arguments describe {needed}; check record_defaults or column_names, "
+                "and field_delim"
+            )
+        return layout, found
+
+
+def _version(path: str) -> object:
+    """What changes when a file is written again, as far as that is cheap to learn."""
+    if is_remote(path):
+        return file_size(path)
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+def _fields_in(layout: Layout, model: Layout, fields: Sequence[int], by_name: bool) -> list[int]:
+    """Where `layout`'s file keeps what `model`'s has in `fields`.
+
+    A header with the same names in another order is followed. One with other names is an error
+    if the columns go `by_name`; otherwise their positions count.
+    """
+    ours, theirs = layout.header, model.header
+    if ours is None or theirs is None or ours == theirs:
+        return list(fields)
+    places = {name: field for field, name in enumerate(ours)}
+    wanted = [theirs[field] for field in fields if field < len(theirs)]
+    absent = [name for name in wanted if name not in places]
+    extra = [name for name in ours if name not in theirs] if len(fields) == len(theirs) else []
+    if not (absent or extra) and len(places) == len(ours) and len(wanted) == len(fields):
+        return [places[name] for name in wanted]
+    if not by_name:
+        return list(fields)
+    check_distinct(ours, layout.path)
+    problem = f"lacks the column {absent[0]!r} of" if absent else f"has {extra[0]!r}, unlike"
+    raise DataError(
+        f"{layout.path} {problem} {model.path}; the files must have the same columns, or name "
+        "those that they share in select_columns"
+    )

@@ -1,0 +1,1 @@
+"""Operators that join rows into batches, or take batches apart."""

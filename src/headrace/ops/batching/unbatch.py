@@ -1,0 +1,86 @@
+"""unbatch: each element becomes its rows."""
+
+from typing import Any
+
+import numpy as np
+
+from headrace.data import nest
+from headrace.data.block import Block, concat
+from headrace.data.columns import AnyColumn
+from headrace.data.elements import Composite
+from headrace.data.errors import DataError
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor, Following
+from headrace.engine.plan import UNKNOWN_CARDINALITY, Node
+
+
+def _no_rows(operator: str, structure: nest.Structure, index: int) -> str:
+    return (
+        f"{operator} needs components with at least one axis, but "
+        f"{nest.leaf_name(structure, index)} is a scalar; batch first, or drop it with map"
+    )
+
+
+def rows_of(element: Any, operator: str) -> Block:
+    """The rows along the first axis of every leaf, or one error."""
+    leaves, structure = nest.flatten(element)
+    columns: list[AnyColumn] = []
+    for index, leaf in enumerate(leaves):
+        if isinstance(leaf, Composite):
+            try:
+                columns.append(leaf._as_column())
+            except DataError as error:
+                return Block.of_error(error)
+        elif getattr(leaf, "ndim", 0) > 0:
+            columns.append(leaf if type(leaf) is np.ndarray else np.asarray(leaf).copy())
+        else:
+            return Block.of_error(DataError(_no_rows(operator, structure, index)))
+    lengths = sorted(set(map(len, columns)))
+    if len(lengths) != 1:
+        message = f"{operator} needs components of one length, got lengths {lengths[:10]}"
+        return Block.of_error(DataError(message))
+    return Block(structure, columns, lengths[0])
+
+
+class Unbatch(Node):
+    operator = "unbatch"
+
+    def __init__(self, source: Node) -> None:
+        super().__init__(source)
+        self.may_fail = True
+        self._set_cardinality(UNKNOWN_CARDINALITY)
+        if source.spec_is_known:
+            self.spec()
+
+    def spec(self) -> Any:
+        leaves, structure = nest.flatten(self.source.spec())
+        for index, leaf in enumerate(leaves):
+            if leaf.shape == ():
+                raise ValueError(_no_rows(self.operator, structure, index))
+        return structure.unflatten([leaf._unbatched() for leaf in leaves])
+
+    def stream(self, context: Context) -> Cursor:
+        return _UnbatchCursor(context, self)
+
+
+class _UnbatchCursor(Following):
+    def __init__(self, context: Context, node: Unbatch) -> None:
+        super().__init__(context, node.source.open(context))
+        self._operator = node.operator
+        self._sizer = context.sizer(1 if node.source.runs_user_code else 256)
+
+    def _produce(self, wanted: int) -> Block | None:
+        block = self.source.next(self._sizer.rows)
+        if block is None:
+            return None
+        self._sizer.observe(block)
+        sizes = {column.shape[1:2] for column in block.columns} if block.is_dense else {()}
+        if len(sizes) == 1 and sizes != {()} and not block.errors:
+            rows = block.rows * block.columns[0].shape[1]
+            columns = [column.reshape(rows, *column.shape[2:]) for column in block.columns]
+            return Block(block.structure, columns, rows)
+        parts = [
+            Block.of_error(block.errors[row]) if row in block.errors else rows_of(x, self._operator)
+            for row, x in enumerate(block.elements())
+        ]
+        return concat([part for part in parts if part.rows] or parts[:1])

@@ -1,0 +1,1 @@
+"""Keeping a pass, in memory or in a file."""

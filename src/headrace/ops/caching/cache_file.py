@@ -1,0 +1,130 @@
+"""The cache file; docs/checkpoints.md describes its format."""
+
+import errno
+import functools
+import os
+import struct
+import zlib
+from collections.abc import Generator
+from typing import BinaryIO
+
+from headrace.data import serialize
+from headrace.data.block import Block
+from headrace.data.errors import DataError, warn
+from headrace.engine.context import Context
+from headrace.engine.plan import Node
+from headrace.engine.state import Fingerprint
+from headrace.ops.caching.cache import Cache, Draft, Frame
+from headrace.storage.atomic import AtomicFile
+
+_MAGIC = b"headrace-cache\r\n"
+_VERSION = 1
+_HEADER = struct.Struct("<16sI16s")  # Magic, version, the fingerprint of the input.
+_FIELDS = struct.Struct("<QQI")  # Rows, payload bytes, the payload's CRC-32.
+_FRAME_HEADER_BYTES = _FIELDS.size + 4  # And the CRC-32 of those fields.
+
+
+def _frame_header(rows: int, size: int, checksum: int) -> bytes:
+    fields = _FIELDS.pack(rows, size, checksum)
+    return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+
+def _end_marker(offset: int) -> bytes:
+    return _frame_header(0, offset, 0)
+
+
+class FileCache(Cache):
+    def __init__(self, source: Node, path: str) -> None:
+        super().__init__(source)
+        self.path = os.path.abspath(path)
+        if os.path.isdir(self.path):
+            raise ValueError(f"filename must name a file, but {path} is a folder")
+        if not os.path.isdir(folder := os.path.dirname(self.path)):
+            raise FileNotFoundError(errno.ENOENT, "the folder of filename does not exist", folder)
+
+    def settings(self) -> str:
+        return repr(os.path.basename(self.path))
+
+    def _header(self) -> bytes:
+        return _HEADER.pack(_MAGIC, _VERSION, Fingerprint.of(self.source).digest.encode())
+
+    def stored(self, context: Context) -> Generator[Frame, None, None] | None:
+        frames = self._frames()
+        try:
+            next(frames)
+        except (FileNotFoundError, StopIteration):
+            return None
+        return frames
+
+    def _frames(self) -> Generator[Frame, None, None]:
+        """Nothing if the file is not whole. Otherwise an empty frame, then the real ones."""
+        with open(self.path, "rb") as file:
+            end = os.fstat(file.fileno()).st_size - _FRAME_HEADER_BYTES
+            if not self._is_whole(file, end):
+                return
+            yield Frame(0, lambda: Block.of([]))
+            offset = _HEADER.size
+            while offset < end:
+                file.seek(offset)
+                header = file.read(_FRAME_HEADER_BYTES).ljust(_FRAME_HEADER_BYTES)
+                rows, size, checksum = _FIELDS.unpack_from(header)
+                offset += _FRAME_HEADER_BYTES
+                if header != _frame_header(rows, size, checksum) or offset + size > end:
+                    raise self._damaged(offset)
+                yield Frame(rows, functools.partial(self._load, file, offset, size, checksum, rows))
+                offset += size
+
+    def _is_whole(self, file: BinaryIO, end: int) -> bool:
+        header = file.read(_HEADER.size)
+        if not _MAGIC.startswith(header[: len(_MAGIC)]):
+            raise DataError(
+                f"{self.path} is not a headrace cache; give cache another filename, or delete it"
+            )
+        if len(header) == _HEADER.size and (version := _HEADER.unpack(header)[1]) != _VERSION:
+            raise DataError(
+                f"{self.path} has cache format {version}, and this headrace reads {_VERSION}; "
+                "upgrade headrace, or delete the file"
+            )
+        file.seek(max(end, 0))
+        if end < _HEADER.size or file.read() != _end_marker(end):
+            if header:
+                warn(f"the cache {self.path} is cut short, so it is being rebuilt")
+            return False
+        if header != self._header():
+            raise DataError(
+                f"the cache {self.path} was written by another pipeline, or from other data; "
+                "delete it, or give cache another filename"
+            )
+        return True
+
+    def _load(self, file: BinaryIO, offset: int, size: int, checksum: int, rows: int) -> Block:
+        file.seek(offset)
+        payload = file.read(size)
+        if zlib.crc32(payload) != checksum:
+            raise self._damaged(offset)
+        return serialize.load_block(payload, rows)
+
+    def _damaged(self, offset: int) -> DataError:
+        return DataError(f"the cache {self.path} is damaged at byte {offset}; delete it")
+
+    def draft(self, context: Context) -> Draft:
+        return _FileDraft(self.path, self._header())
+
+
+class _FileDraft(AtomicFile):
+    def __init__(self, path: str, header: bytes) -> None:
+        super().__init__(path)
+        self._append(header)
+
+    def _append(self, *parts: bytes) -> None:
+        with self.writing():
+            self.file.writelines(parts)
+            self.file.flush()  # A forked child would write what is buffered a second time.
+
+    def add(self, block: Block) -> None:
+        payload = serialize.dump_block(block)
+        self._append(_frame_header(block.rows, len(payload), zlib.crc32(payload)), payload)
+
+    def commit(self) -> None:
+        self._append(_end_marker(self.file.tell()))
+        super().commit()

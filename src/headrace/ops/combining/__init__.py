@@ -1,0 +1,1 @@
+"""Operators that draw on several datasets, or on one several times."""

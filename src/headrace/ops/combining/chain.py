@@ -1,0 +1,202 @@
+"""Operators that run inputs one after another: repeat and concatenate."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from headrace.data.block import Block
+from headrace.data.elements import Indices
+from headrace.data.spec import common_spec
+from headrace.engine.context import Context
+from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, Selection, close_all, gather_among
+from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+
+
+class _Chain(Cursor):
+    """Reads numbered parts in turn, with one open at a time."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._number = -1
+        self._part: Cursor | None = None
+
+    @abstractmethod
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        """Part `number`, or None if there is none."""
+
+    def _advance(self) -> bool:
+        self.close()
+        part = self._open_part(self._number + 1, self._part)
+        if part is not None:
+            self._part, self._number = part, self._number + 1
+        return part is not None
+
+    def _produce(self, wanted: int) -> Block | None:
+        while not (block := self._part and self._part.next(wanted)):
+            if not self._advance():
+                return None
+        return block
+
+    def _skip(self, rows: int) -> int:
+        while not (skipped := self._part.skip(rows) if self._part else 0):
+            if not self._advance():
+                return 0
+        return skipped
+
+    def _bookmark(self) -> Any:
+        return self._part and (self._number, self._part.snapshot())
+
+    def _resume(self, bookmark: Any) -> None:
+        self._number, snapshot = bookmark
+        self._part = self._open_part(self._number, None)
+        if self._part:
+            self._part.restore(snapshot)
+
+    def close(self) -> None:
+        if self._part:
+            self._part.close()
+
+
+class Repeat(Node):
+    operator = "repeat"
+    prefers_positions = True
+
+    def __init__(self, source: Node, count: int | None) -> None:
+        super().__init__(source)
+        self.count = count
+        if count == 0 or source.cardinality == 0:
+            self._set_cardinality(0)
+        elif count is None:
+            self._set_cardinality(INFINITE_CARDINALITY)
+        else:
+            if source.length is not None:
+                self._set_cardinality(count * source.length)
+            self.endless |= count > 2**40
+
+    def arguments(self) -> str:
+        return "" if self.count is None else str(self.count)
+
+    def index(self, context: Context) -> Indexed:
+        period = self.source.length
+        if period and self.seeds:
+            return _RandomPasses(context, self.source, self.length)
+        first = self.source.open_index(context.in_pass(0))
+        return Selection(first, self.length, lambda at: at % period if period else at)
+
+    def stream(self, context: Context) -> Cursor:
+        return _RepeatCursor(context, self)
+
+
+class _RandomPasses(Indexed):
+    """A shuffle downstream reads from several passes at once, so several are open. But each may
+    hold a table of its rows, a cache or threads, so none stays open long after its last use.
+    """
+
+    def __init__(self, context: Context, source: Node, length: int | None) -> None:
+        self._context, self._source, self.length = context, source, length
+        self._period = source.cardinality
+        self._most_open = max(4, min(64, 2**22 // self._period))
+        self._passes: dict[int, Indexed] = {}
+        self._gathered = 0  # Rows, which serve as a clock.
+        self._last_use: dict[int, int] = {}
+
+    def _pass(self, number: int) -> Indexed:
+        if number not in self._passes:
+            self._make_room()
+            self._passes[number] = self._source.open_index(self._context.in_pass(number))
+        self._last_use[number] = self._gathered
+        return self._passes[number]
+
+    def _make_room(self) -> None:
+        for number, last_use in list(self._last_use.items()):
+            if self._gathered - last_use > self._period // 2:
+                self._close_pass(number)
+        if len(self._passes) == self._most_open:
+            self._close_pass(min(self._passes))
+
+    def _close_pass(self, number: int) -> None:
+        self._last_use.pop(number, None)
+        self._passes.pop(number).close()
+
+    def gather(self, positions: Indices) -> Block:
+        numbers, offsets = np.divmod(positions, self._period)
+        self._gathered += len(positions)
+        return gather_among(numbers, offsets, self._pass)
+
+    def close(self) -> None:
+        passes, self._passes, self._last_use = self._passes, {}, {}
+        close_all(passes.values())
+
+
+class _RepeatCursor(_Chain):
+    def __init__(self, context: Context, node: Repeat) -> None:
+        super().__init__(context)
+        self._node = node
+        self._empty_passes = 0
+        # An empty pass ends the repetition, unless chance may fill a later one.
+        self._patience = 100 if any(s.varies and not s.implicit for s in node.seeds) else 1
+
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        node = self._node
+        was_empty = previous is not None and previous.position == 0
+        self._empty_passes = self._empty_passes + 1 if was_empty else 0
+        gives_up = self._empty_passes >= self._patience and (node.endless or not node.seeds)
+        if number == node.count or gives_up or not node.cardinality:
+            return None
+        return node.source.open(self.context.in_pass(number))
+
+
+class Concatenate(Node):
+    operator = "concatenate"
+
+    def __init__(self, first: Node, second: Node) -> None:
+        super().__init__(first, second)
+        if isinstance(first, Concatenate):  # Flat, so that a loop does not make the plan deep.
+            self.inputs = (*first.inputs, second)
+            self.depth = max(first.depth, second.depth + 1)
+            self.node_count -= 1
+        self._spec = self._common_spec(first, second) if self.spec_is_known else None
+        counts = [first.cardinality, second.cardinality]
+        if INFINITE_CARDINALITY in counts:
+            self._set_cardinality(INFINITE_CARDINALITY)
+        else:
+            self._set_cardinality(UNKNOWN_CARDINALITY if min(counts) < 0 else sum(counts))
+
+    def _common_spec(self, *parts: Node) -> Any:
+        return common_spec(self.operator, [part.spec() for part in parts])
+
+    def spec(self) -> Any:
+        return self._spec if self.spec_is_known else self._common_spec(*self.inputs)
+
+    def index(self, context: Context) -> Indexed:
+        return _Concatenated([part.open_index(context) for part in self.inputs], self.length)
+
+    def stream(self, context: Context) -> Cursor:
+        return _ConcatenateCursor(context, self.inputs)
+
+
+class _Concatenated(Indexed):
+    def __init__(self, parts: list[Indexed], length: int | None) -> None:
+        self._parts, self.length = parts, length
+        starts = [0]
+        for part in parts[:-1]:
+            size = MAX_POSITION if part.length is None else part.length
+            starts.append(min(starts[-1] + size, MAX_POSITION))
+        self._starts = np.array(starts)
+
+    def gather(self, positions: Indices) -> Block:
+        owners = np.searchsorted(self._starts, positions, side="right") - 1
+        return gather_among(owners, positions - self._starts[owners], self._parts.__getitem__)
+
+    def close(self) -> None:
+        close_all(self._parts)
+
+
+class _ConcatenateCursor(_Chain):
+    def __init__(self, context: Context, parts: tuple[Node, ...]) -> None:
+        super().__init__(context)
+        self._parts = parts
+
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        return self._parts[number].open(self.context) if number < len(self._parts) else None

@@ -1,0 +1,208 @@
+"""The cursor behind flat_map, interleave and the file readers."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace.data.block import Block, concat
+from headrace.engine.context import BLOCK_BYTES, Context
+from headrace.engine.cursor import START, Cursor, Snapshot, close_all, input_changed
+from headrace.engine.memory import Reservation
+from headrace.engine.threads import Pool, Task
+from headrace.ops.combining.peekable import Peekable, serve
+
+_TASK_SECONDS = 0.005
+_FREE_INPUTS = 16  # So that the default cycle_length works under any budget.
+_BYTES_PER_OPEN_INPUT = 64 << 10  # A guess: what matters is that opening without end fails.
+
+
+class _ReadAhead(Cursor):
+    """Keeps one read of a cursor running on a pool. It adds nothing to the state."""
+
+    def __init__(self, context: Context, source: Cursor, pool: Pool, most_bytes: int) -> None:
+        super().__init__(context)
+        self._source, self._pool, self._most_bytes = source, pool, most_bytes
+        self._sizer = context.sizer(max_bytes=2 * most_bytes)
+        self._task: Task[tuple[Block | None, Snapshot, bool]] | None = None
+        self._delivered = START
+
+    def start(self) -> None:
+        self._task = self._pool.submit(self._read)
+
+    def _read(self) -> tuple[Block | None, Snapshot, bool]:
+        """A few milliseconds' worth of rows, the snapshot after them, and whether more follow."""
+        began, size, rows = time.perf_counter(), 0, 1
+        blocks: list[Block] = []
+        while block := self._source.next(min(rows, self._sizer.rows)):
+            blocks.append(block)
+            size += self._sizer.observe(block)
+            elapsed = time.perf_counter() - began
+            if size >= self._most_bytes or elapsed >= _TASK_SECONDS:
+                break
+            rows = max(1, int(sum(b.rows for b in blocks) * _TASK_SECONDS / max(elapsed, 1e-6)))
+        return concat(blocks) if blocks else None, self._source.snapshot(), block is not None
+
+    def _produce(self, wanted: int) -> Block | None:
+        if self._task is None:
+            return None
+        block, self._delivered, has_more = self._task.result()
+        self._task = None
+        if has_more:
+            self.start()
+        return block
+
+    def _remember(self) -> None:
+        self._mark = self._delivered[1:]
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._source.restore(snapshot)
+        self.position, self._mark = snapshot[0], snapshot[1:]
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class _Slot(Peekable):
+    def __init__(self, cursor: Cursor, before: Snapshot) -> None:
+        super().__init__(cursor)
+        self.before = before  # The input's snapshot before the element that this came from.
+
+
+class CycleCursor(Cursor):
+    """Takes turns among open cursors, as tf.data's interleave does.
+
+    A slot is found empty only when it is asked for a row. The turn then passes, and the slot gets
+    the next input element when its turn comes again.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        source: Cursor,
+        open_inner: Callable[[Context, Block, int], Cursor],
+        lengths: tuple[int, int],
+        workers: int,
+        reservation: Reservation,
+    ) -> None:
+        super().__init__(context, source)
+        self._source, self._open_inner, self._reservation = source, open_inner, reservation
+        self._cycle_length, self._block_length = lengths[0], min(lengths[1], 2**62)
+        self._pool = Pool("interleave", workers, context.stop) if workers else None
+        self._slots: list[_Slot | None] = []
+        self._turn = self._used = 0  # Whose turn it is, and the rows taken in that turn.
+        self._upcoming: deque[_Slot] = deque()  # Opened early, for the pool to start on.
+        self._most_rows, self._row_bytes = 64, 0
+
+    def _open(self, resume_at: Snapshot | None = None) -> _Slot | None:
+        before = self._source.snapshot()
+        row = self._source.next(1)
+        if row is None:
+            return None
+        pool = self._pool
+        context = self.context._replace(stop=pool.stop) if pool else self.context
+        if self._cycle_length > _FREE_INPUTS:
+            self._row_bytes = row.nbytes  # An open input may keep the element that it came from.
+        cursor = self._open_inner(context, row, before[0])
+        if pool:
+            share = context.budget.limit // (16 * min(self._cycle_length, 1024))
+            cursor = _ReadAhead(context, cursor, pool, min(BLOCK_BYTES // 2, share))
+        try:
+            if resume_at:
+                cursor.restore(resume_at)
+        except BaseException:
+            cursor.close()
+            raise
+        if isinstance(cursor, _ReadAhead):
+            cursor.start()
+        return _Slot(cursor, before)
+
+    def _next_input(self) -> _Slot | None:
+        ahead = self._pool.size if self._pool else 0
+        while len(self._upcoming) <= ahead and (slot := self._open()):
+            self._upcoming.append(slot)
+        return self._upcoming.popleft() if self._upcoming else None
+
+    def _current(self) -> _Slot | None:
+        """The slot whose turn it is, filled if need be; None at the end."""
+        slots = self._slots
+        while True:
+            if self._turn == len(slots):
+                slots.append(None)
+                if len(slots) > _FREE_INPUTS:
+                    self._reservation.resize(len(slots) * (_BYTES_PER_OPEN_INPUT + self._row_bytes))
+            slot = slots[self._turn] = slots[self._turn] or self._next_input()
+            if slot:
+                return slot
+            del slots[self._turn]
+            self._cycle_length = len(slots)  # The input has ended, so the cycle only shrinks.
+            if not slots:
+                return None
+            self._turn %= len(slots)
+
+    def _produce(self, wanted: int) -> Block | None:
+        slot = self._current()
+        if slot is None:
+            return None
+        if self._cycle_length == 1 and slot.waiting is None:
+            block = slot.cursor.next(wanted)
+            if block is None:
+                self._retire(slot)
+            return block or Block.of([])
+        choices = self._plan(min(wanted, self._most_rows, self.context.block_rows))
+        block = serve(self._slots, choices)  # type: ignore[arg-type]
+        turns, self._used = divmod(self._used + block.rows, self._block_length)
+        self._turn = (self._turn + turns) % self._cycle_length
+        # Plans that are cut short by small inputs waste work, so their length follows suit.
+        self._most_rows = max(64, 2 * block.rows, self._most_rows * (block.rows == len(choices)))
+        if block.rows < len(choices) and (finished := self._slots[self._turn]):
+            self._retire(finished)
+        return block
+
+    def _plan(self, rows: int) -> Any:
+        """The slots of the next `rows` rows, up to the first slot that has yet to be filled."""
+        slots, turn = self._slots, self._turn
+        turns = min(self._cycle_length, (self._used + rows - 1) // self._block_length + 1)
+        for ahead in range(1, turns):
+            number = (turn + ahead) % self._cycle_length
+            if number == len(slots) or slots[number] is None:
+                rows = ahead * self._block_length - self._used
+                break
+        steps = np.arange(self._used, self._used + rows) // self._block_length
+        return (steps + turn) % min(self._cycle_length, 2**62)
+
+    def _retire(self, slot: _Slot) -> None:
+        slot.cursor.close()
+        self._slots[self._turn] = None
+        self._turn, self._used = (self._turn + 1) % self._cycle_length, 0
+
+    def _skip(self, rows: int) -> int:
+        slot = self._slots[0] if self._cycle_length == 1 and self._slots else None
+        return slot.cursor.skip(rows) if slot and slot.waiting is None else 0
+
+    def _bookmark(self) -> Any:
+        unread = self._upcoming[0].before if self._upcoming else self._source.snapshot()
+        oldest = min((s.before for s in self._slots if s), key=lambda s: s[0], default=unread)
+        slots = tuple(slot and (slot.before[0], slot.snapshot()) for slot in self._slots)
+        return oldest, unread[0], self._turn, self._used, slots
+
+    def _resume(self, bookmark: Any) -> None:
+        oldest, read, self._turn, self._used, saved = bookmark
+        self._source.restore(oldest)
+        self._slots = [None] * len(saved)
+        for position, number in sorted((slot[0], n) for n, slot in enumerate(saved) if slot):
+            self._source.skip_to(position)
+            self._slots[number] = self._open(saved[number][1])
+            if self._slots[number] is None:
+                raise input_changed(position, position + 1)
+        self._source.skip_to(read)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self._reservation.resize(0)
+        close_all(
+            [self._source, *(slot.cursor for slot in (*self._slots, *self._upcoming) if slot)]
+        )

@@ -1,0 +1,211 @@
+"""Operators that take each row from one of several inputs: by chance, or as told."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.data import checks
+from headrace.data.block import Block
+from headrace.data.elements import Indices
+from headrace.data.errors import DataError, ending
+from headrace.data.spec import TensorSpec, common_spec, describe
+from headrace.engine import random
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor
+from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.ops.combining.peekable import Peekable, serve
+
+_MOST_FRUITLESS_CHOICES = 10_000_000
+
+
+class _Select(Node):
+    """The last input may be a `guide`, which has one element for each choice."""
+
+    def __init__(
+        self,
+        sources: Sequence[Node],
+        guide: Node | None,
+        stop_on_empty: bool,
+        seed: random.Seed | None = None,
+    ) -> None:
+        super().__init__(*sources, *([guide] if guide else []), seed=seed)
+        self.sources, self.guide, self.stop_on_empty = sources, guide, stop_on_empty
+        self.may_fail |= guide is not None
+        self.endless = all(source.endless for source in self.inputs)
+        infinite = all(source.cardinality == INFINITE_CARDINALITY for source in self.inputs)
+        self._set_cardinality(INFINITE_CARDINALITY if infinite else UNKNOWN_CARDINALITY)
+        self.spec_is_known = all(source.spec_is_known for source in sources)
+        if self.spec_is_known:
+            self.spec()
+
+    def arguments(self) -> str:
+        return f"stop_on_empty_dataset={self.stop_on_empty}"
+
+    def spec(self) -> Any:
+        return common_spec(self.operator, [source.spec() for source in self.sources])
+
+
+class _SelectCursor(Cursor):
+    """A choice that finds its input exhausted is used up, and that input is then left out."""
+
+    def __init__(self, context: Context, node: _Select) -> None:
+        super().__init__(context, *(source.open(context) for source in node.inputs))
+        self._sources = list(map(Peekable, self.inputs))
+        self._guide = self._sources[-1] if node.guide else None
+        self._stop_on_empty = node.stop_on_empty
+        self._live = np.ones(len(node.sources), bool)
+        self._step = 0
+
+    @abstractmethod
+    def _choose(self, wanted: int, guidance: Block | None) -> Indices | Exception | None:
+        """At least one of the next choices, the error that stands in place of one, or the end."""
+
+    def _produce(self, wanted: int) -> Block | None:
+        if not (self._live.all() if self._stop_on_empty else self._live.any()):
+            return None
+        wanted = min(wanted, self.context.block_rows)
+        guidance = None
+        if self._guide:
+            if not self._guide.fetch(wanted):
+                return None
+            guidance = self._guide.waiting
+        if guidance and 0 in guidance.errors:
+            choices: Indices | Exception | None = guidance.errors[0]
+        else:
+            choices = self._choose(wanted, guidance)
+        if choices is None:
+            return None
+        if isinstance(choices, Exception):
+            self._use_choices(1)
+            return Block.of_error(choices)
+        possible = np.flatnonzero(self._live[choices])
+        block = serve(self._sources, choices[possible])
+        if block.rows == len(possible):
+            self._use_choices(len(choices))
+        else:
+            unserved = int(possible[block.rows])
+            self._live[choices[unserved]] = False
+            self._use_choices(unserved + 1)
+        return block
+
+    def _use_choices(self, count: int) -> None:
+        self._step += count
+        if self._guide:
+            self._guide.take(count)
+
+    def _bookmark(self) -> Any:
+        exhausted = tuple(np.flatnonzero(~self._live).tolist())
+        return self._step, exhausted, tuple(source.snapshot() for source in self._sources)
+
+    def _resume(self, bookmark: Any) -> None:
+        self._step, exhausted, snapshots = bookmark
+        self._live[list(exhausted)] = False
+        for source, snapshot in zip(self.inputs, snapshots, strict=True):
+            source.restore(snapshot)
+
+
+class Sample(_Select):
+    operator = "sample_from_datasets"
+
+    def __init__(
+        self,
+        sources: Sequence[Node],
+        weights: Sequence[float] | Node,
+        seed: random.Seed,
+        stop_on_empty: bool,
+    ) -> None:
+        guide = weights if isinstance(weights, Node) else None
+        super().__init__(sources, guide, stop_on_empty, seed)
+        self.weights = None if isinstance(weights, Node) else list(weights)
+        self.seed = seed
+        self._draws_order_from(seed)
+
+    def arguments(self) -> str:
+        return f"weights={self.weights}, {self.seed}, {super().arguments()}"
+
+    def stream(self, context: Context) -> Cursor:
+        return _SampleCursor(context, self)
+
+
+class _SampleCursor(_SelectCursor):
+    def __init__(self, context: Context, node: Sample) -> None:
+        super().__init__(context, node)
+        self._weights = node.weights
+        self._key = random.derive(context.key(node.seed), *b"sample")
+
+    def _choose(self, wanted: int, guidance: Block | None) -> Indices | Exception | None:
+        weights = self._weights
+        if guidance is not None:
+            wanted = 1
+            try:
+                weights = checks.weights("weights", guidance.slice(0, 1).elements()[0])
+                if len(weights) != len(self._live):
+                    raise ValueError(f"there are {len(self._live)} datasets, got {weights}")
+            except (TypeError, ValueError) as error:
+                return DataError(f"element {self._step} of the dataset of weights: {error}")
+        edges = np.cumsum(np.where(self._live, np.array(weights), 0.0))
+        if not edges[-1]:
+            return None
+        points = random.uniform(self._key, self._step, wanted)
+        return np.searchsorted(edges / edges[-1], points, side="right")
+
+
+class Choose(_Select):
+    operator = "choose_from_datasets"
+
+    def __init__(self, sources: Sequence[Node], choices: Node, stop_on_empty: bool) -> None:
+        super().__init__(sources, choices, stop_on_empty)
+        if choices.spec_is_known:
+            spec = choices.spec()
+            is_integer = type(spec) is TensorSpec and np.dtype(spec.dtype).kind in "iu"
+            if not is_integer or spec.shape:
+                raise TypeError(f"choice_dataset must hold integer scalars, got {describe(spec)}")
+
+    def stream(self, context: Context) -> Cursor:
+        return _ChooseCursor(context, self)
+
+
+class _ChooseCursor(_SelectCursor):
+    def __init__(self, context: Context, node: Choose) -> None:
+        super().__init__(context, node)
+        self._choices_may_be_endless = node.inputs[-1].cardinality < 0
+        self._fruitful_step = 0
+
+    def _resume(self, bookmark: Any) -> None:
+        super()._resume(bookmark)
+        self._fruitful_step = self._step
+
+    def _produce(self, wanted: int) -> Block | None:
+        fruitless = self._step - self._fruitful_step
+        if self._choices_may_be_endless and fruitless >= _MOST_FRUITLESS_CHOICES:
+            self._live[:] = False
+            self._fruitful_step = self._step
+            error = DataError(
+                f"{_MOST_FRUITLESS_CHOICES:,} elements of choice_dataset in a row named only "
+                "exhausted datasets; pass stop_on_empty_dataset=True, or end the choices with take"
+            )
+            return Block.of_error(ending(error))
+        wanted = max(wanted, fruitless // 64)  # One at a time, the limit would be minutes away.
+        block = super()._produce(wanted)
+        if block is not None and block.rows:
+            self._fruitful_step = self._step
+        return block
+
+    def _choose(self, wanted: int, guidance: Block | None) -> Indices | Exception | None:
+        assert guidance is not None
+        usable = guidance.slice(0, min(wanted, guidance.rows, *guidance.errors))
+        count = len(self._live)
+        numbers = usable.columns[0] if usable.structure.is_leaf() else None
+        if not (
+            isinstance(numbers, np.ndarray) and numbers.dtype.kind in "iu" and numbers.ndim == 1
+        ):
+            numbers = np.array([x if isinstance(x, np.integer) else -1 for x in usable.elements()])
+        wrong = np.flatnonzero((numbers < 0) | (numbers >= count))
+        if len(wrong) and wrong[0] == 0:
+            return DataError(
+                f"element {self._step} of choice_dataset must be an integer from 0 to {count - 1}, "
+                f"got {checks.brief(usable.elements()[0])}"
+            )
+        return numbers[: wrong[0] if len(wrong) else None].astype(np.int64)

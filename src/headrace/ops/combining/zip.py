@@ -1,0 +1,101 @@
+"""Operators that put inputs side by side: zip and enumerate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.data import nest
+from headrace.data.block import Block, side_by_side
+from headrace.data.elements import Indices
+from headrace.data.errors import ends_input
+from headrace.data.spec import TensorSpec, describe
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor, Indexed, close_all, report_dropped
+from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+
+
+class Zip(Node):
+    operator = "zip"
+
+    def __init__(self, structure: nest.Structure, sources: Sequence[Node]) -> None:
+        super().__init__(*sources)
+        self._structure = structure
+        self.endless = all(source.endless for source in sources)
+        finite = [s.cardinality for s in sources if s.cardinality != INFINITE_CARDINALITY]
+        if UNKNOWN_CARDINALITY in finite:
+            self._set_cardinality(UNKNOWN_CARDINALITY)
+        else:
+            self._set_cardinality(min(finite, default=INFINITE_CARDINALITY))
+
+    def arguments(self) -> str:
+        blank = TensorSpec((), bool)
+        nesting = describe(self._structure.unflatten([blank] * len(self.inputs)))
+        return nesting.replace(describe(blank), "*")
+
+    def spec(self) -> Any:
+        return self._structure.unflatten([source.spec() for source in self.inputs])
+
+    def index(self, context: Context) -> Indexed:
+        return _Zipped(self._structure, [s.open_index(context) for s in self.inputs], self.length)
+
+    def stream(self, context: Context) -> Cursor:
+        return _ZipCursor(context, self._structure, [s.open(context) for s in self.inputs])
+
+
+class Enumerate(Zip):
+    operator = "enumerate"
+
+    def __init__(self, counter: Node, source: Node) -> None:
+        super().__init__(nest.flatten((0, 0))[1], [counter, source])
+
+    def arguments(self) -> str:
+        return ""
+
+
+class _Zipped(Indexed):
+    def __init__(self, structure: nest.Structure, parts: list[Indexed], length: int | None) -> None:
+        self._structure, self._parts, self.length = structure, parts, length
+
+    def gather(self, positions: Indices) -> Block:
+        return side_by_side(self._structure, [part.gather(positions) for part in self._parts])
+
+    def close(self) -> None:
+        close_all(self._parts)
+
+
+class _ZipCursor(Cursor):
+    def __init__(self, context: Context, structure: nest.Structure, inputs: list[Cursor]) -> None:
+        super().__init__(context, *inputs)
+        self._structure = structure
+
+    def _produce(self, wanted: int) -> Block | None:
+        blocks: list[Block] = []
+        for source in self.inputs:
+            block = source.read(wanted) if blocks else source.next(wanted)
+            if block is None:
+                return None
+            blocks.append(block)
+            wanted = block.rows
+        cut = [block if block.rows == wanted else block.slice(0, wanted) for block in blocks]
+        zipped = side_by_side(self._structure, cut)
+        if zipped.errors:  # A row shows only the first of its errors.
+            report_dropped(
+                error
+                for block in cut
+                for row, error in block.errors.items()
+                if not ends_input(zipped.errors[row])
+            )
+        return zipped
+
+    def _skip(self, rows: int) -> int:
+        # In steps, since a long input must not run far past the end of a short one.
+        rows = min(rows, max(self.context.block_rows, self.position))
+        for source in self.inputs:
+            rows = source.skip(rows)
+        return rows
+
+    def _bookmark(self) -> Any:
+        return tuple(source.snapshot() for source in self.inputs)
+
+    def _resume(self, bookmark: Any) -> None:
+        for source, snapshot in zip(self.inputs, bookmark, strict=True):
+            source.restore(snapshot)

@@ -1,0 +1,1 @@
+"""Calling a user function on every row."""

@@ -1,0 +1,221 @@
+"""shuffle, which has one order whether it moves positions or rows, and global_shuffle."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from headrace import _native
+from headrace.data import nest
+from headrace.data.block import Block, align
+from headrace.data.columns import Column
+from headrace.data.elements import Indices
+from headrace.engine.accumulator import Accumulator
+from headrace.engine.context import Context
+from headrace.engine.cursor import (
+    MAX_POSITION,
+    START,
+    Cursor,
+    Indexed,
+    OneInput,
+    Selection,
+    input_changed,
+)
+from headrace.engine.memory import Reservation
+from headrace.engine.options import Options
+from headrace.engine.plan import Node
+from headrace.engine.random import Permutation, Seed, derive
+from headrace.ops.shuffling import order as shuffle_order
+
+
+class Shuffle(Node):
+    operator = "shuffle"
+    prefers_positions = True
+
+    def __init__(self, source: Node, buffer_size: int, seed: Seed) -> None:
+        super().__init__(source, seed=seed)
+        self.buffer_size, self.seed = buffer_size, seed
+        self._draws_order_from(seed)
+
+    def arguments(self) -> str:
+        return f"{self.buffer_size}, {self.seed}"
+
+    def reserve(self, context: Context) -> Reservation:
+        remedy = "use a smaller buffer_size"
+        if self.source.endless:
+            remedy = "its input is endless, so shuffle before repeat, or use a smaller buffer_size"
+        return context.reserve(f"shuffle(buffer_size={self.buffer_size})", remedy)
+
+    def index(self, context: Context) -> Indexed:
+        source = self.source.open_index(context)
+        if context.peeking:
+            return source
+        key, length = context.key(self.seed), self.length
+        if length is not None and length <= self.buffer_size:
+            return Selection(source, length, shuffle_order.drain_order(key, length))
+        reservation = self.reserve(context)
+        size = min(self.buffer_size, MAX_POSITION)
+        order = shuffle_order.SlidingOrder(key, size, length, reservation, context.stop)
+        return Selection(source, length, order, reservation)
+
+    def stream(self, context: Context) -> Cursor:
+        return self.source.open(context) if context.peeking else _ShuffleCursor(context, self)
+
+
+class GlobalShuffle(Node):
+    """A permutation of all positions. There is no way to run it on a stream."""
+
+    operator = "global_shuffle"
+
+    def __init__(self, source: Node, seed: Seed) -> None:
+        source = source.with_random_access()
+        if source.length is None or not source.indexed:
+            culprit = next((node for node in source.walk() if not node.indexed), None)
+            problem = f"{culprit.operator} does not allow that" if culprit else "it has no end"
+            if source.cardinality > MAX_POSITION:
+                problem = f"it has more than 2**62 elements ({source.cardinality})"
+            raise ValueError(
+                f"global_shuffle reads its input by position, but {problem}; put global_shuffle "
+                "earlier in the pipeline, or use shuffle"
+            )
+        super().__init__(source, seed=seed)
+        self.seed = seed
+        self.streams = False
+        self._draws_order_from(seed)
+
+    def arguments(self) -> str:
+        return str(self.seed)
+
+    def gathers(self, options: Options) -> bool:
+        return True
+
+    def index(self, context: Context) -> Indexed:
+        order = Permutation(derive(context.key(self.seed), *b"global"), self.cardinality)
+        return Selection(self.source.open_index(context), self.length, order)
+
+
+def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Block]:
+    """Put each arriving row into its slot. Returns the buffer and the rows displaced."""
+    if nest.same(buffer.structure, arriving.structure) and _native.same_arrays(
+        buffer.columns, arriving.columns
+    ):
+        _native.exchange(buffer.columns, arriving.columns, slots)
+    else:
+        buffer, arriving = align([buffer, arriving])
+        for index, (held, new) in enumerate(zip(buffer.columns, arriving.columns, strict=True)):
+            if isinstance(held, Column):
+                arriving.columns[index] = held.exchange(slots, new)
+            else:
+                _native.exchange([held], [new], slots)
+    if buffer.errors or arriving.errors:
+        held_errors = buffer.errors if isinstance(buffer.errors, dict) else {}
+        leaving_errors = {}
+        for row, slot in enumerate(slots.tolist()):
+            if slot in held_errors:
+                leaving_errors[row] = held_errors.pop(slot)
+            if row in arriving.errors:
+                held_errors[slot] = arriving.errors[row]
+        buffer.errors, arriving.errors = held_errors, leaving_errors
+    return buffer, arriving
+
+
+class _ShuffleCursor(OneInput):
+    """Its bookmark is a place in the input before the oldest buffered row, and the count of rows
+    read. That is enough to find every buffered row again.
+    """
+
+    def __init__(self, context: Context, node: Shuffle) -> None:
+        super().__init__(context, node.source.open(context))
+        self._size, self._key = node.buffer_size, context.key(node.seed)
+        self._read_ahead = not node.source.runs_user_code
+        self._reservation = self._until_closed(node.reserve(context))
+        self._expected = node.source.sure_rows(self._size)
+        self._sizer = context.sizer()
+        self._buffer: Block | None = None
+        self._drain: Permutation | None = None
+        self._places = deque([START])  # Snapshots of the input, the first before every held row.
+        self._reviewed_at = 0
+        self._bytes_since_review = 0
+
+    def _produce(self, wanted: int) -> Block | None:
+        if self._buffer is None:
+            self._buffer = self._fill()
+            if self._buffer is None:
+                return None
+        buffer = self._buffer
+        rows = max(wanted, self._sizer.rows // wanted * wanted)
+        step = self.source.position - buffer.rows
+        if self._drain is None:
+            arriving = self.source.next(rows if self._read_ahead else wanted)
+            if arriving is not None:
+                self._bytes_since_review += self._sizer.observe(arriving)
+                slots = shuffle_order.slots_at(self._key, buffer.rows, step, arriving.rows)
+                self._buffer, leaving = _exchange(buffer, slots, arriving)
+                self._review(self._buffer)
+                return leaving
+            self._drain = shuffle_order.drain_order(self._key, buffer.rows)
+        drained = np.arange(self.position - step, min(self.position - step + rows, buffer.rows))
+        return buffer.move(self._drain(drained)) if len(drained) else None
+
+    def _fill(self) -> Block | None:
+        pile = Accumulator(self._reservation, self._expected)
+        while pile.rows < self._size:
+            block = self.source.next(min(self._sizer.rows, self._size - pile.rows))
+            if block is None:
+                break
+            pile.add(block, self._sizer.observe(block))
+        return self._hold(pile.join()) if pile.rows else None
+
+    def _hold(self, buffer: Block) -> Block:
+        self._reservation.resize(buffer.nbytes)
+        self._bytes_since_review = 0
+        return buffer
+
+    def _review(self, buffer: Block) -> None:
+        """Now and then, measure the buffer and move the bookmark up to its oldest row."""
+        if self._bytes_since_review > max(self._reservation.bytes, 1 << 20):
+            self._hold(buffer)
+        read = self.source.position
+        if read - self._reviewed_at >= max(2 * buffer.rows, 32):
+            self._reviewed_at = read
+            self._places.append(self.source.snapshot())
+            oldest = self._buffered(buffer.rows, read).min()
+            while len(self._places) > 1 and self._places[1][0] <= oldest:
+                self._places.popleft()
+
+    def _buffered(self, size: int, read: int) -> Indices:
+        return shuffle_order.buffered_positions(self._key, size, read - size, self.context.stop)
+
+    def _bookmark(self) -> Any:
+        return self._places[0], self.source.position
+
+    def _resume(self, bookmark: Any) -> None:
+        place, read = bookmark
+        self.source.restore(place)
+        self._places = deque([place])
+        held = self._buffered(min(self._size, read), read)
+        wanted = np.sort(held)
+        self._buffer = self._hold(self._read_rows(wanted).move(np.searchsorted(wanted, held)))
+
+    def _read_rows(self, positions: Indices) -> Block:
+        """The input's rows at rising `positions`. Functions upstream run for no other row."""
+        source, pile = self.source, Accumulator(self._reservation)
+        while pile.rows < len(positions):
+            start = int(positions[pile.rows])
+            source.skip_to(start)
+            ahead = positions[pile.rows : pile.rows + self._sizer.rows] - start
+            if self._read_ahead:
+                rows = min(self._sizer.rows, int(ahead[-1]) + 1)
+            else:
+                rows = int(np.count_nonzero(ahead == np.arange(len(ahead))))
+            block = source.next(rows)
+            if block is None:
+                raise input_changed(source.position, int(positions[-1]) + 1)
+            self._sizer.observe(block)
+            kept = block.move(ahead[ahead < block.rows])
+            pile.add(kept, kept.nbytes)
+        return pile.join()
+
+    def close(self) -> None:
+        self._buffer = None
+        super().close()

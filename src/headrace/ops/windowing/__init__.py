@@ -1,0 +1,1 @@
+"""Operators that collect rows into windows or groups."""

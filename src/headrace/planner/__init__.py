@@ -1,0 +1,1 @@
+"""The only code that makes a plan from a plan."""

@@ -1,0 +1,1 @@
+"""Bytes only: paths, streams, compression and atomic files."""
