@@ -10,7 +10,6 @@ from typing import Any
 import headrace as hr
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
-MODULES = ["io", "image", "nn", "feature_column", "keras", "torch", "summary", "distributed"]
 
 
 def signature(function: Any) -> str:
@@ -76,7 +75,7 @@ def section(prefix: str, module: ModuleType) -> Iterator[str]:
 def render() -> str:
     parts = ["# API reference", "`make docs` writes this page from the docstrings."]
     parts += section("hr", hr)
-    for name in MODULES:
+    for name in sorted(hr._LAZY_MODULES):
         parts += section(f"hr.{name}", getattr(hr, name))
     return "\n\n".join(filter(None, parts)) + "\n"
 

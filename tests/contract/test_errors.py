@@ -6,7 +6,7 @@ import traceback
 
 import numpy as np
 import pytest
-from support import RowError, fail_on, outcomes, stream, values
+from support import RowError, fail_on, outcomes, restored, saved, stream, values
 
 import headrace as hr
 from headrace import Dataset
@@ -180,3 +180,34 @@ def test_ignore_errors_reports_also_if_its_input_is_not_read_to_the_end(follow):
 def test_an_error_that_no_retry_can_mend_ends_the_iterator(tmp_path):
     unstorable = Dataset.range(1).map(lambda _: object()).cache(tmp_path / "cache")
     assert values(unstorable, 5) == [TypeError]
+
+
+def breaks_after(count):
+    def rows():
+        yield from range(count)
+        raise RowError("the disk went away")
+
+    return Dataset.from_generator(rows)
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda d: d.shard(2, 0), lambda d: d.skip(10), lambda d: d.map(abs).skip(10)]
+)
+def test_skipping_an_error_that_ends_the_input_warns(cut):
+    with pytest.warns(UserWarning, match="ended early.*the disk went away"):
+        assert RowError not in values(cut(breaks_after(5)))
+
+
+def test_zip_warns_if_another_error_hides_one_that_ends_an_input():
+    pairs = Dataset.zip(Dataset.range(9).map(lambda x: 1 // int(x - 2)), breaks_after(2))
+    with pytest.warns(UserWarning, match="ended early.*the disk went away"):
+        assert values(pairs)[2:] == [ZeroDivisionError]
+
+
+def test_a_replay_that_fails_gives_its_cause():
+    with iter(breaks_after(9)) as iterator:
+        values(iterator, 8)
+        state = saved(iterator)
+    with pytest.raises(hr.CheckpointError) as raised:
+        restored(breaks_after(2), state)
+    assert isinstance(raised.value.__cause__, RowError)

@@ -1,7 +1,7 @@
 """Every argument of every public callable takes a bad value, or refuses it by name.
 
 The walk runs in subprocesses with capped memory and time. To repeat a part of it, run this file in
-an empty folder: `python test_every_argument.py core Dataset.batch`.
+an empty folder, with tests/ on PYTHONPATH: `python test_every_argument.py core Dataset.batch`.
 """
 
 import contextlib
@@ -16,19 +16,33 @@ import signal
 import subprocess
 import sys
 import warnings
+from collections import ChainMap
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import modules_of
 from support import sample_calls as table
+from support.sample_calls.distributed import deaf_socket
+from support.sample_calls.feature_column import FEATURES
+from support.sample_calls.io import RECORD
 
 import headrace as hr
 from headrace import feature_column as fc
 
+
+def declared(name):
+    """What the modules of sample calls define under this name."""
+    return [vars(subject)[name] for subject in modules_of(table) if name in vars(subject)]
+
+
+FRAMEWORK_CALLS = tuple(itertools.chain(*declared("FRAMEWORK_CALLS")))
+REFUSED = ChainMap(*declared("REFUSED"))
+ALSO_CALLED = ChainMap(*declared("ALSO_CALLED"))
 MODULES = {
-    "core": ["io", "nn", "image", "feature_column", "summary"],
-    "frameworks": ["keras", "torch", "distributed"],
+    "core": sorted(name for name in hr._LAZY_MODULES if f"{name}." not in FRAMEWORK_CALLS),
+    "frameworks": sorted(name for name in hr._LAZY_MODULES if f"{name}." in FRAMEWORK_CALLS),
 }
 MEMORY_CAP = {"core": 3 << 30, "frameworks": 6 << 30}
 MOST_GROWTH_KIB = 300 << 10
@@ -100,13 +114,13 @@ def use(result, label, samples):
     elif isinstance(result, hr.Ragged | hr.Sparse):
         repr(result), result.to_dense()
     elif isinstance(result, hr.io.features.Feature):
-        hr.io.parse_example([table.RECORD], {"x": result})
+        hr.io.parse_example([RECORD], {"x": result})
     elif isinstance(result, hr.io.partitions.Partition):
         feature = hr.io.RaggedFeature(np.int64, partitions=[result])
         hr.io.parse_example([hr.io.serialize_example({})], {"x": feature})
     elif isinstance(result, fc.columns.Column):
         is_dense = hasattr(result, "_width")
-        fc.encode_features(table.FEATURES, [result if is_dense else fc.indicator_column(result)])
+        fc.encode_features(FEATURES, [result if is_dense else fc.indicator_column(result)])
     elif f"{label}.__call__" in samples:
         result(**samples[f"{label}.__call__"][2])
     elif label == "numpy_input_fn":
@@ -135,11 +149,11 @@ def call(label, function, cls, samples, change):
 def is_named(error, label, name, value):
     """Does the message lead to the argument?"""
     message = str(error)
-    words = [name, table.ALSO_CALLED.get((label, name), name)]
+    words = [name, ALSO_CALLED.get((label, name), name)]
     if any(re.search(rf"\b{word}\b", message) for word in words):
         return True
-    if label in table.REFUSED:
-        return table.REFUSED[label] in message
+    if label in REFUSED:
+        return REFUSED[label] in message
     if isinstance(error, OSError):
         return any(path in message for path in ("text", "bytes") if path in repr(value))
     return False
@@ -173,8 +187,8 @@ def attempt(*arguments):
 def walk(label, function, cls, samples):
     """Print a line for each call before it is made, and one for each fault."""
     error, _ = attempt(label, function, cls, samples, {})
-    if (table.REFUSED[label] not in str(error)) if label in table.REFUSED else error:
-        print(f"FAULT {label} has no valid call in sample_calls.py: {error!r}")
+    if (REFUSED[label] not in str(error)) if label in REFUSED else error:
+        print(f"FAULT {label} has no valid call in support/sample_calls: {error!r}")
         return
     for name, parameter in inspect.signature(function).parameters.items():
         if name == "self" or parameter.kind is parameter.VAR_KEYWORD:
@@ -197,7 +211,7 @@ def confine(part):
     def interrupt(*_):
         raise Hang
 
-    own = table.deaf_socket().getsockname()
+    own = deaf_socket().getsockname()
 
     def forbid_connections(event, arguments):
         if event in CONNECTING and own not in (arguments[:2], arguments[1]):
@@ -216,13 +230,15 @@ def every_label():
 
 def main(part, only=""):
     callables = list(public_callables(part))
-    table.write_files()
-    samples = table.samples()
+    Path("given").mkdir()
+    for write_files in declared("write_files"):
+        write_files()
+    samples = ChainMap(*(make() for make in declared("samples")))
     confine(part)
     if part == "frameworks" and (stale := samples.keys() - every_label()):
-        print(f"FAULT sample_calls.py has calls of what is not public: {stale}")
+        print(f"FAULT support/sample_calls has calls of what is not public: {stale}")
     for label, function, cls in callables:
-        is_framework = label.startswith(table.FRAMEWORK_CALLS)
+        is_framework = label.startswith(FRAMEWORK_CALLS)
         if is_framework == (part == "frameworks") and re.match(only, label):
             walk(label, function, cls, samples)
 

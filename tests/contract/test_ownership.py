@@ -191,3 +191,28 @@ def test_rows_of_a_read_only_memmap_are_plain_writable_arrays(tmp_path):
         assert type(array) is np.ndarray
         scribble(array)
     assert values(dataset) == [[1, 1]] * 4
+
+
+def test_buffers_inside_lists_are_copied():
+    def rows():
+        short, long, raw = np.zeros(1), np.zeros(2), bytearray(1)
+        for value in range(3):
+            short[0] = raw[0] = value
+            yield {"list": [short, long], "raw": raw}
+
+    found = [(row["list"][0][0], row["raw"][0]) for row in list(Dataset.from_generator(rows))]
+    assert found == [(0, 0), (1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize("owner", [lambda dataset: dataset, iter])
+def test_a_spec_is_its_receivers_to_change(owner):
+    dataset = Dataset.from_tensor_slices({"x": [1], "y": [2]}).map(dict)
+    owner(dataset).element_spec.pop("y")
+    assert set(dataset.element_spec) == {"x", "y"}
+
+
+def test_a_later_change_to_padded_shapes_does_not_reach_the_dataset():
+    shape = [3]
+    batches = Dataset.range(2).map(np.arange).padded_batch(2, shape)
+    shape[0] = 5
+    assert batches.get_single_element().shape == (2, 3)

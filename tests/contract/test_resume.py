@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import os
 
 import numpy as np
 import pytest
@@ -330,3 +331,11 @@ def test_a_save_that_runs_out_of_room_keeps_the_old_file(tmp_path):
     iterator.restore(tmp_path / "state")
     assert next(iterator) == 1
     assert list(tmp_path.iterdir()) == [tmp_path / "state"]
+
+
+def test_saving_over_a_folder_names_it_and_leaves_no_draft(tmp_path):
+    (tmp_path / "state").mkdir()
+    with pytest.raises(OSError, match="state") as raised:
+        iter(Dataset.range(1)).save(tmp_path / "state")
+    assert "partial" not in str(raised.value)
+    assert os.listdir(tmp_path) == ["state"]

@@ -1,5 +1,8 @@
 """`explain`, `repr`, `element_spec` and `cardinality` describe without embedding data."""
 
+import functools
+import pickle
+
 import numpy as np
 import pytest
 from support import fail_on, stream, values, with_optimizer
@@ -113,3 +116,40 @@ def test_operators_leave_their_input_unchanged():
     dataset.shuffle(4).batch(2)
     dataset.with_options(hr.Options(optimize=False))
     assert (dataset.explain(), values(dataset)) == (before, [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda d: next(iter(d)),
+        Dataset.explain,
+        lambda d: d.element_spec,
+        lambda d: d.prefetch(1),
+        hr.profile,
+    ],
+)
+@pytest.mark.parametrize("join", [Dataset.concatenate, Dataset.zip])
+def test_a_plan_that_doubles_many_times_is_refused(join, use):
+    dataset = functools.reduce(lambda d, _: join(d, d), range(40), Dataset.range(1))
+    assert repr(dataset)
+    with pytest.raises(ValueError, match="at most 1,000,000 operators"):
+        use(dataset)
+
+
+def test_flat_map_learns_its_spec_from_the_first_dataset_that_has_one():
+    dataset = Dataset.range(3).flat_map(lambda n: Dataset.range(n).map(abs))
+    assert dataset.element_spec == hr.TensorSpec((), np.int64)
+
+
+def test_unpadded_buckets_do_not_promise_the_length_of_their_first_row():
+    rows = Dataset.range(1, 4).map(np.arange)
+    buckets = rows.bucket_by_sequence_length(len, [2, 3], [2, 2, 2], no_padding=True)
+    assert buckets.element_spec.shape == (None, None)
+
+
+def test_public_classes_pickle_under_their_public_names():
+    classes = [getattr(hr, name) for name in hr.__all__ if name.endswith("Spec")]
+    assert {cls.__module__ for cls in classes} == {"headrace"}
+    spec = hr.DatasetSpec({"x": hr.RaggedSpec([None, None, None], np.int64, 2)})
+    assert pickle.loads(pickle.dumps(spec)) == spec
+    assert "ragged_rank=2" in repr(spec)

@@ -1,10 +1,14 @@
 """Killed runs, full disks, and what piles up over a long life."""
 
 import errno
+import gc
 import sys
+import weakref
 
 import pytest
-from support import run_python
+from support import RowError, fail_on, no_leaked_threads, run_python, stream, values, worker_threads
+
+from headrace import Dataset
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
@@ -227,3 +231,50 @@ def test_threads_files_and_memory_stay_flat(life, tmp_path):
     assert (threads, files) == (0, 0)
     assert objects < 900  # Fewer than one for each round.
     assert resident < 16 << 20
+
+
+def test_an_iterator_in_a_reference_cycle_is_collected():
+    class Trainer:
+        def __init__(self):
+            self.batches = iter(Dataset.range(100).map(self.prepare))
+            next(self.batches)
+
+        def prepare(self, row):
+            return row
+
+    trainer = weakref.ref(Trainer())
+    gc.collect()
+    assert trainer() is None
+
+
+@pytest.mark.parametrize("threaded", [lambda d: d.prefetch(-1), lambda d: d.map(abs, 2)])
+def test_a_loop_left_by_an_error_stops_its_threads(threaded):
+    def train():
+        iterator = iter(threaded(Dataset.range(10**6).map(fail_on(500))))
+        with pytest.raises(RowError):
+            list(iterator)
+
+    with no_leaked_threads():
+        train()
+        gc.collect()
+
+
+def test_an_input_that_fails_to_close_leaves_no_other_open():
+    def rows():
+        try:
+            yield from range(9)
+        finally:
+            raise RowError
+
+    with no_leaked_threads():
+        iterator = iter(Dataset.zip(Dataset.from_generator(rows), stream(99).prefetch(2)))
+        next(iterator)
+        with pytest.raises(RowError):
+            iterator.close()
+
+
+def test_finished_passes_end_their_threads():
+    before = worker_threads()
+    with iter(Dataset.range(64).map(abs, 2).global_shuffle(1).repeat().batch(16)) as iterator:
+        values(iterator, 100)
+        assert len(worker_threads() - before) <= 4

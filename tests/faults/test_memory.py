@@ -258,3 +258,20 @@ def test_a_large_array_is_borrowed_not_copied():
 def test_blocks_of_large_rows_are_capped_in_bytes(follow, optimize):
     dataset = follow(Dataset.from_tensor_slices(np.zeros((512, MIB), np.uint8)))
     assert peak_bytes(lambda: outcomes(with_optimizer(dataset, optimize), 2)) < 96 * MIB
+
+
+@pytest.mark.parametrize("source", [Dataset.range, stream])
+def test_a_map_that_shrinks_rows_reads_few_at_a_time(source):
+    dataset = source(2000).map(lambda _: np.zeros(1 << 14)).map(lambda x: x[0]).shuffle(5000)
+    tracemalloc.start()
+    try:
+        assert len(next(iter(dataset.batch(2000)))) == 2000
+        assert tracemalloc.get_traced_memory()[1] < 64 << 20  # All rows would take 256 MiB.
+    finally:
+        tracemalloc.stop()
+
+
+def test_finished_passes_give_back_their_copy_of_a_cache():
+    megabyte = Dataset.from_tensor_slices(np.zeros((100, 10_000), np.uint8)).cache()
+    batches = megabyte.global_shuffle(1).repeat(20).batch(10)
+    assert len(list(batches.with_options(hr.Options(memory_budget=4 << 20)))) == 200

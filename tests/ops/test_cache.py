@@ -279,3 +279,24 @@ def test_another_process_may_finish_the_file_first(path, tmp_path):
 def test_a_file_does_not_count_against_the_memory_budget(path):
     dataset = Dataset.range(200).map(lambda _: np.zeros(1 << 15)).cache(path).repeat(2)
     assert sum(1 for _ in dataset.with_options(hr.Options(memory_budget=16 << 20))) == 400
+
+
+def test_a_cache_file_keeps_the_dtype_of_offsets(tmp_path):
+    batches = Dataset.range(4).map(np.arange).ragged_batch(2, row_splits_dtype=np.int32)
+    cached = batches.cache(tmp_path / "cache").repeat(2)
+    assert [batch.offsets.dtype for batch in cached] == [np.int32] * 4
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_does_not_spoil_a_cache_being_written(tmp_path):
+    code = """
+        dataset = hr.Dataset.range(3).map(abs).cache(sys.argv[1])
+        iterator = iter(dataset)
+        next(iterator)
+        if not os.fork():
+            sys.exit()
+        os.wait()
+        list(iterator)
+        print(list(map(int, dataset)))
+    """
+    assert run_python(code, args=[tmp_path / "cache"]) == [0, 1, 2]

@@ -1,10 +1,12 @@
 """What single operators do, beyond the contract, the model and the conformance cases."""
 
 import collections
+import functools
+import pickle
 
 import numpy as np
 import pytest
-from support import RowError, assert_same, fail_on, stream, values
+from support import RowError, assert_same, fail_on, stream, values, with_optimizer
 
 import headrace as hr
 from headrace import Dataset
@@ -197,3 +199,52 @@ def test_an_ended_iterator_stays_ended():
     assert iter(iterator) is iterator
     assert iterator.get_next() == 0
     assert [next(iterator, "end") for _ in range(3)] == ["end"] * 3
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_each_dict_keeps_its_key_order(optimize):
+    first, second = ({key: [1] for key in keys} for keys in ("ab", "ba"))
+    both = Dataset.from_tensor_slices(first).concatenate(Dataset.from_tensor_slices(second))
+    for dataset in both, both.map(dict).cache():
+        for _ in range(2):
+            assert ["".join(row) for row in with_optimizer(dataset, optimize)] == ["ab", "ba"]
+
+
+def test_a_pass_that_is_empty_by_chance_does_not_end_repeat():
+    lucky = Dataset.range(10).shuffle(10, 1).take(2).filter(lambda x: x > 2)
+    assert len(values(lucky.repeat().take(1000))) == 1000
+
+
+def test_a_whole_number_among_python_floats_stays_float32():
+    assert Dataset.from_generator(lambda: [0, 1.5]).batch(2).get_single_element().dtype == "f4"
+
+
+def test_a_long_run_of_concatenate_is_one_operator():
+    whole = functools.reduce(Dataset.concatenate, (Dataset.range(n, n + 1) for n in range(3000)))
+    assert values(whole) == list(range(3000))
+
+
+def test_the_deepest_plan_can_be_reduced():
+    dataset = functools.reduce(Dataset.skip, [0] * 149, Dataset.range(7, 8))
+    assert dataset.get_single_element() == dataset.reduce(0, max) == 7
+
+
+def test_reduce_refuses_an_endless_input_of_unknown_length():
+    with pytest.raises(ValueError, match="never end"):
+        Dataset.counter().filter(bool).reduce(0, max)
+
+
+def test_a_dataset_pickles_if_its_functions_do():
+    dataset = Dataset.range(3).flat_map(Dataset.range).interleave(Dataset.from_tensors)
+    assert values(pickle.loads(pickle.dumps(dataset))) == [0, 0, 1]
+
+
+def test_unique_compares_foreign_arrays_by_value():
+    class Tensor:
+        def __init__(self, value):
+            self.value = value
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array([self.value % 2])
+
+    assert [row.value for row in Dataset.range(5).map(Tensor).unique()] == [0, 1]

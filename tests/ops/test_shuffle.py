@@ -175,3 +175,11 @@ def test_take_and_skip_of_a_fixed_order_do_not_warn():
     with warnings.catch_warnings(action="error"):
         rows = values(dataset.take(15)) + values(dataset.skip(15))
     assert sorted(rows) == list(range(20))
+
+
+def test_two_shuffles_of_a_long_input_agree_with_and_without_the_optimizer():
+    def first(optimize):
+        dataset = Dataset.range(1_200_000).shuffle(1000, 1).shuffle(10**7, 2).batch(5000).take(4)
+        return values(with_optimizer(dataset, optimize))
+
+    assert first(True) == first(False)

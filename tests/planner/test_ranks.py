@@ -1,6 +1,7 @@
 """shard_batches: data-parallel ranks, and resuming on another number of them."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -150,3 +151,38 @@ def test_torch_distributed_resumes_from_four_ranks_on_two(tmp_path):
         return json.loads(results[0].stdout)
 
     assert run(4, 2) + run(2, 99) == values(Dataset.range(64).shuffle(64, seed=5).batch(8))
+
+
+@pytest.mark.parametrize(
+    "between", [lambda d: d.prefetch(2), lambda d: d.with_options(hr.Options()).prefetch(0)]
+)
+def test_prefetch_and_options_before_shard_batches_change_no_answer(between):
+    batches = Dataset.range(16).map(fail_on(1)).batch(4)
+    plain, other = batches.shard_batches(2, 0), between(batches).shard_batches(2, 0, name="own")
+    assert values(other) == values(plain) == [RowError, [4, 5], [8, 9], [12, 13]]
+    assert len(other) == 4
+    assert "name='own'" in other.explain().splitlines()[4]
+
+
+def test_shard_batches_warns_if_it_drops_more_than_short_last_batches():
+    batches = Dataset.range(41).batch(4)
+    with warnings.catch_warnings(action="error"):
+        assert len(values(batches.repeat(3).shard_batches(2, 0))) == 30
+    with pytest.warns(UserWarning, match="dropped 2 of 2 batches.*'pad'"):
+        assert values(batches.map(lambda batch: batch[:3]).shard_batches(2, 0)) == []
+
+
+def test_shard_batches_claims_no_length_if_buckets_may_be_short():
+    buckets = Dataset.range(3).bucket_by_sequence_length(int, [], [2]).repeat().take(2)
+    ranks = buckets.shard_batches(2, 0)
+    assert (values(ranks), ranks.cardinality()) == ([[0]], hr.UNKNOWN_CARDINALITY)
+
+
+def test_shard_batches_follows_rebatch():
+    batches = Dataset.range(6).batch(3).rebatch([2, 4])
+    assert values(batches.shard_batches(2, 1)) == [[1], [4, 5]]
+
+
+@pytest.mark.parametrize("source, runs", [(Dataset.range, "by position"), (stream, "streamed")])
+def test_explain_shows_whether_a_rank_maps_only_its_own_rows(source, runs):
+    assert source(8).map(abs).batch(4).shard_batches(2, 0).explain().splitlines()[2].endswith(runs)

@@ -298,3 +298,10 @@ def test_an_indexable_cannot_hide_a_lack_of_memory():
 
     with pytest.raises(hr.MemoryBudgetError):
         list(Dataset.from_indexable(Greedy()).ignore_errors())
+
+
+def test_masked_values_are_refused_under_a_signature():
+    masked = np.ma.array([1.0, 2.0], mask=[0, 1])
+    rows = Dataset.from_generator(lambda: [masked], output_signature=hr.TensorSpec([2], "f8"))
+    with pytest.raises(hr.DataError, match="masked"):
+        list(rows)

@@ -1,8 +1,10 @@
 """Helpers shared by the tests."""
 
 import contextlib
+import importlib
 import itertools
 import json
+import pkgutil
 import subprocess
 import sys
 import textwrap
@@ -211,3 +213,9 @@ def run_python(*parts, args=()):
     result = finish(start_python(*parts, args=args))
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def modules_of(package):
+    """Import every module of a package, in the order of their names."""
+    names = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
+    return [importlib.import_module(f"{package.__name__}.{name}") for name in names]
