@@ -3,14 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 import typer
 
-from headrace.data import checks
-from headrace.formats.csv.dialect import CsvOptions
-from headrace.formats.fixed_length import MAX_RECORD_BYTES, Sizes
+from headrace.formats.registry import FORMATS
 from headrace.storage import streams
 
 _FIXED = "Fixed-length records"
@@ -23,7 +21,7 @@ def _option(flag: str, meaning: str, panel: str = "CSV (detected unless given)")
 @dataclass(frozen=True)
 class Reading:
     format: Annotated[
-        str | None, _option("--format", "csv, parquet, tfrecord, text or fixed.", "Reading")
+        str | None, _option("--format", "One of: " + ", ".join(FORMATS) + ".", "Reading")
     ] = None
     columns: Annotated[
         list[str] | None, _option("--column", "Read only this column; may repeat.", "Reading")
@@ -49,40 +47,16 @@ class Reading:
         int | None, _option("--footer-bytes", "Bytes to ignore at the end.", _FIXED)
     ] = None
 
-    @property
-    def describes_csv(self) -> bool:
-        given = (self.delimiter, self.decimal, self.thousands, self.skip_rows)
-        return given != (None,) * 4 or bool(self.na_value) or self.no_header or self.no_quotes
-
-    @property
-    def describes_fixed(self) -> bool:
-        return (self.record_bytes, self.header_bytes, self.footer_bytes) != (None,) * 3
-
-    def compression_type(self) -> str | None:
-        name = self.compression and self.compression.lower()
-        return streams.compression_type("" if name == "none" else self.compression)
-
-    def sizes(self) -> Sizes:
-        if self.record_bytes is None:
-            raise ValueError("fixed-length records need --record-bytes")
-        return Sizes(
-            checks.integer("--record-bytes", self.record_bytes, 1, MAX_RECORD_BYTES),
-            checks.integer("--header-bytes", self.header_bytes or 0, 0, 2**62),
-            checks.integer("--footer-bytes", self.footer_bytes or 0, 0, MAX_RECORD_BYTES),
-        )
-
-    def csv_options(self) -> CsvOptions:
-        return CsvOptions.checked(
-            header=not self.no_header,
-            field_delim="\t" if self.delimiter in ("tab", r"\t") else self.delimiter,
-            use_quote_delim=not self.no_quotes,
-            na_value=self.na_value,
-            compression_type=self.compression_type(),
-            encoding=self.encoding,
-            decimal=self.decimal,
-            thousands=self.thousands,
-            skip_rows=self.skip_rows,
-        )
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, with names in their standard spelling."""
+        values = vars(self)
+        flags = {f.name: values[f.name] for f in fields(self) if values[f.name] != f.default}
+        if self.format is not None:
+            flags["format"] = self.format.lower()
+        if self.compression is not None:
+            is_none = self.compression.lower() == "none"
+            flags["compression"] = streams.compression_type("" if is_none else self.compression)
+        return flags
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:

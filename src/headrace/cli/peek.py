@@ -8,8 +8,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from headrace.cli import formats, output
+from headrace.cli import output
 from headrace.cli.examples import Column, feature_columns
+from headrace.cli.opening import OpenedFile, checked_flags
 from headrace.cli.options import Reading, with_reading_options
 from headrace.cli.output import literal
 from headrace.data import checks, nest
@@ -32,12 +33,13 @@ def peek(
     ] = False,
 ) -> None:
     """Show how a file is written, its columns and its first rows."""
-    reading = formats.checked(reading)
+    flags = checked_flags(reading)
     with output.collected_warnings() as notes:
-        opened = formats.open_any(checks.path("FILE", file), reading)
+        opened = OpenedFile(checks.path("FILE", file), flags)
         elements, errors = _first_rows(opened, rows)
-    features = feature_columns(elements, reading.columns) if opened.may_hold_examples else None
-    found = features or _columns(opened.reader.spec(), elements)
+    about = opened.description
+    features = feature_columns(elements, reading.columns) if about.may_hold_examples else None
+    found = features or _columns(opened.format.spec(), elements)
     count = len(found)
     columns = [
         [
@@ -51,12 +53,12 @@ def peek(
         for name, kind, values in (found if every_column else found[:_MOST_COLUMNS])
     ]
     contents = {"columns": f"{count:,}"}
-    if opened.may_hold_examples and elements:
+    if about.may_hold_examples and elements:
         contents = {"records": "Examples" if features else "not Examples with features", **contents}
 
     console = output.console()
     facts = Table.grid(padding=(0, 2))
-    for label, fact in {"file": file, **opened.facts, **contents}.items():
+    for label, fact in {"file": file, **about.facts, **contents}.items():
         facts.add_row(Text(label, "dim"), literal(fact))
     console.print(facts, "", _table(columns, console.width), sep="\n")
     if len(columns) < count:
@@ -67,7 +69,7 @@ def peek(
         raise errors[0]
 
 
-def _first_rows(opened: formats.Opened, rows: int) -> tuple[list[Any], list[Exception]]:
+def _first_rows(opened: OpenedFile, rows: int) -> tuple[list[Any], list[Exception]]:
     """The good ones among the first rows, and the errors."""
     elements: list[Any] = []
     errors: list[Exception] = []

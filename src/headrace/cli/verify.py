@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from headrace.cli import formats, output
+from headrace.cli import output
+from headrace.cli.opening import OpenedFile, checked_flags
 from headrace.cli.options import Reading, with_reading_options
 from headrace.cli.output import counted
 from headrace.engine.context import BLOCK_ROWS
+from headrace.formats.protocol import Flags
 from headrace.storage.paths import base_name, expand_patterns
 
 
@@ -28,13 +30,13 @@ def verify(
     max_errors: Annotated[int, typer.Option(min=1, help="Errors to list for each file.")] = 5,
 ) -> None:
     """Read files to the end and report damage. The exit code is 1 if there is any."""
-    reading = formats.checked(reading)
+    flags = checked_flags(reading)
     paths = expand_patterns("FILE", files)
     damaged = 0
     for number, path in enumerate(paths, 1):
         label = f"{number}/{len(paths)} {output.literal(base_name(path), limit=30)}"
         with output.collected_warnings() as notes:
-            found = _read_with_progress(path, label, reading, max_errors)
+            found = _read_with_progress(path, label, flags, max_errors)
         _report(path, found, notes)
         damaged += found.errors > 0
     if len(paths) > 1:
@@ -42,7 +44,7 @@ def verify(
     raise typer.Exit(1 if damaged else 0)
 
 
-def _read_with_progress(path: str, label: str, reading: Reading, max_errors: int) -> _Findings:
+def _read_with_progress(path: str, label: str, flags: Flags, max_errors: int) -> _Findings:
     console = output.console(stderr=True)
     with Progress(
         TextColumn("{task.description}", markup=False),
@@ -59,15 +61,15 @@ def _read_with_progress(path: str, label: str, reading: Reading, max_errors: int
         def advance(rows: int, share: float | None) -> None:
             bar.update(task, total=None if share is None else 1, completed=share, rows=rows)
 
-        return _read(path, reading, max_errors, advance)
+        return _read(path, flags, max_errors, advance)
 
 
 def _read(
-    path: str, reading: Reading, max_errors: int, advance: Callable[[int, float | None], None]
+    path: str, flags: Flags, max_errors: int, advance: Callable[[int, float | None], None]
 ) -> _Findings:
     found = _Findings()
     try:
-        for block, share in formats.open_any(path, reading).blocks(BLOCK_ROWS):
+        for block, share in OpenedFile(path, flags).blocks(BLOCK_ROWS):
             found.rows += block.rows - len(block.errors)
             found.errors += len(block.errors)
             listed = sorted(block.errors)[: max_errors - len(found.first_errors)]

@@ -1,25 +1,33 @@
 """Reading files of records that all have one length."""
 
 import zlib
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from headrace.data import checks
 from headrace.data.block import Block
 from headrace.data.byte_strings import ByteStrings
 from headrace.data.elements import Indices
 from headrace.data.errors import DataError
-from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.plan import Node
-from headrace.formats.reading import FileCursor
-from headrace.formats.record_index import FileIndex, RecordFiles
-from headrace.storage.paths import file_size
+from headrace.formats.file_cursor import FileCursor
+from headrace.formats.protocol import (
+    PLAIN_FLAGS,
+    WHOLE,
+    CannotSeek,
+    Description,
+    Flags,
+    Part,
+)
+from headrace.formats.records import Locate, RecordFormat
+from headrace.storage import paths
 from headrace.storage.streams import Stream, open_stream
 
 MAX_RECORD_BYTES = 1 << 30
+_SIZE_FLAGS = {"record_bytes", "header_bytes", "footer_bytes"}
 
 
 class Sizes(NamedTuple):
@@ -51,61 +59,91 @@ def _only_looks_compressed(head: bytes) -> bool:
     return len(head) < 4096 and not inflater.eof
 
 
-class ReadFixedLength(RecordFiles):
-    operator = "read_fixed_length"
+def _sizes_from(flags: Flags) -> Sizes:
+    if "record_bytes" not in flags:
+        raise ValueError("fixed-length records need --record-bytes")
+    return Sizes(
+        checks.integer("--record-bytes", flags["record_bytes"], 1, MAX_RECORD_BYTES),
+        checks.integer("--header-bytes", flags.get("header_bytes", 0), 0, 2**62),
+        checks.integer("--footer-bytes", flags.get("footer_bytes", 0), 0, MAX_RECORD_BYTES),
+    )
 
-    def __init__(
-        self, names: Node, sizes: Sizes, compression: str | None, reads: int | None
-    ) -> None:
-        super().__init__(names, reads)
-        self.sizes, self._compression = sizes, compression
+
+@dataclass(frozen=True)
+class FixedLength(RecordFormat):
+    operator = "read_fixed_length"
+    name = "fixed"
+
+    sizes: Sizes
+    compression: str | None
 
     def arguments(self) -> str:
-        return f"{tuple(self.sizes)}, {super().arguments()}".rstrip(", ")
-
-    def spec(self) -> Any:
-        return TensorSpec((), bytes)
+        return str(tuple(self.sizes))
 
     def open_stream(self, path: str) -> Stream:
-        size = file_size(path)
+        size = paths.file_size(path)
         fits = size is None or self.sizes.fit(size)
         may_be_raw = fits and not path.lower().endswith((".gz", ".zlib"))
         stream = open_stream(
-            path, self._compression, lambda h: may_be_raw and _only_looks_compressed(h)
+            path, self.compression, lambda h: may_be_raw and _only_looks_compressed(h)
         )
-        # As in tf.data. The lengths are the likelier fault, and then every record would be wrong.
+        # Refused before any record, as in tf.data: wrong sizes are likelier than a cut file, and
+        # would make every record wrong.
         if size is not None and not fits and not stream.compression:
             stream.close()
             raise self.sizes.misfit(path, size, 0)
         return stream
 
-    def open_file(self, context: Context, path: str) -> Cursor:
-        return _FixedLengthCursor(context, path, self)
+    def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
+        return _FixedLengthCursor(context, path, part, self)
 
-    def index_file(self, path: str) -> FileIndex:
+    def find_records(self, path: str) -> tuple[range, None]:
         record, header, footer = self.sizes
-        size = file_size(path)
+        size = paths.file_size(path)
         if size is None:
-            raise ValueError(f"global_shuffle needs the size of {path}, which its server withholds")
-        return FileIndex(range(header, size - footer + 1, record))
+            raise CannotSeek(f"the server of {path} withholds its size; download it")
+        return range(header, size - footer + 1, record), None
 
-    def decode(
-        self, data: bytes, edges: Indices, where: Callable[[int], tuple[str, int, int]]
-    ) -> Block:
+    def decode(self, data: bytes, edges: Indices, locate: Locate) -> Block:
         return Block.of_column(ByteStrings.within(data, edges[:-1], edges[1:]))
+
+    @classmethod
+    def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
+        return "record_bytes" in flags
+
+    @classmethod
+    def check_flags(cls, flags: Flags) -> None:
+        chosen = flags.get("format")
+        if chosen != cls.name and not flags.keys() & _SIZE_FLAGS:
+            return
+        if chosen not in (None, cls.name):
+            raise ValueError(f"--format {chosen} has no fixed-length records; leave it out")
+        _sizes_from(flags)
+        if flags.keys() - _SIZE_FLAGS - PLAIN_FLAGS:
+            raise ValueError("the format fixed has no columns; leave out the options for them")
+
+    @classmethod
+    def from_flags(cls, path: str, flags: Flags) -> Self:
+        return cls(_sizes_from(flags), flags.get("compression"))
+
+    def describe(self, path: str) -> Description:
+        facts = {f"{part} bytes": f"{size:,}" for part, size in self.sizes._asdict().items()}
+        return self.describe_as(path, "fixed-length records", facts)
 
 
 class _FixedLengthCursor(FileCursor):
-    def __init__(self, context: Context, path: str, node: ReadFixedLength) -> None:
-        super().__init__(context, path)
-        self._node = node
-        self.max_record_bytes = max(self.step, node.sizes.record + node.sizes.footer)
+    def __init__(self, context: Context, path: str, part: Part, format: FixedLength) -> None:
+        super().__init__(context, path, part)
+        self._format = format
+        if self.stop is not None:  # `_parse` holds back a footer's length of whatever is read.
+            self.stop += format.sizes.footer
+        self.max_record_bytes = max(self.step, format.sizes.record + format.sizes.footer)
 
     def _open(self) -> Stream:
-        return self._node.open_stream(self.path)
+        return self._format.open_stream(self.path)
 
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
-        sizes = self._node.sizes
+        sizes = self._format.sizes
         if self.offset < sizes.header and data:
             return Block.of([]), min(len(data), sizes.header - self.offset)
         count = min(max(0, len(data) - sizes.footer) // sizes.record, self.context.block_rows)
@@ -115,4 +153,6 @@ class _FixedLengthCursor(FileCursor):
         return Block.of_column(ByteStrings.within(data, edges[:-1], edges[1:])), int(edges[-1])
 
     def _too_long(self) -> DataError:
-        return self._node.sizes.misfit(self.path, self.offset + self.max_record_bytes, self.offset)
+        return self._format.sizes.misfit(
+            self.path, self.offset + self.max_record_bytes, self.offset
+        )

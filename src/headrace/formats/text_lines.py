@@ -1,8 +1,8 @@
 """Reading the lines of text files."""
 
 import codecs
-from collections.abc import Callable
-from typing import Any
+import contextlib
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,28 +15,43 @@ from headrace.data.errors import DataError
 from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.plan import Node
-from headrace.formats.reading import FileCursor
-from headrace.formats.record_index import FileIndex, RecordFiles
-from headrace.storage.encoding import as_bytewise, is_bytewise, marked_encoding
+from headrace.engine.options import Options
+from headrace.formats.file_cursor import FileCursor
+from headrace.formats.protocol import (
+    PLAIN_FLAGS,
+    WHOLE,
+    CannotSeek,
+    Description,
+    Flags,
+    Part,
+    has_suffix,
+)
+from headrace.formats.records import Locate, RecordFormat
+from headrace.storage import paths
+from headrace.storage.encoding import as_bytewise, encoding_name, is_bytewise, marked_encoding
 from headrace.storage.streams import Stream, open_stream
 
 MAX_LINE_BYTES = 256 << 20
+_SEARCH_BYTES = 1 << 16
 
 
-class ReadLines(RecordFiles):
+def _place(path: str, number: int | None, offset: int) -> str:
+    if number is None:
+        return f"{path}, the line at offset {offset}"
+    return f"{path}, line {number + 1} (offset {offset})"
+
+
+class TextLines(RecordFormat):
     operator = "read_lines"
+    name = "text"
 
-    def __init__(
-        self, names: Node, compression: str | None, encoding: str | None, reads: int | None
-    ) -> None:
-        super().__init__(names, reads)
+    def __init__(self, compression: str | None, encoding: str | None) -> None:
         self._compression, self._encoding = compression, encoding
-        # What the bytes are in once `open_text` has passed them on.
+        # Encodings that are not bytewise reach the parser transcoded to UTF-8.
         self._line_encoding = encoding if encoding is None or is_bytewise(encoding) else "utf-8"
 
     def arguments(self) -> str:
-        return f"encoding={self._encoding!r}, {super().arguments()}".rstrip(", ")
+        return f"encoding={self._encoding!r}"
 
     def spec(self) -> Any:
         return TensorSpec((), bytes if self._encoding is None else str)
@@ -51,8 +66,8 @@ class ReadLines(RecordFiles):
         with self.open_stream(path) as stream:
             return marked_encoding(stream.read(4)) or "utf-8"
 
-    def open_file(self, context: Context, path: str) -> Cursor:
-        return _LineCursor(context, path, self)
+    def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
+        return _LineCursor(context, path, part, self)
 
     def has_mark(self, data: bytes) -> bool:
         return self._line_encoding == "utf-8" and data.startswith(codecs.BOM_UTF8)
@@ -61,7 +76,7 @@ class ReadLines(RecordFiles):
         """Old Macintosh text would otherwise pass for one long line."""
         return self._encoding is not None and b"\n" not in text and b"\r" in text[:-1]
 
-    def lines(self, spans: ByteStrings, where: Callable[[int], tuple[str, int, int]]) -> Block:
+    def lines(self, spans: ByteStrings, locate: Locate) -> Block:
         if self._line_encoding is None:
             return Block.of_column(spans)
         texts, invalid = _native.make_strings(
@@ -70,36 +85,73 @@ class ReadLines(RecordFiles):
         block = Block.of_column(texts)
         errors = block.errors = {}
         for row in invalid:
-            path, number, offset = where(row)
             line = spans.values[spans.starts[row] : spans.stops[row]][:200].tobytes()
             errors[row] = DataError(
-                f"{path}, line {number + 1} (offset {offset}): {brief(line)} is not valid "
+                f"{_place(*locate(row))}: {brief(line)} is not valid "
                 f"{self._line_encoding}; pass the right encoding=, or encoding=None for bytes"
             )
         return block
 
-    def index_file(self, path: str) -> FileIndex:
+    def check_seekable(self, path: str) -> None:
+        super().check_seekable(path)
         encoding = self.encoding_of(path)
         if encoding and not is_bytewise(encoding):
-            raise ValueError(f"global_shuffle cannot seek in {encoding}; save {path} as UTF-8")
-        cursor = _LineCursor(self.peek_context(), path, self, starts=[])
-        try:
-            damage = None
-            while block := cursor.next(2**62):
-                damage = next(map(str, block.errors.values()), None)
-        finally:
-            cursor.close()
-        return FileIndex(np.concatenate([*(cursor.starts or ()), [cursor.offset]]), damage)
+            raise CannotSeek(f"{path} is in {encoding}; save it as UTF-8")
 
-    def decode(
-        self, data: bytes, edges: Indices, where: Callable[[int], tuple[str, int, int]]
-    ) -> Block:
+    def find_records(self, path: str) -> tuple[Indices, str | None]:
+        starts: list[Indices] = []
+        cursor = _LineCursor(Context.start(Options(), {}), path, WHOLE, self, starts)
+        with contextlib.closing(cursor):
+            failure = cursor.next(1)  # With `starts`, its only row is an error that ends the file.
+        damage = str(failure.errors[0]) if failure else None
+        return np.concatenate([*starts, [cursor.offset]]), damage
+
+    def find_cuts(self, path: str, size: int, count: int) -> list[tuple[int, None]]:
+        """Cut after the first line end from each even offset on, which needs no index."""
+        cuts, offset = [], 0
+        with paths.transferring(path), paths.open_for_seeking(path) as file:
+            for target in (size * number // count for number in range(1, count)):
+                if target <= offset:
+                    continue
+                offset, found = target - 1, b""
+                file.seek(offset)
+                while not found and (data := file.read(_SEARCH_BYTES)):
+                    line, found, _ = data.partition(b"\n")
+                    offset += len(line) + len(found)
+                if found and offset < size:
+                    cuts.append((offset, None))
+        return cuts
+
+    def decode(self, data: bytes, edges: Indices, locate: Locate) -> Block:
         spans = ByteStrings.within(data, edges[:-1], edges[1:].copy())
         for line_end in b"\n\r":
             spans.stops -= (spans.stops > spans.starts) & (
                 spans.values[spans.stops - 1] == line_end
             )
-        return self.lines(spans, where)
+        return self.lines(spans, locate)
+
+    @classmethod
+    def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
+        if flags.keys() - PLAIN_FLAGS:
+            return False
+        if has_suffix(name, "txt"):  # Spreadsheets export tables under this name too.
+            lines = [line for line in head.splitlines() if line.strip(b"\0 ")]
+            return all(sum(mark in line for line in lines) <= 0.8 * len(lines) for mark in b",;\t|")
+        return has_suffix(name, "log|jsonl|ndjson|md")
+
+    @classmethod
+    def check_flags(cls, flags: Flags) -> None:
+        if flags.get("format") == cls.name and flags.keys() - PLAIN_FLAGS:
+            raise ValueError("the format text has no columns; leave out the options for them")
+
+    @classmethod
+    def from_flags(cls, path: str, flags: Flags) -> Self:
+        return cls(flags.get("compression"), encoding_name(flags.get("encoding", "utf-8")))
+
+    def describe(self, path: str) -> Description:
+        encoding = self.encoding_of(path) or "utf-8"
+        found = self.describe_as(path, "text lines", {"encoding": encoding})
+        return found if is_bytewise(encoding) else found._replace(plain_bytes=None)
 
 
 class _LineCursor(FileCursor):
@@ -108,35 +160,43 @@ class _LineCursor(FileCursor):
     max_record_bytes = MAX_LINE_BYTES
 
     def __init__(
-        self, context: Context, path: str, node: ReadLines, starts: list[Indices] | None = None
+        self,
+        context: Context,
+        path: str,
+        part: Part,
+        format: TextLines,
+        starts: list[Indices] | None = None,
     ) -> None:
-        super().__init__(context, path)
-        self._node, self.starts = node, starts
+        super().__init__(context, path, part)
+        self._format, self._starts = format, starts
+        self._knows_numbers = part.first_row is not None
 
     def _open(self) -> Stream:
-        encoding = self._node.encoding_of(self.path) or "ascii"
-        return as_bytewise(self._node.open_stream(self.path), self.path, encoding)
+        encoding = self._format.encoding_of(self.path) or "ascii"
+        return as_bytewise(self._format.open_stream(self.path), self.path, encoding)
 
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
-        if self.offset == 0 and self._node.has_mark(data):
+        if self.offset == 0 and self._format.has_mark(data):
             return Block.of([]), len(codecs.BOM_UTF8)
         starts, stops, used = _native.find_lines(data, self.context.block_rows, at_end)
-        if self.count == 0 and at_end and self._node.has_only_carriage_returns(data):
+        is_first = self.count == 0 and self._knows_numbers
+        if is_first and at_end and self._format.has_only_carriage_returns(data):
             raise DataError(
                 f"{self.path}, line 1 (offset {self.offset}): the file has \\r but no \\n; save it "
                 "with \\n or \\r\\n line ends, or pass encoding=None to read it as one line"
             )
         first, self.count = self.count, self.count + len(starts)
-        if self.starts is not None:
-            self.starts.append(self.offset + starts)
+        if self._starts is not None:
+            self._starts.append(self.offset + starts)
             return Block.of([]), used
         spans = ByteStrings.within(data, starts, stops)
-        return self._node.lines(
-            spans, lambda i: (self.path, first + i, self.offset + starts[i])
-        ), used
+        return self._format.lines(spans, lambda i: self._locate(first + i, starts[i])), used
+
+    def _locate(self, number: int, start: int) -> tuple[str, int | None, int]:
+        return self.path, number if self._knows_numbers else None, self.offset + start
 
     def _too_long(self) -> DataError:
         return DataError(
-            f"{self.path}, line {self.count + 1} (offset {self.offset}): a line is longer than the "
+            f"{_place(*self._locate(self.count, 0))}: a line is longer than the "
             f"limit of {MAX_LINE_BYTES >> 20} MiB; check that the file is text with \\n line ends"
         )

@@ -1,8 +1,8 @@
 """Reading TFRecord files."""
 
 import itertools
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -11,12 +11,17 @@ from headrace.data.block import Block
 from headrace.data.byte_strings import ByteStrings
 from headrace.data.elements import Indices
 from headrace.data.errors import DataError
-from headrace.data.spec import TensorSpec
 from headrace.engine.context import BLOCK_BYTES, Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.plan import Node
-from headrace.formats.reading import FileCursor
-from headrace.formats.record_index import FileIndex, RecordFiles
+from headrace.formats.file_cursor import FileCursor
+from headrace.formats.protocol import (
+    WHOLE,
+    Description,
+    Flags,
+    Part,
+    has_suffix,
+)
+from headrace.formats.records import Locate, RecordFormat
 from headrace.storage import paths
 from headrace.storage.streams import Stream, open_stream
 
@@ -30,34 +35,31 @@ _DAMAGE = {
 
 
 def starts_with_record(head: bytes) -> bool:
-    """A record's length may begin with the same bytes as compressed data."""
+    """Asked before compression is detected: a record's length can look like its signature."""
     return len(_native.find_tfrecords(head, 1, True)[0]) > 0
 
 
-def damage_error(path: str, offset: int, record: int, kind: str) -> DataError:
+def damage_error(path: str, offset: int, record: int | None, kind: str) -> DataError:
     remedy = "copy the file again, or pass over the damage with ignore_errors"
     if offset == 0 and kind == "length":
         remedy = "check that it is a TFRecord file, and its compression_type"
     return DataError(f"{path}, offset {offset} (record {record}): {_DAMAGE[kind]}; {remedy}")
 
 
-class ReadTFRecords(RecordFiles):
+@dataclass(frozen=True)
+class TFRecord(RecordFormat):
     operator = "read_tfrecord"
+    name = "tfrecord"
 
-    def __init__(self, names: Node, compression: str | None, parallel_reads: int | None) -> None:
-        super().__init__(names, parallel_reads)
-        self._compression = compression
-
-    def spec(self) -> Any:
-        return TensorSpec((), bytes)
+    compression: str | None
 
     def open_stream(self, path: str) -> Stream:
-        return open_stream(path, self._compression, starts_with_record)
+        return open_stream(path, self.compression, starts_with_record)
 
-    def open_file(self, context: Context, path: str) -> Cursor:
-        return _TFRecordCursor(context, path, self.open_stream)
+    def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
+        return _TFRecordCursor(context, path, part, self)
 
-    def index_file(self, path: str) -> FileIndex:
+    def find_records(self, path: str) -> tuple[Indices, str | None]:
         ends, offset, step, damage = [np.zeros(1, np.int64)], 0, BLOCK_BYTES, ""
         with paths.open_for_seeking(path) as file:
             size = file.seek(0, 2)
@@ -71,13 +73,9 @@ class ReadTFRecords(RecordFiles):
                 step = 4096 if used > len(stops) * 16384 else BLOCK_BYTES
         edges = np.concatenate(ends)
         edges = edges[: -1 if edges[-1] > size else None]
-        return FileIndex(
-            edges, damage and str(damage_error(path, edges[-1], len(edges) - 1, damage))
-        )
+        return edges, str(damage_error(path, edges[-1], len(edges) - 1, damage)) if damage else None
 
-    def decode(
-        self, data: bytes, edges: Indices, where: Callable[[int], tuple[str, int, int]]
-    ) -> Block:
+    def decode(self, data: bytes, edges: Indices, locate: Locate) -> Block:
         starts, stops = edges[:-1] + HEADER_BYTES, edges[1:] - FOOTER_BYTES
         block = Block.of_column(ByteStrings.within(data, starts, stops))
         if not np.array_equal(_native.find_tfrecords(data, len(starts), False)[1], stops):
@@ -85,21 +83,32 @@ class ReadTFRecords(RecordFiles):
             for row, (start, stop) in enumerate(itertools.pairwise(edges.tolist())):
                 _, _, used, damage = _native.find_tfrecords(data[start:stop], 1, False)
                 if used != stop - start:
-                    path, record, offset = where(row)
+                    path, record, offset = locate(row)
                     errors[row] = damage_error(path, offset, record, damage or "length")
             block.errors = errors
         return block
+
+    @classmethod
+    def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
+        return starts_with_record(head) or has_suffix(name, "tfr|tfrec|tfrecords?")
+
+    @classmethod
+    def from_flags(cls, path: str, flags: Flags) -> Self:
+        return cls(flags.get("compression"))
+
+    def describe(self, path: str) -> Description:
+        return self.describe_as(path, "TFRecord", {})._replace(may_hold_examples=True)
 
 
 class _TFRecordCursor(FileCursor):
     max_record_bytes = _native.TFRECORD_MAX_BYTES + HEADER_BYTES + FOOTER_BYTES
 
-    def __init__(self, context: Context, path: str, opener: Callable[[str], Stream]) -> None:
-        super().__init__(context, path)
-        self._opener = opener
+    def __init__(self, context: Context, path: str, part: Part, format: TFRecord) -> None:
+        super().__init__(context, path, part)
+        self._format = format
 
     def _open(self) -> Stream:
-        return self._opener(self.path)
+        return self._format.open_stream(self.path)
 
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
         starts, stops, used, damage = _native.find_tfrecords(data, self.context.block_rows, False)

@@ -5,7 +5,7 @@ from typing import Any
 from headrace.data import checks
 from headrace.dataset import Dataset
 from headrace.engine.plan import Node
-from headrace.formats.file_names import FileNames
+from headrace.formats.nodes import FileNames
 from headrace.storage.paths import expand_patterns
 
 

@@ -1,6 +1,7 @@
 """`make_csv_dataset` and `CsvDataset`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from headrace import _native
@@ -9,10 +10,10 @@ from headrace.dataset import Dataset
 from headrace.formats.csv import schema
 from headrace.formats.csv.dialect import CsvOptions
 from headrace.formats.csv.files import CsvFiles
-from headrace.formats.csv.reader import ReadCsv
+from headrace.formats.csv.reader import Csv
 from headrace.formats.csv.schema import CsvColumn
 from headrace.formats.csv.table import CsvTable
-from headrace.formats.file_names import FileNames
+from headrace.formats.nodes import FileNames, ReadFiles, first_paths
 from headrace.readers.arguments import check_buffer_size, file_names
 from headrace.storage.paths import matching_files
 
@@ -114,9 +115,9 @@ def make_csv_dataset(
     names = Dataset(FileNames(paths))
     if shuffle and len(paths) > 1:
         names = names.shuffle(len(paths), shuffle_seed)
-    reader = ReadCsv(names._plan, table.files, (features, label) if label else features, reads)
-    reader.warn_of_zeros(with_gaps)
-    rows = Dataset(reader, name)
+    format = Csv(table.files, (features, label) if label else features)
+    format.warn_of_zeros(with_gaps)
+    rows = Dataset(ReadFiles(names._plan, format, reads), name)
     if ahead == checks.AUTOTUNE:
         # Parsing is most of the work and needs no GIL, so it alone goes on the thread.
         rows, ahead = rows.prefetch(ahead), 0
@@ -190,12 +191,13 @@ class CsvDataset(Dataset):
         names = file_names(filenames)
         files = CsvFiles(
             options,
-            None if names.runs_user_code else names,  # A look at those could use paths up.
+            # Looking ahead at paths that user code makes could use them up.
+            None if names.runs_user_code else partial(first_paths, names),
             width,
             by_name=False,
             number_fields=[column.field for column in columns if column.type.kind not in "US"],
         )
-        super().__init__(ReadCsv(names, files, tuple(columns), None), name)
+        super().__init__(ReadFiles(names, Csv(files, tuple(columns)), None), name)
 
 
 def _chosen_fields(count: int, select_cols: Any, exclude_cols: Any) -> tuple[list[int], int | None]:

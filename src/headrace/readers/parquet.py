@@ -1,11 +1,13 @@
 """`ParquetDataset`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from headrace.data import checks
 from headrace.dataset import Dataset
-from headrace.formats.parquet import ReadParquet
+from headrace.formats.nodes import FileNames, ReadFiles, first_paths
+from headrace.formats.parquet import Parquet
 from headrace.readers.arguments import file_names
 from headrace.sources.arrow_schema import ColumnChoice
 
@@ -15,6 +17,7 @@ class ParquetDataset(Dataset):
 
     Lists are arrays, which batch as `Ragged`, and structs are dicts. A null float is NaN and a
     null time is NaT; other nulls become 0, False, '' or an empty list, with a warning.
+    `global_shuffle` works, and is quick if the decoded rows fit a quarter of the memory budget.
 
     Args:
         filenames: Paths, URLs or glob patterns, or a dataset of paths.
@@ -37,4 +40,10 @@ class ParquetDataset(Dataset):
     ) -> None:
         choice = ColumnChoice.checked(columns, column_defaults)
         reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
-        super().__init__(ReadParquet(file_names(filenames), choice, reads), name)
+        names = file_names(filenames)
+        format = Parquet(
+            choice, partial(first_paths, names), spec_is_known=not names.runs_user_code
+        )
+        if isinstance(names, FileNames):  # Report a wrong column now, not at the first row.
+            format.model()
+        super().__init__(ReadFiles(names, format, reads), name)

@@ -4,9 +4,10 @@ from typing import Any
 
 from headrace.data import checks
 from headrace.dataset import Dataset
-from headrace.formats.fixed_length import MAX_RECORD_BYTES, ReadFixedLength, Sizes
-from headrace.formats.text_lines import ReadLines
-from headrace.formats.tfrecord import ReadTFRecords
+from headrace.formats.fixed_length import MAX_RECORD_BYTES, FixedLength, Sizes
+from headrace.formats.nodes import ReadFiles
+from headrace.formats.text_lines import TextLines
+from headrace.formats.tfrecord import TFRecord
 from headrace.readers.arguments import check_buffer_size, file_names
 from headrace.storage import streams
 from headrace.storage.encoding import encoding_name
@@ -37,7 +38,7 @@ class TFRecordDataset(Dataset):
         name: str | None = None,
     ) -> None:
         compression, reads = _shared(compression_type, buffer_size, num_parallel_reads)
-        super().__init__(ReadTFRecords(file_names(filenames), compression, reads), name)
+        super().__init__(ReadFiles(file_names(filenames), TFRecord(compression), reads), name)
 
 
 class TextLineDataset(Dataset):
@@ -63,8 +64,8 @@ class TextLineDataset(Dataset):
         encoding: str | None = "utf-8",
     ) -> None:
         compression, reads = _shared(compression_type, buffer_size, num_parallel_reads)
-        plan = ReadLines(file_names(filenames), compression, encoding_name(encoding), reads)
-        super().__init__(plan, name)
+        format = TextLines(compression, encoding_name(encoding))
+        super().__init__(ReadFiles(file_names(filenames), format, reads), name)
 
 
 class FixedLengthRecordDataset(Dataset):
@@ -98,7 +99,8 @@ class FixedLengthRecordDataset(Dataset):
             checks.integer("header_bytes", header, 0, 2**62),
             checks.integer("footer_bytes", footer, 0, MAX_RECORD_BYTES),
         )
-        super().__init__(ReadFixedLength(file_names(filenames), sizes, compression, reads), name)
+        format = FixedLength(sizes, compression)
+        super().__init__(ReadFiles(file_names(filenames), format, reads), name)
 
 
 def _shared(compression: Any, buffer_size: Any, reads: Any) -> tuple[str | None, int | None]:

@@ -5,11 +5,10 @@ import os
 from collections.abc import Sequence
 
 from headrace.data.errors import DataError
-from headrace.engine.plan import Node
 from headrace.formats.csv.dialect import CsvOptions
 from headrace.formats.csv.layout import Layout, sniff
 from headrace.formats.csv.schema import check_distinct
-from headrace.formats.file_names import first_paths
+from headrace.formats.protocol import FirstPaths
 from headrace.storage.paths import file_size, is_remote
 
 _MOST_REMEMBERED_LAYOUTS = 256
@@ -19,7 +18,7 @@ class CsvFiles:
     """Files that may each be laid out differently.
 
     Args:
-        model: The file whose header gives the order of the columns; or a dataset of paths, of
+        model: The file whose header gives the order of the columns; or a source of paths, of
             which the first with a header does.
         width: The number of columns that the arguments declare, if they do.
         by_name: Whether the columns are known by their names in the header.
@@ -29,7 +28,7 @@ class CsvFiles:
     def __init__(
         self,
         options: CsvOptions,
-        model: Layout | Node | None,
+        model: Layout | FirstPaths | None,
         width: int | None,
         *,
         by_name: bool,
@@ -54,12 +53,12 @@ class CsvFiles:
 
     def _model_for(self, layout: Layout) -> Layout:
         model = self._model
-        if layout.header and isinstance(model, Node):
+        if layout.header and callable(model):
             model = self._model = self._first_with_header(model)
         return model if isinstance(model, Layout) else layout
 
-    def _first_with_header(self, names: Node) -> Layout | None:
-        for path in first_paths(names):
+    def _first_with_header(self, first_paths: FirstPaths) -> Layout | None:
+        for path in first_paths():
             # If it cannot be read, that is reported where its own rows would come.
             with contextlib.suppress(DataError, OSError):
                 if (layout := sniff(path, self.options, self._width)).header:

@@ -1,7 +1,7 @@
-"""The node and cursor that read CSV files."""
+"""Reading CSV files."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,23 +13,47 @@ from headrace.data.errors import DataError, warn
 from headrace.data.spec import TensorSpec, dtype_name
 from headrace.engine.context import BLOCK_BYTES, Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.plan import Node
 from headrace.engine.threads import cpu_count
+from headrace.formats.csv.dialect import CsvOptions
 from headrace.formats.csv.files import CsvFiles
-from headrace.formats.csv.layout import too_long
+from headrace.formats.csv.layout import sniff, too_long
 from headrace.formats.csv.schema import CsvColumn
-from headrace.formats.reading import FileCursor, ReadFiles
+from headrace.formats.csv.table import CsvTable
+from headrace.formats.file_cursor import FileCursor
+from headrace.formats.protocol import (
+    WHOLE,
+    Description,
+    Flags,
+    Format,
+    Part,
+)
+from headrace.storage import paths
 from headrace.storage.streams import Stream
 
 
-class ReadCsv(ReadFiles):
-    operator = "read_csv"
+def _options_from(flags: Flags) -> CsvOptions:
+    delimiter = flags.get("delimiter")
+    return CsvOptions.checked(
+        header="no_header" not in flags,
+        field_delim="\t" if delimiter in ("tab", r"\t") else delimiter,
+        use_quote_delim="no_quotes" not in flags,
+        na_value=flags.get("na_value", ""),
+        compression_type=flags.get("compression"),
+        encoding=flags.get("encoding"),
+        decimal=flags.get("decimal"),
+        thousands=flags.get("thousands"),
+        skip_rows=flags.get("skip_rows"),
+    )
 
-    def __init__(
-        self, names: Node, files: CsvFiles, element: Any, parallel_reads: int | None
-    ) -> None:
+
+class Csv(Format):
+    """Its files are neither indexed nor divided: a line end may lie inside a quoted cell."""
+
+    operator = "read_csv"
+    name = "csv"
+
+    def __init__(self, files: CsvFiles, element: Any) -> None:
         """`element` is nested like the elements, with a CsvColumn at each leaf."""
-        super().__init__(names, parallel_reads)
         self.columns: list[CsvColumn]
         self.columns, self.structure = nest.flatten(element)
         self.files = files
@@ -37,13 +61,13 @@ class ReadCsv(ReadFiles):
 
     def arguments(self) -> str:
         columns = map(str, self.columns)
-        parts = [f"[{', '.join(columns)}]", str(self.files.options), super().arguments()]
+        parts = [f"[{', '.join(columns)}]", str(self.files.options)]
         return ", ".join(filter(None, parts))
 
     def spec(self) -> Any:
         return self.structure.unflatten(TensorSpec((), c.type.dtype) for c in self.columns)
 
-    def open_file(self, context: Context, path: str) -> Cursor:
+    def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
         return _CsvCursor(context, path, self)
 
     def warn_of_zeros(self, names: Sequence[str | None]) -> None:
@@ -55,21 +79,58 @@ class ReadCsv(ReadFiles):
                 "confirm it"
             )
 
+    @classmethod
+    def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
+        return True
+
+    @classmethod
+    def check_flags(cls, flags: Flags) -> None:
+        _options_from(flags)
+
+    @classmethod
+    def from_flags(cls, path: str, flags: Flags) -> Self:
+        options, names = _options_from(flags), None
+        layout = sniff(path, options)
+        if not layout.first_row:
+            raise DataError(f"{path} is empty")
+        if not options.header:
+            names = [f"column_{number + 1}" for number in range(layout.columns)]
+        table = CsvTable([path], options, names, flags.get("columns"))
+        columns, with_gaps = table.columns(None, None)
+        format = cls(table.files, columns)
+        format.warn_of_zeros(with_gaps)
+        return format
+
+    def describe(self, path: str) -> Description:
+        layout = self.files.locate(path, [column.field for column in self.columns])[0]
+        dialect, fallback = layout.dialect, layout.dialect.fallback_encoding
+        facts = {
+            "format": "CSV",
+            "compression": layout.compression.lower() or "none",
+            "encoding": layout.encoding + (f", or else {fallback}" if fallback else ""),
+            "delimiter": repr(dialect.delimiter),
+            "decimal mark": repr(dialect.decimal),
+            "thousands mark": repr(dialect.thousands) if dialect.thousands else "none",
+            "header": f"line {layout.lines}" if self.files.options.header else "none",
+        }
+        is_plain = not layout.compression and layout.encoding == dialect.cell_encoding
+        return Description(facts, plain_bytes=paths.file_size(path) if is_plain else None)
+
 
 class _CsvCursor(FileCursor):
     max_record_bytes = _native.CSV_MAX_RECORD_BYTES
 
-    def __init__(self, context: Context, path: str, node: ReadCsv) -> None:
+    def __init__(self, context: Context, path: str, format: Csv) -> None:
         super().__init__(context, path)
-        self._node = node
+        self._format = format
         # Each block costs some Python for each column, so wide tables are read in larger ones.
-        self.step *= min(8, 1 + len(node.columns) // 100)
+        self.step *= min(8, 1 + len(format.columns) // 100)
         self._filled_row = 0  # Empty rows before this offset are known not to be the last ones.
-        self._guessed = np.array([column.type.inferred for column in node.columns])
+        self._guessed = np.array([column.type.inferred for column in format.columns])
 
     def _open(self) -> Stream:
-        columns = self._node.columns
-        layout, fields = self._node.files.locate(self.path, [column.field for column in columns])
+        columns = self._format.columns
+        layout, fields = self._format.files.locate(self.path, [column.field for column in columns])
         self._layout, self._fields = layout, fields
         described = [
             (field, kind.kind, kind.fill, kind.default is not None, kind.inferred)
@@ -84,7 +145,7 @@ class _CsvCursor(FileCursor):
         return layout.open()
 
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
-        node, count = self._node, len(self._fields)
+        format, count = self._format, len(self._fields)
         filled_row = max(0, self._filled_row - self.offset)
         columns, rows, problems, filled, used, lines = self._parser.parse(
             data, at_end, self.context.block_rows, filled_row, self.context.threads(cpu_count())
@@ -94,8 +155,8 @@ class _CsvCursor(FileCursor):
         errors = {problem[0]: self._error(*problem[1:]) for problem in reversed(problems)}
         self.count += lines
         zeroed = np.flatnonzero(self._guessed & (filled[:count] > 0))
-        node.warn_of_zeros([node.columns[index].name for index in zeroed])
-        return Block(node.structure, columns[:count], rows, errors), used
+        format.warn_of_zeros([format.columns[index].name for index in zeroed])
+        return Block(format.structure, columns[:count], rows, errors), used
 
     def _look_past_empty_rows(self, data: bytes) -> None:
         """Empty rows are records only if a filled one follows, and may be too many to hold."""
@@ -125,7 +186,7 @@ class _CsvCursor(FileCursor):
         if cause in _ROW_PROBLEMS:
             problem = _ROW_PROBLEMS[cause].format(found=index, width=self._width, mark=delimiter)
             return DataError(f"{where}: {problem}")
-        name, kind = self._node.columns[index].name, self._node.columns[index].type
+        name, kind = self._format.columns[index].name, self._format.columns[index].type
         declare = "in record_defaults" if name is None else "in column_defaults"
         field, header = self._fields[index], self._layout.header or ()
         name = header[field] if name is None and field < len(header) else name

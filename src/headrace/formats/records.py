@@ -1,0 +1,186 @@
+"""Formats whose rows are runs of bytes, read by position through a list of their offsets."""
+
+import contextlib
+import itertools
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+from headrace.data.block import Block, merge
+from headrace.data.elements import Indices
+from headrace.data.errors import DataError
+from headrace.data.spans import offsets_of
+from headrace.data.spec import TensorSpec
+from headrace.engine.context import Context
+from headrace.engine.cursor import Indexed
+from headrace.formats.protocol import (
+    CannotSeek,
+    Description,
+    FileIndex,
+    Format,
+    Part,
+    check_serves_ranges,
+    even_cuts,
+)
+from headrace.storage import paths
+from headrace.storage.streams import Stream
+
+_MOST_OPEN_FILES = 64
+
+# For a row of a block: its path, its number in that file if known, and its offset.
+Locate: TypeAlias = Callable[[int], tuple[str, int | None, int]]
+
+
+class RecordFormat(Format):
+    """Its files can be indexed and divided unless they are compressed."""
+
+    indexable = True
+
+    @abstractmethod
+    def open_stream(self, path: str) -> Stream: ...
+
+    @abstractmethod
+    def find_records(self, path: str) -> tuple[Indices | range, str | None]:
+        """The offsets between a plain file's records, and the damage that ends it, if any."""
+
+    @abstractmethod
+    def decode(self, data: bytes, edges: Indices, locate: Locate) -> Block:
+        """The rows of the records that are joined in `data`."""
+
+    def spec(self) -> Any:
+        return TensorSpec((), bytes)
+
+    def check_seekable(self, path: str) -> None:
+        with self.open_stream(path) as stream:
+            if stream.compression:
+                raise CannotSeek(f"{path} is compressed; unpack it")
+        check_serves_ranges(path)
+
+    def index(self, path: str) -> FileIndex:
+        self.check_seekable(path)
+        edges, damage = self.find_records(path)
+        return FileIndex(path, len(edges) - 1 + bool(damage), edges, damage)
+
+    def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
+        return _Records(self, files)
+
+    def find_cuts(self, path: str, size: int, count: int) -> Sequence[tuple[int, int | None]]:
+        """The offset and the first row of each part but the first."""
+        edges = self.find_records(path)[0]
+        return [(int(edges[row]), row) for row in even_cuts(edges, count)[1:]]
+
+    def divide(self, path: str, count: int) -> list[Part]:
+        size = paths.file_size(path)
+        if size is None or count == 1:
+            return [Part(size=size)]
+        try:
+            self.check_seekable(path)
+        except (CannotSeek, DataError):  # Streaming the whole file reports the damage.
+            return [Part(size=size)]
+        cuts = [(0, 0), *self.find_cuts(path, size, count), (size, None)]
+        return [
+            Part(start, stop if stop < size else None, first_row, stop - start)
+            for (start, first_row), (stop, _) in itertools.pairwise(cuts)
+        ]
+
+    def describe_as(self, path: str, title: str, facts: dict[str, str]) -> Description:
+        with self.open_stream(path) as stream:
+            compression = stream.compression.lower()
+        facts = {"format": title, "compression": compression or "none", **facts}
+        return Description(facts, plain_bytes=None if compression else paths.file_size(path))
+
+
+class _Records(Indexed):
+    def __init__(self, format: RecordFormat, files: Sequence[FileIndex]) -> None:
+        self._format, self._files = format, files
+        self._firsts = offsets_of(np.array([file.rows for file in files]))
+        self._whole_records = np.array([len(file.edges) - 1 for file in files])
+        self.length = int(self._firsts[-1])
+        self._open: dict[int, BinaryIO] = {}
+
+    def gather(self, positions: Indices) -> Block:
+        order = np.argsort(positions, kind="stable")
+        block = self._gather_sorted(positions[order])
+        if (positions[1:] >= positions[:-1]).all():
+            return block
+        return block.move(np.argsort(order))
+
+    def _gather_sorted(self, positions: Indices) -> Block:
+        numbers = np.searchsorted(self._firsts, positions, side="right") - 1
+        records = positions - self._firsts[numbers]
+        # Neighbours in one file are read together. The row for a file's damage stands alone.
+        begins_run = (records == 0) | (records == self._whole_records[numbers])
+        begins_run[0] = True
+        begins_run[1:] |= np.diff(positions) != 1
+        runs = np.flatnonzero(begins_run)
+        counts = np.diff(runs, append=len(positions))
+        pieces: list[bytes] = []
+        lengths: list[int] = []
+        errors: list[Exception] = []
+        failed = np.zeros(len(positions), np.int64)
+        pending = np.c_[runs, counts, numbers[runs], records[runs]][::-1].tolist()
+        while pending:
+            row, count, number, record = pending.pop()
+            try:
+                pieces.append(self._read(number, record, count))
+            except (DataError, OSError) as error:
+                if count == 1:
+                    errors.append(error)
+                    failed[row] = 1
+                else:  # Whether a row fails must not depend on which others are read with it.
+                    pending += [(row + n, 1, number, record + n) for n in reversed(range(count))]
+                continue
+            if count == 1:
+                lengths.append(len(pieces[-1]))
+            else:
+                lengths += np.diff(self._files[number].edges[record : record + count + 1]).tolist()
+        good = np.flatnonzero(failed == 0)
+
+        def locate(row: int) -> tuple[str, int, int]:
+            file, record = self._files[numbers[good[row]]], int(records[good[row]])
+            return file.path, record, int(file.edges[record])
+
+        blocks = [Block.of([None] * len(errors), dict(enumerate(errors)))] if errors else []
+        if pieces:
+            edges = offsets_of(np.array(lengths, np.int64))
+            blocks.insert(0, self._format.decode(b"".join(pieces), edges, locate))
+        return merge(blocks, failed)
+
+    def _read(self, number: int, record: int, count: int) -> bytes:
+        index = self._files[number]
+        if index.damage and record == index.rows - 1:
+            raise DataError(index.damage)
+        start = int(index.edges[record])
+        size = int(index.edges[record + count]) - start
+        is_remote = paths.is_remote(index.path)
+        try:
+            file = self._open.get(number) or self._open_file(number)
+            data = b"" if is_remote else os.pread(file.fileno(), size, start)
+            while len(data) < size:  # One call reads at most 2 GiB.
+                file.seek(start + len(data))
+                if not (more := file.read(size - len(data))):
+                    break
+                data += more
+        except Exception as error:
+            if not is_remote:
+                raise
+            raise paths.transfer_failure(index.path, error) from error
+        if len(data) < size:
+            raise DataError(
+                f"{index.path}, offset {start}: the file has shrunk since it was indexed"
+            )
+        return data
+
+    def _open_file(self, number: int) -> BinaryIO:
+        if len(self._open) == _MOST_OPEN_FILES:
+            self._open.popitem()[1].close()
+        self._open[number] = paths.open_for_seeking(self._files[number].path)
+        return self._open[number]
+
+    def close(self) -> None:
+        while self._open:
+            with contextlib.suppress(OSError):
+                self._open.popitem()[1].close()

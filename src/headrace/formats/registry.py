@@ -1,0 +1,38 @@
+"""The list of formats, and the choice of one for a file."""
+
+from headrace.data.errors import DataError
+from headrace.formats.csv.reader import Csv
+from headrace.formats.fixed_length import FixedLength
+from headrace.formats.parquet import Parquet
+from headrace.formats.protocol import Flags, Format
+from headrace.formats.text_lines import TextLines
+from headrace.formats.tfrecord import TFRecord, starts_with_record
+from headrace.storage.paths import base_name
+from headrace.storage.streams import open_stream
+
+# The first that recognises a file reads it.
+_IN_ORDER: list[type[Format]] = [
+    FixedLength,
+    Parquet,
+    TFRecord,
+    TextLines,
+    Csv,
+]
+FORMATS = {format.name: format for format in _IN_ORDER}
+
+
+def format_of(path: str, flags: Flags) -> Format:
+    """The format that `flags` name, or else the one that recognises the file."""
+    if "format" in flags:
+        return FORMATS[flags["format"]].from_flags(path, flags)
+    name, head = base_name(path).lower(), _head(path, flags.get("compression"))
+    found = next(format for format in _IN_ORDER if format.recognises(name, head, flags))
+    return found.from_flags(path, flags)
+
+
+def _head(path: str, compression: str | None) -> bytes:
+    try:
+        with open_stream(path, compression, starts_with_record) as stream:
+            return stream.read(4096)
+    except DataError:  # The name decides, and its reader reports the damage.
+        return b""
