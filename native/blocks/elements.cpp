@@ -98,11 +98,17 @@ constexpr int64_t kObjectBytes = 64;
 
 int64_t measure(PyObject* value, int depth);
 
-// Long object arrays are sampled: visiting every string would cost as much as moving it.
+// Long object arrays are sampled: visiting every string would cost as much as moving it. Bytes are
+// all counted, because one record or image can be larger than a thousand others.
 int64_t measure_objects(PyArrayObject* array, int depth) {
   PyObject** items = static_cast<PyObject**>(PyArray_DATA(array));
   const int64_t size = PyArray_SIZE(array), step = size / 64 + 1;
-  int64_t bytes = 0;
+  int64_t bytes = 0, counted = 0;
+  for (; counted < size && items[counted] && PyBytes_CheckExact(items[counted]); ++counted) {
+    bytes += kObjectBytes + PyBytes_GET_SIZE(items[counted]);
+  }
+  if (counted == size) return bytes;
+  bytes = 0;
   for (int64_t i = 0; i < size; i += step) bytes += items[i] ? measure(items[i], depth + 1) : 0;
   return bytes * step;
 }
@@ -169,8 +175,7 @@ void bind_elements(nb::module_& module) {
         return Owner{convert_other}.own(value, false, 0);
       },
       any, nb::arg());
-  module.def(
-      "measure", [](nb::handle value) { return measure(value.ptr(), 0); }, any);
+  module.def("measure", [](nb::handle value) { return measure(value.ptr(), 0); }, any);
 }
 
 }  // namespace headrace

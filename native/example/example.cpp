@@ -7,18 +7,41 @@
 namespace headrace::example {
 namespace {
 
-// From a list of bytes, which must stay as it is; or from (buffer, starts, stops).
-std::vector<std::string_view> records_of(nb::handle source) {
-  if (!nb::isinstance<nb::list>(source)) return byte_spans(source[0], source[1], source[2]);
-  std::vector<std::string_view> records;
-  for (nb::handle record : source) records.push_back(view(nb::cast<nb::bytes>(record)));
-  return records;
-}
+// The bytes in a list or a contiguous object array. They are held, because another thread may
+// change the container while they are parsed.
+struct Records {
+  std::vector<nb::object> held;
+  std::vector<std::string_view> views;
+
+  explicit Records(nb::handle source) {
+    if (PyList_Check(source.ptr())) {
+      hold(PySequence_Fast_ITEMS(source.ptr()), PyList_GET_SIZE(source.ptr()));
+      return;
+    }
+    PyArrayObject* array = as_array(source);
+    if (PyArray_TYPE(array) != NPY_OBJECT || !PyArray_ISCARRAY_RO(array)) {
+      throw nb::type_error("expected a contiguous object array");
+    }
+    hold(data_of<PyObject*>(source), PyArray_SIZE(array));
+  }
+
+ private:
+  void hold(PyObject* const* items, size_t count) {
+    held.reserve(count);
+    views.reserve(count);
+    for (size_t i = 0; i < count; ++i) {
+      if (!items[i] || !PyBytes_CheckExact(items[i])) throw nb::type_error("expected bytes");
+      held.push_back(nb::borrow(items[i]));
+      views.emplace_back(PyBytes_AS_STRING(items[i]), PyBytes_GET_SIZE(items[i]));
+    }
+  }
+};
 
 // `wanted` holds (key, kind). Returns (columns, None), with each column as (values, lengths, the
 // length that all records share or -1); or (None, (record, column or -1, the kind found)).
 nb::tuple parse(nb::handle source, nb::list wanted) {
-  const std::vector<std::string_view> records = records_of(source);
+  const Records input(source);
+  const std::vector<std::string_view>& records = input.views;
   std::vector<nb::bytes> keys;
   std::vector<Column> columns;
   for (nb::handle item : wanted) {

@@ -71,12 +71,8 @@ class Block:
         return list(map(self.structure.unflatten, rows))
 
     def drain(self) -> list[Any]:
-        """`elements`, leaving the block empty, so that the caller alone refers to them.
-
-        This is for user functions, so some arrays may be `Deferred`.
-        """
-        holds_objects = self.structure.is_leaf() and isinstance(self.columns[0], Objects)
-        elements = self.columns[0].items.copy() if holds_objects else self.elements()
+        """`elements`, leaving the block empty, so that the caller alone refers to them."""
+        elements = self.elements()
         self.columns = []
         return elements
 

@@ -41,10 +41,6 @@ class Composite(ABC):
     def _spec(self) -> Any: ...
 
 
-class Deferred:
-    """Stands in for an array, which `np.asarray` makes, while a user function runs."""
-
-
 def duplicate(element: Any) -> Any:
     """A copy that shares no array and no container with `element`."""
     return _native.duplicate(element, convert_other)
@@ -52,7 +48,7 @@ def duplicate(element: Any) -> Any:
 
 def convert_other(value: Any) -> Any:
     """The rarer half of `_native.own`, which hands over whatever it does not know."""
-    if isinstance(value, np.ndarray | Deferred):
+    if isinstance(value, np.ndarray):
         return _copy_array(value)
     if isinstance(value, np.str_ | np.bytes_):
         return value.item()

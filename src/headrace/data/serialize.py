@@ -35,6 +35,11 @@ def register(
     _WRITERS[kind], _READERS[tag] = (tag, parts), rebuild or kind
 
 
+def register_retired(tag: str, rebuild: Callable[..., Any]) -> None:
+    """Read a tag that only earlier releases wrote."""
+    _READERS[tag] = rebuild
+
+
 register("tuple", tuple, lambda value: (list(value),))
 register("dict", dict, lambda value: ([list(item) for item in value.items()],))
 register("OrderedDict", OrderedDict, lambda value: ([list(item) for item in value.items()],))

@@ -8,12 +8,11 @@ import numpy as np
 
 from headrace import _native
 from headrace.data import checks
-from headrace.data.byte_strings import PackedBatch
-from headrace.data.elements import Array, Indices
+from headrace.data.elements import Array
 from headrace.data.errors import DataError
 from headrace.io.features import Feature, Kind, Values, feature_error
 
-_Records = list[bytes] | tuple[Array, Indices, Indices]
+_Records = list[Any] | Array
 _ONE_RECORD = bytes | bytearray | memoryview
 _as_values = functools.partial(tuple.__new__, Values)  # `Values._make`, without a Python call.
 _DTYPES = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}
@@ -61,16 +60,18 @@ def parse_single_example(
 
 
 def _records_of(serialized: Any) -> _Records:
-    is_batch = isinstance(serialized, PackedBatch)
-    if is_batch and (packed := serialized.untouched) is not None:
-        return packed.values, packed.starts, packed.stops
     if isinstance(serialized, np.ndarray) and serialized.dtype.kind == "S":
         raise TypeError("serialized must not have dtype S, which drops trailing NULs; use object")
-    records = list(serialized) if is_batch else checks.sequence("serialized", serialized)
-    if not set(map(type, records)) <= {bytes, bytearray}:
-        odd = next(record for record in records if type(record) not in (bytes, bytearray))
-        raise TypeError(f"serialized must be a vector of bytes, but holds {checks.brief(odd)}")
-    return list(map(bytes, records))
+    is_vector = type(serialized) is np.ndarray and serialized.ndim == 1
+    if is_vector and serialized.dtype == object:
+        return np.ascontiguousarray(serialized)
+    return checks.sequence("serialized", serialized)
+
+
+def _as_bytes(record: Any) -> bytes:
+    if type(record) not in (bytes, bytearray):
+        raise TypeError(f"serialized must be a vector of bytes, but holds {checks.brief(record)}")
+    return bytes(record)
 
 
 class _Request(NamedTuple):
@@ -110,7 +111,10 @@ def _parse(records: _Records, features: Any) -> dict[str, Values]:
         kinds, wanted, shares_keys = _request(items)
     except TypeError:  # If something cannot be hashed, the checks can say what it is.
         kinds, wanted, shares_keys = _request.__wrapped__(items)
-    columns, failure = _native.parse_examples(records, wanted)
+    try:
+        columns, failure = _native.parse_examples(records, wanted)
+    except TypeError:  # The kernel takes only bytes. To check first would cost a visit to each.
+        columns, failure = _native.parse_examples(list(map(_as_bytes, records)), wanted)
     if failure:
         record, column, stored = failure
         if column < 0:

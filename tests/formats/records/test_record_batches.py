@@ -1,7 +1,7 @@
-"""Batches of records stay in one buffer for the parser, and are arrays for everyone else."""
+"""A batch of records is an object array of bytes, for functions and operators alike."""
 
-import copy
-import pickle
+import functools
+import json
 
 import numpy as np
 import pytest
@@ -9,7 +9,8 @@ from support import assert_same, block_rows, outcomes, restored, saved, values
 from support.records import written
 
 import headrace as hr
-from headrace import Dataset, _native
+from headrace import Dataset
+from headrace.data import serialize
 
 RECORDS = [hr.io.serialize_example({"n": n, "pad": bytes(n % 5)}) for n in range(23)]
 
@@ -20,39 +21,56 @@ def parse(batch):
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    return written(tmp_path_factory.mktemp("packed") / "a", RECORDS)
+    return written(tmp_path_factory.mktemp("records") / "a", RECORDS)
 
 
-@pytest.mark.parametrize("rows", [3, None])
-@pytest.mark.parametrize("calls", [None, 2])
+@pytest.mark.parametrize("size", [1, 600, 20_000])
 @pytest.mark.parametrize(
-    "batches",
-    [
-        lambda d: d.batch(5),
-        lambda d: d.shuffle(7, seed=1).batch(5),
-        lambda d: d.shuffle(99, seed=1).batch(5).prefetch(2),
-        lambda d: d.global_shuffle(1).batch(5),
-    ],
+    "how", [{}, {"num_parallel_calls": 2}, {"num_parallel_calls": 1, "executor": "process"}]
 )
-def test_no_object_is_made_for_a_record(path, monkeypatch, rows, calls, batches):
-    # The only function that turns spans of a buffer into bytes objects.
-    monkeypatch.setattr(_native, "make_strings", None)
-    with block_rows(rows):
-        found = list(batches(hr.TFRecordDataset(path)).map(parse, calls))
-        assert sorted(np.concatenate(found)) == list(range(23))
-        with pytest.raises(TypeError, match="not callable"):
-            list(batches(hr.TFRecordDataset(path)))
+def test_a_function_gets_a_real_array(tmp_path, size, how):
+    def describe(batch):
+        return f"{type(batch).__name__} {batch.dtype} {[type(item).__name__ for item in batch]}"
+
+    records = [bytes([n]) * size for n in range(4)]
+    (tmp_path / "fixed").write_bytes(b"".join(records))
+    file = hr.TFRecordDataset(written(tmp_path / "a", records))
+    fixed = hr.FixedLengthRecordDataset(tmp_path / "fixed", size)
+    first, *others = (d.batch(2) for d in (file, file.shuffle(3), file.global_shuffle(1), fixed))
+    batches = functools.reduce(Dataset.concatenate, others, first)
+    assert list(batches.map(describe, **how)) == ["ndarray object ['bytes', 'bytes']"] * 8
 
 
-def overwrite_and_parse(batch):
-    batch[0] = RECORDS[9]
-    return parse(batch)
+def test_the_parser_takes_any_vector_of_records():
+    batch = np.array(RECORDS, object)
+    assert parse(batch[::-2]).tolist() == list(range(22, -1, -2))
+    batch[1] = bytearray(RECORDS[9])
+    assert parse(batch[:3]).tolist() == [0, 9, 2]
+    batch[2] = "text"
+    with pytest.raises(TypeError, match="serialized must be a vector of bytes, but holds 'text'"):
+        parse(batch)
 
 
-def change_a_copy(batch):
-    batch[0] = b"used"
-    copy.copy(batch)[0] = b"changed"
-    return batch
+def test_the_memory_budget_counts_every_record(tmp_path):
+    records = [bytes(900_000 if n % 500 == 251 else 1) for n in range(5000)]
+    shuffled = hr.TFRecordDataset(written(tmp_path / "a", records)).shuffle(5000)
+    with pytest.raises(hr.MemoryBudgetError, match="shuffle"):
+        next(iter(shuffled.with_options(hr.Options(memory_budget=8 << 20))))
+
+
+def stored(description, data):
+    text = json.dumps(description).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def test_records_in_cache_files_of_earlier_releases_load():
+    edges = ["array", [2], "'<i8'"]
+    rows = ["ByteStrings", ["array", [3], "'|u1'"], edges, edges]
+    data = b"abc" + np.array([0, 1, 1, 3], "<i8").tobytes()
+    assert serialize.load_block(stored(rows, data), 2).elements() == [b"a", b"bc"]
+    batches = ["ByteBatches", ["list", ["byte strings", [2], [1, 2]]]]
+    loaded = serialize.load_block(stored(batches, b"abc"), 1).elements()
+    assert_same(loaded, [np.array([b"a", b"bc"], object)])
 
 
 def append_in_place(batch):
@@ -66,27 +84,6 @@ def assert_like_arrays(path, build):
     dataset = build(hr.TFRecordDataset(path).batch(5))
     assert_same(list(dataset), want)
     return dataset, want
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda b: b,
-        lambda b: {"a": b, "b": (b, [b, b])},
-        lambda b: (len(b), b.shape, b.size, b.ndim, str(b.dtype), str(b), repr(b)),
-        lambda b: (b[0], b[::-1], b[[1, 0]], b[:, None], list(reversed(b))),
-        lambda b: (b.tolist(), b.reshape(-1, 1), b.copy(), b.T),
-        lambda b: (np.concatenate([b, b]), np.stack([b, b]), np.sort(b), np.vectorize(len)(b)),
-        lambda b: (b == b[0], b + b, b"absent" in b, b"".join(b)),
-        lambda b: (copy.deepcopy(b), type(pickle.loads(pickle.dumps(b))).__name__),
-        overwrite_and_parse,
-        change_a_copy,
-        append_in_place,
-    ],
-)
-@pytest.mark.parametrize("calls", [None, 2])
-def test_a_function_can_use_the_batch_as_an_array(path, function, calls):
-    assert_like_arrays(path, lambda d: d.map(function, calls))
 
 
 OPERATORS = {
@@ -141,7 +138,6 @@ def test_a_bad_record_spoils_only_its_batch(tmp_path):
 
 @pytest.mark.parametrize("rows", [3, None])
 def test_large_and_small_records_mix(tmp_path, rows):
-    """Runs of large records travel as objects, and others packed."""
     sizes = [20_000 if n // 70 % 2 else n % 5 for n in range(300)]
     records = [
         hr.io.serialize_example({"n": n, "pad": bytes(size)}) for n, size in enumerate(sizes)
