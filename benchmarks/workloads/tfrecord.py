@@ -60,12 +60,12 @@ def parser(io: Any, table: Table) -> Callable[[Any], Batch]:
     return parse
 
 
-def headrace(table: Table, path: str, prefetch: bool = True) -> Epoch:
+def headrace(table: Table, path: str, calls: int | None = None, prefetch: bool = True) -> Epoch:
     import headrace as hr
 
     records = hr.TFRecordDataset(path).shuffle(table.shuffle_size, seed=0)
-    batches = records.batch(BATCH_SIZE)
-    dataset = (batches.prefetch(hr.AUTOTUNE) if prefetch else batches).map(parser(hr.io, table))
+    batches = records.batch(BATCH_SIZE).map(parser(hr.io, table), num_parallel_calls=calls)
+    dataset = batches.prefetch(hr.AUTOTUNE) if prefetch else batches
     return lambda: dataset
 
 
@@ -91,7 +91,8 @@ def whole_epochs(build: Callable[[Table, str], Epoch]) -> Callable[[], Measureme
 WORKLOAD = Workload(
     description="200,000 Examples of 13 floats and 27 integers; shuffle 10,000; batch 1,024",
     contenders=[
-        Contender(HEADRACE, "batch, prefetch, parse", whole_epochs(headrace)),
+        Contender(HEADRACE, "serial map, prefetch", whole_epochs(headrace)),
+        Contender(HEADRACE, "AUTOTUNE map, prefetch", whole_epochs(partial(headrace, calls=-1))),
         Contender(HEADRACE, "no thread", whole_epochs(partial(headrace, prefetch=False))),
         Contender(TF_DATA, "serial map, prefetch", whole_epochs(tf_data), BATCH_FIRST),
         Contender(
