@@ -83,7 +83,7 @@ def make_strings(
 
 # native/example/example.cpp
 def parse_examples(
-    records: list[bytes] | tuple[NDArray[np.uint8], _Indices, _Indices],
+    records: list[bytes] | NDArray[Any],
     wanted: list[tuple[bytes, int]],
     /,
 ) -> tuple[list[tuple[NDArray[Any], _Indices, int]], tuple[int, int, int] | None]: ...
