@@ -23,7 +23,7 @@ from headrace.engine.options import Options
 from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
 from headrace.engine.random import Seed
 from headrace.executors.choice import make_executor
-from headrace.formats.file_names import FileNames
+from headrace.formats.nodes import FileNames
 from headrace.iterator import Iterator
 from headrace.ops.batching.batch import Batch
 from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch

@@ -16,7 +16,7 @@ from headrace.engine.meter import Meter
 from headrace.engine.plan import Node
 from headrace.engine.random import peek_epochs
 from headrace.engine.threads import cpu_count
-from headrace.formats.reading import ReadFiles
+from headrace.formats.nodes import ReadFiles
 from headrace.ops.batching.batch import Batch
 from headrace.ops.combining.nested import Expansion
 from headrace.ops.mapping.map import Map

@@ -1,3 +1,0 @@
-"""Moved to `nodes`."""
-
-from headrace.formats.nodes import FileNames as FileNames
