@@ -1,7 +1,5 @@
 """A file as a stream of bytes: local or remote, plain or compressed."""
 
-import re
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -9,17 +7,9 @@ from typing import Any, Self
 from headrace.data import checks
 from headrace.data.errors import DataError
 from headrace.storage import paths
+from headrace.storage.compression import ERRORS, READERS, detect
 
-# Fixed, so that how much is recovered before damage does not depend on how the stream is read.
-_COMPRESSED_STEP = 1 << 16
-_PLAIN_STEP = 1 << 18
-_SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB", ".zst": "ZSTD", ".bz2": "BZ2"}
-_SIGNATURES = {
-    "GZIP": rb"\x1f\x8b\x08",
-    "ZSTD": rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18\x04\0\0\0",  # The second is how pzstd begins.
-    "BZ2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
-    "ZLIB": rb"\x78[\x01\x5e\x9c\xda]",
-}
+_SKIP_STEP = 1 << 18
 
 
 def compression_type(value: Any) -> str | None:
@@ -27,35 +17,12 @@ def compression_type(value: Any) -> str | None:
     if value is None:
         return None
     name = checks.text("compression_type", value).upper().replace("BZIP2", "BZ2")
-    if name and name not in _SIGNATURES:
+    if name and name not in READERS:
         raise ValueError(
-            f"compression_type must be one of {list(_SIGNATURES)}, '' for none, or None to "
+            f"compression_type must be one of {list(READERS)}, '' for none, or None to "
             f"detect it; got {checks.brief(value)}"
         )
     return name
-
-
-def _detect(path: str, head: bytes) -> str:
-    for name, signature in _SIGNATURES.items():
-        if re.match(signature, head) and (head[:2] != b"x^" or _inflates(head)):
-            return name
-    # A file cut or damaged inside its signature is known by its name alone.
-    by_name = (name for suffix, name in _SUFFIXES.items() if path.lower().endswith(suffix))
-    name = next(by_name, "")
-    is_cut = len(head) < 10 and (head[:1] in b"\x1f\x28\x78" or b"BZh".startswith(head[:3]))
-    if name and (is_cut or re.search(rb"[\x00-\x08]", head)):
-        return name
-    return "GZIP" if head == b"\x1f\x8b" else ""
-
-
-def _inflates(head: bytes) -> bool:
-    """Text, too, can start with x^."""
-    try:
-        inflater = zlib.decompressobj()
-        inflater.decompress(head, _PLAIN_STEP)
-    except zlib.error:
-        return False
-    return inflater.eof or not head.isascii()
 
 
 class Stream(ABC):
@@ -88,8 +55,9 @@ class Stream(ABC):
 class _File(Stream):
     def __init__(self, path: str) -> None:
         self._path, self._file, self._offset = path, paths.open_file(path), 0
+        self._is_remote = paths.is_remote(path)
         self.head = b""
-        self._failure: OSError | None = None
+        self.failure: OSError | None = None
         try:
             self.head = self._unread = self._read(4096)
         except BaseException:
@@ -97,9 +65,9 @@ class _File(Stream):
             raise
 
     def _read(self, size: int) -> bytes:
-        if self._failure:
-            raise self._failure
-        data = self._read_remote(size) if paths.is_remote(self._path) else self._file.read(size)
+        if self.failure:
+            raise self.failure
+        data = self._read_remote(size) if self._is_remote else self._file.read(size)
         self._offset += len(data)
         return data
 
@@ -117,7 +85,7 @@ class _File(Stream):
         """For a server that does not serve parts of files."""
         self._file.close()
         self._file, left = paths.open_file(self._path, block_size=0), self._offset
-        while left and (data := self._file.read(min(left, _PLAIN_STEP))):
+        while left and (data := self._file.read(min(left, _SKIP_STEP))):
             left -= len(data)
 
     def read(self, size: int) -> bytes:
@@ -125,13 +93,13 @@ class _File(Stream):
         try:
             return data + self._read(size - len(data)) if len(data) < size else data
         except OSError as error:
+            self.failure = error
             if not data:
                 raise
-            self._failure = error
             return data
 
     def read_after(self, latest: bytes, size: int) -> bytes:
-        if self._unread or len(latest) > size // 8 or paths.is_remote(self._path):
+        if self._unread or len(latest) > size // 8 or self._is_remote:
             return super().read_after(latest, size)
         # Reading a little again is cheaper than copying everything once more.
         self._offset = self._file.seek(self._offset - len(latest))
@@ -174,70 +142,27 @@ class Derived(Stream):
         return b"".join([*parts, last[: len(last) - extra]])
 
     def seek(self, offset: int) -> None:
-        while offset and (data := self.read(min(offset, _PLAIN_STEP))):
+        while offset and (data := self.read(min(offset, _SKIP_STEP))):
             offset -= len(data)
 
     def close(self) -> None:
         self._source.close()
 
 
-def _decompressor(compression: str) -> Any:
-    if compression == "BZ2":
-        import bz2
-
-        return bz2.BZ2Decompressor()
-    return zlib.decompressobj(31 if compression == "GZIP" else 15)
-
-
-def _members(file: Stream, compression: str) -> Iterator[bytes]:
-    """The contents of gzip, zlib or bz2 members, which may be followed by zeros."""
-    data = file.read(_COMPRESSED_STEP)
-    while True:
-        member = _decompressor(compression)
-        while not member.eof:
-            try:
-                piece = member.decompress(data, _PLAIN_STEP)
-            except OSError as error:  # How bz2 reports damage.
-                raise zlib.error(error) from None
-            yield piece
-            data = getattr(member, "unconsumed_tail", b"")
-            if not (piece or data or member.eof) and not (data := file.read(_COMPRESSED_STEP)):
-                raise EOFError("it is cut short")
-        data = member.unused_data.lstrip(b"\0")
-        while not data:
-            if not (more := file.read(_COMPRESSED_STEP)):
-                return
-            data = more.lstrip(b"\0")
-
-
-def _zstd_frames(file: _File) -> Iterator[bytes]:
-    import pyarrow
-
-    if not file.head:
-        raise EOFError("it is cut short")
-
-    class Readable:
-        closed, read, close = False, file.read, staticmethod(lambda: None)
-
-    stream = pyarrow.CompressedInputStream(pyarrow.PythonFile(Readable(), "r"), "zstd")
-    try:
-        while piece := stream.read(_COMPRESSED_STEP):
-            yield piece
-    except OSError as error:
-        if type(error) is not OSError or error.errno:  # The file's own failure, not the codec's.
-            raise
-        raise zlib.error(error) from None
-
-
 def _decompressed(path: str, file: _File, compression: str) -> Iterator[bytes]:
     offset = 0
     try:
-        for piece in _zstd_frames(file) if compression == "ZSTD" else _members(file, compression):
+        if not file.head:
+            raise EOFError
+        for piece in READERS[compression](file.read):
             offset += len(piece)
             yield piece
-    except (zlib.error, EOFError) as error:
+    except ERRORS as error:
+        if isinstance(error, OSError) and file.failure:  # The file's own, not the codec's.
+            raise
+        problem = "it is cut short" if isinstance(error, EOFError) else error
         raise DataError(
-            f"{path} is not whole {compression} data: {error}, at uncompressed offset {offset}; "
+            f"{path} is not whole {compression} data: {problem}, at uncompressed offset {offset}; "
             "copy the file again, or check compression_type"
         ) from None
 
@@ -248,7 +173,7 @@ def open_stream(
     """`is_plain` recognises the first bytes of a format that might pass for compressed data."""
     file = _File(path)
     if compression is None:
-        compression = "" if is_plain(file.head) else _detect(path, file.head)
+        compression = "" if is_plain(file.head) else detect(path, file.head)
     if not compression:
         return file
     return Derived(file, _decompressed(path, file, compression), compression)

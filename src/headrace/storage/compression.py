@@ -1,0 +1,111 @@
+"""Recognising compressed data, and decompressing it."""
+
+import itertools
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+from isal import isal_zlib
+
+Read = Callable[[int], bytes]
+
+# How the codecs report damage. A failure to read the file is an OSError too.
+ERRORS = (EOFError, OSError, zlib.error, isal_zlib.error)
+
+# Fixed, so that how much is recovered before damage does not depend on how the stream is read.
+_COMPRESSED_STEP = 1 << 16
+_PLAIN_STEP = 1 << 18
+_SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB", ".zst": "ZSTD", ".bz2": "BZ2"}
+_SIGNATURES = {
+    "GZIP": rb"\x1f\x8b\x08",
+    "ZSTD": rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18\x04\0\0\0",  # The second is how pzstd begins.
+    "BZ2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "ZLIB": rb"\x78[\x01\x5e\x9c\xda]",
+}
+
+
+def detect(path: str, head: bytes) -> str:
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, head) and (head[:2] != b"x^" or _inflates(head)):
+            return name
+    # A file cut or damaged inside its signature is known by its name alone.
+    by_name = (name for suffix, name in _SUFFIXES.items() if path.lower().endswith(suffix))
+    name = next(by_name, "")
+    is_cut = len(head) < 10 and (head[:1] in b"\x1f\x28\x78" or b"BZh".startswith(head[:3]))
+    if name and (is_cut or re.search(rb"[\x00-\x08]", head)):
+        return name
+    return "GZIP" if head == b"\x1f\x8b" else ""
+
+
+def _inflates(head: bytes) -> bool:
+    """Text, too, can start with x^."""
+    try:
+        inflater = zlib.decompressobj()
+        inflater.decompress(head, _PLAIN_STEP)
+    except zlib.error:
+        return False
+    return inflater.eof or not head.isascii()
+
+
+def _gzip_pieces(read: Read) -> Iterator[bytes]:
+    def readinto(space: memoryview) -> int:
+        data = read(len(space))
+        space[: len(data)] = data
+        return len(data)
+
+    # The raw reader under isal's IGzipFile, which would drop the good bytes of a read that fails.
+    reader = isal_zlib._GzipReader(SimpleNamespace(read=read, readinto=readinto), _COMPRESSED_STEP)
+    piece = memoryview(bytearray(_PLAIN_STEP))
+    while True:
+        start = reader.tell()
+        try:
+            size = reader.readinto(piece)
+        except ERRORS:
+            yield bytes(piece[: reader.tell() - start])
+            raise
+        if not size:
+            return
+        yield bytes(piece[:size])
+
+
+def _zstd_pieces(read: Read) -> Iterator[bytes]:
+    import pyarrow
+
+    source = SimpleNamespace(closed=False, read=read, close=lambda: None)
+    reader = pyarrow.CompressedInputStream(pyarrow.PythonFile(source, "r"), "zstd")
+    yield from iter(lambda: reader.read(_COMPRESSED_STEP), b"")
+
+
+def _joined_pieces(read: Read, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """zlib or bz2 streams, end to end, which may be followed by zeros.
+
+    `bz2.BZ2File` silently ends at a later stream that is damaged. pyarrow refuses the zeros, and
+    drops the good bytes before a cut.
+    """
+    steps = iter(lambda: read(_COMPRESSED_STEP), b"")
+    data = next(steps)
+    while data:
+        stream = decompressor()
+        while not stream.eof:
+            yield (piece := stream.decompress(data, _PLAIN_STEP))
+            data = getattr(stream, "unconsumed_tail", b"")
+            if not (piece or data or stream.eof or (data := next(steps, b""))):
+                raise EOFError
+        rest = (step.lstrip(b"\0") for step in itertools.chain([stream.unused_data], steps))
+        data = next(filter(None, rest), b"")
+
+
+def _bz2_pieces(read: Read) -> Iterator[bytes]:
+    import bz2  # Some builds of Python lack it.
+
+    return _joined_pieces(read, bz2.BZ2Decompressor)
+
+
+READERS: dict[str, Callable[[Read], Iterator[bytes]]] = {
+    "GZIP": _gzip_pieces,
+    "ZSTD": _zstd_pieces,
+    "BZ2": _bz2_pieces,
+    "ZLIB": lambda read: _joined_pieces(read, zlib.decompressobj),
+}
