@@ -8,6 +8,7 @@ import tracemalloc
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import simplejpeg
@@ -122,6 +123,22 @@ def test_sixteen_bits(colour, samples):
     np.testing.assert_allclose(hr.image.decode(data, dtype="float32"), values / 65535, rtol=1e-6)
 
 
+@pytest.mark.parametrize("depth", [1, 2, 4, 8, 16])
+def test_a_transparent_grey_at_every_depth(depth):
+    lines = b"\0" + ((2**depth - 1) << (32 - depth)).to_bytes(4)[: -(-depth // 4)]
+    data = png(1, 2, lines, depth, extra=chunk(b"tRNS", (2**depth - 1).to_bytes(2)))
+    assert hr.image.decode(data).tolist() == [[[255, 0], [0, 255]]]
+
+
+def test_libpng_s_warnings_are_kept_from_the_log_only_for_our_files(caplog):
+    data = DAMAGED["png of too many rows"]
+    with pytest.raises(hr.DataError, match="Too much image data"):
+        hr.image.decode(data)
+    assert not caplog.records
+    imagecodecs.png_decode(data)
+    assert "Too much image data" in caplog.text
+
+
 def test_wider_dtypes_span_their_range():
     data = png(1, 2, b"\0\x00\xff")
     assert hr.image.decode(data, dtype=np.uint16).ravel().tolist() == [0, 65535]
@@ -172,6 +189,8 @@ DAMAGED = {
     "png stream": png(1, 2, b"\0ab", extra=chunk(b"IDAT", b"junk")),
     "png colour key": png(1, 2, b"\0ab", extra=chunk(b"tRNS", b"a")),
     "png critical chunk": png(1, 2, b"\0ab", extra=chunk(b"WHAT", b"")),
+    "png checksum after the pixels": PNG[:-1] + b"x",
+    "png without pixels": PNG[:33] + PNG[-12:],
     "gif": encode(RGB, "GIF"),
 }
 
@@ -219,7 +238,7 @@ def test_pixel_limit_comes_before_allocation(data):
 
 
 def test_missing_extra_gives_the_command():
-    program = f"import sys, headrace; sys.modules['cv2'] = None; headrace.image.decode({PNG!r})"
+    program = f"import sys, headrace; sys.modules['png'] = None; headrace.image.decode({PNG!r})"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip install 'headrace[image]'" in result.stderr
 

@@ -14,3 +14,13 @@ def opencv() -> Any:
 @cache
 def simplejpeg() -> Any:
     return require("simplejpeg", "image")
+
+
+@cache
+def imagecodecs() -> Any:
+    return require("imagecodecs", "image")
+
+
+@cache
+def pypng() -> Any:
+    return require("png", "image")
