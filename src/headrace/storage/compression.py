@@ -12,7 +12,7 @@ from isal import isal_zlib
 Read = Callable[[int], bytes]
 
 # How the codecs report damage. A failure to read the file is an OSError too.
-ERRORS = (EOFError, OSError, zlib.error, isal_zlib.error)
+ERRORS: Any = (EOFError, OSError, zlib.error, isal_zlib.error)
 
 # Fixed, so that how much is recovered before damage does not depend on how the stream is read.
 _COMPRESSED_STEP = 1 << 16
@@ -56,7 +56,8 @@ def _gzip_pieces(read: Read) -> Iterator[bytes]:
         return len(data)
 
     # The raw reader under isal's IGzipFile, which would drop the good bytes of a read that fails.
-    reader = isal_zlib._GzipReader(SimpleNamespace(read=read, readinto=readinto), _COMPRESSED_STEP)
+    source: Any = SimpleNamespace(read=read, readinto=readinto)
+    reader = isal_zlib._GzipReader(source, _COMPRESSED_STEP)
     piece = memoryview(bytearray(_PLAIN_STEP))
     while True:
         start = reader.tell()
