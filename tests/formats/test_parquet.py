@@ -1,16 +1,16 @@
 """ParquetDataset. The conversion of types and nulls is tested with from_arrow."""
 
 import contextlib
-import http.server
-import threading
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import Failure, block_rows, outcomes, restored, saved, values
+from support.file_server import serving
 
 import headrace as hr
+from headrace.engine.context import Context
 from headrace.formats import parquet
 
 
@@ -114,10 +114,8 @@ def test_any_changed_byte_gives_rows_or_data_errors(tmp_path):
     assert kinds == {hr.DataError}
 
 
-def test_resume_reads_only_its_row_group(tmp_path, monkeypatch):
-    dataset = hr.ParquetDataset(numbered(tmp_path / "t", 0, 1000, row_group_size=100)).batch(10)
-    iterator = iter(dataset)
-    outcomes(iterator, 95)
+@pytest.fixture
+def decoded_groups(monkeypatch):
     groups, batches = [], parquet.ParquetFile.batches
 
     def spy(file, group, converter):
@@ -125,8 +123,16 @@ def test_resume_reads_only_its_row_group(tmp_path, monkeypatch):
         return batches(file, group, converter)
 
     monkeypatch.setattr(parquet.ParquetFile, "batches", spy)
+    return groups
+
+
+def test_resume_reads_only_its_row_group(tmp_path, decoded_groups):
+    dataset = hr.ParquetDataset(numbered(tmp_path / "t", 0, 1000, row_group_size=100)).batch(10)
+    iterator = iter(dataset)
+    outcomes(iterator, 95)
+    decoded_groups.clear()
     assert next(restored(dataset, saved(iterator)))["id"][0] == 950
-    assert groups == [9]
+    assert decoded_groups == [9]
 
 
 @pytest.mark.parametrize("repeated", [False, True])
@@ -140,41 +146,50 @@ def test_one_large_row_group_streams(tmp_path, repeated):
     assert len(held) == 60 and max(held) < 20e6
 
 
-@contextlib.contextmanager
-def serving(data, ranges, failing=None):
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.body, asked = data, ranges and self.headers.get("Range")
-            self.send_response(206 if asked else 200)
-            if asked:
-                first, last = map(int, asked.removeprefix("bytes=").split("-"))
-                self.body = data[first : last + 1]
-            self.send_header("Content-Length", str(len(self.body)))
-            self.end_headers()
-
-        def do_GET(self):
-            if failing and failing.is_set():
-                return self.send_error(500)
-            self.do_HEAD()
-            self.wfile.write(self.body)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/t.parquet"
-        finally:
-            server.shutdown()
-
-
-@pytest.mark.parametrize("ranges", [True, False])
-def test_remote(tmp_path, ranges):
-    with serving(numbered(tmp_path / "t", 0, 30, row_group_size=10).read_bytes(), ranges) as url:
-        iterator = iter(hr.ParquetDataset(url))
+@pytest.mark.parametrize("kind", ["ranges", "no-ranges"])
+def test_resuming_a_remote_file(tmp_path, kind):
+    data = numbered(tmp_path / "t", 0, 30, row_group_size=10).read_bytes()
+    with serving({"t": data}, kind) as server:
+        dataset = hr.ParquetDataset(f"{server.url}/t")
+        iterator = iter(dataset)
         assert values(iterator, 15) == list(map(row, range(15)))
-        assert values(restored(hr.ParquetDataset(url), saved(iterator))) == values(iterator) != []
+        assert values(restored(dataset, saved(iterator))) == list(map(row, range(15, 30)))
+
+
+def test_by_position_each_lost_row_is_an_error(tmp_path):
+    path = numbered(tmp_path / "t", 0, 9, row_group_size=3, write_page_checksum=True)
+    spoil(path, 1)
+    junk = tmp_path / "junk"
+    junk.write_bytes(b"junk")
+    with pytest.warns(UserWarning, match="junk is not a whole Parquet file"):
+        dataset = hr.ParquetDataset([path, junk]).global_shuffle(1)
+    in_order = [*map(row, range(3)), *[hr.DataError] * 3, *map(row, range(6, 9)), hr.DataError]
+    assert values(dataset) == [in_order[n] for n in hr.Dataset.range(10).global_shuffle(1)]
+
+
+def test_by_position_a_file_that_changed_is_noticed(tmp_path):
+    dataset = hr.ParquetDataset(numbered(tmp_path / "t", 0, 4)).global_shuffle(1)
+    numbered(tmp_path / "t", 0, 3)
+    assert ["has changed" in error.message for error in outcomes(dataset)] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("budget", "expected"),
+    [(10**8, [0, 2, 1]), (4 * 170_000, [0, 2, 1, 2]), (100_000, [0, 2, 0, 1, 0, 2])],
+)
+def test_by_position_groups_stay_decoded_within_the_budget(
+    tmp_path, decoded_groups, budget, expected
+):
+    path = str(write(tmp_path / "t", {"n": np.arange(40_000)}, row_group_size=10_000))
+    format, context = (
+        hr.ParquetDataset(path)._plan.format,
+        Context.start(hr.Options(memory_budget=budget), {}),
+    )
+    with contextlib.closing(format.open_rows(context, [format.index(path)])) as rows:
+        for positions in [20_005, 7], [8], [10_001], [9], [20_000]:
+            assert rows.gather(np.array(positions)).stacked()["n"].tolist() == positions
+            assert context.budget.used <= budget // 4
+    assert decoded_groups == expected and context.budget.used == 0
 
 
 def test_missing_files_and_folders(tmp_path):
@@ -196,11 +211,11 @@ def test_lost_rows_are_reported_even_if_their_error_is_skipped(tmp_path):
 
 def test_a_failed_transfer_is_one_error_that_names_the_file(tmp_path):
     path = write(tmp_path / "t", {"n": np.arange(30_000)}, row_group_size=10_000)
-    failing = threading.Event()
-    with serving(path.read_bytes(), True, failing) as url:
+    with serving({"t": path.read_bytes()}) as server:
+        url = f"{server.url}/t"
         iterator = iter(hr.ParquetDataset(url))
         next(iterator)
-        failing.set()
+        server.fails = True
         *rows, error = outcomes(iterator)
     assert len(rows) == 9_999
     assert error.kind is OSError and url in error.message and "User-Agent" not in error.message

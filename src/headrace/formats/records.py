@@ -29,6 +29,7 @@ from headrace.storage import paths
 from headrace.storage.streams import Stream
 
 _MOST_OPEN_FILES = 64
+_SMALL_RECORD_BYTES = 2048
 
 # For a row of a block: its path, its number in that file if known, and its offset.
 Locate: TypeAlias = Callable[[int], tuple[str, int | None, int]]
@@ -99,16 +100,18 @@ class _Records(Indexed):
         self._firsts = offsets_of(np.array([file.rows for file in files]))
         self._whole_records = np.array([len(file.edges) - 1 for file in files])
         self.length = int(self._firsts[-1])
+        # Sorting finds more neighbours to read together, but putting rows back copies them.
+        stored = sum(int(file.edges[-1]) for file in files)
+        self._sorts = stored < self.length * _SMALL_RECORD_BYTES
         self._open: dict[int, BinaryIO] = {}
 
     def gather(self, positions: Indices) -> Block:
-        order = np.argsort(positions, kind="stable")
-        block = self._gather_sorted(positions[order])
-        if (positions[1:] >= positions[:-1]).all():
-            return block
-        return block.move(np.argsort(order))
+        if not self._sorts or (positions[1:] >= positions[:-1]).all():
+            return self._gather_in_order(positions)
+        order = np.argsort(positions)
+        return self._gather_in_order(positions[order]).move(np.argsort(order))
 
-    def _gather_sorted(self, positions: Indices) -> Block:
+    def _gather_in_order(self, positions: Indices) -> Block:
         numbers = np.searchsorted(self._firsts, positions, side="right") - 1
         records = positions - self._firsts[numbers]
         # Neighbours in one file are read together. The row for a file's damage stands alone.

@@ -12,6 +12,7 @@ from support import block_rows, outcomes, values
 from support.records import COMPRESSORS, flipped, stored
 
 import headrace as hr
+from headrace.engine.context import Context
 from headrace.formats import text_lines
 from headrace.storage import paths
 
@@ -174,3 +175,30 @@ def test_lines_that_were_read_come_before_a_failed_read(tmp_path, monkeypatch, p
     *lines, error = outcomes(dataset)
     text = zlib.decompressobj(31).decompress(data[: ends[0]]) if packing else data[: ends[0]]
     assert error.kind is OSError and lines == text.decode().split("\n")[:-1] != []
+
+
+def lines_of_parts(path, count):
+    format, found = hr.TextLineDataset(path)._plan.format, []
+    for part in format.divide(str(path), count):
+        cursor = format.stream(Context.start(hr.Options(), {}), str(path), part)
+        while block := cursor.next(1):
+            found.append(str(block.errors[0]) if block.errors else block.elements()[0])
+    return found
+
+
+def test_parts_of_uneven_lines_hold_every_line_once(tmp_path):
+    random = np.random.default_rng(0)
+    pieces = ["\n", "\n", "\r\n", "a\rb", "é", "\ufeff", "x" * 70_000]
+    for _ in range(30):
+        path = stored(tmp_path / "a", "".join(["\n", *random.choice(pieces, 12)]).encode())
+        assert lines_of_parts(path, int(random.integers(2, 40))) == list(hr.TextLineDataset(path))
+
+
+def test_a_later_part_names_a_bad_line_by_its_offset(tmp_path):
+    path = stored(tmp_path / "a", b"one\ntwo\n\xff\n")
+    assert f"{path}, the line at offset 8:" in lines_of_parts(path, 3)[-1]
+
+
+def test_utf_16_is_one_part(tmp_path):
+    path = stored(tmp_path / "a", "one\ntwo\nthree\n".encode("utf-16"))
+    assert lines_of_parts(path, 3) == ["one", "two", "three"]

@@ -6,10 +6,10 @@ import tracemalloc
 from collections.abc import Callable
 from typing import NamedTuple
 
-import fsspec
 import pytest
 from support import Failure, block_rows, outcomes, restored, saved, values
-from support.records import COMPRESSORS, flipped, framed, stored, written
+from support.file_server import serving
+from support.records import flipped, framed, stored, written
 
 import headrace as hr
 from headrace import _native
@@ -58,18 +58,6 @@ def test_a_missing_file_is_one_error(tmp_path, form):
         assert values(form.read(names)) == [FileNotFoundError, *numbered(2)]
 
 
-@pytest.mark.parametrize("kind", ["", "GZIP"])
-@pytest.mark.parametrize(("saving", "loading"), [(1, None), (3, 1), (None, 7)])
-def test_resuming_anywhere(tmp_path, form, kind, saving, loading):
-    records = numbered(20)
-    path = stored(tmp_path / "a", COMPRESSORS[kind](form.encode(records)))
-    with block_rows(saving), iter(form.read(path)) as iterator:
-        states = [saved(iterator), *(saved(iterator) for _ in iterator)]
-    with block_rows(loading):
-        for position, state in enumerate(states):
-            assert list(restored(form.read(path), state)) == records[position:]
-
-
 @pytest.mark.parametrize(("rows", "count"), [(1, 300), (7, 900), (1000, 9000), (None, 200_000)])
 def test_resuming_seeks(tmp_path, form, rows, count):
     records = numbered(count)
@@ -103,13 +91,6 @@ def test_global_shuffle_after_map(tmp_path, form):
     assert values(dataset) == [-n for n in hr.Dataset.range(50).global_shuffle(1)]
 
 
-def test_remote_files(tmp_path, form):
-    url = f"memory://{tmp_path}/a"
-    with fsspec.open(url, "wb") as file:
-        file.write(form.encode(numbered(2000)))
-    assert list(form.read(url)) == sorted(form.read(url).global_shuffle(1)) == numbered(2000)
-
-
 def test_global_shuffle_of_nothing(tmp_path, form):
     assert list(form.read(stored(tmp_path / "a", b"")).global_shuffle(1)) == []
 
@@ -124,6 +105,24 @@ def test_global_shuffle_notices_a_file_that_shrank(tmp_path, form):
     dataset = form.read(stored(tmp_path / "a", form.encode(numbered(3)))).global_shuffle(1)
     stored(tmp_path / "a", form.encode(numbered(2)))
     assert set(values(dataset)) == {*numbered(2), hr.DataError}
+
+
+def test_neighbouring_records_are_read_together(tmp_path, form, monkeypatch):
+    path = stored(tmp_path / "a", form.encode(numbered(1000)))
+    dataset, reads, pread = form.read(path).global_shuffle(1).batch(1000), [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *call: reads.append(call) or pread(*call))
+    assert sorted(values(dataset)[0]) == numbered(1000)
+    assert 0 < len(reads) < 500
+
+
+def test_a_failed_transfer_under_global_shuffle_names_the_file(form):
+    with serving({"a.data": form.encode(numbered(20))}) as server:
+        dataset = form.read(f"{server.url}/a.data").global_shuffle(1)
+        assert sorted(dataset) == numbered(20)
+        server.fails = True
+        errors = outcomes(dataset)
+    assert len(errors) == 20
+    assert all(error.kind is OSError and "/a.data" in error.message for error in errors)
 
 
 def test_global_shuffle_warns_at_once_of_a_cut_file(tmp_path):

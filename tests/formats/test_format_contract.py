@@ -1,0 +1,251 @@
+"""What every format promises. A new format adds one row to `CASES`, under its `--format` name."""
+
+import contextlib
+import gzip
+import io
+import pickle
+import sys
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import block_rows, outcomes, restored, saved
+from support.file_server import serving
+from support.format_case import FormatCase
+from support.records import COMPRESSORS, framed, stored
+
+import headrace as hr
+from headrace.cli import main
+from headrace.engine.context import Context
+from headrace.formats.protocol import CannotSeek
+from headrace.formats.registry import FORMATS
+
+
+def joined(pattern, numbers):
+    return b"".join(pattern % n for n in numbers)
+
+
+def parquet(numbers):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"n": pa.array(numbers, pa.int64())}), file, row_group_size=3)
+    return file.getvalue()
+
+
+CASES = {
+    "tfrecord": FormatCase(
+        "a.tfrecord", lambda numbers: framed([b"%d" % n for n in numbers]), hr.TFRecordDataset
+    ),
+    "text": FormatCase(
+        "a.log",
+        lambda numbers: b"\xef\xbb\xbf" + joined(b"%d\r\n", numbers).rstrip(),
+        hr.TextLineDataset,
+        cut_is_visible=False,
+    ),
+    "fixed": FormatCase(
+        "a.bin",
+        lambda numbers: b"HH" + joined(b"%06d", numbers) + b"a long footer",
+        lambda path: hr.FixedLengthRecordDataset(path, 6, 2, 13),
+        flags=("--record-bytes", "6", "--header-bytes", "2", "--footer-bytes", "13"),
+        rows_before_cut=False,
+    ),
+    "csv": FormatCase(
+        "a.csv",
+        lambda numbers: b"n,s\n" + joined(b'%d,"x\ny"\n', numbers),
+        lambda path: hr.CsvDataset(path, [0, ""], header=True),
+        lambda row: int(row[0]),
+    ),
+    "parquet": FormatCase(
+        "a.parquet",
+        parquet,
+        hr.ParquetDataset,
+        lambda row: int(row["n"]),
+        compressible=False,
+        rows_before_cut=False,
+    ),
+}
+NUMBERS = list(range(1000, 1024))
+
+
+def cases(where=lambda name, case: True):
+    names = [name for name, case in CASES.items() if where(name, case)]
+    return pytest.mark.parametrize("case", [CASES[name] for name in names], ids=names)
+
+
+every_format = cases()
+compressible = cases(lambda name, case: case.compressible)
+indexable = cases(lambda name, case: FORMATS[name].indexable)
+
+
+def write(case, folder, numbers=NUMBERS, change=bytes):
+    folder.mkdir(exist_ok=True)
+    return str(stored(folder / case.file_name, change(case.encode(numbers))))
+
+
+def format_of(case, path):
+    return case.read(path)._plan.format
+
+
+def new_context():
+    return Context.start(hr.Options(), {})
+
+
+def numbers_in(case, elements):
+    return list(map(case.number, elements))
+
+
+def rest_of(case, cursor):
+    """The numbers of the rows, with the message of each error in its place."""
+    found = []
+    with contextlib.closing(cursor):
+        while block := cursor.next(1):
+            error = block.errors.get(0)
+            found.append(str(error) if error else case.number(block.elements()[0]))
+    return found
+
+
+def flat(parts):
+    return [row for part in parts for row in part]
+
+
+def read_parts(case, format, path, count):
+    parts = format.divide(path, count)
+    assert 1 <= len(parts) <= count
+    return [rest_of(case, format.stream(new_context(), path, part)) for part in parts]
+
+
+def test_every_format_has_a_row():
+    assert CASES.keys() == FORMATS.keys()
+
+
+@compressible
+@pytest.mark.parametrize("compression", COMPRESSORS)
+def test_compression_changes_no_row(case, tmp_path, compression):
+    path = write(case, tmp_path, change=COMPRESSORS[compression])
+    assert numbers_in(case, case.read(path)) == NUMBERS
+
+
+@every_format
+@pytest.mark.parametrize("kind", ["ranges", "no-ranges", "no-size"])
+def test_over_http(case, kind):
+    with serving({case.file_name: case.encode(NUMBERS)}, kind) as server:
+        url = f"{server.url}/{case.file_name}"
+        dataset, format = case.read(url), format_of(case, url)
+        assert numbers_in(case, dataset) == NUMBERS
+        parts = read_parts(case, format, url, 2)
+        assert flat(parts) == NUMBERS
+        assert len(parts) == 1 + (format.indexable and kind == "ranges")
+        if format.indexable and kind == "ranges":
+            assert sorted(numbers_in(case, dataset.global_shuffle(1))) == NUMBERS
+        elif format.indexable:
+            with pytest.raises(ValueError, match="does not serve parts of files"):
+                dataset.global_shuffle(1)
+
+
+@every_format
+def test_in_another_file_system(case, tmp_path):
+    url = f"memory://{tmp_path}/{case.file_name}"
+    with fsspec.open(url, "wb") as file:
+        file.write(case.encode(NUMBERS))
+    assert numbers_in(case, case.read(url)) == NUMBERS
+    if format_of(case, url).indexable:
+        assert sorted(numbers_in(case, case.read(url).global_shuffle(1))) == NUMBERS
+
+
+@every_format
+@pytest.mark.parametrize(("saving", "loading"), [(1, None), (3, 1), (None, 7)])
+def test_restoring_at_every_position(case, tmp_path, saving, loading):
+    for change in [bytes, gzip.compress][: 1 + case.compressible]:
+        path = write(case, tmp_path, change=change)
+        with block_rows(saving), iter(case.read(path)) as iterator:
+            states = [saved(iterator), *(saved(iterator) for _ in iterator)]
+        assert len(states) == len(NUMBERS) + 1
+        with block_rows(loading):
+            for position, state in enumerate(states):
+                assert numbers_in(case, restored(case.read(path), state)) == NUMBERS[position:]
+
+
+@indexable
+def test_rows_by_position_are_the_rows_streamed(case, tmp_path):
+    contents = [NUMBERS[:7], [], NUMBERS[7:8], NUMBERS[8:]]
+    paths = [write(case, tmp_path / str(n), numbers) for n, numbers in enumerate(contents)]
+    format = format_of(case, paths)
+    files = pickle.loads(pickle.dumps(list(map(format.index, paths))))
+    assert [(file.rows, file.damage) for file in files] == [(len(c), None) for c in contents]
+    random, count = np.random.default_rng(0), len(NUMBERS)
+    choices = [np.arange(count), np.arange(count)[::-1].copy()]
+    choices += [random.integers(0, count, size) for size in range(1, 40)]
+    with contextlib.closing(format.open_rows(new_context(), files)) as rows:
+        assert rows.length == count
+        for positions in choices:
+            block = rows.gather(positions)
+            assert numbers_in(case, block.elements()) == [NUMBERS[at] for at in positions]
+    order = hr.Dataset.range(count).global_shuffle(1)
+    assert numbers_in(case, case.read(paths).global_shuffle(1)) == [NUMBERS[at] for at in order]
+
+
+@compressible
+def test_a_compressed_file_cannot_be_entered(case, tmp_path):
+    path = write(case, tmp_path, change=gzip.compress)
+    format = format_of(case, path)
+    assert read_parts(case, format, path, 4) == [NUMBERS]
+    with pytest.raises(CannotSeek, match=case.file_name):
+        format.index(path)
+
+
+@every_format
+@pytest.mark.parametrize("rows", [0, 1, 24])
+def test_parts_hold_every_row_once(case, tmp_path, rows):
+    path = write(case, tmp_path, NUMBERS[:rows])
+    for count in [*range(1, 10), 24, 1000]:
+        assert flat(read_parts(case, format_of(case, path), path, count)) == NUMBERS[:rows]
+
+
+@indexable
+def test_parts_are_even_and_resumable(case, tmp_path):
+    path = write(case, tmp_path)
+    format = format_of(case, path)
+    parts = format.divide(path, 4)
+    assert len(parts) == 4 and max(p.size for p in parts) < 1.5 * min(p.size for p in parts)
+    for part, expected in zip(parts, read_parts(case, format, path, 4), strict=True):
+        assert abs(len(expected) - len(NUMBERS) // 4) <= 1
+        with block_rows(2), contextlib.closing(format.stream(new_context(), path, part)) as cursor:
+            for position in range(len(expected) + 1):
+                resumed = format.stream(new_context(), path, part)
+                resumed.restore(cursor.snapshot())
+                assert rest_of(case, resumed) == expected[position:]
+                cursor.next(1)
+
+
+def write_cut(case, folder):
+    pack = bytes if case.cut_is_visible else gzip.compress
+    return write(case, folder, change=lambda data: pack(data)[:-3])
+
+
+@every_format
+def test_a_cut_file_is_an_error_after_its_good_rows(case, tmp_path):
+    good, cut = write(case, tmp_path / "good"), write_cut(case, tmp_path / "cut")
+    *rows, error = outcomes(case.read([good, cut]))
+    assert error.kind is hr.DataError and cut in error.message
+    survivors = NUMBERS[:-1] if case.rows_before_cut else []
+    assert numbers_in(case, rows) == NUMBERS + survivors
+    assert flat(read_parts(case, format_of(case, good), cut, 3)) == [*survivors, error.message]
+
+
+@every_format
+def test_peek_and_verify(case, tmp_path, monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["headrace", *arguments, *case.flags])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, capsys.readouterr().out
+
+    monkeypatch.setenv("COLUMNS", "300")
+    path = write(case, tmp_path)
+    code, shown = run("peek", path, "--rows", "2")
+    shown = shown.replace(path, "")
+    assert code == 0 and "1001" in shown and "1002" not in shown
+    assert run("verify", path) == (0, f"ok     {path}: 24 rows\n")
+    code, shown = run("verify", write_cut(case, tmp_path))
+    assert code == 1 and "1 error" in shown
