@@ -13,10 +13,9 @@ namespace headrace {
 // Short values are made once and shared, since most text columns hold a few categories.
 class StringMaker {
  public:
-  // An empty `encoding` makes bytes. `fallback`, if not empty, is tried where `encoding` fails.
-  explicit StringMaker(std::string encoding, std::string fallback = "", bool shares = true)
+  // An empty `encoding` makes bytes.
+  explicit StringMaker(std::string encoding, bool shares = true)
       : encoding_(std::move(encoding)),
-        fallback_(std::move(fallback)),
         is_utf8_(encoding_ == "utf-8"),
         recent_(shares ? 4096 : 0) {}
 
@@ -61,13 +60,8 @@ class StringMaker {
 
   nb::object make(std::string_view text) const {
     if (encoding_.empty()) return checked(PyBytes_FromStringAndSize(text.data(), text.size()));
-    nb::object value = is_utf8_ ? valid(PyUnicode_DecodeUTF8(text.data(), text.size(), nullptr))
-                                : decode(text, encoding_);
-    return value.is_valid() || fallback_.empty() ? value : decode(text, fallback_);
-  }
-
-  static nb::object decode(std::string_view text, const std::string& encoding) {
-    return valid(PyUnicode_Decode(text.data(), text.size(), encoding.c_str(), nullptr));
+    if (is_utf8_) return valid(PyUnicode_DecodeUTF8(text.data(), text.size(), nullptr));
+    return valid(PyUnicode_Decode(text.data(), text.size(), encoding_.c_str(), nullptr));
   }
 
   static nb::object valid(PyObject* decoded) {
@@ -76,7 +70,7 @@ class StringMaker {
     return nb::object();
   }
 
-  std::string encoding_, fallback_;
+  std::string encoding_;
   bool is_utf8_;
   std::vector<Entry> recent_;
 };
@@ -88,7 +82,7 @@ inline nb::tuple to_strings(const std::vector<std::string_view>& spans,
   nb::object array = new_vector(spans.size(), NPY_OBJECT);
   PyObject** out = data_of<PyObject*>(array);
   nb::list invalid;
-  StringMaker make(encoding, "", spans.size() >= 1024);
+  StringMaker make(encoding, spans.size() >= 1024);
   for (size_t row = 0; row < spans.size(); ++row) {
     nb::object value = make(spans[row]);
     if (!value.is_valid()) invalid.append(row);

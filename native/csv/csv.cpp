@@ -23,20 +23,19 @@ char one_byte(nb::handle text) {
   return value.empty() ? 0 : value[0];
 }
 
-// The fields of sources/csv/dialect.py's Dialect.
+// The fields of formats/csv/dialect.py's Dialect.
 struct Dialect {
   char delimiter;
   bool quoting;
   Marks marks;
-  std::string na_value, encoding, fallback_encoding;
+  std::string na_value, encoding;
 
   explicit Dialect(nb::handle source)
       : delimiter(one_byte(source.attr("delimiter"))),
         quoting(nb::cast<bool>(source.attr("quoting"))),
         marks{one_byte(source.attr("decimal")), one_byte(source.attr("thousands"))},
         na_value(view(nb::cast<nb::bytes>(source.attr("na_value")))),
-        encoding(nb::cast<std::string>(source.attr("cell_encoding"))),
-        fallback_encoding(nb::cast<std::string>(source.attr("fallback_encoding"))) {}
+        encoding(nb::cast<std::string>(source.attr("cell_encoding"))) {}
 
   bool is_na_value(const Field& field) const { return field.raw() == na_value; }
 
@@ -382,10 +381,7 @@ class Parser {
       if (!columns_[i].is_string()) continue;
       const bool is_text = columns_[i].kind == 'U';
       auto& make = makers[is_text];
-      if (!make) {
-        make = std::make_unique<StringMaker>(is_text ? dialect_.encoding : "",
-                                             dialect_.fallback_encoding);
-      }
+      if (!make) make = std::make_unique<StringMaker>(is_text ? dialect_.encoding : "");
       const nb::handle fill = *data_of<PyObject*>(columns_[i].fill);
       PyObject** out = reinterpret_cast<PyObject**>(output.columns[i]);
       for (size_t row = 0; row < lines.size(); ++row) {

@@ -1,6 +1,8 @@
 """Text encodings of files."""
 
 import codecs
+import contextlib
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,13 +13,9 @@ from headrace.storage.streams import Derived, Stream
 
 # In these, ASCII bytes always mean ASCII, so a file can be cut up first and decoded in pieces.
 _BYTEWISE = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+|koi8-[ru]|mac-roman|cp437|cp85\d")
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_SAMPLE_BYTES = 1 << 18
+_MOST_CHAOS = 0.2  # Beyond it, charset-normalizer takes a reading for implausible.
 
 
 def encoding_name(value: Any) -> str | None:
@@ -36,30 +34,61 @@ def is_bytewise(encoding: str) -> bool:
 
 def marked_encoding(head: bytes) -> str | None:
     """The encoding that a byte-order mark gives."""
-    return next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
+    return next((name for name in _UNICODE if head.startswith("\ufeff".encode(name))), None)
 
 
 def detect_encoding(path: str, head: bytes) -> str | None:
     """None if the first bytes are ASCII, and so fit both UTF-8 and Windows-1252."""
     if marked := marked_encoding(head):
         return marked
-    even, odd = head[0:2000:2].count(0), head[1:2000:2].count(0)
-    has_narrow_lines = b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head)
-    if not has_narrow_lines and max(even, odd) > max(1, len(head[:2000]) // 8, 4 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if head.isascii():
-        return None
-    text = codecs.utf_8_decode(head, "surrogateescape", False)[0]
-    invalid = len(re.findall("[\udc80-\udcff]", text))
-    if invalid <= len(text) - len(text.encode("ascii", "ignore")) - invalid:
-        return "utf-8"
+    narrow = _narrow_encoding(head)
+    # Zeros that only pad the ends of lines are no sign of UTF-16.
+    if narrow != "cp1252" and not (b"\0" in head and re.search(rb"\0[^\0\r\n]", head)):
+        return narrow
+    import charset_normalizer
+
+    # Whole lines, since half a character would rule UTF-16 out.
+    lines = re.match(rb"(?s).*(\0[\r\n]|[\r\n]\0)", head)
+    may_be_wide = lines or (b"\0" in head and not re.search(rb"[\r\n]", head))
+    matches = charset_normalizer.from_bytes(
+        head[: lines.end() & ~1] if lines else head,
+        cp_isolation=[narrow or "utf-8", *(["utf-16-le", "utf-16-be"] if may_be_wide else [])],
+        threshold=math.inf,  # Tables are full of symbols that would be odd in prose.
+        preemptive_behaviour=False,
+    )
+    best = next((match for match in matches if not lines or re.search("[\r\n]", str(match))), None)
+    if best and best.encoding.startswith("utf_16"):
+        return encoding_name(best.encoding)
     # Western text has accents here and there; other scripts have whole words of high bytes.
-    if sum(map(len, re.findall(rb"[\x80-\xff]{4,}", head))) > invalid / 2:
+    is_odd = narrow == "cp1252" and (not best or best.chaos > _MOST_CHAOS)
+    if is_odd and re.search(rb"(?=[\x80-\xff]{4})[\xc0-\xff].?[\xc0-\xff]", head):
         raise DataError(
             f"{path} is neither UTF-8 nor Windows-1252 text; name its encoding, as in "
             "encoding='cp1251' or encoding='shift_jis'"
         )
-    return "cp1252"
+    return narrow
+
+
+def encoding_after_ascii(stream: Stream) -> str:
+    """The encoding of a file that begins in ASCII, from the first text that is not."""
+    sample = b""
+    with contextlib.suppress(DataError):  # Reading will report it, after the records before it.
+        while len(sample) < _SAMPLE_BYTES and (data := stream.read(_SAMPLE_BYTES)):
+            if sample or not data.isascii():
+                sample += data
+    return _narrow_encoding(sample + b"\n") or "utf-8"
+
+
+def _narrow_encoding(sample: bytes) -> str | None:
+    """None for ASCII. charset-normalizer would rule UTF-8 out for a single bad byte."""
+    if sample.isascii():
+        return None
+    text = codecs.utf_8_decode(sample, "replace", False)[0]
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if not beyond_ascii:
+        return None
+    invalid = text.count("\ufffd") - sample.count("\ufffd".encode())
+    return "cp1252" if 2 * invalid > beyond_ascii else "utf-8"
 
 
 def as_bytewise(stream: Stream, path: str, encoding: str) -> Stream:
@@ -77,7 +106,11 @@ def _transcoded(stream: Stream, path: str, encoding: str) -> Iterator[bytes]:
             text = decoder.decode(data, final=not data)
         except UnicodeError as error:
             decoder.setstate(state)
-            good = "".join(_decodable(decoder, data))
+            # The error's own bytes end where `data` does, but may begin earlier or later.
+            bad = len(error.object) - error.start if isinstance(error, UnicodeDecodeError) else 0
+            good = ""
+            with contextlib.suppress(UnicodeError):  # As "utf-16" raises for want of a mark.
+                good = decoder.decode(data[:-bad])
             yield good.encode("utf-8", "surrogatepass")
             line = lines + good.count("\n")
             raise DataError(
@@ -88,11 +121,3 @@ def _transcoded(stream: Stream, path: str, encoding: str) -> Iterator[bytes]:
         yield text.encode("utf-8", "surrogatepass")
         if not data:
             return
-
-
-def _decodable(decoder: codecs.IncrementalDecoder, data: bytes) -> Iterator[str]:
-    try:
-        for at in range(len(data)):
-            yield decoder.decode(data[at : at + 1])
-    except UnicodeError:
-        return

@@ -15,7 +15,7 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 SAVED = {
     **{
         name: CLEAN.encode(name)
-        for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+        for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
     },
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -99,9 +99,43 @@ def test_other_encodings_must_be_named(tmp_path, encoding, word):
     assert cells(path, encoding=encoding) == {"a": [word], "b": [1]}
 
 
-def test_a_late_accent_in_windows_1252(tmp_path):
-    path = write(tmp_path, ("a\n" + "plain\n" * 60_000 + "café\n").encode("cp1252"))
-    assert table(path)["a"][-1] == "café"
+@pytest.mark.parametrize("plain_rows", [0, 60_000])
+@pytest.mark.parametrize("word", ["Zoë", "±3°\xa0§§½", "€€€€", "«\xa0été\xa0» à côté"])
+def test_windows_1252_is_read_with_one_warning(tmp_path, plain_rows, word):
+    text = "a\n" + "plain\n" * plain_rows + f"{word}\n—\n{word}"
+    paths = [write(tmp_path, text.encode("cp1252"), name) for name in ["1.csv", "2.csv"]]
+    expected = (["plain"] * plain_rows + [word, "", word]) * 2
+    with pytest.warns(UserWarning, match="1.csv.*Windows-1252.*encoding=") as warnings:
+        assert table(paths, na_value="—")["a"].tolist() == expected
+    assert len(warnings) == 1
+    assert table(paths, na_value="—", encoding="cp1252")["a"].tolist() == expected
+
+
+def test_another_script_after_much_ascii_is_not_misread_silently(tmp_path):
+    path = write(tmp_path, ("a\n" + "plain\n" * 60_000 + "Москва\n").encode("cp1251"))
+    with pytest.warns(UserWarning, match="Windows-1252.*encoding="):
+        table(path)
+
+
+@pytest.mark.parametrize("plain_rows", [0, 60_000])
+def test_a_bad_byte_in_utf_8_is_one_bad_row(tmp_path, plain_rows):
+    path = write(tmp_path, b"plain\n" * plain_rows + "Zoë\n".encode() + b"\xe9\n" + "€\n".encode())
+    assert values(hr.CsvDataset(path, [""]))[plain_rows:] == [("Zoë",), hr.DataError, ("€",)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("cell", ["上 名前", "Иван да", "😊 😀", "Größe 1\0"])
+def test_unicode_without_a_mark_is_recognised(tmp_path, encoding, cell):
+    path = write(tmp_path, (f"{cell},1\n" * 30).encode(encoding))
+    assert values(hr.CsvDataset(path, ["", 0])) == [(cell, 1)] * 30
+
+
+def test_a_bad_character_in_utf_16_is_an_error_after_the_good_rows(tmp_path):
+    text = "ab\n" * 20_000 + "\ud800x\nc\n"
+    path = write(tmp_path, text.encode("utf-16", "surrogatepass"))
+    for encoding in [None, "utf-16"]:
+        found = values(hr.CsvDataset(path, [""], encoding=encoding))
+        assert found == [("ab",)] * 20_000 + [hr.DataError]
 
 
 def test_an_ambiguous_comma_names_the_arguments_that_settle_it(tmp_path):

@@ -17,14 +17,10 @@ class Dialect(NamedTuple):
     thousands: str = ""
     na_value: bytes = b""
     cell_encoding: str = "utf-8"
-    fallback_encoding: str = ""  # For cells that are not valid in `cell_encoding`.
 
     def decode(self, cell: bytes) -> str:
         """For names and messages, which must be readable even if the bytes are not valid."""
-        try:
-            return cell.decode(self.cell_encoding)
-        except UnicodeDecodeError:
-            return cell.decode(self.fallback_encoding or self.cell_encoding, "backslashreplace")
+        return cell.decode(self.cell_encoding, "backslashreplace")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from headrace import _native
 from headrace.data.checks import brief
@@ -14,7 +15,12 @@ from headrace.data.errors import DataError, warn
 from headrace.formats.csv.dialect import CsvOptions, Dialect
 from headrace.formats.csv.survey import AmbiguousNumbers, Sample, number_style
 from headrace.formats.csv.table_start import TableStart, find_table
-from headrace.storage.encoding import as_bytewise, detect_encoding, is_bytewise
+from headrace.storage.encoding import (
+    as_bytewise,
+    detect_encoding,
+    encoding_after_ascii,
+    is_bytewise,
+)
 from headrace.storage.streams import Stream, open_stream
 
 _HEAD_BYTES = 1 << 18
@@ -42,6 +48,16 @@ class Layout:
     width: int  # The columns, and the empty cells that a trailing delimiter adds.
     offset: int  # Of the first record after the header.
     lines: int  # Before that record.
+    ascii_so_far: bool = False  # Then `encoding` is provisional, and `settled` has the last word.
+
+    @cached_property
+    def settled(self) -> "Layout":
+        """For a reader that has met a byte beyond ASCII. It reads the file up to the first."""
+        with self.open() as stream:
+            encoding = encoding_after_ascii(stream)
+        na_value = self.dialect.decode(self.dialect.na_value).encode(encoding, "backslashreplace")
+        dialect = self.dialect._replace(cell_encoding=encoding, na_value=na_value)
+        return replace(self, encoding=encoding, dialect=dialect, ascii_so_far=False)
 
     def open(self) -> Stream:
         return as_bytewise(open_stream(self.path, self.compression), self.path, self.encoding)
@@ -96,6 +112,7 @@ def sniff(
             again = streams.enter_context(open_stream(path, stream.compression))
             head = _Head(as_bytewise(again, path, encoding))
         layout = _find_layout(path, options, head, stream.compression, encoding, expected_width)
+        layout = replace(layout, ascii_so_far=not encoding)
         fields = number_fields(layout) if number_fields else ()
         return replace(layout, dialect=_with_number_style(layout, head, options, fields))
 
@@ -113,7 +130,6 @@ def _find_layout(
         quoting=options.quoting,
         na_value=options.na_value.encode(cell_encoding, "backslashreplace"),
         cell_encoding=cell_encoding,
-        fallback_encoding="" if encoding else "cp1252",
     )
     while True:
         offset, lines, delimiter = _preamble(head.data, options)
@@ -129,6 +145,10 @@ def _find_layout(
         if len(table.records) > 2 or not head.extend():
             break
     dialect = table.dialect
+    if not (encoding or head.data.isascii()):  # A long header or preamble led past the ASCII.
+        with open_stream(path, compression) as stream:
+            encoding = encoding_after_ascii(stream)
+        return _find_layout(path, options, head, compression, encoding, expected_width)
     if table.doubtful_title:
         warn(
             f"{path}: the line {brief(dialect.decode(table.doubtful_title))} is taken for a title; "

@@ -16,7 +16,7 @@ from headrace.engine.cursor import Cursor
 from headrace.engine.threads import cpu_count
 from headrace.formats.csv.dialect import CsvOptions
 from headrace.formats.csv.files import CsvFiles
-from headrace.formats.csv.layout import sniff, too_long
+from headrace.formats.csv.layout import Layout, sniff, too_long
 from headrace.formats.csv.schema import CsvColumn
 from headrace.formats.csv.table import CsvTable
 from headrace.formats.file_cursor import FileCursor
@@ -57,7 +57,7 @@ class Csv(Format):
         self.columns: list[CsvColumn]
         self.columns, self.structure = nest.flatten(element)
         self.files = files
-        self._warned_of_zeros = False
+        self._warned_of_zeros = self._warned_of_encoding = False
 
     def arguments(self) -> str:
         columns = map(str, self.columns)
@@ -69,6 +69,15 @@ class Csv(Format):
 
     def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
         return _CsvCursor(context, path, self)
+
+    def warn_of_encoding(self, layout: Layout) -> None:
+        is_assumed = layout.encoding == "cp1252" and not self.files.options.encoding
+        if is_assumed and not self._warned_of_encoding:
+            self._warned_of_encoding = True
+            warn(
+                f"{layout.path} is not UTF-8, so it is read as Windows-1252; pass "
+                "encoding='cp1252' to confirm that, or the encoding= that it was saved in"
+            )
 
     def warn_of_zeros(self, names: Sequence[str | None]) -> None:
         if names and not self._warned_of_zeros:
@@ -103,11 +112,11 @@ class Csv(Format):
 
     def describe(self, path: str) -> Description:
         layout = self.files.locate(path, [column.field for column in self.columns])[0]
-        dialect, fallback = layout.dialect, layout.dialect.fallback_encoding
+        dialect = layout.dialect
         facts = {
             "format": "CSV",
             "compression": layout.compression.lower() or "none",
-            "encoding": layout.encoding + (f", or else {fallback}" if fallback else ""),
+            "encoding": layout.encoding + (", or else cp1252" if layout.ascii_so_far else ""),
             "delimiter": repr(dialect.delimiter),
             "decimal mark": repr(dialect.decimal),
             "thousands mark": repr(dialect.thousands) if dialect.thousands else "none",
@@ -131,20 +140,27 @@ class _CsvCursor(FileCursor):
     def _open(self) -> Stream:
         columns = self._format.columns
         layout, fields = self._format.files.locate(self.path, [column.field for column in columns])
-        self._layout, self._fields = layout, fields
-        described = [
+        self._fields = fields
+        self._described = [
             (field, kind.kind, kind.fill, kind.default is not None, kind.inferred)
             for field, kind in zip(fields, (column.type for column in columns), strict=True)
         ]
         padding = range(layout.columns, layout.width)
-        described += [(field, "e", np.zeros(1, bool), True, False) for field in padding]
+        self._described += [(field, "e", np.zeros(1, bool), True, False) for field in padding]
         self._width = max(layout.width, max(fields) + 1)
-        self._parser = _native.CsvParser(layout.dialect, self._width, described)
+        self._adopt(layout)
         if not self.offset:
             self.offset, self.count = layout.offset, layout.lines
         return layout.open()
 
+    def _adopt(self, layout: Layout) -> None:
+        self._layout = layout
+        self._parser = _native.CsvParser(layout.dialect, self._width, self._described)
+        self._format.warn_of_encoding(layout)
+
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
+        if self._layout.ascii_so_far and not data.isascii():
+            self._adopt(self._layout.settled)
         format, count = self._format, len(self._fields)
         filled_row = max(0, self._filled_row - self.offset)
         columns, rows, problems, filled, used, lines = self._parser.parse(
