@@ -11,8 +11,9 @@ from headrace.data.ragged import Ragged, RaggedSpec
 from headrace.data.sparse import Sparse, SparseSpec
 from headrace.data.spec import TensorSpec
 from headrace.dataset import Dataset
+from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.engine.options import Options
-from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from headrace.engine.random import set_seed
 from headrace.iterator import Iterator
 from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
 from headrace.ops.windowing.window import DatasetSpec
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from headrace import distributed as distributed
     from headrace import feature_column, image, io, nn, summary
     from headrace import keras as keras
+    from headrace import testing as testing
     from headrace import torch as torch
 
 __version__ = "0.1.0"
@@ -59,10 +61,21 @@ __all__ = [
     "numpy_input_fn",
     "one_host_numpy_dataset",
     "profile",
+    "set_seed",
     "summary",
 ]
 
-_LAZY_MODULES = {"distributed", "feature_column", "image", "io", "keras", "nn", "summary", "torch"}
+_LAZY_MODULES = {
+    "distributed",
+    "feature_column",
+    "image",
+    "io",
+    "keras",
+    "nn",
+    "summary",
+    "testing",
+    "torch",
+}
 
 if not TYPE_CHECKING:
 

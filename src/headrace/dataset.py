@@ -14,44 +14,51 @@ from typing import Any, Literal
 import numpy as np
 
 from headrace.data import checks, nest
+from headrace.data.elements import duplicate
 from headrace.data.errors import warn
 from headrace.data.extras import require
 from headrace.data.spec import describe
 from headrace.devices.resolve import resolve_device
 from headrace.engine import explain
+from headrace.engine.cursor import MAX_POSITION
+from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.engine.options import Options
-from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.engine.plan import Node
 from headrace.engine.random import Seed
-from headrace.executors.choice import make_executor
+from headrace.engine.turns import Turns
+from headrace.executors.choice import executor_class
 from headrace.formats.nodes import FileNames
-from headrace.iterator import Iterator
+from headrace.iterator import Iterator, element_at
 from headrace.ops.batching.batch import Batch
 from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch
-from headrace.ops.batching.rebatch import rebatch
-from headrace.ops.batching.shard_batches import shard_batches
-from headrace.ops.batching.unbatch import Unbatch
+from headrace.ops.batching.unbatch import RebatchedRows, Unbatch
 from headrace.ops.caching.cache import MemoryCache
-from headrace.ops.caching.cache_file import FileCache
-from headrace.ops.combining.chain import Concatenate, Repeat
-from headrace.ops.combining.nested import FlatMap, Interleave
+from headrace.ops.caching.cache_file import FileCache, checked_path
+from headrace.ops.combining.chain import Repeat
+from headrace.ops.combining.nested import FlatMap, Interleave, Schedule, cycle_size
 from headrace.ops.combining.select import Choose, Sample
 from headrace.ops.combining.zip import Enumerate, Zip
-from headrace.ops.filter import Filter, IgnoreErrors
-from headrace.ops.mapping.map import Map, RandomMap, Workers
+from headrace.ops.filter import Filter
+from headrace.ops.ignore_errors import IgnoreErrors
+from headrace.ops.mapping.map import Map, RandomMap
 from headrace.ops.options import WithOptions
 from headrace.ops.prefetch import Prefetch
 from headrace.ops.shuffling.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
 from headrace.ops.split import Part
 from headrace.ops.stateful import Scan, TakeWhile, Unique, fold
-from headrace.ops.to_device import prefetch_to_device
+from headrace.ops.to_device import Convert
 from headrace.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
 from headrace.ops.windowing.window import HeldRows, Window
-from headrace.sources.arrays import Tensors, TensorSlices
+from headrace.planner.positions import for_shuffling
+from headrace.planner.rebuilding import concatenated, rebuilt
+from headrace.planner.shares import shard_batches
+from headrace.sources.arrays import one_element, tensor_slices
 from headrace.sources.generator import Generator
-from headrace.sources.indexable import Indexable
+from headrace.sources.indexable import indexable
 from headrace.sources.ranges import Counter, Range, number_dtype
 from headrace.sources.signature import declared_spec
+from headrace.sources.stateful import Stateful
 from headrace.storage.paths import matching_files
 
 
@@ -73,10 +80,7 @@ class Dataset:
                 f"plan must come from headrace itself, got {checks.brief(plan)}; make a Dataset "
                 "with a source, such as Dataset.from_tensor_slices(data)"
             )
-        if name is not None:
-            plan.name = _name(name)
-        self._plan = plan
-        self._cuts: set[str] = set()
+        self._plan = plan if name is None else rebuilt(plan, name=_name(name))
 
     # Sources
 
@@ -91,13 +95,13 @@ class Dataset:
                 datasets gives each as an element, for `interleave` or `flat_map`.
         """
         if type(tensors) is list and tensors and all(isinstance(t, Dataset) for t in tensors):
-            return Dataset(Indexable(tuple(tensors)), name)
-        return Dataset(TensorSlices(tensors), name)
+            return Dataset(indexable(tuple(tensors)), name)
+        return Dataset(tensor_slices(tensors), name)
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
         """One element: `tensors` itself, borrowed as in `from_tensor_slices`."""
-        return Dataset(Tensors(tensors), name)
+        return Dataset(one_element(tensors), name)
 
     @staticmethod
     def range(*args: int, output_type: Any = np.int64, name: str | None = None) -> Dataset:
@@ -116,7 +120,7 @@ class Dataset:
     ) -> Dataset:
         """`start`, `start + step` and so on, without end."""
         start, step = checks.int64("start", start), checks.int64("step", step)
-        return Dataset(Counter(start, step, number_dtype("dtype", dtype)), name)
+        return Dataset(Counter(start, None, step, number_dtype("dtype", dtype)), name)
 
     @staticmethod
     def from_generator(
@@ -153,8 +157,19 @@ class Dataset:
         """`source[0]`, `source[1]` and so on up to `len(source)`: a PyTorch dataset, for example.
 
         Shuffling and resuming only compute positions, so just the items delivered are fetched.
+        If the source has `__getitems__(positions)`, which returns a list of items, it is asked for
+        many at once.
         """
-        return Dataset(Indexable(source), name)
+        return Dataset(indexable(source), name)
+
+    @staticmethod
+    def from_stateful(factory: Callable[[], Any], name: str | None = None) -> Dataset:
+        """The values of the iterator that `factory()` returns for each pass. It resumes itself.
+
+        The iterator needs `state_dict()`, which returns JSON values, and `load_state_dict(state)`.
+        That state becomes part of the pipeline's, so a restore replays nothing.
+        """
+        return Dataset(Stateful(checks.function("factory", factory)), name)
 
     @staticmethod
     def from_handle(handle: str, consumer: int = 0, name: str | None = None) -> Dataset:
@@ -164,10 +179,10 @@ class Dataset:
         the handle's Ray cluster, unless it is connected already. To resume, all consumers restore
         the same step before any of them reads.
         """
-        from headrace.executors.ray.shared.consumer import FromHandle  # It imports Ray.
+        from headrace.executors.ray.shared.consumer import from_handle  # It imports Ray.
 
         name = _name(name)  # Before joining a cluster.
-        return Dataset(FromHandle(handle, consumer), name)
+        return Dataset(from_handle(handle, consumer), name)
 
     @staticmethod
     def from_arrow(
@@ -217,11 +232,11 @@ class Dataset:
         if args:
             datasets = args[0] if len(args) == 1 else args
         parts, structure = nest.flatten(tuple(datasets) if isinstance(datasets, list) else datasets)
-        return Dataset(Zip(structure, _plans_of("datasets", parts)), name)
+        return Dataset(Zip(_plans_of("datasets", parts), structure), name)
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """This dataset's elements, then those of `dataset`, which must have the same dtypes."""
-        return Dataset(Concatenate(self._plan, plan_of("dataset", dataset)), name)
+        return Dataset(concatenated(self._plan, plan_of("dataset", dataset)), name)
 
     @staticmethod
     def sample_from_datasets(
@@ -244,9 +259,9 @@ class Dataset:
                 the default only without a `seed`.
         """
         sources = _plans_of("datasets", datasets)
-        chances: Node | list[float] = [1.0] * len(sources)
+        chances: list[float] | None = [1.0] * len(sources)
         if isinstance(weights, Dataset):
-            chances = weights._plan
+            sources, chances = (*sources, weights._plan), None
         elif weights is not None:
             chances = checks.weights("weights", weights)
             if len(chances) != len(sources):
@@ -256,7 +271,7 @@ class Dataset:
         )
         stop = checks.flag("stop_on_empty_dataset", stop_on_empty_dataset)
         randomness = Seed(checks.seed("seed", seed), varies=varies)
-        return Dataset(Sample(sources, chances, randomness, stop), name)
+        return Dataset(Sample(sources, stop, chances, randomness), name)
 
     @staticmethod
     def choose_from_datasets(
@@ -276,7 +291,7 @@ class Dataset:
         sources = _plans_of("datasets", datasets)
         choices = plan_of("choice_dataset", choice_dataset)
         stop = checks.flag("stop_on_empty_dataset", stop_on_empty_dataset)
-        return Dataset(Choose(sources, choices, stop), name)
+        return Dataset(Choose((*sources, choices), stop), name)
 
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
         """The elements of the dataset that `map_func` returns for each element, in turn."""
@@ -300,10 +315,10 @@ class Dataset:
             num_parallel_calls: Threads that read ahead, shared by all the datasets.
         """
         function = _returning_plan("map_func", map_func)
-        cycle = checks.parallelism("cycle_length", cycle_length) or checks.AUTOTUNE
+        cycle = cycle_size(checks.parallelism("cycle_length", cycle_length) or checks.AUTOTUNE)
         block = 1 if block_length is None else checks.size("block_length", block_length)
         calls = _parallel_calls(num_parallel_calls, deterministic)
-        return Dataset(Interleave(self._plan, function, cycle, block, calls), name)
+        return Dataset(Interleave(self._plan, function, Schedule(cycle, block, calls)), name)
 
     # Rows
 
@@ -338,8 +353,7 @@ class Dataset:
         checks.flag("use_unbounded_threadpool", use_unbounded_threadpool)
         if checks.optional_flag("synchronous", synchronous, False) and calls is not None:
             raise ValueError("synchronous=True cannot be combined with num_parallel_calls")
-        workers = Workers(calls, make_executor(executor, function))
-        return Dataset(Map(self._plan, function, workers), name)
+        return Dataset(Map(self._plan, function, calls, executor_class(executor, function)), name)
 
     def random_map(
         self,
@@ -356,9 +370,9 @@ class Dataset:
         augmentation resumes exactly, and is the same with any number of workers.
         """
         function, calls = checks.function("fn", fn), _parallel_calls(num_parallel_calls)
-        workers = Workers(calls, make_executor(executor, function))
+        workers = executor_class(executor, function)
         randomness = Seed(checks.seed("seed", seed))
-        return Dataset(RandomMap(self._plan, function, workers, randomness), name)
+        return Dataset(RandomMap(self._plan, function, calls, workers, seed=randomness), name)
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
@@ -366,7 +380,8 @@ class Dataset:
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs of an int64 count from `start` and the element."""
-        return Dataset(Enumerate(Dataset.counter(start)._plan, self._plan), name)
+        parts, structure = (Dataset.counter(start)._plan, self._plan), nest.flatten((0, 0))[1]
+        return Dataset(Enumerate(parts, structure), name)
 
     def scan(
         self, initial_state: Any, scan_func: Callable[[Any, Any], Any], name: str | None = None
@@ -377,7 +392,7 @@ class Dataset:
         what the function has already changed in place.
         """
         function = checks.function("scan_func", scan_func)
-        return Dataset(Scan(self._plan, initial_state, function), name)
+        return Dataset(Scan(self._plan, duplicate(initial_state), function), name)
 
     def unique(self, name: str | None = None) -> Dataset:
         """Each distinct element once. All are remembered, and restoring replays the pass."""
@@ -438,8 +453,10 @@ class Dataset:
 
         Raises:
             ValueError: The dataset is infinite, or cannot be read by position, as after `filter`.
+                The message names the operator that is in the way.
         """
-        return Dataset(GlobalShuffle(self._plan, _order_seed(seed, reshuffle_each_iteration)), name)
+        order = _order_seed(seed, reshuffle_each_iteration)
+        return Dataset(GlobalShuffle(for_shuffling(self._plan, "global_shuffle"), order), name)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes over the dataset; without end if it is None or -1."""
@@ -455,9 +472,11 @@ class Dataset:
         return self._cut(Skip(self._plan, checks.size("count", count, -1)), name)
 
     def _cut(self, node: Take | Skip, name: str | None) -> Dataset:
-        if self._plan.reshuffles and node.count > 0 and node.operator not in self._cuts:
-            self._cuts.add(node.operator)
-            if len(self._cuts) == 2:
+        if self._plan.facts.reshuffles and node.count > 0:
+            cuts: set[str] = self._plan.kept(set)
+            is_second = len(cuts) == 1 and node.operator not in cuts
+            cuts.add(node.operator)
+            if is_second:
                 warn(
                     "take and skip cut a dataset that is reshuffled in every epoch, so the two "
                     "parts overlap; use split([0.8, 0.2]) first, and then shuffle"
@@ -467,7 +486,8 @@ class Dataset:
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
         """Every `num_shards`-th element, starting with the one at `index`."""
         count = checks.size("num_shards", num_shards)
-        return Dataset(Shard(self._plan, count, checks.integer("index", index, 0, count - 1)), name)
+        turns = Turns(count, checks.integer("index", index, 0, count - 1))
+        return Dataset(Shard(self._plan, turns), name)
 
     def shard_batches(
         self,
@@ -496,7 +516,9 @@ class Dataset:
         rank = checks.integer("index", index, 0, count - 1)
         if checks.text("remainder", remainder) not in ("drop", "pad"):
             raise ValueError(f"remainder must be 'drop' or 'pad', got {checks.brief(remainder)}")
-        return Dataset(shard_batches(self._plan, count, rank, remainder == "pad", _name(name)))
+        return Dataset(
+            shard_batches(self._plan, Turns(count, rank), remainder == "pad", _name(name))
+        )
 
     def split(
         self, fractions: Sequence[float], seed: int = 0, name: str | None = None
@@ -518,8 +540,8 @@ class Dataset:
         if not math.isclose(sum(shares), 1, abs_tol=1e-6):
             raise ValueError(f"fractions must add up to 1, got {checks.brief(fractions)}")
         seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
-        numbers = builtins.range(len(shares))
-        return tuple(Dataset(Part(self._plan, shares, number, seed), name) for number in numbers)
+        plan, numbers = self._plan, builtins.range(len(shares))
+        return tuple(Dataset(Part(plan, shares, n, seed, plan.length), name) for n in numbers)
 
     # Batches
 
@@ -542,7 +564,8 @@ class Dataset:
         """
         _parallel_calls(num_parallel_calls, deterministic)
         size = checks.size("batch_size", batch_size)
-        return Dataset(Batch(self._plan, size, checks.flag("drop_remainder", drop_remainder)), name)
+        drop = checks.flag("drop_remainder", drop_remainder)
+        return Dataset(Batch(self._plan, (size,), drop), name)
 
     def padded_batch(
         self,
@@ -564,7 +587,7 @@ class Dataset:
         size = checks.size("batch_size", batch_size)
         drop = checks.flag("drop_remainder", drop_remainder)
         padding = Padding(padded_shapes, padding_values)
-        return Dataset(PaddedBatch(self._plan, size, drop, padding), name)
+        return Dataset(PaddedBatch(self._plan, (size,), drop, padding), name)
 
     def ragged_batch(
         self,
@@ -585,7 +608,7 @@ class Dataset:
         offsets = number_dtype("row_splits_dtype", row_splits_dtype)
         if offsets not in (np.int32, np.int64):
             raise ValueError(f"row_splits_dtype must be int32 or int64, got {offsets}")
-        return Dataset(RaggedBatch(self._plan, size, drop, offsets), name)
+        return Dataset(RaggedBatch(self._plan, (size,), drop, offsets), name)
 
     def rebatch(
         self, batch_size: int | Sequence[int], drop_remainder: bool = False, name: str | None = None
@@ -596,7 +619,8 @@ class Dataset:
         if not sizes:
             raise ValueError("batch_size must hold at least one size")
         drop = checks.flag("drop_remainder", drop_remainder)
-        return Dataset(rebatch(self._plan, sizes, drop), name)
+        in_turn = tuple(sizes if len(set(sizes)) > 1 else sizes[:1])
+        return Dataset(Batch(RebatchedRows(self._plan), in_turn, drop), name)
 
     def window(
         self,
@@ -617,7 +641,7 @@ class Dataset:
         size, stride = checks.size("size", size), checks.size("stride", stride)
         shift = size if shift is None else checks.size("shift", shift)
         drop = checks.flag("drop_remainder", drop_remainder)
-        return Dataset(Window(self._plan, (size, shift, stride), drop, Dataset), name)
+        return Dataset(Window(self._plan, size, shift, stride, drop, Dataset), name)
 
     def group_by_window(
         self,
@@ -673,15 +697,14 @@ class Dataset:
             drop_remainder: Leave out the batches that are short at the end.
         """
         boundaries = checks.sequence("bucket_boundaries", bucket_boundaries)
+        pads = not checks.flag("no_padding", no_padding)
         plan = Bucket(
             self._plan,
             checks.function("element_length_func", element_length_func),
             [checks.integer("bucket_boundaries", edge, 1, 2**62) for edge in boundaries],
             checks.sizes("bucket_batch_sizes", bucket_batch_sizes),
-            None
-            if checks.flag("no_padding", no_padding)
-            else Padding(padded_shapes, padding_values),
-            pad_to_boundary=checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary),
+            Padding(padded_shapes, padding_values) if pads else None,
+            pad_to_boundary=checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary) and pads,
             drop_remainder=checks.flag("drop_remainder", drop_remainder),
         )
         return Dataset(plan, name)
@@ -712,8 +735,9 @@ class Dataset:
         """
         size = checks.parallelism("buffer_size", buffer_size) or checks.AUTOTUNE
         target = resolve_device("device", device)
-        plan = prefetch_to_device(self._plan, target, 2 if size == checks.AUTOTUNE else size)
-        return Dataset(plan, name)
+        sent = Convert(self._plan, "send_to_device", target.send, str(target))
+        ahead = Prefetch(sent, 2 if size == checks.AUTOTUNE else size)
+        return Dataset(Convert(ahead, "prefetch_to_device", target.receive, str(target)), name)
 
     def cache(self, filename: str | os.PathLike[str] = "", name: str | None = None) -> Dataset:
         """Keep the first whole pass, in memory or in `filename`, and read that from then on.
@@ -723,7 +747,7 @@ class Dataset:
         """
         if isinstance(filename, str | bytes) and not filename:
             return Dataset(MemoryCache(self._plan), name)
-        return Dataset(FileCache(self._plan, checks.path("filename", filename)), name)
+        return Dataset(FileCache(self._plan, checked_path(checks.path("filename", filename))), name)
 
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
         """Set options for the whole pipeline. For each setting, the last one given wins."""
@@ -787,6 +811,18 @@ class Dataset:
         """
         return self._plan.spec_for_user()
 
+    def at(self, index: int, *, epoch: int = 0) -> Any:
+        """Element `index` of the given epoch, which is not used up.
+
+        It is read by position where the pipeline allows that; otherwise the elements before it are
+        skipped. A negative index counts from the end, if the length is known.
+
+        Raises:
+            IndexError: There is no such element.
+        """
+        position = checks.integer("index", index, -MAX_POSITION, MAX_POSITION // 2)
+        return element_at(self._plan, position, checks.integer("epoch", epoch, 0, checks.INT64_MAX))
+
     def cardinality(self) -> int:
         """The number of elements, `INFINITE_CARDINALITY` (-1) or `UNKNOWN_CARDINALITY` (-2)."""
         return self._plan.cardinality
@@ -816,7 +852,7 @@ class Dataset:
         """
         function = checks.function("reduce_func", reduce_func)
         _name(name)
-        if self._plan.endless:
+        if self._plan.facts.endless:
             raise ValueError("reduce would never end on an infinite dataset; use take first")
         with self.iterator() as elements:
             return fold(elements, initial_state, function)
@@ -837,7 +873,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         plan = self._plan
-        is_quick = plan.spec_is_known and plan.node_count < 10_000
+        is_quick = plan.facts.spec_is_known and plan.facts.node_count < 10_000
         spec = describe(plan.spec()) if is_quick else "elements"
         spec = spec if len(spec) <= 200 else spec[:197] + "..."
         return f"<Dataset {plan.operator}: {explain.count_in_words(plan)} {spec}>"
@@ -849,8 +885,8 @@ def plan_of(name: str, dataset: Any) -> Node:
     return dataset._plan
 
 
-def _plans_of(name: str, datasets: Any) -> list[Node]:
-    plans = [plan_of(f"each of {name}", item) for item in checks.sequence(name, datasets)]
+def _plans_of(name: str, datasets: Any) -> tuple[Node, ...]:
+    plans = tuple(plan_of(f"each of {name}", item) for item in checks.sequence(name, datasets))
     if not plans:
         raise ValueError(f"{name} must hold at least one dataset")
     return plans

@@ -11,16 +11,21 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import repeat, starmap
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 from headrace.data import checks
-from headrace.data.errors import CheckpointError
+from headrace.data.errors import CheckpointError, warn
 from headrace.engine import random, state
+from headrace.engine.amendments import LateStart, is_excused
 from headrace.engine.context import Context
-from headrace.engine.cursor import START, Cursor, Snapshot, moved_to
+from headrace.engine.cursor import Cursor, Gather
+from headrace.engine.facts import Cost
+from headrace.engine.kept import Identity
 from headrace.engine.plan import Node
 from headrace.engine.random import Draw, Seed
+from headrace.engine.snapshot import START, Snapshot
 from headrace.engine.threads import Stopped
+from headrace.planner import positions
 from headrace.storage.atomic import AtomicFile
 
 _MOST_READY_ELEMENTS = 1024
@@ -31,29 +36,40 @@ class _Failure(NamedTuple):
     error: Exception
 
 
-# A way to take the elements not yet delivered, those elements, and the snapshots before and after
-# their block. They are replaced together, so that a signal handler always finds a consistent state.
-_Place: TypeAlias = tuple[Iterable[Any], deque[Any], Snapshot, Snapshot]
+class _Place(NamedTuple):
+    """It is replaced whole, so that a signal handler always finds a consistent state."""
+
+    taking: Iterable[Any]  # Takes elements from `ready` without a call in Python.
+    ready: deque[Any]  # The elements of the latest block that are not yet delivered.
+    before: Snapshot  # That block.
+    after: Snapshot
 
 
 def _place_at(snapshot: Snapshot) -> _Place:
-    return (), deque(), snapshot, snapshot
+    return _Place((), deque(), snapshot, snapshot)
+
+
+def _epoch_counter() -> Seed:
+    return Seed(0)
 
 
 class _Run:
     """The open cursors of an iterator. They must not refer to it, or it would never be freed."""
 
-    def __init__(self, plan: Node, draws: dict[Seed, Draw], snapshot: Snapshot) -> None:
-        self.context = Context.start(plan.options, draws)
-        self.sizer = None if plan.runs_user_code else self.context.sizer(_MOST_READY_ELEMENTS)
+    def __init__(self, plan: Node, start: state.State) -> None:
+        context = Context.start(plan.options, start.draws)
+        self.context = context._replace(late_starts=start.late_starts)
+        self.sizer = None if plan.facts.runs_user_code else self.context.sizer(_MOST_READY_ELEMENTS)
         self.cursor: Cursor = plan.open(self.context)
         self._pid = os.getpid()
-        if snapshot[0]:
-            try:
-                self.cursor.restore(snapshot)
-            except BaseException:
-                self.close()
-                raise
+        try:
+            if start.snapshot.position:
+                self.cursor.restore(start.snapshot)
+        except BaseException:
+            self.close()
+            raise
+        for late_start in start.late_starts.values():
+            late_start.settle()
 
     def close(self) -> None:
         if os.getpid() == self._pid:  # A forked child must leave its parent's files alone.
@@ -97,11 +113,13 @@ class Iterator:
         self._plan = plan
         self._lock = threading.RLock()
         self._fingerprint: state.Fingerprint | None = None
+        self._seeds = plan.seeds or (plan.kept(_epoch_counter),)
         self._draws: dict[Seed, Draw] | None = None
+        self._late_starts: dict[Identity, LateStart] = {}
         self._started = False
         if epoch is not None:
             epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX)
-            self._draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
+            self._draws = {seed: Draw(seed.value, epoch) for seed in self._seeds}
             self._started = True
         self._run: _Run | None = None
         self._ended = self._closed = False
@@ -115,7 +133,7 @@ class Iterator:
         # `type`, between taking an element and returning it: the element would be lost.
         while True:
             try:
-                for element in self._place[0]:
+                for element in self._place.taking:
                     if element.__class__ is not _Failure:
                         return element
                     break
@@ -123,6 +141,9 @@ class Iterator:
                     element = None
             except IndexError:
                 element = None
+            if element is not None and is_excused(element.error):
+                warn(f"ignore_errors dropped an element: {element.error!r:.500}")
+                continue
             if element is not None:
                 try:
                     raise element.error
@@ -136,7 +157,7 @@ class Iterator:
 
     def _refill(self) -> None:
         with self._lock:
-            while self._closed or not self._place[1]:
+            while self._closed or not self._place.ready:
                 if self._ended or self._closed:
                     raise StopIteration
                 try:
@@ -155,7 +176,7 @@ class Iterator:
 
     def _read_block(self) -> None:
         run = self._run or self._start_run()
-        before = self._place[3]
+        before = self._place.after
         if self._closed:  # While the run was starting, when `close` could not yet reach it.
             raise Stopped
         block = run.cursor.next(run.sizer.rows if run.sizer else 1)
@@ -170,13 +191,15 @@ class Iterator:
         for row, error in block.errors.items():
             elements[row] = _Failure(error)
         ready = deque(elements)
-        self._place = (starmap(ready.popleft, repeat(())), ready, before, run.cursor.snapshot())
+        self._place = _Place(
+            starmap(ready.popleft, repeat(())), ready, before, run.cursor.snapshot()
+        )
 
     def _start_run(self) -> _Run:
         if not self._started or self._draws is None:
-            self._draws = random.claim_epochs(self._plan.seeds, self._draws)
+            self._draws = random.claim_epochs(self._seeds, self._draws)
             self._started = True
-        return self._adopt(_Run(self._plan, self._draws, self._place[3]))
+        return self._adopt(_Run(self._plan, self._state()))
 
     def _adopt(self, run: _Run) -> _Run:
         self._stop_run()
@@ -198,7 +221,12 @@ class Iterator:
     def _snapshot(self) -> Snapshot:
         _, ready, before, after = self._place
         waiting = len(ready)
-        return moved_to(before, after[0] - waiting) if waiting else after
+        return before.at(after.position - waiting) if waiting else after
+
+    def _state(self) -> state.State:
+        draws = self._draws or random.peek_epochs(self._seeds)
+        epoch = max(draw.epoch for draw in draws.values())
+        return state.State(draws, self._started, self._snapshot(), epoch, self._late_starts)
 
     def _identify(self) -> state.Fingerprint:
         self._fingerprint = self._fingerprint or state.Fingerprint.of(self._plan)
@@ -209,30 +237,48 @@ class Iterator:
         """The same as the dataset's `element_spec`."""
         return self._plan.spec_for_user()
 
+    @property
+    def position(self) -> int:
+        """How many elements this pass has delivered, with errors and those before a restore."""
+        return self._snapshot().position
+
+    @property
+    def epoch(self) -> int:
+        """The number of this pass, from 0."""
+        return self._state().epoch
+
     def state_dict(self) -> dict[str, Any]:
         """The place after the last element delivered, as a small dict that JSON can hold."""
         if self._draws is None:
             with self._lock:
-                self._draws = self._draws or random.peek_epochs(self._plan.seeds)
-        current = state.State(self._draws, self._started, self._snapshot())
-        return state.encode(self._plan, self._identify(), current)
+                self._draws = self._draws or random.peek_epochs(self._seeds)
+        return state.encode(self._plan, self._identify(), self._state())
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, strict: bool = True) -> None:
         """Go on from a saved place. Later iterators of the dataset follow with the next epochs.
+
+        Args:
+            strict: False also accepts a pipeline that differs from the saved one only by an added
+                `ignore_errors`, or by the count of a final `take`.
 
         Raises:
             CheckpointError: The state is damaged, or belongs to another pipeline or other files.
                 The iterator is then unchanged.
         """
+        strict = checks.flag("strict", strict)
         with self._lock:
-            draws, started, snapshot = state.decode(self._plan, self._identify(), state_dict)
-            if snapshot[0]:
-                self._adopt(_Run(self._plan, draws, snapshot))
+            saved = state.decode(self._plan, self._identify(), state_dict, strict=strict)
+            if not saved.draws:
+                saved.draws[self._seeds[0]] = Draw(0, saved.epoch)
+            if saved.snapshot.position:
+                self._adopt(_Run(self._plan, saved))
             else:
+                saved.late_starts.clear()
                 self._stop_run()
-            random.rewind_epochs(draws, used=started)
-            self._draws, self._started = draws, started
-            self._place = _place_at(snapshot)
+            random.rewind_epochs(saved.draws, used=saved.started)
+            self._draws, self._started = saved.draws, saved.started
+            self._late_starts = saved.late_starts
+            self._place = _place_at(saved.snapshot)
             self._ended = self._closed = False
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -241,7 +287,7 @@ class Iterator:
         with AtomicFile(checks.path("path", path)) as draft:
             draft.file.write(content)
 
-    def restore(self, path: str | os.PathLike[str]) -> None:
+    def restore(self, path: str | os.PathLike[str], *, strict: bool = True) -> None:
         """`load_state_dict` from a file that `save` wrote."""
         name = checks.path("path", path)
         with open(name, "rb") as file:
@@ -254,7 +300,7 @@ class Iterator:
                 "earlier checkpoint"
             ) from None
         try:
-            self.load_state_dict(fields)
+            self.load_state_dict(fields, strict=strict)
         except CheckpointError as error:
             raise CheckpointError(f"{name}: {error}") from None
 
@@ -265,7 +311,7 @@ class Iterator:
             run.context.stop.request()  # Frees the lock if another thread is waiting in next().
         with self._lock:
             self._stop_run()
-            self._place = ((), *self._place[1:])  # Nobody may take one while they are counted.
+            self._place = self._place._replace(taking=())  # So none goes while they are counted.
             self._place = _place_at(self._snapshot())
 
     def __enter__(self) -> Self:
@@ -276,3 +322,27 @@ class Iterator:
 
     def __reduce__(self) -> Any:
         raise TypeError("an iterator cannot be pickled or copied; use state_dict() instead")
+
+
+def element_at(plan: Node, position: int, epoch: int) -> Any:
+    """One element, outside any iterator. A negative position counts from the end."""
+    plan = positions.for_one_row(plan, position)
+    if position < 0 and plan.length is None:
+        raise ValueError(f"index must not be negative unless the length is known, got {position}")
+    wanted = position if position >= 0 else position + plan.cardinality
+    context = Context.start(plan.options, {seed: Draw(seed.value, epoch) for seed in plan.seeds})
+    if plan.facts.position_cost <= Cost.READ_AHEAD:
+        cursor: Cursor = Gather(context, plan.open_index(context), read_ahead=False)
+    else:
+        cursor = plan.open(context)
+    try:
+        block = cursor.next(1) if wanted >= 0 and cursor.skip(wanted) == wanted else None
+    finally:
+        context.stop.request()
+        cursor.close()
+    if block is None:
+        count = cursor.position if wanted >= 0 else plan.cardinality
+        raise IndexError(f"index is {position}, but the dataset has {count} elements")
+    if block.errors:
+        raise block.errors[0]
+    return block.elements()[0]

@@ -6,8 +6,8 @@ from typing import Any
 from headrace.data import checks
 from headrace.dataset import Dataset
 from headrace.devices.resolve import resolve_device
-from headrace.sources.arrays import TensorSlices
-from headrace.sources.device_arrays import DeviceSlices
+from headrace.sources.arrays import tensor_slices
+from headrace.sources.device_arrays import device_slices
 
 
 def numpy_input_fn(
@@ -32,7 +32,7 @@ def numpy_input_fn(
     size, seed = checks.size("batch_size", batch_size), checks.seed("seed", seed)
     epochs = None if num_epochs is None else checks.size("num_epochs", num_epochs)
     shuffled = checks.flag("shuffle", shuffle)
-    rows = Dataset(TensorSlices(x, "x") if y is None else TensorSlices((x, y), "(x, y)"))
+    rows = Dataset(tensor_slices(x, "x") if y is None else tensor_slices((x, y), "(x, y)"))
 
     def input_fn() -> Dataset:
         ordered = rows.shuffle(max(len(rows), 1), seed) if shuffled else rows
@@ -53,4 +53,4 @@ def one_host_numpy_dataset(arrays: Any, colocate_with: Any, name: str | None = N
         colocate_with: A torch or JAX device, or an array on it.
     """
     target = resolve_device("colocate_with", colocate_with, single=True)
-    return Dataset(DeviceSlices(arrays, target), name)
+    return Dataset(device_slices(arrays, target), name)

@@ -141,10 +141,10 @@ def profile(dataset: Dataset, steps: int = 100) -> Profile:
     An element that is an error is raised.
     """
     plan, steps = plan_of("dataset", dataset), checks.size("steps", steps)
-    if plan.endless and steps > 10**9:
+    if plan.facts.endless and steps > 10**9:
         raise ValueError(f"steps must be at most 10**9 for an endless dataset, got {steps}")
     nodes = list(dict.fromkeys(plan.walk()))
-    meters = Meter.for_nodes(nodes)
+    meters = Meter.for_operators(node.identity for node in nodes)
     start = time.perf_counter()
     done, first = 0, 0.0
     for _ in _elements(plan, meters, steps):
@@ -153,7 +153,7 @@ def profile(dataset: Dataset, steps: int = 100) -> Profile:
 
     stages = {}
     for node in nodes:
-        meter = meters.of(node)
+        meter = meters.of(node.identity)
         assert meter
         # A prefetch only waits for the stages before it, whose time is already counted.
         waits = isinstance(node, Prefetch)
@@ -197,17 +197,17 @@ def _advice(node: Node, stage: Stage, nodes: list[Node]) -> str:
             return "threads already help; cache() its results, or add machines with executor='ray'"
         if is_cheap and before_batch:
             return "put this function after batch, so that one call handles many rows"
-        if not any(node.workers) and not is_cheap:
+        if not (node.calls or node.executor) and not is_cheap:
             return "give it num_parallel_calls=hr.AUTOTUNE"
-        if not node.workers.executor and not is_cheap and cpu_count() > 1:
+        if not node.executor and not is_cheap and cpu_count() > 1:
             return "if it holds the GIL, give it executor='process'; or cache() its results"
         if not is_cheap:
             return "cache() its results if they repeat, or add workers with executor='ray'"
     elif isinstance(node, ReadFiles):
         return "cache() what it reads if that fits, or read several files with num_parallel_reads"
-    elif isinstance(node, Expansion) and not node.parallel_calls:
+    elif isinstance(node, Expansion) and not node.schedule.parallel_calls:
         return "use interleave with num_parallel_calls, or return fewer and larger datasets"
-    elif node.runs_user_code and not node.inputs:
+    elif node.facts.runs_user_code and not node.inputs:
         return "let the source give only keys or paths, and load them in a parallel map"
     elif node.operator == "filter":
         return "filter before the costly steps, and cache() the rows that remain"

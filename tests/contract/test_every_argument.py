@@ -200,7 +200,7 @@ def walk(label, function, cls, samples):
             error, growth = attempt(label, function, cls, samples, {key: value})
             if growth > MOST_GROWTH_KIB:
                 print(f"FAULT {case} took {growth >> 10} MiB")
-            kinds = (*REFUSALS, IndexError) if label.endswith("__getitem__") else REFUSALS
+            kinds = (*REFUSALS, IndexError) if label.endswith(("__getitem__", ".at")) else REFUSALS
             if error and not (isinstance(error, kinds) and is_named(error, label, name, value)):
                 print(f"FAULT {case} {type(error).__name__}: {str(error)[:300]!r}")
 

@@ -57,7 +57,7 @@ NEW_PROCESS = {
 
 RESTORE_ALL = """
     from support import values
-    from test_resume import NEW_PROCESS
+    from contract.test_resume import NEW_PROCESS
     folder, answers = sys.argv[1], {}
     for name in sys.argv[2:]:
         dataset = NEW_PROCESS[name][1](folder)

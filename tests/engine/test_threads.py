@@ -25,7 +25,6 @@ from support import (
 
 import headrace as hr
 from headrace import Dataset
-from headrace.ops.prefetch import _Haste
 
 
 def slow(x):
@@ -262,52 +261,6 @@ def test_the_interpreter_exits_quietly_with_iterators_still_running():
     """
     result = finish(start_python(code), 15)
     assert (result.returncode, result.stderr) == (0, "")
-
-
-def test_prefetch_reads_ahead_again_once_a_hasty_consumer_pauses():
-    made = []
-    with iter(Dataset.range(10**6).map(lambda x: made.append(x) or x).prefetch(50)) as iterator:
-        assert values(iterator, 5000) == list(range(5000))
-        for position in range(5000, 5100):
-            time.sleep(0.011)
-            assert next(iterator) == position
-        assert wait_until(lambda: len(made) >= 5150)
-
-
-def test_haste_lasts_into_the_next_epoch_until_the_consumer_pauses(monkeypatch):
-    for name in ("_Haste._LEAST_SECONDS", "_Haste._MOST_SECONDS"):  # A busy machine is hasty too.
-        monkeypatch.setattr(f"headrace.ops.prefetch.{name}", 0.005)
-    monkeypatch.setattr("headrace.ops.prefetch._SLOW_SECONDS", 60)
-    callers = []
-    dataset = Dataset.range(500).map(lambda x: callers.append(threading.get_ident()) or x)
-    dataset = dataset.prefetch(4)
-    assert values(dataset) == list(range(500))
-    assert callers[0] != threading.get_ident()
-
-    callers.clear()
-    with no_leaked_threads(), iter(dataset) as iterator:
-        assert values(iterator, 100) == list(range(100))
-        assert set(callers) == {threading.get_ident()}
-        assert values(restored(dataset, saved(iterator))) == list(range(100, 500))
-        callers.clear()
-        for position in range(100, 140):
-            time.sleep(0.02)
-            assert next(iterator) == position
-        assert callers[-1] != threading.get_ident()
-        assert values(iterator) == list(range(140, 500))
-
-
-@pytest.mark.parametrize(
-    ("pause", "block_seconds", "hasty"),
-    [(50e-6, 1e-5, True), (200e-6, 1e-4, False), (200e-6, 1e-3, True), (1e-3, 1.0, False)],
-)
-def test_haste_is_a_pause_too_short_to_pay_for_a_thread(pause, block_seconds, hasty):
-    haste = _Haste()
-    haste.block_seconds = block_seconds
-    verdicts = [haste.after(pause) for _ in range(200)]
-    assert verdicts == [False] * 7 + [hasty] * 193
-    assert haste.after(2e-3) == hasty
-    assert not haste.after(60.0)
 
 
 def test_a_fork_while_another_thread_claims_an_epoch():

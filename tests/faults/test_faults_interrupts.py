@@ -45,7 +45,7 @@ STUCK = {
     "interleave": "list(D.range(12).interleave(lambda _: soon_stuck.prefetch(2), 12, 1, 4))",
     "processes": "list(D.range(9).map(lambda _: time.sleep(60), 2, executor='process'))",
     "csv inference": "while True: hr.make_csv_dataset('big.csv', 8, num_rows_for_inference=None)",
-    "record index": "hr.TextLineDataset(['big.csv'] * 200).global_shuffle()",
+    "record index": "while True: hr.TextLineDataset('big.csv').global_shuffle()",
     "shuffle of shuffle": "for _ in twice_shuffled: pass",
     "shuffle of shuffle ahead": "for _ in twice_shuffled.prefetch(1): pass",
     "far into a shuffle": "for _ in far: pass",
@@ -203,27 +203,6 @@ def restless_threads():
     sys.setswitchinterval(1e-5)
     yield
     sys.setswitchinterval(before)
-
-
-def test_close_leaves_the_input_open_while_a_hasty_consumer_is_inside(lines, tmp_path):
-    inside, still_open = threading.Event(), []
-
-    def linger(line):
-        if threading.current_thread() is threading.main_thread() and not inside.is_set():
-            inside.set()
-            time.sleep(0.8)  # Longer than the idle thread sleeps.
-            still_open.append(bool(list(tmp_path.glob("*.partial"))))
-        return line
-
-    dataset = lines.repeat(1000).cache(tmp_path / "cache").map(linger).prefetch(64)
-    with no_leaked_threads():
-        iterator = iter(dataset)
-        closer = threading.Thread(target=lambda: (inside.wait(30), iterator.close()))
-        closer.start()
-        for _ in iterator:
-            pass
-        closer.join()
-    assert still_open == [True]
 
 
 @pytest.mark.parametrize("failing", [False, True])

@@ -43,7 +43,7 @@ def test_a_mix_of_tasks_resumes_in_a_new_process():
         before, state = values(iterator, 7), saved(iterator)
     code = """
         from support import restored, values
-        from test_nested import task_mix
+        from ops.test_nested import task_mix
         print(json.dumps(values(restored(task_mix(), json.loads(sys.argv[1])))))
     """
     after = run_python(code, args=[json.dumps(state)])

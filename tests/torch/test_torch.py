@@ -13,7 +13,8 @@ from torch.utils.data import DataLoader, IterableDataset
 
 import headrace as hr
 from headrace import Dataset
-from headrace.planner.shares import Turns, share
+from headrace.engine.turns import Turns
+from headrace.planner.shares import share
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 

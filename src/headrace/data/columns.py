@@ -51,10 +51,6 @@ class Column(ABC):
     def stacked(self) -> Any:
         """All rows as one batch."""
 
-    def batched(self, size: int) -> Column | None:
-        """A column of batches of `size` rows, if there is a better way than to stack each."""
-        return None
-
     def moved(self, positions: Indices) -> Column:
         """Like indexing, for a caller that will not use these rows of this column again."""
         return self[positions]

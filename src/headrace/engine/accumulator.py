@@ -1,18 +1,21 @@
 """Collecting rows, under the memory budget, until there are enough to join."""
 
+from collections.abc import Callable
+
 from headrace.data.block import Block, concat
+from headrace.engine.context import BlockSizer
 from headrace.engine.memory import Reservation
 
 
 class Accumulator:
     """Blocks on their way to becoming one.
 
-    `expected` is the number of rows that are sure to come, if that is known. A pile that could
-    never hold them fails at once, instead of after filling the budget.
+    `expected` is the number of rows that are sure to come, if that is known. If the budget could
+    never hold them it fails at once, instead of after filling the budget.
     """
 
     def __init__(self, reservation: Reservation, expected: int | None = None) -> None:
-        self._reservation, self._expected = reservation, expected
+        self._reservation, self.expected = reservation, expected
         self._blocks: list[Block] = []
         self.rows = self.bytes = 0
 
@@ -20,13 +23,18 @@ class Accumulator:
         self._blocks.append(block)
         self.rows += block.rows
         self.bytes += size
-        if self._expected and (self.rows >= 256 or self.bytes >= 16 << 20):
+        if self.expected and (self.rows >= 256 or self.bytes >= 16 << 20):
             # A quarter of the estimate, because later rows may be smaller.
-            self._reservation.check(self.bytes * self._expected // self.rows // 4)
+            self._reservation.check(self.bytes * self.expected // self.rows // 4)
         self._reservation.resize(2 * self.bytes)  # Joining needs a second copy for a moment.
 
+    def fill(self, rows: int, read: Callable[[int], Block | None], sizer: BlockSizer) -> None:
+        """Add what `read` gives for a number of rows, until there are `rows` or it ends."""
+        while self.rows < rows and (block := read(min(sizer.rows, rows - self.rows))):
+            self.add(block, sizer.observe(block))
+
     def join(self) -> Block:
-        """All rows as one block. The pile is then empty."""
+        """All rows as one block. None are held afterwards."""
         blocks = self._blocks
         self.discard()
         return concat(blocks)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from headrace.data.block import Block
+from headrace.engine.amendments import LateStart
+from headrace.engine.facts import Facts
+from headrace.engine.kept import Identity
 from headrace.engine.memory import Budget, Reservation
 from headrace.engine.meter import Meter
 from headrace.engine.options import Options
@@ -17,18 +21,20 @@ BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between o
 
 
 class BlockSizer:
-    """How many rows to ask for next, so that blocks stay within a size in bytes."""
+    """How many rows to ask for next, so that blocks stay within a size, and perhaps a duration."""
 
-    __slots__ = ("_max_bytes", "_max_rows", "rows")
+    __slots__ = ("_max_bytes", "_max_rows", "_max_seconds", "rows")
 
-    def __init__(self, max_rows: int, max_bytes: int) -> None:
-        self._max_rows, self._max_bytes = max_rows, max_bytes
+    def __init__(self, max_rows: int, max_bytes: int, max_seconds: float | None) -> None:
+        self._max_rows, self._max_bytes, self._max_seconds = max_rows, max_bytes, max_seconds
         self.rows = 1
 
-    def observe(self, block: Block) -> int:
-        """Learn from a block, and return its size in bytes."""
+    def observe(self, block: Block, seconds: float = 0.0) -> int:
+        """Learn from a block and the time that it took to make. Returns its size in bytes."""
         size = block.nbytes
         fitting = self._max_bytes * block.rows // size
+        if seconds and self._max_seconds:
+            fitting = min(fitting, math.ceil(self._max_seconds * block.rows / seconds))
         # Growth is gradual, because a few small rows say little about the rest.
         self.rows = max(1, min(fitting, self._max_rows, max(self.rows, 16 * block.rows)))
         return size
@@ -44,6 +50,8 @@ class Context(NamedTuple):
     peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
     meter: Meter | None = None  # Of the node being opened, while a profile is taken.
     feeds_split: bool = False  # So datasets that functions return must keep their order.
+    drops_errors: bool = False  # An ignore_errors lies downstream.
+    late_starts: Mapping[Identity, LateStart] = {}  # See `engine.amendments`.
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
@@ -75,9 +83,18 @@ class Context(NamedTuple):
         }
         return self._replace(draws=draws, passes=(*self.passes, position))
 
-    def sizer(self, max_rows: int | None = None, max_bytes: int = BLOCK_BYTES) -> BlockSizer:
+    def may_fail(self, facts: Facts) -> bool:
+        """Whether such a node's rows may be errors in this run."""
+        return facts.may_fail or bool(self.late_starts)
+
+    def sizer(
+        self,
+        max_rows: int | None = None,
+        max_bytes: int = BLOCK_BYTES,
+        seconds: float | None = None,
+    ) -> BlockSizer:
         rows = min(self.block_rows, max_rows or self.block_rows)
-        return BlockSizer(rows, min(max_bytes, self.budget.limit // 8))
+        return BlockSizer(rows, min(max_bytes, self.budget.limit // 8), seconds)
 
     def input_sizer(self) -> BlockSizer:
         """For the input of a user function. It is generous, so that batches arrive whole."""

@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from typing import Any, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,20 +15,10 @@ from headrace.data.elements import Indices
 from headrace.data.errors import CheckpointError, ends_input, warn
 from headrace.engine.context import BlockSizer, Context
 from headrace.engine.memory import Reservation
+from headrace.engine.snapshot import START, Snapshot, Tagged
 from headrace.engine.threads import Stopped
 
 MAX_POSITION = 2**62
-
-# (position, anchor, bookmark). The position alone says where a cursor stands. The bookmark is a
-# short cut: nested tuples of integers that lead straight to `anchor`, at or before the position.
-# Without one, a cursor skips from its start, so a state fits every way of running the same plan.
-Snapshot: TypeAlias = tuple[int, int, Any]
-START: Snapshot = (0, 0, None)
-
-
-def moved_to(snapshot: Snapshot, position: int) -> Snapshot:
-    """The snapshot of a later position that uses the same bookmark."""
-    return (position, snapshot[1], snapshot[2])
 
 
 class Indexed(ABC):
@@ -62,12 +52,8 @@ class Selection(Indexed):
         locate: Callable[[Indices], Indices],
         reservation: Reservation | None = None,
     ) -> None:
-        self._source, self.length, self._locate, self._reservation = (
-            source,
-            length,
-            locate,
-            reservation,
-        )
+        self._source, self.length, self._locate = source, length, locate
+        self._reservation = reservation
 
     def gather(self, positions: Indices) -> Block:
         return self._source.gather(self._locate(positions))
@@ -116,13 +102,15 @@ class Cursor(ABC):
     iterator drops the cursor, and opens another from its last snapshot.
     """
 
+    # Names the layout of `_bookmark`. Only layouts that are as old as the state format have none.
+    bookmark_tag: ClassVar[str | None] = None
     _reservations: tuple[Reservation, ...] = ()
 
     def __init__(self, context: Context, *inputs: Cursor) -> None:
         self.context = context
         self.inputs = inputs
         self.position = 0
-        self._mark: tuple[int, Any] = (0, None)
+        self._mark = START  # A snapshot with the latest bookmark.
         self._held: Block | None = None
         self._held_from = 0
         self._ended = False
@@ -139,7 +127,7 @@ class Cursor(ABC):
 
     def _resume(self, bookmark: Any) -> None:
         """Go to a bookmark. The cursor is new, and `position` is already the bookmark's anchor."""
-        raise CheckpointError(f"the state has a bookmark that {type(self).__name__} never makes")
+        raise NotImplementedError
 
     def _skip(self, rows: int) -> int:
         """Pass over up to `rows` rows without producing them, and say how many, perhaps none."""
@@ -202,18 +190,25 @@ class Cursor(ABC):
     def _remember(self) -> None:
         bookmark = self._bookmark()
         if bookmark is not None:
-            self._mark = (self.position, bookmark)
+            if self.bookmark_tag:
+                bookmark = Tagged(self.bookmark_tag, bookmark)
+            self._mark = Snapshot(self.position, self.position, bookmark)
 
     def snapshot(self) -> Snapshot:
-        return (self.position, *self._mark)
+        return self._mark.at(self.position)
 
-    def restore(self, snapshot: Snapshot) -> None:
-        """Bring a new cursor to where `snapshot` was taken."""
-        position, anchor, bookmark = snapshot
-        if bookmark is not None:
-            self.position, self._mark = anchor, (anchor, bookmark)
-            self._resume(bookmark)
-        self.skip_to(position)
+    def restore(self, saved: tuple[int, int, Any]) -> None:
+        """Bring a new cursor to where a snapshot was taken."""
+        self._restore(Snapshot(*saved))
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        bookmark = snapshot.bookmark
+        tag, content = bookmark if isinstance(bookmark, Tagged) else (None, bookmark)
+        makes_bookmarks = type(self)._resume is not Cursor._resume
+        if bookmark is not None and tag == self.bookmark_tag and makes_bookmarks:
+            self.position, self._mark = snapshot.anchor, snapshot
+            self._resume(content)
+        self.skip_to(snapshot.position)
 
     def skip_to(self, position: int) -> None:
         """Skip while restoring, over rows that were delivered before."""
@@ -261,11 +256,11 @@ class OneToOne(OneInput):
         return self.source.skip(rows)
 
     def _remember(self) -> None:
-        self._mark = self.source.snapshot()[1:]
+        self._mark = self.source.snapshot()
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def _restore(self, snapshot: Snapshot) -> None:
         self.source.restore(snapshot)
-        self.position, self._mark = snapshot[0], snapshot[1:]
+        self.position, self._mark = snapshot.position, snapshot
 
 
 class Following(OneInput):
@@ -304,9 +299,6 @@ class Gather(Cursor):
 
     def _skip(self, rows: int) -> int:
         return min(rows, self._end - self.position)
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.skip_to(snapshot[0])
 
     def close(self) -> None:
         self._source.close()

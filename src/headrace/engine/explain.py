@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost
 from headrace.engine.options import Options
-from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.engine.plan import Node
 
 
 def label(node: Node) -> str:
@@ -18,14 +19,18 @@ def count_in_words(node: Node) -> str:
 
 
 def _rows(node: Node, options: Options, indent: str, gathered: bool) -> Iterator[tuple[str, ...]]:
-    gathered = gathered or node.gathers(options) or (node.indexed and not node.inputs)
+    gathered = gathered or node.gathers(options) or (node.facts.indexed and not node.inputs)
     # The inputs of a node with several are set off from it and from each other.
     inner = indent + "| " * (len(node.inputs) > 1)
     for number, source in enumerate(node.inputs):
         if number:
             yield indent + "+", "", ""
-        yield from _rows(source, options, inner, gathered or node.reads_by_position)
-    yield indent + label(node), count_in_words(node), "by position" if gathered else "streamed"
+        yield from _rows(source, options, inner, gathered or source in node.gathered_inputs())
+    costs = [source.facts.position_cost for source in node.inputs]
+    is_obstacle = node.facts.position_cost == Cost.IMPOSSIBLE and Cost.IMPOSSIBLE not in costs
+    remark = node.remark() or "positions stop here" * (is_obstacle and not gathered)
+    runs = "; ".join(filter(None, ["by position" if gathered else "streamed", remark]))
+    yield indent + label(node), count_in_words(node), runs
 
 
 def explain(plan: Node) -> str:

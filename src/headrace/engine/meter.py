@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from headrace.data.block import Block
+from headrace.engine.kept import Identity
 
 
 class _Callees(threading.local):
@@ -15,22 +16,22 @@ class _Callees(threading.local):
 class Meter:
     """What one node did. Its time leaves out that of its inputs."""
 
-    def __init__(self, others: dict[int, "Meter"], callees: _Callees) -> None:
+    def __init__(self, others: dict[Identity, "Meter"], callees: _Callees) -> None:
         self._others, self._callees = others, callees
         self.seconds = 0.0
         self.rows = self.buffered = self.most_buffered = 0
 
     @staticmethod
-    def for_nodes(nodes: Iterable[object]) -> "Meter":
-        """A meter that counts nothing itself, and knows one for each of `nodes`."""
-        meters: dict[int, Meter] = {}
+    def for_operators(operators: Iterable[Identity]) -> "Meter":
+        """A meter that counts nothing itself, and knows one for each of `operators`."""
+        meters: dict[Identity, Meter] = {}
         callees = _Callees()
-        meters.update((id(node), Meter(meters, callees)) for node in nodes)
+        meters.update((operator, Meter(meters, callees)) for operator in operators)
         return Meter(meters, callees)
 
-    def of(self, node: object) -> "Meter | None":
-        """None for a node that a user function returned, which counts towards its caller."""
-        return self._others.get(id(node))
+    def of(self, operator: Identity) -> "Meter | None":
+        """None for one that a user function returned, which counts towards its caller."""
+        return self._others.get(operator)
 
     def hold(self, more_bytes: int) -> None:
         self.buffered += more_bytes

@@ -1,127 +1,94 @@
-"""The plan: immutable nodes that declare facts, and their lowering to cursors."""
+"""The plan: frozen nodes that declare facts, answer the planner, and open as cursors."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from headrace.data import nest
 from headrace.data.block import Block
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed
+from headrace.engine.facts import UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.kept import Identity, kept
 from headrace.engine.options import Options
 from headrace.engine.random import Seed, peek_epochs
+from headrace.engine.turns import Turns
 
-INFINITE_CARDINALITY = -1
-UNKNOWN_CARDINALITY = -2
+T = TypeVar("T")
+
 MAX_DEPTH = 150  # Cursors call each other, and Python's stack is limited.
 MAX_NODES = 1_000_000
-_NO_OPTIONS = Options()
 
 
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def frozen(kind: type[T]) -> type[T]:
+    """Decorates each kind of node that adds fields. Nodes are equal only to themselves."""
+    return dataclass(frozen=True, eq=False, repr=False)(kind)
+
+
+class Division(NamedTuple):
+    """How a node computes only a share of its elements."""
+
+    of_input: Turns  # The share of its input that it then needs.
+    changes: Mapping[str, Any] = {}  # To its own fields.
+
+
+class NotByPosition(ValueError):
+    """A plan's rows cannot be had by position. The message completes "..., but"."""
+
+
+@frozen
 class Node:
-    """One operator of a plan.
+    """One operator of a plan. Building it is cheap and reads nothing, so it can be rebuilt."""
 
-    The constructor derives every fact from the inputs; a subclass then corrects those that it
-    changes. Nothing is assigned after that.
-    """
+    name: str | None = field(default=None, kw_only=True)
+    identity: Identity = field(default_factory=Identity, kw_only=True)
+    facts: Facts = field(init=False)
 
-    operator: str  # The public name.
-    in_fingerprint = True  # False if the node cannot change the elements.
-    keeps_its_thread = False  # True if user code may break when it moves between threads.
-    prefers_positions = False  # True if it is worth gathering even through user functions.
-    reads_by_position = False  # True if its cursor gathers from its input instead of opening it.
+    in_fingerprint: ClassVar[bool] = True  # False if the node cannot change the elements.
+    # It drops or reorders rows, so gathering saves work even where user functions run upstream.
+    selects_rows: ClassVar[bool] = False
+    # How `load_state_dict(strict=False)` lets it differ from the saved pipeline.
+    may_be_added: ClassVar[bool] = False
+    may_change_if_last: ClassVar[bool] = False
 
-    def __init__(self, *inputs: Node, seed: Seed | None = None) -> None:
+    def __post_init__(self) -> None:
+        self._settle(Facts.of_inputs([source.facts for source in self.inputs]))
+
+    def _settle(self, inputs: Facts) -> None:
         nest.leaf()  # Imports optree before any thread can: a fork in mid-import hangs the child.
-        self.inputs = inputs
-        self.name: str | None = None
-        self.cardinality: int = inputs[0].cardinality if inputs else UNKNOWN_CARDINALITY
-        self.options: Options = _NO_OPTIONS
-        self.seeds: tuple[Seed, ...] = ()
-        self.depth = 1
-        self.node_count = 1  # An input that is used twice also runs twice, so it counts twice.
-        # The cardinality is exact, and this node and all that feed it have an `index`.
-        self.indexed: bool = type(self).index is not Node.index
-        # It works ahead or stores rows, so it is better read in turn than by position.
-        self.streams: bool = False
-        # Reading ahead would be visible to the user.
-        self.runs_user_code: bool = False
-        # Some elements may be errors.
-        self.may_fail: bool = False
-        # It is fed by an infinite dataset, even if its own cardinality is unknown.
-        self.endless: bool = False
-        # `spec` runs no user function.
-        self.spec_is_known: bool = True
-        # The order differs from one pass to the next, or from one process to the next.
-        self.reshuffles: bool = False
-        self.unseeded: bool = False
-        for source in inputs:
-            self.options = self.options._updated(source.options)
-            self.seeds += source.seeds
-            self.depth = max(self.depth, source.depth + 1)
-            self.node_count += source.node_count
-            self.indexed &= source.indexed
-            self.streams |= source.streams
-            self.runs_user_code |= source.runs_user_code
-            self.may_fail |= source.may_fail
-            self.endless |= source.endless
-            self.spec_is_known &= source.spec_is_known
-            self.reshuffles |= source.reshuffles
-            self.unseeded |= source.unseeded
-        if seed or len(inputs) > 1:
-            self.seeds = tuple(dict.fromkeys((*self.seeds, seed) if seed else self.seeds))
-        if self.depth > MAX_DEPTH:
+        if inputs.depth >= MAX_DEPTH:
             raise ValueError(
                 f"a pipeline can be at most {MAX_DEPTH} operators deep; combine neighbouring "
                 "functions, or use flat_map in place of a loop that adds operators"
             )
+        facts = self.declare(inputs)
+        cost, count = max(facts.position_cost, self.position_cost), facts.cardinality
+        if count > MAX_POSITION or (count == UNKNOWN_CARDINALITY and cost < Cost.INDEX):
+            cost = Cost.IMPOSSIBLE
+        size = {"depth": inputs.depth + 1, "node_count": inputs.node_count + 1}
+        object.__setattr__(self, "facts", facts._replace(position_cost=cost, **size))  # type: ignore[arg-type]
+        self.check()
 
-    def check_size(self) -> None:
-        """Call this before visiting every node: a short loop can double their number many times."""
-        if self.node_count > MAX_NODES:
-            raise ValueError(
-                f"a pipeline can have at most {MAX_NODES:,} operators, counting each use of a "
-                "dataset; use repeat in place of a loop that combines a dataset with itself"
-            )
-
-    def check_fit_to_split(self) -> None:
-        if self.reshuffles or self.unseeded:
-            raise ValueError(
-                "split needs its input in the same order in every epoch and process, or rows "
-                "would move between the parts; split first, then shuffle each part"
-            )
-
-    def _set_cardinality(self, cardinality: int) -> None:
-        self.cardinality = cardinality
-        self.indexed &= cardinality != UNKNOWN_CARDINALITY and cardinality <= MAX_POSITION
-        if cardinality != UNKNOWN_CARDINALITY:
-            self.endless = cardinality == INFINITE_CARDINALITY
-
-    def _calls_user_function(self, *, keeps_spec: bool = False) -> None:
-        self.runs_user_code = self.may_fail = True
-        self.spec_is_known &= keeps_spec
-
-    def _draws_order_from(self, seed: Seed) -> None:
-        self.reshuffles |= seed.varies
-        self.unseeded |= seed.given is None
+    # What a node declares
 
     @property
-    def source(self) -> Node:
-        return self.inputs[0]
+    def operator(self) -> str:
+        """The public name."""
+        raise NotImplementedError
 
     @property
-    def title(self) -> str:
-        """What messages call this node."""
-        return f"{self.operator} {self.name!r}" if self.name else self.operator
+    def inputs(self) -> tuple[Node, ...]:
+        return ()
 
-    @property
-    def length(self) -> int | None:
-        return None if self.cardinality < 0 else self.cardinality
+    def declare(self, facts: Facts) -> Facts:
+        """This node's facts, from those of its inputs."""
+        return facts
 
-    def sure_rows(self, wanted: int) -> int:
-        """How many of `wanted` rows are known to come: none if the length is unknown."""
-        return min(wanted, self.length or (wanted if self.endless else 0))
+    def check(self) -> None:
+        """Refuse arguments that do not fit the inputs."""
 
     def arguments(self) -> str:
         """What decides the elements. Fingerprints contain this text, so it must never change."""
@@ -131,8 +98,142 @@ class Node:
         """What only decides the speed, for `explain`."""
         return ""
 
+    def remark(self) -> str:
+        """What else `explain` should say about how this node runs."""
+        return ""
+
+    def gathered_inputs(self) -> Iterator[Node]:
+        """The inputs that this node's cursor reads by position, for `explain`."""
+        return iter(())
+
     def spec(self) -> Any:
-        return self.source.spec()
+        return self.inputs[0].spec()
+
+    # What the planner asks
+
+    def fields_for(self, inputs: Sequence[Node]) -> dict[str, Any]:
+        """The fields that would give this node other inputs."""
+        return {}
+
+    @property
+    def position_cost(self) -> Cost:
+        """Of this node alone. One that costs less than `Cost.INDEX` has an `index`."""
+        return Cost.IMPOSSIBLE
+
+    def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
+        """If that cost is `Cost.INDEX`: a node with an `index`. See `planner.positions`."""
+        raise NotImplementedError
+
+    @property
+    def is_row_wise(self) -> bool:
+        """Whether element n comes from element n of the input, and from no other."""
+        return False
+
+    def divided(self, turns: Turns) -> Division | None:
+        """How to compute only a share of the elements; None if that takes the whole input."""
+        return Division(turns) if self.is_row_wise else None
+
+    def skippable(self) -> Mapping[str, Any] | None:
+        """The fields with which a skip reaches the input uncomputed; None if it never does."""
+        return {} if self.is_row_wise else None
+
+    def batch_sizes(self) -> Sequence[int]:
+        """Of the full batches that come out of this node; none if they are no batches."""
+        return self.inputs[0].batch_sizes() if self.inputs else ()
+
+    @property
+    def makes_short_batches(self) -> bool:
+        return False
+
+    def stacked_rows(self) -> Node | None:
+        """The input, if each element is just a stack of equally many of its rows."""
+        return None
+
+    def unshuffled(self) -> Node:
+        """The input, if this node only reorders it; otherwise this node."""
+        return self
+
+    # How a node runs
+
+    def index(self, context: Context) -> Indexed:
+        """Rows by position. Only called if `facts.indexed`."""
+        raise NotImplementedError(f"{type(self).__name__} declares a position_cost, but no index")
+
+    def stream(self, context: Context) -> Cursor:
+        """A cursor over the cursors of the inputs. Only a source with an `index` needs none."""
+        return self._gather(context)
+
+    def stored(self, context: Context) -> Indexed | None:
+        """The rows by position, if an earlier pass has left them in memory."""
+        return None
+
+    def gathers(self, options: Options) -> bool:
+        """Whether this node and all that feeds it run as one gather."""
+        pays = self.selects_rows or not self.facts.runs_user_code
+        return pays and self.facts.position_cost == Cost.FREE and options.optimize
+
+    def open(self, context: Context) -> Cursor:
+        self.check_size()
+        if self.gathers(context.options):
+            return self._gather(context)
+        meter = context.meter and context.meter.of(self.identity)
+        if not meter:
+            return self.stream(context)
+        cursor = self.stream(context._replace(meter=meter))
+        # If `stream` fell back to a gather, `open_index` is already timing it.
+        if cursor.context.meter is not meter or not isinstance(cursor, Gather):
+            meter.watch(cursor, "_produce")
+        return cursor
+
+    def open_index(self, context: Context) -> Indexed:
+        meter = context.meter and context.meter.of(self.identity)
+        if not meter:
+            return self.index(context)
+        rows = self.index(context._replace(meter=meter))
+        meter.watch(rows, "gather")
+        return rows
+
+    def _gather(self, context: Context) -> Cursor:
+        return Gather(context, self.open_index(context), read_ahead=not self.facts.runs_user_code)
+
+    def kept(self, kind: Callable[[], T]) -> T:
+        """This operator's one `kind()`, which lasts from run to run."""
+        return kept(self.identity, kind)
+
+    # What follows from the above
+
+    @property
+    def cardinality(self) -> int:
+        return self.facts.cardinality
+
+    @property
+    def length(self) -> int | None:
+        return None if self.cardinality < 0 else self.cardinality
+
+    @property
+    def seeds(self) -> tuple[Seed, ...]:
+        return self.facts.seeds
+
+    @property
+    def options(self) -> Options:
+        return self.facts.options
+
+    @property
+    def title(self) -> str:
+        """What messages call this node."""
+        return f"{self.operator} {self.name!r}" if self.name else self.operator
+
+    def sure_rows(self, wanted: int) -> int:
+        """How many of `wanted` rows are known to come: none if the length is unknown."""
+        return min(wanted, self.length or (wanted if self.facts.endless else 0))
+
+    def check_size(self) -> None:
+        """Call this before visiting every node: a short loop can double their number many times."""
+        if self.facts.node_count > MAX_NODES:
+            raise ValueError(
+                f"a pipeline can have at most {MAX_NODES:,} operators, counting each use of a "
+                "dataset; use repeat in place of a loop that combines a dataset with itself"
+            )
 
     def spec_for_user(self) -> Any:
         """The spec in new containers, which its receiver may change."""
@@ -141,53 +242,15 @@ class Node:
 
     def general_spec(self) -> Any:
         """The spec without sizes that were merely observed in one element."""
-        if self.spec_is_known:
+        if self.facts.spec_is_known:
             return self.spec()
         return nest.map_leaves(
             lambda leaf: leaf._with_shape(leaf.shape and (None,) * len(leaf.shape)), self.spec()
         )
 
-    def with_random_access(self) -> Node:
-        """An indexed node with the same elements, if one can be had at some cost; else this one."""
-        return self
-
-    def index(self, context: Context) -> Indexed:
-        """Rows by position. Only called if `indexed` is true."""
-        raise NotImplementedError(
-            f"{type(self).__name__} has no index(), so it and the nodes after it need stream()"
-        )
-
-    def stream(self, context: Context) -> Cursor:
-        """A cursor over the cursors of the inputs. Only a source with an `index` needs none."""
-        return self._gather(context)
-
-    def gathers(self, options: Options) -> bool:
-        """Whether this node and all that feeds it run as one gather."""
-        possible = self.indexed and options.optimize and not self.streams
-        return possible and (self.prefers_positions or not self.runs_user_code)
-
-    def open(self, context: Context) -> Cursor:
-        self.check_size()
-        if self.gathers(context.options):
-            return self._gather(context)
-        meter = context.meter and context.meter.of(self)
-        if not meter:
-            return self.stream(context)
-        cursor = self.stream(context._replace(meter=meter))
-        if cursor.context.meter is not meter or not isinstance(cursor, Gather):  # Or else twice.
-            meter.watch(cursor, "_produce")
-        return cursor
-
-    def open_index(self, context: Context) -> Indexed:
-        meter = context.meter and context.meter.of(self)
-        if not meter:
-            return self.index(context)
-        rows = self.index(context._replace(meter=meter))
-        meter.watch(rows, "gather")
-        return rows
-
-    def _gather(self, context: Context) -> Cursor:
-        return Gather(context, self.open_index(context), read_ahead=not self.runs_user_code)
+    def known_leaves(self) -> list[Any] | None:
+        """The spec of each leaf, unless it would take a user function to find out."""
+        return nest.flatten(self.spec())[0] if self.facts.spec_is_known else None
 
     def walk(self) -> Iterator[Node]:
         """Every node of the plan, inputs first."""
@@ -207,6 +270,50 @@ class Node:
                 yield block
         finally:
             cursor.close()
+
+
+@frozen
+class Operator(Node):
+    """A node with one input."""
+
+    source: Node
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return (self.source,)
+
+    def fields_for(self, inputs: Sequence[Node]) -> dict[str, Any]:
+        return {"source": inputs[0]}
+
+
+@frozen
+class Combiner(Node):
+    """A node with several inputs."""
+
+    sources: tuple[Node, ...]
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.sources
+
+    def fields_for(self, inputs: Sequence[Node]) -> dict[str, Any]:
+        return {"sources": tuple(inputs)}
+
+
+class Transparent(Operator):
+    """A node that changes how its input runs, and nothing about its elements."""
+
+    in_fingerprint = False
+    is_row_wise = True
+
+    def index(self, context: Context) -> Indexed:
+        return self.source.open_index(context)
+
+    def stream(self, context: Context) -> Cursor:
+        return self.source.open(context)
+
+    def stored(self, context: Context) -> Indexed | None:
+        return self.source.stored(context)
 
 
 def first_good(blocks: Iterator[Block], operator: str) -> Any:

@@ -1,11 +1,15 @@
 """Seeds, keys and orders. Checkpoints depend on every result here: they must never change."""
 
+import copy
+import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from headrace import _native
+from headrace.data import checks
 from headrace.data.elements import Array, Indices
 
 _UINT64 = 2**64 - 1
@@ -35,15 +39,52 @@ class Draw(NamedTuple):
     epoch: int
 
 
+class _Building(threading.local):
+    inner = False  # This thread is building a dataset inside a pipeline's function.
+
+
+building = _Building()
+_default_values: Iterator[int] | None = None
+
+
+def set_seed(seed: int | None) -> None:
+    """Fix the seeds that random operators without one draw, if they are built from now on.
+
+    A program that builds the same operators in the same order then gets the same elements, in any
+    process. None makes them unpredictable again.
+    """
+    global _default_values
+    given = checks.seed("seed", seed)
+    _default_values = None if given is None else map(partial(derive, given), itertools.count())
+
+
 class Seed:
-    """The randomness of one node, shared by every dataset derived from it."""
+    """The randomness of one node, shared by every dataset derived from it. It counts the epochs."""
 
     def __init__(self, given: int | None, *, varies: bool = True, implicit: bool = False) -> None:
         self.given = given
         self.implicit = implicit  # Only there in case a function returns a random dataset.
         self.varies = varies  # From one epoch or repetition to the next.
+        # How many inner datasets get built depends on timing, and their seeds are derived anyway.
+        if given is None and _default_values is not None and not building.inner:
+            given = next(_default_values)
+        self.is_chosen = given is not None  # So it is the same in every process.
         self.value = int.from_bytes(os.urandom(8)) if given is None else given & _UINT64
-        self.next_epoch = 0
+        self._next_epoch = [0]
+
+    @property
+    def next_epoch(self) -> int:
+        return self._next_epoch[0]
+
+    @next_epoch.setter
+    def next_epoch(self, epoch: int) -> None:
+        self._next_epoch[0] = epoch
+
+    def with_value(self, value: int) -> "Seed":
+        """A seed that counts its epochs together with this one."""
+        twin = copy.copy(self)
+        twin.value = value
+        return twin
 
     def __str__(self) -> str:
         return f"seed={self.given}" + ("" if self.varies else ", fixed")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextvars
+import functools
 import math
 import os
 import queue
@@ -60,6 +62,8 @@ class Stop:
 
 
 def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
+    """`work` runs in a copy of the caller's context variables, such as NumPy's error state."""
+    work = functools.partial(contextvars.copy_context().run, work)
     # A daemon, so that a stuck user function cannot keep the interpreter from exiting.
     thread = threading.Thread(target=work, name=f"headrace-{name}", daemon=True)
     thread.start()
@@ -115,10 +119,17 @@ class Pool:
         self._tasks: queue.SimpleQueue[Task[Any] | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unfinished: set[Task[Any]] = set()
+        self._variables: contextvars.Context | None = None
+
+    def variables(self) -> contextvars.Context:
+        """A copy of the context variables of whoever first gave this pool work."""
+        if self._variables is None:
+            self._variables = contextvars.copy_context()
+        return self._variables.copy()
 
     def submit(self, work: Callable[[], T]) -> Task[T]:
         self.stop.check()
-        task = Task(work, self.stop)
+        task = Task(functools.partial(self.variables().run, work), self.stop)
         self._unfinished.add(task)
         self._tasks.put(task)
         if len(self._threads) < min(self.size, len(self._unfinished)):

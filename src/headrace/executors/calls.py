@@ -3,8 +3,10 @@
 import contextlib
 import pickle
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from headrace.data.block import Block
 from headrace.data.elements import Indices
@@ -88,17 +90,21 @@ class Request(NamedTuple):
     columns: list[Any]
     positions: Sequence[int] | Indices
     failed_rows: list[int]  # Their errors stay with the sender.
+    float_errors: Mapping[str, Any] = {}  # NumPy's error state where the request was made.
 
     @staticmethod
     def of(block: Block, positions: Sequence[int] | Indices) -> "Request":
         # Slices of other columns would take their whole buffer along.
         compact = block if block.is_dense else block.copy()
-        return Request(block.structure, compact.columns, positions, list(block.errors))
+        # "call" and "log" name a callback, which stays in this process.
+        state = {kind: how for kind, how in np.geterr().items() if how not in ("call", "log")}
+        return Request(block.structure, compact.columns, positions, list(block.errors), state)
 
     def run(self, function: RowFunction) -> "Reply":
         skipped = dict.fromkeys(self.failed_rows, Exception())
         rows = Block(self.structure, self.columns, len(self.positions), skipped)
-        return Reply.of(function(rows, self.positions, Stop()), self.failed_rows)
+        with np.errstate(**self.float_errors):
+            return Reply.of(function(rows, self.positions, Stop()), self.failed_rows)
 
 
 class Reply(NamedTuple):

@@ -8,7 +8,7 @@ from headrace.data.extras import require
 from headrace.ops.mapping.row_function import Executor
 
 
-def make_executor(name: Any, function: Any) -> Executor | None:
+def executor_class(name: Any, function: Any) -> type[Executor] | None:
     """None for threads, which need no more than the function itself."""
     if checks.text("executor", name) == "thread":
         return None
@@ -23,8 +23,8 @@ def make_executor(name: Any, function: Any) -> Executor | None:
     if name == "process":
         from headrace.executors.processes.pool import Processes
 
-        return Processes()
+        return Processes
     require("ray", "ray")
     from headrace.executors.ray.tasks import RayTasks
 
-    return RayTasks()
+    return RayTasks

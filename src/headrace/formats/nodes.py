@@ -1,30 +1,52 @@
 """The nodes that read files, whatever their format."""
 
+import contextlib
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from headrace.data import checks
 from headrace.data.block import Block
-from headrace.data.elements import object_array
+from headrace.data.elements import Array, Indices, object_array
 from headrace.data.errors import warn
+from headrace.data.spans import offsets_of
+from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Indexed
-from headrace.engine.plan import Node
-from headrace.formats.protocol import CannotSeek, Format
-from headrace.ops.combining.nested import DEFAULT_CYCLE_LENGTH, Expansion, OneError
-from headrace.sources.arrays import TensorSlices
-from headrace.storage.paths import describe_files
+from headrace.engine.cursor import MAX_POSITION, Computed, Cursor, Indexed, Selection
+from headrace.engine.facts import Cost, Facts
+from headrace.engine.plan import Node, NotByPosition, frozen
+from headrace.formats.file_order import FileOrder
+from headrace.formats.protocol import CannotSeek, FileIndex, Format
+from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
+from headrace.storage.paths import describe_files, file_size, is_remote
+
+_QUICK_SCAN_BYTES = 2 << 30  # A few seconds' reading.
 
 
-class FileNames(TensorSlices):
+@frozen
+class FileNames(Node):
+    paths: list[str]
+
     operator = "list_files"
+    position_cost = Cost.FREE
 
-    def __init__(self, paths: list[str]) -> None:
-        super().__init__(object_array(paths))
-        self.paths = paths
+    @cached_property
+    def _column(self) -> Array:
+        return object_array(self.paths)
+
+    def declare(self, facts: Facts) -> Facts:
+        return Facts(len(self.paths))
 
     def arguments(self) -> str:
         return describe_files(self.paths)
+
+    def spec(self) -> Any:
+        return TensorSpec((), str)
+
+    def index(self, context: Context) -> Indexed:
+        return Computed(self.length, lambda at: Block.of_column(self._column[at]))
 
 
 def first_paths(names: Node) -> Iterator[str]:
@@ -35,19 +57,36 @@ def first_paths(names: Node) -> Iterator[str]:
     return (checks.path("each of filenames", row) for row in rows)
 
 
+def all_paths(names: Node, context: Context) -> list[str]:
+    with contextlib.closing(names.open(context)) as cursor:
+        block = cursor.read(MAX_POSITION)
+    return [checks.path("each of filenames", row) for row in (block.elements() if block else ())]
+
+
+@frozen
 class ReadFiles(Expansion):
     """The rows of each file that the input names: one file after another, or, with
     `parallel_reads`, one row from each of that many files in turn.
     """
 
-    def __init__(self, names: Node, format: Format, parallel_reads: int | None) -> None:
-        cycle = DEFAULT_CYCLE_LENGTH if parallel_reads == checks.AUTOTUNE else parallel_reads or 1
-        super().__init__(names, cycle, 1, None if cycle == 1 else parallel_reads)
-        self.format, self.operator = format, format.operator
-        self.may_fail, self.spec_is_known = True, format.spec_is_known
+    format: Format
+    parallel_reads: int | None
+
+    @property
+    def operator(self) -> str:
+        return self.format.operator
+
+    @property
+    def schedule(self) -> Schedule:
+        cycle = cycle_size(self.parallel_reads or 1)
+        return Schedule(cycle, 1, None if cycle == 1 else self.parallel_reads)
+
+    def declare(self, facts: Facts) -> Facts:
+        return super().declare(facts).fallible()._replace(spec_is_known=self.format.spec_is_known)
 
     def arguments(self) -> str:
-        reads = f"num_parallel_reads={self.cycle_length}" if self.cycle_length > 1 else ""
+        cycle = self.schedule.cycle_length
+        reads = f"num_parallel_reads={cycle}" if cycle > 1 else ""
         return ", ".join(filter(None, [self.format.arguments(), reads]))
 
     def spec(self) -> Any:
@@ -58,37 +97,91 @@ class ReadFiles(Expansion):
             return OneError(context, row.errors[0])
         return self.format.stream(context, checks.path("each of filenames", row.elements()[0]))
 
-    def with_random_access(self) -> Node:
-        names = self.source
-        while names.operator == "shuffle":  # The order of the files does not matter here.
-            names = names.source
-        if self.format.indexable and isinstance(names, FileNames):
-            return IndexedFiles(self, names)
-        return self
+    @property
+    def position_cost(self) -> Cost:
+        listing = self.source.unshuffled().facts
+        varies = listing.reshuffles or listing.unseeded or listing.may_fail
+        is_one_list = listing.cardinality >= 0 and not varies
+        return Cost.INDEX if is_one_list and self.format.indexable else Cost.IMPOSSIBLE
 
-
-class IndexedFiles(Node):
-    """A reader's rows by position, one file after another. Making it indexes the files."""
-
-    def __init__(self, reader: ReadFiles, names: FileNames) -> None:
-        super().__init__()
-        self._reader, self._names = reader, names
-        self.operator, self.name, self.options = reader.operator, reader.name, reader.options
+    def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
+        names = self.source.unshuffled()
+        paths = all_paths(names, names.peek_context()._replace(peeking=False))
+        if quickly and (any(map(is_remote, paths)) or _total_size(paths) > _QUICK_SCAN_BYTES):
+            raise NotByPosition(f"indexing the files of {self.title} would take long")
         try:
-            self.files = list(map(reader.format.index, names.paths))
+            files = {path: self.format.index(path) for path in dict.fromkeys(paths)}
         except CannotSeek as reason:
-            raise ValueError(f"global_shuffle must seek, but {reason}, or use shuffle") from None
-        # The error is a row too, but `take`, `shard` or `split` may never reach that row.
-        if damage := [file.damage for file in self.files if file.damage]:
+            raise NotByPosition(f"{reason}, or use shuffle") from None
+        if damage := [file.damage for file in files.values() if file.damage]:
+            if quickly:
+                raise NotByPosition(damage[0])
+            # The error is a row too, but `take`, `shard` or `split` may never reach that row.
             warn(f"global_shuffle leaves out the ends of {len(damage)} of its files: {damage[0]}")
-        self.may_fail = True
-        self._set_cardinality(sum(file.rows for file in self.files))
+        listed = [files[path] for path in paths]
+        if any_order and isinstance(names, FileNames):
+            return FilesInAnyOrder(self, listed, name=self.name, identity=self.identity)
+        fields = self.source, self.format, self.parallel_reads
+        return IndexedFiles(*fields, listed, name=self.name, identity=self.identity)
 
-    def arguments(self) -> str:
-        return f"by position: {self._names.arguments()}, {self._reader.arguments()}"
 
-    def spec(self) -> Any:
-        return self._reader.spec()
+def _total_size(paths: list[str]) -> int:
+    return sum(file_size(path) or 0 for path in paths)
+
+
+@frozen
+class IndexedFiles(ReadFiles):
+    """A reader's rows by position, in the very order in which it streams them."""
+
+    files: list[FileIndex]
+
+    position_cost = Cost.FREE
+
+    def declare(self, facts: Facts) -> Facts:
+        return super().declare(facts).sized(sum(file.rows for file in self.files))
 
     def index(self, context: Context) -> Indexed:
-        return self._reader.format.open_rows(context, self.files)
+        by_path = {file.path: file for file in self.files}
+        files = [by_path[path] for path in all_paths(self.source, context)]
+        rows = self.format.open_rows(context, files)
+        if self.schedule.cycle_length == 1 or not files:
+            return rows
+        lengths = [file.rows for file in files]
+        order, firsts = (
+            FileOrder(lengths, self.schedule.cycle_length),
+            offsets_of(np.array(lengths)),
+        )
+
+        def locate(positions: Indices) -> Indices:
+            numbers, within = order.locate(positions)
+            return firsts[numbers] + within
+
+        return Selection(rows, self.length, locate)
+
+
+@frozen
+class FilesInAnyOrder(Node):
+    """A reader's rows by position, one file after another as they were listed."""
+
+    reader: ReadFiles
+    files: list[FileIndex]
+
+    position_cost = Cost.FREE
+
+    @property
+    def operator(self) -> str:
+        return self.reader.operator
+
+    def declare(self, facts: Facts) -> Facts:
+        rows = sum(file.rows for file in self.files)
+        return Facts(rows, may_fail=True, options=self.reader.options)
+
+    def arguments(self) -> str:
+        names = self.reader.source.unshuffled()
+        return f"by position: {names.arguments()}, {self.reader.arguments()}"
+
+    def spec(self) -> Any:
+        return self.reader.spec()
+
+    def index(self, context: Context) -> Indexed:
+        return self.reader.format.open_rows(context, self.files)

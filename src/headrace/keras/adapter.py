@@ -12,7 +12,8 @@ from headrace import iterator
 from headrace.data import checks
 from headrace.data.errors import warn
 from headrace.engine import random
-from headrace.engine.plan import INFINITE_CARDINALITY, Node
+from headrace.engine.facts import INFINITE_CARDINALITY
+from headrace.engine.plan import Node
 from headrace.feature_column.encoding import encodable_columns
 from headrace.keras import internals
 from headrace.keras.batches import checked_class_weight, prepare

@@ -1,25 +1,19 @@
 """with_options."""
 
-from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Indexed
+from headrace.engine.facts import Cost, Facts
 from headrace.engine.options import Options
-from headrace.engine.plan import Node
+from headrace.engine.plan import Transparent, frozen
 
 
-class WithOptions(Node):
+@frozen
+class WithOptions(Transparent):
+    given: Options
+
     operator = "with_options"
-    in_fingerprint = False
+    position_cost = Cost.FREE
 
-    def __init__(self, source: Node, options: Options) -> None:
-        super().__init__(source)
-        self.options = self.options._updated(options)
-        self.given = options
+    def declare(self, facts: Facts) -> Facts:
+        return facts._replace(options=facts.options._updated(self.given))
 
     def settings(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.given._given.items())
-
-    def index(self, context: Context) -> Indexed:
-        return self.source.open_index(context)
-
-    def stream(self, context: Context) -> Cursor:
-        return self.source.open(context)

@@ -1,5 +1,8 @@
 """Operators that keep some positions of their input: take, skip and shard."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from headrace.data.block import Block
@@ -12,22 +15,33 @@ from headrace.engine.cursor import (
     Indexed,
     OneToOne,
     Selection,
+    input_changed,
     report_dropped,
 )
-from headrace.engine.plan import INFINITE_CARDINALITY, Node
+from headrace.engine.facts import INFINITE_CARDINALITY, Cost, Facts
+from headrace.engine.plan import Node, Operator, frozen
+from headrace.engine.snapshot import Snapshot
+from headrace.engine.turns import Turns
 
 
-class Take(Node):
+@frozen
+class Take(Operator):
+    count: int
+
     operator = "take"
+    position_cost = Cost.FREE
+    may_change_if_last = True
 
-    def __init__(self, source: Node, count: int) -> None:
-        super().__init__(source)
-        self.count = count
-        if count == 0 or (count > 0 and source.cardinality == INFINITE_CARDINALITY):
-            self._set_cardinality(count)
-        elif count > 0:
-            self.endless &= count > 2**40
-            self._set_cardinality(min(count, source.cardinality))
+    def declare(self, facts: Facts) -> Facts:
+        if self.count < 0:
+            return facts
+        if self.count == 0 or facts.cardinality == INFINITE_CARDINALITY:
+            return facts.sized(self.count)
+        endless = facts.endless and self.count > 2**40
+        return facts._replace(endless=endless).sized(min(self.count, facts.cardinality))
+
+    def skippable(self) -> Mapping[str, Any]:
+        return {}
 
     def arguments(self) -> str:
         return str(self.count)
@@ -52,18 +66,26 @@ class _TakeCursor(OneToOne):
     def _skip(self, rows: int) -> int:
         return self.source.skip(min(rows, self._count - self.position))
 
+    def _restore(self, snapshot: Snapshot) -> None:
+        if snapshot.position > self._count:
+            raise input_changed(self._count, snapshot.position)
+        super()._restore(snapshot)
 
-class Skip(Node):
+
+@frozen
+class Skip(Operator):
+    count: int
+
     operator = "skip"
+    position_cost = Cost.FREE
 
-    def __init__(self, source: Node, count: int) -> None:
-        super().__init__(source)
-        self.count = count
-        _check_reachable("count", count, source)
-        if count < 0:
-            self._set_cardinality(0)
-        elif source.length is not None:
-            self._set_cardinality(max(0, source.length - count))
+    def declare(self, facts: Facts) -> Facts:
+        _check_reachable("count", self.count, self.source)
+        if self.count < 0:
+            return facts.sized(0)
+        return (
+            facts if facts.cardinality < 0 else facts.sized(max(0, facts.cardinality - self.count))
+        )
 
     def arguments(self) -> str:
         return str(self.count)
@@ -80,7 +102,7 @@ class Skip(Node):
 
 
 def _check_reachable(name: str, count: int, source: Node) -> None:
-    if count >= MAX_POSITION // 2 and (source.endless or source.cardinality > MAX_POSITION):
+    if count >= MAX_POSITION // 2 and (source.facts.endless or source.cardinality > MAX_POSITION):
         raise ValueError(f"{name} must be less than 2**61 over an endless dataset, got {count}")
 
 
@@ -102,28 +124,33 @@ class _SkipCursor(Following):
         return self.source.skip(rows)
 
 
-class Shard(Node):
-    operator = "shard"
-    prefers_positions = True
+@frozen
+class Shard(Operator):
+    turns: Turns
 
-    def __init__(self, source: Node, num_shards: int, index: int) -> None:
-        super().__init__(source)
-        self.num_shards, self.shard = num_shards, index
-        _check_reachable("num_shards", num_shards, source)
-        self.streams |= source.endless and num_shards > 2**32  # Reading ahead would overflow.
-        if source.length is not None:
-            self._set_cardinality((source.length - index + num_shards - 1) // num_shards)
+    operator = "shard"
+    selects_rows = True
+
+    def declare(self, facts: Facts) -> Facts:
+        _check_reachable("num_shards", self.turns.workers, self.source)
+        return facts if facts.cardinality < 0 else facts.sized(self.turns.size(facts.cardinality))
+
+    @property
+    def position_cost(self) -> Cost:
+        # A gather reads ahead, which would overflow such positions.
+        is_vast = self.source.facts.endless and self.turns.workers > 2**32
+        return Cost.READ_AHEAD if is_vast else Cost.FREE
 
     def arguments(self) -> str:
-        return f"{self.num_shards}, {self.shard}"
+        return f"{self.turns.workers}, {self.turns.worker}"
 
     def index(self, context: Context) -> Indexed:
-        step, first = min(self.num_shards, MAX_POSITION), self.shard
+        turns = self.turns._replace(workers=min(self.turns.workers, MAX_POSITION))
 
         def locate(positions: Indices) -> Indices:
-            if self.length is None and int(positions.max()) * step + first > MAX_POSITION:
+            if self.length is None and turns.locate(int(positions.max())) > MAX_POSITION:
                 raise ValueError(f"shard({self.arguments()}) reaches beyond element 2**62")
-            return positions * step + first
+            return turns.locate(positions)  # type: ignore[no-any-return]
 
         return Selection(self.source.open_index(context), self.length, locate)
 
@@ -134,18 +161,19 @@ class Shard(Node):
 class _ShardCursor(Following):
     def __init__(self, context: Context, node: Shard) -> None:
         super().__init__(context, node.source.open(context))
-        self._step, self._first = node.num_shards, node.shard
+        self._turns, self._sizer = node.turns, context.sizer()
         # Behind a user function, other shards' rows are skipped rather than computed.
-        self._sizer = None if node.source.runs_user_code else context.sizer()
+        self._skips = node.source.facts.runs_user_code or node.turns.run > 1
 
     def _produce(self, wanted: int) -> Block | None:
-        self.source.skip((self._first - self.source.position) % self._step)
-        if self._sizer is None:
-            return self.source.next(1)
-        block = self.source.next(min((wanted - 1) * self._step + 1, self._sizer.rows))
+        step, _, run = turns = self._turns
+        self.source.skip(turns.locate(self.position) - self.source.position)
+        if self._skips:
+            return self.source.next(min(wanted, run - self.position % run))
+        block = self.source.next(min((wanted - 1) * step + 1, self._sizer.rows))
         if block is None:
             return None
         self._sizer.observe(block)
-        kept = block.move(np.arange(0, block.rows, min(self._step, block.rows)))
+        kept = block.move(np.arange(0, block.rows, min(step, block.rows)))
         report_dropped(block.errors.values())
         return kept

@@ -17,7 +17,8 @@ from headrace.data.errors import DataError, located
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Following, OneInput
-from headrace.engine.plan import UNKNOWN_CARDINALITY, Node, first_good
+from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.plan import Operator, first_good, frozen
 from headrace.ops.filter import as_predicate
 from headrace.ops.mapping.row_function import RowFunction
 
@@ -32,13 +33,15 @@ def fold(elements: Iterable[Any], state: Any, function: Callable[..., Any]) -> A
     return state
 
 
-class Scan(Node):
+@frozen
+class Scan(Operator):
+    initial_state: Any
+    function: Callable[..., Any]
+
     operator = "scan"
 
-    def __init__(self, source: Node, initial_state: Any, function: Callable[..., Any]) -> None:
-        super().__init__(source)
-        self.initial_state, self.function = duplicate(initial_state), function
-        self._calls_user_function()
+    def declare(self, facts: Facts) -> Facts:
+        return facts.calling_user_code()
 
     def spec(self) -> Any:
         return spec_of(first_good(self.peek(), self.operator))
@@ -87,13 +90,11 @@ def _identity(value: Any) -> Hashable:
     return value  # type: ignore[no-any-return]
 
 
-class Unique(Node):
+class Unique(Operator):
     operator = "unique"
 
-    def __init__(self, source: Node) -> None:
-        super().__init__(source)
-        self.may_fail = True
-        self._set_cardinality(UNKNOWN_CARDINALITY)
+    def declare(self, facts: Facts) -> Facts:
+        return facts.fallible().sized(UNKNOWN_CARDINALITY)
 
     def stream(self, context: Context) -> Cursor:
         return _UniqueCursor(context, self.source.open(context))
@@ -131,15 +132,15 @@ class _UniqueCursor(OneInput):
         super().close()
 
 
-class TakeWhile(Node):
+@frozen
+class TakeWhile(Operator):
+    predicate: Callable[..., Any]
+
     operator = "take_while"
 
-    def __init__(self, source: Node, predicate: Callable[..., Any]) -> None:
-        super().__init__(source)
-        self.predicate = predicate
-        self._calls_user_function(keeps_spec=True)
-        self._set_cardinality(UNKNOWN_CARDINALITY)
-        self.endless = False
+    def declare(self, facts: Facts) -> Facts:
+        facts = facts.calling_user_code(keeps_spec=True)
+        return facts._replace(endless=False).sized(UNKNOWN_CARDINALITY)
 
     def stream(self, context: Context) -> Cursor:
         return _TakeWhileCursor(context, self)

@@ -5,33 +5,33 @@ from typing import Any
 
 from headrace.data.block import Block
 from headrace.data.errors import located
-from headrace.devices.target import Target
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, OneToOne
-from headrace.engine.plan import Node
-from headrace.ops.prefetch import Prefetch
+from headrace.engine.facts import Facts
+from headrace.engine.plan import Operator, frozen
 
 
-def prefetch_to_device(source: Node, target: Target, buffer_size: int) -> Node:
-    sent = Convert(source, "send_to_device", target.send, str(target))
-    return Convert(Prefetch(sent, buffer_size), "prefetch_to_device", target.receive, str(target))
-
-
-class Convert(Node):
+@frozen
+class Convert(Operator):
     """Changes how elements are held, not what they are, so a state fits with and without it."""
 
-    in_fingerprint = False
+    kind: str
+    convert: Callable[[Any], Any]
+    setting: str = ""
 
-    def __init__(
-        self, source: Node, operator: str, convert: Callable[[Any], Any], setting: str = ""
-    ) -> None:
-        super().__init__(source)
-        self.operator, self.convert, self._setting = operator, convert, setting
+    in_fingerprint = False
+    is_row_wise = True
+
+    @property
+    def operator(self) -> str:
+        return self.kind
+
+    def declare(self, facts: Facts) -> Facts:
         # Device memory is scarce, so nothing may work further ahead than it is asked to.
-        self._calls_user_function(keeps_spec=True)
+        return facts.calling_user_code(keeps_spec=True)
 
     def settings(self) -> str:
-        return self._setting
+        return self.setting
 
     def stream(self, context: Context) -> Cursor:
         source = self.source.open(context)

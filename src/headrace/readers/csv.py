@@ -192,7 +192,7 @@ class CsvDataset(Dataset):
         files = CsvFiles(
             options,
             # Looking ahead at paths that user code makes could use them up.
-            None if names.runs_user_code else partial(first_paths, names),
+            None if names.facts.runs_user_code else partial(first_paths, names),
             width,
             by_name=False,
             number_fields=[column.field for column in columns if column.type.kind not in "US"],

@@ -42,7 +42,7 @@ class ParquetDataset(Dataset):
         reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
         names = file_names(filenames)
         format = Parquet(
-            choice, partial(first_paths, names), spec_is_known=not names.runs_user_code
+            choice, partial(first_paths, names), spec_is_known=not names.facts.runs_user_code
         )
         if isinstance(names, FileNames):  # Report a wrong column now, not at the first row.
             format.model()

@@ -1,5 +1,6 @@
 """Sources over arrays that the user already has."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,8 @@ from headrace.data.elements import Composite, Indices, borrow
 from headrace.data.spec import describe, spec_of_leaf
 from headrace.engine.context import Context
 from headrace.engine.cursor import Indexed
-from headrace.engine.plan import Node
+from headrace.engine.facts import Cost, Facts
+from headrace.engine.plan import Node, frozen
 
 
 def _as_nest(value: Any, depth: int = 0) -> Any:
@@ -56,36 +58,17 @@ class _Table(Indexed):
         return Block(self._structure, columns, len(positions))
 
 
+@frozen
 class TensorSlices(Node):
+    structure: nest.Structure
+    leaves: list[Any]  # As the user gave them, for their shapes and dtypes.
+    columns: list[Any]  # The same, as something that picks rows by position.
+
     operator = "from_tensor_slices"
+    position_cost = Cost.FREE
 
-    def __init__(self, tensors: Any, argument: str = "tensors") -> None:
-        super().__init__()
-        self._argument = argument
-        self.leaves, self.structure = borrowed_leaves(tensors, argument)
-        self._columns = [self._column(index) for index in range(len(self.leaves))]
-        rows = len(self._columns[0])
-        for index, column in enumerate(self._columns):
-            if len(column) != rows:
-                raise ValueError(
-                    f"{self._name(0)} has {rows} rows but {self._name(index)} has {len(column)}; "
-                    "every component needs the same number"
-                )
-        self._set_cardinality(rows)
-
-    def _name(self, index: int) -> str:
-        return nest.leaf_name(self.structure, index, self._argument)
-
-    def _column(self, index: int) -> Any:
-        leaf = self.leaves[index]
-        if isinstance(leaf, Composite):
-            return leaf._as_table()
-        if leaf.ndim == 0:
-            raise ValueError(
-                f"{self._name(index)} is a scalar, which has no rows; put it in a list, or use "
-                "from_tensors"
-            )
-        return leaf
+    def declare(self, facts: Facts) -> Facts:
+        return Facts(len(self.columns[0]))
 
     def arguments(self) -> str:
         return f"{self.cardinality} of {describe(self.spec())}"
@@ -94,18 +77,38 @@ class TensorSlices(Node):
         return self.structure.unflatten([spec_of_leaf(leaf)._unbatched() for leaf in self.leaves])
 
     def index(self, context: Context) -> Indexed:
-        return _Table(self.structure, self._columns)
+        return _Table(self.structure, self.columns)
+
+
+def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
+    leaves, structure = borrowed_leaves(tensors, argument)
+    name = functools.partial(nest.leaf_name, structure, root=argument)
+    columns = [leaf._as_table() if isinstance(leaf, Composite) else leaf for leaf in leaves]
+    for index, column in enumerate(columns):
+        if getattr(column, "ndim", 1) == 0:
+            raise ValueError(
+                f"{name(index)} is a scalar, which has no rows; put it in a list, or use "
+                "from_tensors"
+            )
+        if len(column) != len(columns[0]):
+            raise ValueError(
+                f"{name(0)} has {len(columns[0])} rows but {name(index)} has {len(column)}; every "
+                "component needs the same number"
+            )
+    return TensorSlices(structure, leaves, columns)
 
 
 class Tensors(TensorSlices):
     operator = "from_tensors"
-
-    def _column(self, index: int) -> Any:
-        leaf = self.leaves[index]
-        return Objects([leaf]) if isinstance(leaf, Composite) else leaf[None]
 
     def arguments(self) -> str:
         return describe(self.spec())
 
     def spec(self) -> Any:
         return self.structure.unflatten(map(spec_of_leaf, self.leaves))
+
+
+def one_element(tensors: Any) -> Tensors:
+    leaves, structure = borrowed_leaves(tensors, "tensors")
+    columns = [Objects([leaf]) if isinstance(leaf, Composite) else leaf[None] for leaf in leaves]
+    return Tensors(structure, leaves, columns)

@@ -14,7 +14,8 @@ from headrace.data.errors import DataError, ending, located
 from headrace.data.spec import describe
 from headrace.engine.context import Context
 from headrace.engine.cursor import Computed, Cursor, Indexed
-from headrace.engine.plan import Node
+from headrace.engine.facts import Cost, Facts
+from headrace.engine.plan import Node, frozen
 from headrace.sources.arrow_columns import as_indices, without_views
 from headrace.sources.arrow_schema import ColumnChoice, Converter
 
@@ -29,17 +30,17 @@ def arrow_source(source: Any, columns: Any, column_defaults: Any) -> Node:
     if _is_instance(source, "datasets", "Dataset"):
         # select, shuffle and filter leave the table as it is, and keep the chosen rows apart.
         order = None if source._indices is None else source._indices.column(0).cast("int64")
-        return ArrowTable(source.data.table, choice, order)
+        return _table(source.data.table, choice, order)
     if _is_instance(source, "pandas", "DataFrame"):
-        return ArrowTable(_from_pandas(source, choice), choice)
+        return _table(_from_pandas(source, choice), choice)
     if isinstance(source, pa.Table):
-        return ArrowTable(source, choice)
+        return _table(source, choice)
     if not hasattr(source, "__arrow_c_stream__") and callable(source):
-        return ArrowStream(_reader(source(), "what source returns"), choice, source)
+        return _stream(_reader(source(), "what source returns"), choice, source)
     reader = _reader(source, "source")
     if hasattr(source, "__len__"):
-        return ArrowTable(reader.read_all(), choice)
-    return ArrowStream(reader, choice, None)
+        return _table(reader.read_all(), choice)
+    return _stream(reader, choice, None)
 
 
 def _is_instance(value: Any, library: str, name: str) -> bool:
@@ -82,13 +83,25 @@ def _from_pandas(frame: Any, choice: ColumnChoice) -> Any:
     return pa.table(arrays)
 
 
-class _ArrowNode(Node):
-    operator = "from_arrow"
+def _table(table: Any, choice: ColumnChoice, order: Any = None) -> Node:
+    """`order` is an Arrow column of the rows to deliver, if they are not all in turn."""
+    converter = Converter(table.schema, choice, "source")
+    if order is not None:
+        chunks = [np.from_dlpack(chunk) for chunk in order.chunks if len(chunk)]
+        order = np.concatenate([np.empty(0, np.int64), *chunks])
+    return ArrowTable(choice, converter, table.select(converter.names), order)
 
-    def __init__(self, schema: Any, choice: ColumnChoice) -> None:
-        super().__init__()
-        self.choice, self.converter = choice, Converter(schema, choice, "source")
-        self.may_fail = any(leaf.required for leaf in self.converter.leaves)
+
+def _stream(reader: Any, choice: ColumnChoice, reopen: Callable[[], Any] | None) -> Node:
+    return ArrowStream(choice, Converter(reader.schema, choice, "source"), _Supply(reader, reopen))
+
+
+@frozen
+class _ArrowNode(Node):
+    choice: ColumnChoice
+    converter: Converter
+
+    operator = "from_arrow"
 
     def spec(self) -> Any:
         return self.converter.spec()
@@ -98,30 +111,34 @@ class _ArrowNode(Node):
         return ", ".join(filter(None, [f"{rows} of {describe(self.spec())}", str(self.choice)]))
 
 
+class _Layout:
+    chunks: "_Chunks | None" = None
+
+
+@frozen
 class ArrowTable(_ArrowNode):
-    def __init__(self, table: Any, choice: ColumnChoice, order: Any = None) -> None:
-        """`order` is an Arrow column of the rows to deliver, if they are not all in turn."""
-        super().__init__(table.schema, choice)
-        self._table = table.select(self.converter.names)
-        self._order: Indices | None = None
-        if order is not None:
-            chunks = [np.from_dlpack(chunk) for chunk in order.chunks if len(chunk)]
-            self._order = np.concatenate([np.empty(0, np.int64), *chunks])
-        self._set_cardinality(table.num_rows if self._order is None else len(self._order))
-        self._chunks: _Chunks | None = None
+    table: Any
+    order: Indices | None
+
+    position_cost = Cost.FREE
+
+    def declare(self, facts: Facts) -> Facts:
+        rows = self.table.num_rows if self.order is None else len(self.order)
+        return Facts(rows, may_fail=any(leaf.required for leaf in self.converter.leaves))
 
     def index(self, context: Context) -> Indexed:
         most_bytes = min(MOST_BYTES_TO_MERGE, context.budget.limit // 8)
         return Computed(self.cardinality, lambda positions: self._rows(positions, most_bytes))
 
     def _rows(self, positions: Indices, most_bytes: int) -> Block:
-        rows = positions if self._order is None else self._order[positions]
-        chunks = self._chunks = self._chunks or _Chunks(self._table)
+        rows = positions if self.order is None else self.order[positions]
+        layout = self.kept(_Layout)
+        chunks = layout.chunks = layout.chunks or _Chunks(self.table)
         is_run = bool((np.diff(rows) == 1).all())
         if is_run and len(chunks.batches) > 1:
             return self._converted(chunks.span(int(rows[0]), len(rows)), positions, {})
         if not chunks.is_merged and not is_run and chunks.nbytes <= most_bytes:
-            chunks = self._chunks = _Chunks(_merged(self._table), is_merged=True)
+            chunks = layout.chunks = _Chunks(_merged(self.table), is_merged=True)
         if len(chunks.batches) == 1:
             views, others = chunks.split(self.converter)
             ready = dict(zip(views, _native.take(list(views.values()), rows), strict=True))
@@ -148,9 +165,6 @@ class ArrowTable(_ArrowNode):
 
     def _block(self, batch: Any, positions: Indices, ready: dict[int, Array]) -> Block:
         return self.converter.block(batch, lambda row: f"source, row {positions[row]}", ready)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_chunks": None}
 
 
 class _Chunks:
@@ -220,22 +234,29 @@ def _merged(table: Any) -> Any:
     return _combined(pa.Table.from_arrays(columns, table.column_names))
 
 
+@frozen
 class ArrowStream(_ArrowNode):
-    """The first batch is kept, so that a look at the first rows does not use the stream up."""
+    supply: "_Supply"
 
-    keeps_its_thread = True  # A generator or a database cursor may be behind the stream.
+    def declare(self, facts: Facts) -> Facts:
+        return facts.fallible()
 
-    def __init__(self, reader: Any, choice: ColumnChoice, reopen: Callable[[], Any] | None) -> None:
-        super().__init__(reader.schema, choice)
-        self.indexed, self.may_fail = False, True
+    def stream(self, context: Context) -> Cursor:
+        return _StreamCursor(context, self)
+
+
+class _Supply:
+    """The user's stream, or the function that opens one.
+
+    A stream's first batch is kept, so that a look at the first rows does not use the stream up.
+    """
+
+    def __init__(self, reader: Any, reopen: Callable[[], Any] | None) -> None:
         self._reopen, self._schema = reopen, reader.schema
         self._unread = [] if reopen else [reader]
         self._head = None if reopen else next((b for b in reader if b.num_rows), None)
         self._has_had_rows = False
         self._previous: Any = None
-
-    def stream(self, context: Context) -> Cursor:
-        return _StreamCursor(context, self)
 
     def batches(self, peeking: bool) -> Iterator[Any]:
         if self._reopen:
@@ -281,7 +302,7 @@ class _StreamCursor(Cursor):
     def __init__(self, context: Context, node: ArrowStream) -> None:
         super().__init__(context)
         self._node, self._sizer = node, context.sizer()
-        self._batches = node.batches(context.peeking)
+        self._batches = node.supply.batches(context.peeking)
         self._rest: Any = None
 
     def _produce(self, wanted: int) -> Block | None:

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from headrace import _native
+from headrace.data import nest
 from headrace.data.columns import Column
 from headrace.data.elements import Array, Indices
 from headrace.data.errors import DataError
 from headrace.devices.target import Target, is_numeric
-from headrace.sources.arrays import TensorSlices
+from headrace.engine.plan import frozen
+from headrace.sources.arrays import TensorSlices, tensor_slices
 
 SLICE_BYTES = 64 << 20
 
@@ -74,23 +76,26 @@ class _DeviceSource:
         return _DeviceRows(self._table, positions.copy())
 
 
+@frozen
 class DeviceSlices(TensorSlices):
     """It keeps `from_tensor_slices`'s name, so that a state moves between host and device."""
 
-    def __init__(self, arrays: Any, target: Target) -> None:
-        super().__init__(arrays, "arrays")
-        self._target = target
-        for index, column in enumerate(self._columns):
-            try:
-                if is_numeric(column):
-                    self._columns[index] = _DeviceSource(target, column)
-            except DataError as error:
-                raise DataError(f"{self._name(index)} {error}") from None
-        # Only shapes and dtypes are needed from here on, so the host's arrays may be freed.
-        self.leaves = [
-            np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) if is_numeric(leaf) else leaf
-            for leaf in self.leaves
-        ]
+    target: Target
 
     def settings(self) -> str:
-        return f"on {self._target}"
+        return f"on {self.target}"
+
+
+def device_slices(arrays: Any, target: Target) -> DeviceSlices:
+    host, columns = tensor_slices(arrays, "arrays"), []
+    for index, column in enumerate(host.columns):
+        try:
+            columns.append(_DeviceSource(target, column) if is_numeric(column) else column)
+        except DataError as error:
+            raise DataError(f"{nest.leaf_name(host.structure, index, 'arrays')} {error}") from None
+    # Only shapes and dtypes are needed from here on, so the host's arrays may be freed.
+    leaves = [
+        np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) if is_numeric(leaf) else leaf
+        for leaf in host.leaves
+    ]
+    return DeviceSlices(host.structure, leaves, columns, target)

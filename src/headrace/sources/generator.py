@@ -12,7 +12,8 @@ from headrace.data.errors import MemoryBudgetError, ending, located
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.plan import Node, first_good
+from headrace.engine.facts import Facts
+from headrace.engine.plan import Node, first_good, frozen
 from headrace.engine.threads import Stopped
 from headrace.sources.signature import Caster
 
@@ -24,64 +25,74 @@ def _spent() -> ValueError:
     )
 
 
-class Generator(Node):
-    operator = "from_generator"
-    keeps_its_thread = True
+class _History:
+    """What earlier passes saw."""
 
-    def __init__(self, factory: Callable[..., Any], args: tuple[Any, ...], spec: Any) -> None:
-        super().__init__()
-        self._factory, self._args, self._spec = factory, args, spec
-        self.caster = None if spec is None else Caster(spec)
-        self.indexed = False
-        self._calls_user_function(keeps_spec=spec is not None)
-        self._previous: Iterator[Any] | None = None
-        self.has_yielded = False
+    spec: Any = None
+    iterator: Iterator[Any] | None = None
+    has_yielded = False
+
+
+@frozen
+class Generator(Node):
+    factory: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    declared_spec: Any = None
+
+    operator = "from_generator"
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.calling_user_code(keeps_spec=self.declared_spec is not None)
 
     def settings(self) -> str:
-        return str(getattr(self._factory, "__name__", type(self._factory).__name__))
+        return str(getattr(self.factory, "__name__", type(self.factory).__name__))
 
     def spec(self) -> Any:
-        if self._spec is None:
-            self._spec = spec_of(first_good(self.peek(), self.operator))
-        return self._spec
+        if self.declared_spec is not None:
+            return self.declared_spec
+        history = self.kept(_History)
+        if history.spec is None:
+            history.spec = spec_of(first_good(self.peek(), self.operator))
+        return history.spec
 
-    def start(self) -> Iterator[Any]:
-        values = self._factory(*self._args)
+    def stream(self, context: Context) -> Cursor:
+        return GeneratorCursor(context, self)
+
+
+class GeneratorCursor(Cursor):
+    def __init__(self, context: Context, node: Generator) -> None:
+        super().__init__(context)
+        self._node, self._history = node, node.kept(_History)
+        self._caster = None if node.declared_spec is None else Caster(node.declared_spec)
+        self._values: Iterator[Any] | None = None
+        self._finished = False
+
+    def _start(self) -> Any:
+        return self._node.factory(*self._node.args)
+
+    def _iterator(self) -> Iterator[Any]:
+        values = self._start()
         try:
             iterator: Iterator[Any] = iter(values)
         except TypeError:
             raise TypeError(f"generator must return an iterable, got {brief(values)}") from None
         return iterator
 
-    def refuse_if_spent(self, iterator: Iterator[Any]) -> None:
+    def _refuse_if_spent(self, iterator: Iterator[Any]) -> None:
         # Other iterators, such as files, may have been rewound.
         if type(iterator).__module__ in ("builtins", "itertools"):
-            if iterator is self._previous:
+            if iterator is self._history.iterator:
                 raise _spent()
-            self._previous = iterator
-
-    def stream(self, context: Context) -> Cursor:
-        return _GeneratorCursor(context, self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_previous": None}
-
-
-class _GeneratorCursor(Cursor):
-    def __init__(self, context: Context, node: Generator) -> None:
-        super().__init__(context)
-        self._node = node
-        self._values: Iterator[Any] | None = None
-        self._finished = False
+            self._history.iterator = iterator
 
     def _produce(self, wanted: int) -> Block | None:
         if self._values is None and not self._finished:
             try:
-                self._values = self._node.start()
+                self._values = self._iterator()
             except Exception as error:
                 self._finished = True
                 return Block.of_error(ending(located(error, self._node.title, 0)))
-            self._node.refuse_if_spent(self._values)
+            self._refuse_if_spent(self._values)
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
         while len(elements) < min(wanted, self.context.block_rows) and not self._finished:
@@ -96,16 +107,16 @@ class _GeneratorCursor(Cursor):
                     ending(errors[row])
                 elements.append(None)
         if elements:
-            self._node.has_yielded = True
+            self._history.has_yielded = True
             return Block.of(elements, errors)
-        if self._node.has_yielded and not self.position:
+        if self._history.has_yielded and not self.position:
             raise _spent()
         return None
 
     def _read(self, elements: list[Any], count: int) -> None:
         """Extend `elements` to `count`. Each value is copied before the generator can refill it."""
         assert self._values is not None
-        cast, stop = self._node.caster, self.context.stop
+        cast, stop = self._caster, self.context.stop
         # A value that does not fit spoils only itself, but an iterator that raises is finished.
         while len(elements) < count:
             if stop.requested:

@@ -1,5 +1,6 @@
 """range and counter."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from headrace.data.errors import DataError
 from headrace.data.spec import TensorSpec, as_dtype, dtype_name
 from headrace.engine.context import Context
 from headrace.engine.cursor import Computed, Indexed
-from headrace.engine.plan import INFINITE_CARDINALITY, Node
+from headrace.engine.facts import INFINITE_CARDINALITY, Cost, Facts
+from headrace.engine.plan import Node, frozen
 
 
 def number_dtype(name: str, value: Any) -> np.dtype[Any]:
@@ -24,53 +26,62 @@ def _count(start: int, stop: int, step: int) -> int:
     return max(0, -((start - stop) // step))
 
 
+@frozen
 class Range(Node):
     """start, start + step, ...: up to `stop`, or for ever if that is None."""
 
-    operator = "range"
+    start: int
+    stop: int | None
+    step: int
+    dtype: np.dtype[Any]
 
-    def __init__(self, start: int, stop: int | None, step: int, dtype: np.dtype[Any]) -> None:
-        super().__init__()
-        self._start, self._stop, self._step, self._dtype = start, stop, step, dtype
-        self._set_cardinality(INFINITE_CARDINALITY if stop is None else _count(start, stop, step))
-        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    operator = "range"
+    position_cost = Cost.FREE
+
+    @cached_property
+    def _fitting(self) -> int:
+        """How many values fit the dtype."""
+        limits = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
         low, high = max(int(limits.min), -(2**63)), min(int(limits.max), 2**63 - 1)
-        # How many values fit the dtype.
-        self._fitting = _count(start, high + 1 if step > 0 else low - 1, step) if step else 2**63
-        if not low <= start <= high:
-            self._fitting = 0
-        if self._fitting < (1 if stop is None else self.cardinality):
+        if not low <= self.start <= high:
+            return 0
+        edge = high + 1 if self.step > 0 else low - 1
+        return _count(self.start, edge, self.step) if self.step else 2**63
+
+    def declare(self, facts: Facts) -> Facts:
+        if self.stop is None:
+            return Facts(may_fail=self._fitting <= 2**48).sized(INFINITE_CARDINALITY)
+        return Facts(_count(self.start, self.stop, self.step))
+
+    def check(self) -> None:
+        if self._fitting < (1 if self.stop is None else self.cardinality):
             raise ValueError(self._overflow(self._fitting))
 
     def _overflow(self, position: int) -> str:
-        value = self._start + position * self._step
-        argument = "dtype" if self._stop is None else "output_type"
-        return f"{self.operator} reaches {value}, which {self._dtype} cannot hold; widen {argument}"
+        value = self.start + position * self.step
+        argument = "dtype" if self.stop is None else "output_type"
+        return f"{self.operator} reaches {value}, which {self.dtype} cannot hold; widen {argument}"
 
     def arguments(self) -> str:
-        stop = "" if self._stop is None else f"{self._stop}, "
-        return f"{self._start}, {stop}{self._step}, {self._dtype}"
+        stop = "" if self.stop is None else f"{self.stop}, "
+        return f"{self.start}, {stop}{self.step}, {self.dtype}"
 
     def spec(self) -> Any:
-        return TensorSpec((), self._dtype)
+        return TensorSpec((), self.dtype)
 
     def index(self, context: Context) -> Indexed:
         return Computed(self.length, self._gather_values)
 
     def _gather_values(self, positions: Indices) -> Block:
-        values = positions * self._step + self._start
-        if self._stop is not None or self._fitting > 2**62:
-            return Block.of_column(values.astype(self._dtype, copy=False))
+        values = positions * self.step + self.start
+        if self.stop is not None or self._fitting > 2**62:
+            return Block.of_column(values.astype(self.dtype, copy=False))
         beyond = np.flatnonzero(positions >= self._fitting)
         values[beyond] = 0
-        block = Block.of_column(values.astype(self._dtype))
+        block = Block.of_column(values.astype(self.dtype))
         block.errors = {int(row): DataError(self._overflow(int(positions[row]))) for row in beyond}
         return block
 
 
 class Counter(Range):
     operator = "counter"
-
-    def __init__(self, start: int, step: int, dtype: np.dtype[Any]) -> None:
-        super().__init__(start, None, step, dtype)
-        self.may_fail = self._fitting <= 2**48

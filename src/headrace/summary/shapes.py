@@ -42,14 +42,14 @@ class Shapes:
         size = self._sizes[node] = 1 + sum(self._sizes[source] for source in node.inputs)
         cheap = self._is_cheap[node] = (
             (
-                not node.runs_user_code
+                not node.facts.runs_user_code
                 or node.operator in _START_CHEAPLY
                 or node.gathers(self._options)
             )
             and not isinstance(node, ArrowStream)
             and all(self._is_cheap[source] for source in node.inputs)
         )
-        if node.spec_is_known or self._run_functions:
+        if node.facts.spec_is_known or self._run_functions:
             allowed = size <= _MOST_NODES_TO_VISIT
         else:
             allowed = (
@@ -70,7 +70,7 @@ class Shapes:
         if not self._is_allowed[node]:
             return "unknown until it runs"
         if type(node).spec is Node.spec:
-            return self.of(node.source)
+            return self.of(node.inputs[0])
         try:
             return node.spec()
         except Exception as error:  # A broken pipeline is worth drawing. Messages may quote data.

@@ -18,9 +18,10 @@ from headrace.devices.target import map_arrays
 from headrace.devices.torch_target import as_tensor
 from headrace.engine import random
 from headrace.engine.plan import Node
+from headrace.engine.turns import Turns
 from headrace.executors.calls import dumps
 from headrace.iterator import Iterator
-from headrace.planner.shares import Turns, share
+from headrace.planner.shares import share
 from headrace.torch import epochs as worker_epochs
 
 _NO_STATE_IN_WORKERS = (

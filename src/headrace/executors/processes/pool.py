@@ -9,7 +9,7 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar
 
 from headrace.data.block import Block
 from headrace.data.elements import Indices
@@ -102,8 +102,8 @@ def _kill_all(workers: set[_Worker], owner: int) -> None:
 class Processes:
     """The workers of one `map`. They start when they are first needed."""
 
-    name = "process"
-    chunk_seconds = 0.1
+    name: ClassVar[str] = "process"
+    chunk_seconds: ClassVar[float] = 0.1
 
     def __init__(self) -> None:
         self._idle: list[_Worker] = []
@@ -111,9 +111,6 @@ class Processes:
         self._pid = os.getpid()
         self._pickled = b""
         weakref.finalize(self, _kill_all, self._workers, self._pid)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Processes, ()
 
     def concurrency(self, wanted: int | None) -> int:
         return min(wanted or cpu_count(), max(16, 4 * cpu_count()))

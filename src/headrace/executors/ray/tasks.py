@@ -4,7 +4,7 @@ import os
 import pickle
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -52,8 +52,8 @@ _task = ray.remote(num_cpus=1, max_retries=0)(_map_rows)
 
 
 class RayTasks:
-    name = "ray"
-    chunk_seconds = 0.1
+    name: ClassVar[str] = "ray"
+    chunk_seconds: ClassVar[float] = 0.1
 
     def concurrency(self, wanted: int | None) -> int:
         most = _TASKS_A_CPU * cluster_cpus()

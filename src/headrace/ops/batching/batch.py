@@ -1,24 +1,27 @@
 """batch: consecutive rows become one element."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from headrace.data import nest
 from headrace.data.block import Block, merge
-from headrace.data.columns import Column
 from headrace.data.elements import Indices
-from headrace.data.errors import DataError
+from headrace.data.errors import DataError, add_note
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Following, Indexed
+from headrace.engine.cursor import Cursor, Indexed, OneInput
+from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
-from headrace.engine.plan import Node
+from headrace.engine.plan import Division, Node, Operator, frozen
+from headrace.engine.turns import Turns
 
 # A batch that arrives as one block needs no copy, so batches ask for more than other operators.
 BATCH_BYTES = 64 << 20
+_LONGEST_RUN = 2**40  # Keeps the positions of a share far from overflow.
 
 Collate: TypeAlias = Callable[[Block], Any]
 
@@ -37,37 +40,71 @@ def collated(groups: Iterable[Block], collate: Collate) -> Block:
 
 
 def _cut_at_once(block: Block, count: int, size: int) -> Block | None:
-    if block.structure.is_leaf() and isinstance(block.columns[0], Column):
-        batches = block.columns[0].batched(size)
-        return None if batches is None else Block.of_column(batches)
     if count == 1 or not block.is_dense:
         return None
     columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
     return Block(block.structure, columns, count)
 
 
-class Batch(Node):
+@frozen
+class Batch(Operator):
+    """An error upstream is an element of its own, and the next row takes its place in the batch."""
+
+    sizes: tuple[int, ...]  # Used in turn. Only `rebatch` gives more than one.
+    drop_remainder: bool
+    # An error takes its whole batch with it instead, since the next row may be another worker's.
+    fails_whole: bool = field(default=False, kw_only=True)
+
     operator = "batch"
 
-    def __init__(self, source: Node, batch_size: int, drop_remainder: bool) -> None:
-        super().__init__(source)
-        self.batch_size, self.drop_remainder = batch_size, drop_remainder
-        # An error upstream is an extra element here, so positions cannot be foreseen.
-        self.indexed &= not source.may_fail
-        self.may_fail = True
-        if source.length is not None:
-            spare = 0 if drop_remainder else batch_size - 1
-            self._set_cardinality((source.length + spare) // batch_size)
+    def declare(self, facts: Facts) -> Facts:
+        if facts.cardinality < 0:
+            return facts.fallible()
+        spare = 0 if self.drop_remainder else self.sizes[0] - 1
+        return facts.fallible().sized((facts.cardinality + spare) // self.sizes[0])
 
     def arguments(self) -> str:
-        return str(self.batch_size) + ", drop_remainder=True" * self.drop_remainder
+        if len(self.sizes) > 1:
+            return f"{list(self.sizes)}, drop_remainder={self.drop_remainder}"
+        return str(self.sizes[0]) + ", drop_remainder=True" * self.drop_remainder
 
     @property
     def known_size(self) -> int | None:
-        return self.batch_size if self.drop_remainder and self.batch_size <= 2**62 else None
+        is_fixed = self.drop_remainder and len(self.sizes) == 1 and self.sizes[0] <= 2**62
+        return self.sizes[0] if is_fixed else None
 
     def spec(self) -> Any:
         return nest.map_leaves(lambda leaf: leaf._batched(self.known_size), self.source.spec())
+
+    @property
+    def position_cost(self) -> Cost:
+        # An error upstream is an extra element here, so positions cannot be foreseen.
+        return Cost.IMPOSSIBLE if self.source.facts.may_fail else Cost.FREE
+
+    def divided(self, turns: Turns) -> Division | None:
+        run = turns.run * self.sizes[0]
+        return Division(turns._replace(run=run)) if run <= _LONGEST_RUN and self._even else None
+
+    def skippable(self) -> Mapping[str, Any] | None:
+        return {"fails_whole": True} if self.source.facts.may_fail and self._even else None
+
+    @property
+    def _even(self) -> bool:
+        return len(self.sizes) == 1
+
+    def batch_sizes(self) -> Sequence[int]:
+        return self.sizes
+
+    @property
+    def makes_short_batches(self) -> bool:
+        return not self.drop_remainder
+
+    def stacked_rows(self) -> Node | None:
+        return self.source if self._even and self._only_stacks else None
+
+    @property
+    def _only_stacks(self) -> bool:
+        return type(self).collate is Batch.collate
 
     def collate(self, rows: Block, context: Context) -> Any:
         return rows.stacked()
@@ -75,19 +112,14 @@ class Batch(Node):
     def cut(self, block: Block, size: int, context: Context) -> Block:
         """The batches of a block whose length is a multiple of `size`."""
         count = block.rows // size
-        if type(self).collate is Batch.collate and (whole := _cut_at_once(block, count, size)):
+        if self._only_stacks and (whole := _cut_at_once(block, count, size)):
             return whole
         starts = range(0, block.rows, size)
         groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
         return collated(groups, lambda rows: self.collate(rows, context))
 
-    def skip_batches(self, rows: Cursor, count: int) -> int:
-        """Pass over the rows of `count` batches, and say how many batches there were."""
-        whole, rest = divmod(rows.skip(count * self.batch_size), self.batch_size)
-        return whole + (rest > 0 and not self.drop_remainder)
-
     def reserve(self, context: Context) -> Reservation:
-        operator = f"{self.operator}(batch_size={self.batch_size})"
+        operator = f"{self.operator}(batch_size={self.sizes[0]})" if self._even else "rebatch"
         return context.reserve(operator, "use a smaller batch_size")
 
     def index(self, context: Context) -> Indexed:
@@ -102,7 +134,7 @@ class _Batches(Indexed):
         self._context, self._node, self.length = context, node, node.length
         self._source = node.source.open_index(context)
         rows = self._source.length
-        self._size = node.batch_size if rows is None else min(node.batch_size, rows)
+        self._size = node.sizes[0] if rows is None else min(node.sizes[0], rows)
         self._short = None if not rows or rows % self._size == 0 else divmod(rows, self._size)
         self._offsets: Indices | None = None
 
@@ -132,20 +164,29 @@ class _Batches(Indexed):
         self._source.close()
 
 
-class _BatchCursor(Following):
+class _BatchCursor(OneInput):
+    """The bookmark is the input's snapshot between two batches, and whose turn it is among the
+    sizes if there are several.
+    """
+
     def __init__(self, context: Context, node: Batch) -> None:
         super().__init__(context, node.source.open(context))
-        self._node, self._size = node, node.batch_size
+        self._node, self._even = node, len(node.sizes) == 1
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
-        reservation = self._until_closed(node.reserve(context))
-        self._partial = Accumulator(reservation, node.source.sure_rows(self._size))
+        self._partial = Accumulator(self._until_closed(node.reserve(context)))
         self._waiting: deque[Block] = deque()  # The pieces of a block that held errors.
+        self._take_turn(0)
+
+    def _take_turn(self, turn: int) -> None:
+        self._turn = turn % len(self._node.sizes)
+        self._size = self._node.sizes[self._turn]
+        self._partial.expected = self._node.source.sure_rows(self._size)
 
     def _produce(self, wanted: int) -> Block | None:
         size, partial = self._size, self._partial
-        while block := self._next_piece(wanted):
+        while block := self._next_piece(wanted if self._even and not self._node.fails_whole else 1):
             if block.errors:
-                return block
+                return self._drop_batch(block) if self._node.fails_whole else block
             nbytes = self._sizer.observe(block)
             if partial.rows + block.rows < size:
                 partial.add(block, nbytes)
@@ -158,6 +199,8 @@ class _BatchCursor(Following):
                 rest = block.slice(whole, block.rows)
                 partial.add(rest, rest.nbytes)
                 block = block.slice(0, whole)
+            if not self._even:
+                self._take_turn(self._turn + 1)
             return self._node.cut(block, size, self.context)
         if not partial.rows or self._node.drop_remainder:
             return None
@@ -176,10 +219,31 @@ class _BatchCursor(Following):
             self._waiting.extend(block.runs())
         return self._waiting.popleft()
 
+    def _drop_batch(self, failure: Block) -> Block:
+        self._waiting.clear()
+        self._partial.discard()
+        self.source.skip(-self.source.position % self._size)
+        add_note(
+            failure.errors[0],
+            f"The whole batch of rows {self.position * self._size} to {self.source.position - 1} "
+            "is dropped; put ignore_errors before batch to keep the good rows.",
+        )
+        return failure
+
     def _skip(self, rows: int) -> int:
-        if self._partial.rows or self._node.source.may_fail:
+        node = self._node
+        errors_count = self.context.may_fail(node.source.facts) and not node.fails_whole
+        if self._partial.rows or errors_count or not self._even:
             return 0
-        return self._node.skip_batches(self.source, rows)
+        whole, rest = divmod(self.source.skip(rows * self._size), self._size)
+        return whole + (rest > 0 and not node.drop_remainder)
 
     def _bookmark(self) -> Any:
-        return None if self._partial.rows or self._waiting else self.source.snapshot()
+        if self._partial.rows or self._waiting:
+            return None
+        return self.source.snapshot() if self._even else (self.source.snapshot(), self._turn)
+
+    def _resume(self, bookmark: Any) -> None:
+        place, turn = (bookmark, 0) if self._even else bookmark
+        self._take_turn(turn)
+        self.source.restore(place)

@@ -4,6 +4,7 @@ import copy
 import math
 import operator
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from headrace.data.spans import filled, offsets_of
 from headrace.data.sparse import Sparse, SparseSpec
 from headrace.data.spec import Shape, TensorSpec, as_shape, dtype_name
 from headrace.engine.context import Context
-from headrace.engine.plan import Node
+from headrace.engine.plan import frozen
 from headrace.ops.batching.batch import Batch
 
 
@@ -141,11 +142,6 @@ class Padding:
         return structure.unflatten(batches)
 
 
-def known_leaves(source: Node) -> list[Any] | None:
-    """The spec of each leaf, unless it would take a user function to find out."""
-    return nest.flatten(source.spec())[0] if source.spec_is_known else None
-
-
 def _sparse_error(name: str) -> DataError:
     return DataError(
         f"{name} is sparse, which cannot be padded; call to_dense in map, or use batch"
@@ -219,39 +215,45 @@ def _write(rows: Any, padded: Array) -> Array:
     return padded
 
 
+@frozen
 class PaddedBatch(Batch):
+    padding: Padding
+
     operator = "padded_batch"
 
-    def __init__(self, source: Node, batch_size: int, drop_remainder: bool, pad: Padding) -> None:
-        super().__init__(source, batch_size, drop_remainder)
-        self._padding, self._known = pad, known_leaves(source)
-        if self.spec_is_known:
-            self.spec()
+    @cached_property
+    def _known(self) -> list[Any] | None:
+        return self.source.known_leaves()
+
+    def check(self) -> None:
+        self.known_leaves()
 
     def arguments(self) -> str:
-        return f"{super().arguments()}, {self._padding}"
+        return f"{super().arguments()}, {self.padding}"
 
     def spec(self) -> Any:
-        return self._padding.spec(self.source.general_spec(), self.known_size)
+        return self.padding.spec(self.source.general_spec(), self.known_size)
 
     def collate(self, rows: Block, context: Context) -> Any:
-        return self._padding.collate(rows, context, self._known)
+        return self.padding.collate(rows, context, self._known)
 
 
+@frozen
 class RaggedBatch(Batch):
     """A leaf with axes becomes ragged unless its shape is known to be fixed, so that its type
     never depends on which rows share a batch.
     """
 
+    offsets_dtype: Any
+
     operator = "ragged_batch"
 
-    def __init__(self, source: Node, batch_size: int, drop_remainder: bool, offsets: Any) -> None:
-        super().__init__(source, batch_size, drop_remainder)
-        self._offsets_dtype = offsets
-        self._known = known_leaves(source)
+    @cached_property
+    def _known(self) -> list[Any] | None:
+        return self.source.known_leaves()
 
     def arguments(self) -> str:
-        return f"{super().arguments()}, {dtype_name(self._offsets_dtype)}"
+        return f"{super().arguments()}, {dtype_name(self.offsets_dtype)}"
 
     def spec(self) -> Any:
         def batched(leaf: TensorSpec) -> TensorSpec:
@@ -280,7 +282,7 @@ class RaggedBatch(Batch):
             batch = _with_ragged_rank(rows, 1)
         else:
             batch = rows.stacked() if isinstance(rows, RaggedRows) else Ragged._stack(rows)
-        return _with_ragged_rank(batch, rank)._with_offsets_dtype(self._offsets_dtype)
+        return _with_ragged_rank(batch, rank)._with_offsets_dtype(self.offsets_dtype)
 
 
 def _ragged_rank(row: TensorSpec) -> int:

@@ -1,5 +1,6 @@
 """shard_batches: each rank's slice of every global batch."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,181 +12,172 @@ from headrace.data.errors import warn
 from headrace.data.spec import TensorSpec
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
-from headrace.engine.cursor import MAX_POSITION, Cursor, Following, Snapshot
-from headrace.engine.plan import UNKNOWN_CARDINALITY, Node
+from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, close_all
+from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.plan import Node, Operator, frozen
+from headrace.engine.snapshot import Snapshot
+from headrace.engine.turns import Turns
 from headrace.ops.batching.batch import BATCH_BYTES, Batch, collated
-from headrace.ops.batching.rebatch import BatchesInTurn
-from headrace.ops.batching.unbatch import Unbatch, rows_of
-from headrace.ops.options import WithOptions
-from headrace.ops.prefetch import Prefetch
-from headrace.ops.windowing.grouping import Bucket
-
-_Batching = Batch | Bucket | BatchesInTurn
+from headrace.ops.batching.unbatch import rows_of
 
 
-def shard_batches(source: Node, num_shards: int, index: int, pad: bool, name: str | None) -> Node:
-    """It goes in before any prefetch and with_options that `source` ends with. Following `batch`
-    directly changes what becomes of errors, and those two must never change an answer.
+@frozen
+class ShardBatches(Operator):
+    """The ranks are not in the fingerprint, and the bookmark is a place among the global batches,
+    so that one state fits any rank of any number of ranks.
     """
-    if not isinstance(source, Prefetch | WithOptions):
-        node: Node = ShardBatches(source, num_shards, index, pad)
-        node.name = name
-        return node
-    shards = shard_batches(source.source, num_shards, index, pad, name)
-    if isinstance(source, Prefetch):
-        node = Prefetch(shards, source.buffer_size)
-    else:
-        node = WithOptions(shards, source.given)
-    node.name = source.name
-    return node
 
-
-def _batch_sizes(node: Node) -> list[int]:
-    """The sizes of the full batches that reach `node`."""
-    while not isinstance(node, _Batching):
-        if node.inputs and not isinstance(node, Unbatch):
-            node = node.source
-        else:
-            raise ValueError("shard_batches must follow batch; to divide single rows, use shard")
-    return [node.batch_size] if isinstance(node, Batch) else node.sizes
-
-
-class ShardBatches(Node):
-    """Neither `num_shards` nor `index` is in the fingerprint, and the bookmark is a place among
-    the global batches, so that one state fits any rank of any number of ranks.
-    """
+    ranks: Turns
+    pad: bool
+    own_rows: Node | None = None  # The rows of the batches, by position.
+    obstacle: str = ""  # Why they cannot be had so.
 
     operator = "shard_batches"
 
-    def __init__(self, source: Node, num_shards: int, index: int, pad: bool) -> None:
-        super().__init__(source)
-        self.num_shards, self.shard, self.pad = num_shards, index, pad
-        for size in _batch_sizes(source):
-            if size % num_shards and not pad:
-                raise ValueError(
-                    f"the batch size {size} does not divide by num_shards={num_shards}; change "
-                    "one of them, or pass remainder='pad'"
-                )
-        for node in source.walk():
-            if (seed := getattr(node, "seed", None)) and seed.given is None and not seed.implicit:
-                raise ValueError(
-                    f"shard_batches needs the same order on every rank, but {node.operator} has "
-                    "no seed; give it one"
-                )
-        for seed in self.seeds:
-            if seed.implicit:  # Datasets that functions return must agree between ranks, too.
-                seed.value = 0
-        self.may_fail = True
-        self.reads_by_position = type(source) is Batch and source.source.indexed
-        if not pad and source.cardinality > 0:
-            self._set_cardinality(self._steps(source))
+    def declare(self, facts: Facts) -> Facts:
+        if self.pad or facts.cardinality <= 0:
+            return facts.fallible()
+        if isinstance(batch := self.source, Batch):
+            short = 0 if batch.drop_remainder else batch.source.cardinality % batch.sizes[0]
+            return facts.fallible().sized(facts.cardinality - bool(short % self.ranks.workers))
+        may_drop = any(node.makes_short_batches for node in self.source.walk())
+        return facts.fallible().sized(UNKNOWN_CARDINALITY if may_drop else facts.cardinality)
 
-    def _steps(self, source: Node) -> int:
-        if not isinstance(source, Batch):
-            whole = all(n.drop_remainder for n in source.walk() if isinstance(n, _Batching))
-            return source.cardinality if whole else UNKNOWN_CARDINALITY
-        short = 0 if source.drop_remainder else source.source.cardinality % source.batch_size
-        return source.cardinality - bool(short % self.num_shards)
+    def check(self) -> None:
+        if not self.batch_sizes():
+            raise ValueError("shard_batches must follow batch; to divide single rows, use shard")
+        for size in self.batch_sizes():
+            if size % self.ranks.workers and not self.pad:
+                raise ValueError(
+                    f"the batch size {size} does not divide by num_shards={self.ranks.workers}; "
+                    "change one of them, or pass remainder='pad'"
+                )
 
     def arguments(self) -> str:
         return f"remainder={'pad' if self.pad else 'drop'}"
 
     def settings(self) -> str:
-        return f"{self.shard} of {self.num_shards}"
+        return f"{self.ranks.worker} of {self.ranks.workers}"
+
+    def remark(self) -> str:
+        if self.own_rows:
+            return "a rank reads only its own rows"
+        return f"a rank would read only its own rows, but {self.obstacle}"
+
+    def gathered_inputs(self) -> Iterator[Node]:
+        return iter(self.inputs if self.own_rows else ())
 
     def spec(self) -> Any:
         def sliced(leaf: TensorSpec) -> TensorSpec:
             size = leaf.shape[0] if leaf.shape else None
-            return leaf._unbatched()._batched(size and -(-size // self.num_shards))
+            return leaf._unbatched()._batched(size and -(-size // self.ranks.workers))
 
         element = nest.map_leaves(sliced, self.source.spec())
         first = nest.flatten(element)[0][0]
         return (element, TensorSpec((first.shape or [None])[:1], bool)) if self.pad else element
 
-    def share(self, size: int) -> tuple[Indices, Array] | None:
-        """This rank's rows of a batch of `size`, and which are not padding; None to drop it."""
-        if not size or (size % self.num_shards and not self.pad):
-            return None
-        count = -(-size // self.num_shards)
-        first, steps = self.shard * count, np.arange(count)
-        return (first % size + steps) % size, steps < max(0, size - first)
-
-    def element(self, rows: Block, mask: Array) -> Block:
-        """One step. If any of its rows failed it is that error, so that the ranks stay in step."""
-        if rows.errors:
-            return Block.of_error(rows.errors[min(rows.errors)])
-        return collated([rows], lambda good: (good.stacked(), mask) if self.pad else good.stacked())
-
     def stream(self, context: Context) -> Cursor:
-        return (_OwnRowsCursor if self.reads_by_position else _SlicingCursor)(context, self)
+        return _RankCursor(context, self)
 
 
-class _SlicingCursor(Following):
-    """Every rank computes whole batches, one at a time, so each step has an exact bookmark."""
+def rank_rows(ranks: Turns, size: int, pad: bool) -> tuple[Indices, Array] | None:
+    """A rank's rows of a batch of `size`, and which are not padding; None to drop the batch."""
+    if not size or (size % ranks.workers and not pad):
+        return None
+    count = -(-size // ranks.workers)
+    rows = ranks._replace(run=count).locate(np.arange(count))
+    return rows % size, rows < size
+
+
+class _RankCursor(Cursor):
+    """Step n is the rank's share of the n-th `batch_size` positions, and no other row is read.
+
+    Failing that, the rank computes whole batches, and their snapshot is the bookmark. An error is
+    then a step of its own on every rank, and takes no place in a batch.
+    """
 
     def __init__(self, context: Context, node: ShardBatches) -> None:
-        super().__init__(context, node.source.open(context))
+        super().__init__(context)
         self._node = node
+        self._batches: Cursor | None = None
+        self._rows: Indexed | None = None
         self._has_warned = context.peeking
+        batch, rows = node.source, node.own_rows
+        # Over files, released programs drop errors here and rely on the ranks staying in step.
+        if not rows or (context.drops_errors and rows is not batch.stacked_rows()):
+            self._batches = batch.open(context)
+            return
+        assert isinstance(batch, Batch)
+        self._size, self._reservation = batch.sizes[0], self._until_closed(batch.reserve(context))
+        self._sizer = context.sizer(max_bytes=BATCH_BYTES)
+        self._rows = rows.open_index(context)
+        self._end = MAX_POSITION if rows.length is None else rows.length
+        if batch.drop_remainder:
+            self._end -= self._end % self._size
 
     def _produce(self, wanted: int) -> Block | None:
-        batch = self.source.next(1)
+        return self._slice(self._batches) if self._batches else self._gather()
+
+    def _gather(self) -> Block | None:
+        node, source, start = self._node, self._rows, self.position * self._size
+        assert source is not None
+        size = max(0, min(self._size, self._end - start))
+        self._reservation.check(32 * size // node.ranks.workers)
+        share = rank_rows(node.ranks, size, node.pad)
+        if share is None:
+            return None
+        positions = start + share[0]
+        rows = Accumulator(self._reservation, len(positions))
+        rows.fill(len(positions), lambda n: source.gather(positions[rows.rows :][:n]), self._sizer)
+        return self._step(rows.join(), share[1])
+
+    def _slice(self, batches: Cursor) -> Block | None:
+        node, batch = self._node, batches.next(1)
         if batch is None or batch.errors:
             return batch
-        rows = rows_of(batch.elements()[0], self._node.operator)
+        rows = rows_of(batch.elements()[0], node.operator)
         if rows.errors:
             return rows
-        share = self._node.share(rows.rows)
+        share = rank_rows(node.ranks, rows.rows, node.pad)
         if share is None:
-            self._note_dropped_batch()
+            self._note_dropped_batch(batches.position)
             return Block.of([])
-        return self._node.element(rows.take(share[0]), share[1])
+        return self._step(rows.take(share[0]), share[1])
 
-    def _note_dropped_batch(self) -> None:
+    def _step(self, rows: Block, mask: Array) -> Block:
+        """If any of its rows failed the step is that error, so that the ranks stay in step."""
+        if rows.errors:
+            return Block.of_error(rows.errors[min(rows.errors)])
+        pad = self._node.pad
+        return collated([rows], lambda good: (good.stacked(), mask) if pad else good.stacked())
+
+    def _note_dropped_batch(self, read: int) -> None:
         """A short batch at the end of a pass is expected; a function may make many more."""
-        read = self.source.position
         dropped = read - self.position
         if dropped > max(1, read // 4) and not self._has_warned:
             self._has_warned = True
             warn(
                 f"shard_batches has dropped {dropped} of {read} batches, whose sizes do not divide "
-                f"by num_shards={self._node.num_shards}; pass remainder='pad' to keep them"
+                f"by num_shards={self._node.ranks.workers}; pass remainder='pad' to keep them"
             )
 
-
-class _OwnRowsCursor(Cursor):
-    """Step n takes its share of the n-th `batch_size` positions. No other row is read or mapped."""
-
-    def __init__(self, context: Context, node: ShardBatches) -> None:
-        super().__init__(context)
-        batch = node.source
-        assert isinstance(batch, Batch)
-        self._node, self._size, self._reservation = node, batch.batch_size, batch.reserve(context)
-        self._sizer = context.sizer(max_bytes=BATCH_BYTES)
-        self._rows = batch.source.open_index(context)
-        self._end = MAX_POSITION if self._rows.length is None else self._rows.length
-        if batch.drop_remainder:
-            self._end -= self._end % self._size
-
-    def _produce(self, wanted: int) -> Block | None:
-        start = self.position * self._size
-        size = max(0, min(self._size, self._end - start))
-        self._reservation.check(32 * size // self._node.num_shards)
-        share = self._node.share(size)
-        if share is None:
-            return None
-        pile, sizer = Accumulator(self._reservation, len(share[0])), self._sizer
-        while pile.rows < len(share[0]):
-            block = self._rows.gather(start + share[0][pile.rows : pile.rows + sizer.rows])
-            pile.add(block, sizer.observe(block))
-        return self._node.element(pile.join(), share[1])
-
     def _skip(self, rows: int) -> int:
-        return max(0, min(rows, self._end // self._size - self.position))
+        return 0 if self._batches else max(0, min(rows, self._end // self._size - self.position))
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.position = snapshot[0]  # Even past a short last batch that this many ranks drop.
+    def _bookmark(self) -> Any:
+        return self._batches and self._batches.snapshot()
+
+    def _resume(self, bookmark: Any) -> None:
+        # The pass began with whole batches, whose places may differ after an error.
+        self._batches = self._batches or self._node.source.open(self.context)
+        self._batches.restore(bookmark)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        if self._batches or snapshot.bookmark is not None:
+            super()._restore(snapshot)
+        else:  # Even past a short last batch that this many ranks drop.
+            self.position = snapshot.position
 
     def close(self) -> None:
-        self._reservation.resize(0)
-        self._rows.close()
+        super().close()
+        close_all([self._batches, self._rows])

@@ -1,5 +1,6 @@
 """unbatch: each element becomes its rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from headrace.data.elements import Composite
 from headrace.data.errors import DataError
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Following
-from headrace.engine.plan import UNKNOWN_CARDINALITY, Node
+from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.plan import Operator
 
 
 def _no_rows(operator: str, structure: nest.Structure, index: int) -> str:
@@ -42,15 +44,17 @@ def rows_of(element: Any, operator: str) -> Block:
     return Block(structure, columns, lengths[0])
 
 
-class Unbatch(Node):
+class Unbatch(Operator):
     operator = "unbatch"
 
-    def __init__(self, source: Node) -> None:
-        super().__init__(source)
-        self.may_fail = True
-        self._set_cardinality(UNKNOWN_CARDINALITY)
-        if source.spec_is_known:
-            self.spec()
+    def declare(self, facts: Facts) -> Facts:
+        return facts.fallible().sized(UNKNOWN_CARDINALITY)
+
+    def check(self) -> None:
+        self.known_leaves()
+
+    def batch_sizes(self) -> Sequence[int]:
+        return ()
 
     def spec(self) -> Any:
         leaves, structure = nest.flatten(self.source.spec())
@@ -63,11 +67,17 @@ class Unbatch(Node):
         return _UnbatchCursor(context, self)
 
 
+class RebatchedRows(Unbatch):
+    """The first half of rebatch."""
+
+    operator = "rebatch"
+
+
 class _UnbatchCursor(Following):
     def __init__(self, context: Context, node: Unbatch) -> None:
         super().__init__(context, node.source.open(context))
         self._operator = node.operator
-        self._sizer = context.sizer(1 if node.source.runs_user_code else 256)
+        self._sizer = context.sizer(1 if node.source.facts.runs_user_code else 256)
 
     def _produce(self, wanted: int) -> Block | None:
         block = self.source.next(self._sizer.rows)

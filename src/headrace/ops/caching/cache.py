@@ -1,24 +1,21 @@
 """cache: the first whole pass is kept, in memory or in a file, and later passes read it."""
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
-from headrace.data.block import Block, concat
+import numpy as np
+
+from headrace.data.block import Block, align, concat
+from headrace.data.columns import join
 from headrace.data.elements import Indices
 from headrace.data.errors import DataError, warn
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import BLOCK_BYTES, Context
-from headrace.engine.cursor import Cursor, Indexed, OneInput
+from headrace.engine.cursor import MAX_POSITION, Computed, Cursor, Gather, Indexed, OneInput
+from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
-from headrace.engine.plan import Node
-
-
-class Frame(NamedTuple):
-    """A stored block, which need not be loaded to be skipped."""
-
-    rows: int
-    load: Callable[[], Block]
+from headrace.engine.plan import Operator
 
 
 class Draft(Protocol):
@@ -29,64 +26,64 @@ class Draft(Protocol):
     def discard(self) -> None: ...
 
 
-class Cache(Node, ABC):
+class Cache(Operator, ABC):
     operator = "cache"
+    position_cost = Cost.LOAD
 
-    def __init__(self, source: Node) -> None:
-        if source.endless:
+    def declare(self, facts: Facts) -> Facts:
+        if facts.endless:
             raise ValueError(
                 "cache needs an input that ends, or it would grow forever; put cache before "
                 "repeat, or take a part first"
             )
-        super().__init__(source)
-        self.streams = True
-        self.reshuffles = False
+        return facts._replace(reshuffles=False)
 
     @abstractmethod
-    def stored(self, context: Context) -> Generator[Frame, None, None] | None:
-        """The frames of a whole pass, if there is one."""
+    def reread(self, context: Context) -> Cursor | None:
+        """A cursor over an earlier pass, if there was a whole one."""
 
     @abstractmethod
     def draft(self, context: Context) -> Draft: ...
 
     def index(self, context: Context) -> Indexed:
-        return self.source.open_index(context) if context.peeking else _Loaded(context, self)
+        if context.peeking:
+            return self.source.open_index(context)
+        return self.stored(context) or _Loaded(context, self)
 
     def stream(self, context: Context) -> Cursor:
         context = context.frozen()
-        if (frames := self.stored(context)) is not None:
-            return _Reading(context, frames)
+        if cursor := self.reread(context):
+            return cursor
         return self.source.open(context) if context.peeking else _Filling(context, self)
 
 
-class MemoryCache(Cache):
-    def __init__(self, source: Node) -> None:
-        super().__init__(source)
-        # The seeds that the blocks came from, since loading a state can change them.
-        self._contents: tuple[list[int], list[Block]] | None = None
+class _Contents:
+    # The rows, and the seeds that they came from, since loading a state can change those.
+    whole: tuple[Block, list[int]] | None = None
 
+
+class MemoryCache(Cache):
     def _seed_values(self, context: Context) -> list[int]:
         return [context.draws[seed].value for seed in self.seeds]
 
-    def stored(self, context: Context) -> Generator[Frame, None, None] | None:
-        contents = self._contents
-        if contents is None or contents[0] != self._seed_values(context):
+    def stored(self, context: Context) -> Indexed | None:
+        rows, seed_values = self.kept(_Contents).whole or (None, None)
+        if rows is None or seed_values != self._seed_values(context):
             return None
-        return (Frame(block.rows, block.copy) for block in contents[1])
+        return Computed(rows.rows, rows.take)
+
+    def reread(self, context: Context) -> Cursor | None:
+        rows = self.stored(context)
+        return Gather(context, rows, read_ahead=True) if rows else None
 
     def draft(self, context: Context) -> Draft:
-        def keep(blocks: list[Block]) -> None:
-            self._contents = (self._seed_values(context), blocks)
-
-        return _MemoryDraft(context.reserve("cache()", "give cache a filename"), keep)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_contents": None}
+        reservation = context.reserve("cache()", "give cache a filename")
+        return _MemoryDraft(reservation, self.kept(_Contents), self._seed_values(context))
 
 
 class _MemoryDraft:
-    def __init__(self, reservation: Reservation, keep: Callable[[list[Block]], None]) -> None:
-        self._reservation, self._keep = reservation, keep
+    def __init__(self, reservation: Reservation, contents: _Contents, seeds: list[int]) -> None:
+        self._reservation, self._contents, self._seeds = reservation, contents, seeds
         self._blocks: list[Block] = []
 
     def add(self, block: Block) -> None:
@@ -94,32 +91,34 @@ class _MemoryDraft:
         self._blocks.append(block)
 
     def commit(self) -> None:
-        self._keep(self._blocks)
+        self._contents.whole = _joined(self._blocks), self._seeds
 
     def discard(self) -> None:
         self._blocks = []
         self._reservation.resize(0)
 
 
-class _Reading(Cursor):
-    def __init__(self, context: Context, frames: Generator[Frame, None, None]) -> None:
-        super().__init__(context)
-        self._frames = frames
-        self._upcoming: Frame | None = None
+def _joined(blocks: list[Block]) -> Block:
+    """One block, so that a shuffled batch is one copy. This empties `blocks`.
 
-    def _produce(self, wanted: int) -> Block | None:
-        frame, self._upcoming = self._upcoming or next(self._frames, None), None
-        return None if frame is None else frame.load()
-
-    def _skip(self, rows: int) -> int:
-        frame = self._upcoming = self._upcoming or next(self._frames, None)
-        if frame is None or frame.rows > rows:
-            return 0
-        self._upcoming = None
-        return frame.rows
-
-    def close(self) -> None:
-        self._frames.close()
+    Arrays are copied and freed a block at a time, since a second cache may not fit into memory.
+    """
+    blocks[:] = align(blocks or [Block.of([])])
+    structure, model, rows = blocks[0].structure, blocks[0].columns, sum(b.rows for b in blocks)
+    columns = [
+        np.empty((rows, *column.shape[1:]), column.dtype)
+        if isinstance(column, np.ndarray)
+        else join(tuple(block.columns[index] for block in blocks))
+        for index, column in enumerate(model)
+    ]
+    stop = rows
+    while blocks:
+        block = blocks.pop()
+        for whole, part in zip(columns, block.columns, strict=True):
+            if isinstance(whole, np.ndarray):
+                whole[stop - block.rows : stop] = part
+        stop -= block.rows
+    return Block(structure, columns, rows)
 
 
 class _Filling(OneInput):
@@ -152,7 +151,9 @@ class _Filling(OneInput):
             self._small.append(block.copy())
             self._small_bytes += block.nbytes
         # With an exact length, a consumer that stops at the last row has still read a whole pass.
-        whole = block is None or (self._node.indexed and self.source.position == self._node.length)
+        whole = block is None or (
+            self._node.facts.indexed and self.source.position == self._node.length
+        )
         if self._small and (whole or self._small_bytes >= BLOCK_BYTES):
             draft.add(concat(self._small).compacted())
             self._small, self._small_bytes = [], 0
@@ -181,16 +182,12 @@ class _Loaded(Indexed):
         self._block: Block | None = None
 
     def _load(self) -> Block:
-        pile, sizer = Accumulator(self._reservation, self.length), self._context.sizer()
-        cursor = self._node.stream(self._context)
-        try:
-            while block := cursor.next(sizer.rows):
-                pile.add(block, sizer.observe(block))
-        finally:
-            cursor.close()
-        if pile.rows != self.length:
-            raise DataError(f"the cache has {pile.rows} elements, not {self.length}; delete it")
-        block = pile.join()
+        rows = Accumulator(self._reservation, self.length)
+        with contextlib.closing(self._node.stream(self._context)) as cursor:
+            rows.fill(MAX_POSITION, cursor.next, self._context.sizer())
+        if rows.rows != self.length:
+            raise DataError(f"the cache has {rows.rows} elements, not {self.length}; delete it")
+        block = rows.join()
         self._reservation.resize(block.nbytes)
         return block
 

@@ -5,16 +5,17 @@ import functools
 import os
 import struct
 import zlib
-from collections.abc import Generator
-from typing import BinaryIO
+from collections.abc import Callable, Generator
+from typing import BinaryIO, NamedTuple
 
 from headrace.data import serialize
 from headrace.data.block import Block
 from headrace.data.errors import DataError, warn
 from headrace.engine.context import Context
-from headrace.engine.plan import Node
+from headrace.engine.cursor import Cursor
+from headrace.engine.plan import frozen
 from headrace.engine.state import Fingerprint
-from headrace.ops.caching.cache import Cache, Draft, Frame
+from headrace.ops.caching.cache import Cache, Draft
 from headrace.storage.atomic import AtomicFile
 
 _MAGIC = b"headrace-cache\r\n"
@@ -33,14 +34,25 @@ def _end_marker(offset: int) -> bytes:
     return _frame_header(0, offset, 0)
 
 
+class Frame(NamedTuple):
+    """A stored block, which need not be loaded to be skipped."""
+
+    rows: int
+    load: Callable[[], Block]
+
+
+def checked_path(filename: str) -> str:
+    path = os.path.abspath(filename)
+    if os.path.isdir(path):
+        raise ValueError(f"filename must name a file, but {filename} is a folder")
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        raise FileNotFoundError(errno.ENOENT, "the folder of filename does not exist", folder)
+    return path
+
+
+@frozen
 class FileCache(Cache):
-    def __init__(self, source: Node, path: str) -> None:
-        super().__init__(source)
-        self.path = os.path.abspath(path)
-        if os.path.isdir(self.path):
-            raise ValueError(f"filename must name a file, but {path} is a folder")
-        if not os.path.isdir(folder := os.path.dirname(self.path)):
-            raise FileNotFoundError(errno.ENOENT, "the folder of filename does not exist", folder)
+    path: str
 
     def settings(self) -> str:
         return repr(os.path.basename(self.path))
@@ -48,13 +60,13 @@ class FileCache(Cache):
     def _header(self) -> bytes:
         return _HEADER.pack(_MAGIC, _VERSION, Fingerprint.of(self.source).digest.encode())
 
-    def stored(self, context: Context) -> Generator[Frame, None, None] | None:
+    def reread(self, context: Context) -> Cursor | None:
         frames = self._frames()
         try:
             next(frames)
         except (FileNotFoundError, StopIteration):
             return None
-        return frames
+        return _Reading(context, frames)
 
     def _frames(self) -> Generator[Frame, None, None]:
         """Nothing if the file is not whole. Otherwise an empty frame, then the real ones."""
@@ -109,6 +121,27 @@ class FileCache(Cache):
 
     def draft(self, context: Context) -> Draft:
         return _FileDraft(self.path, self._header())
+
+
+class _Reading(Cursor):
+    def __init__(self, context: Context, frames: Generator[Frame, None, None]) -> None:
+        super().__init__(context)
+        self._frames = frames
+        self._upcoming: Frame | None = None
+
+    def _produce(self, wanted: int) -> Block | None:
+        frame, self._upcoming = self._upcoming or next(self._frames, None), None
+        return None if frame is None else frame.load()
+
+    def _skip(self, rows: int) -> int:
+        frame = self._upcoming = self._upcoming or next(self._frames, None)
+        if frame is None or frame.rows > rows:
+            return 0
+        self._upcoming = None
+        return frame.rows
+
+    def close(self) -> None:
+        self._frames.close()
 
 
 class _FileDraft(AtomicFile):

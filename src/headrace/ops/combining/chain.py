@@ -1,6 +1,8 @@
 """Operators that run inputs one after another: repeat and concatenate."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import InitVar
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ from headrace.data.elements import Indices
 from headrace.data.spec import common_spec
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, Selection, close_all, gather_among
-from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.plan import Combiner, Node, Operator, frozen
 
 
 class _Chain(Cursor):
@@ -58,21 +61,25 @@ class _Chain(Cursor):
             self._part.close()
 
 
-class Repeat(Node):
-    operator = "repeat"
-    prefers_positions = True
+@frozen
+class Repeat(Operator):
+    count: int | None
 
-    def __init__(self, source: Node, count: int | None) -> None:
-        super().__init__(source)
-        self.count = count
-        if count == 0 or source.cardinality == 0:
-            self._set_cardinality(0)
-        elif count is None:
-            self._set_cardinality(INFINITE_CARDINALITY)
-        else:
-            if source.length is not None:
-                self._set_cardinality(count * source.length)
-            self.endless |= count > 2**40
+    operator = "repeat"
+    position_cost = Cost.FREE
+    selects_rows = True
+
+    def declare(self, facts: Facts) -> Facts:
+        if self.count == 0 or facts.cardinality == 0:
+            return facts.sized(0)
+        if self.count is None:
+            return facts.sized(INFINITE_CARDINALITY)
+        if facts.cardinality > 0:
+            facts = facts.sized(self.count * facts.cardinality)
+        return facts._replace(endless=facts.endless or self.count > 2**40)
+
+    def skippable(self) -> Mapping[str, Any]:
+        return {}
 
     def arguments(self) -> str:
         return "" if self.count is None else str(self.count)
@@ -141,33 +148,36 @@ class _RepeatCursor(_Chain):
         node = self._node
         was_empty = previous is not None and previous.position == 0
         self._empty_passes = self._empty_passes + 1 if was_empty else 0
-        gives_up = self._empty_passes >= self._patience and (node.endless or not node.seeds)
+        gives_up = self._empty_passes >= self._patience and (node.facts.endless or not node.seeds)
         if number == node.count or gives_up or not node.cardinality:
             return None
         return node.source.open(self.context.in_pass(number))
 
 
-class Concatenate(Node):
+@frozen
+class Concatenate(Combiner):
+    # The same without its last input, if that is at hand: a loop then takes linear time.
+    earlier: InitVar["Concatenate | None"] = None
+
     operator = "concatenate"
+    position_cost = Cost.FREE
 
-    def __init__(self, first: Node, second: Node) -> None:
-        super().__init__(first, second)
-        if isinstance(first, Concatenate):  # Flat, so that a loop does not make the plan deep.
-            self.inputs = (*first.inputs, second)
-            self.depth = max(first.depth, second.depth + 1)
-            self.node_count -= 1
-        self._spec = self._common_spec(first, second) if self.spec_is_known else None
-        counts = [first.cardinality, second.cardinality]
-        if INFINITE_CARDINALITY in counts:
-            self._set_cardinality(INFINITE_CARDINALITY)
-        else:
-            self._set_cardinality(UNKNOWN_CARDINALITY if min(counts) < 0 else sum(counts))
+    def __post_init__(self, earlier: "Concatenate | None") -> None:
+        parts = (earlier, self.sources[-1]) if earlier else self.sources
+        each = [part.facts for part in parts]
+        if earlier:
+            each[0] = each[0]._replace(depth=each[0].depth - 1, node_count=each[0].node_count - 1)
+        counts = [facts.cardinality for facts in each]
+        total = UNKNOWN_CARDINALITY if min(counts) < 0 else sum(counts)
+        infinite = INFINITE_CARDINALITY in counts
+        self._settle(Facts.of_inputs(each).sized(INFINITE_CARDINALITY if infinite else total))
+        object.__setattr__(self, "_spec", self.facts.spec_is_known and self._common_spec(parts))
 
-    def _common_spec(self, *parts: Node) -> Any:
+    def _common_spec(self, parts: Sequence[Node]) -> Any:
         return common_spec(self.operator, [part.spec() for part in parts])
 
     def spec(self) -> Any:
-        return self._spec if self.spec_is_known else self._common_spec(*self.inputs)
+        return vars(self)["_spec"] or self._common_spec(self.sources)
 
     def index(self, context: Context) -> Indexed:
         return _Concatenated([part.open_index(context) for part in self.inputs], self.length)

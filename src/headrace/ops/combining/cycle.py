@@ -9,8 +9,9 @@ import numpy as np
 
 from headrace.data.block import Block, concat
 from headrace.engine.context import BLOCK_BYTES, Context
-from headrace.engine.cursor import START, Cursor, Snapshot, close_all, input_changed
+from headrace.engine.cursor import Cursor, close_all, input_changed
 from headrace.engine.memory import Reservation
+from headrace.engine.snapshot import START, Snapshot
 from headrace.engine.threads import Pool, Task
 from headrace.ops.combining.peekable import Peekable, serve
 
@@ -25,7 +26,7 @@ class _ReadAhead(Cursor):
     def __init__(self, context: Context, source: Cursor, pool: Pool, most_bytes: int) -> None:
         super().__init__(context)
         self._source, self._pool, self._most_bytes = source, pool, most_bytes
-        self._sizer = context.sizer(max_bytes=2 * most_bytes)
+        self._sizer = context.sizer(max_bytes=2 * most_bytes, seconds=_TASK_SECONDS)
         self._task: Task[tuple[Block | None, Snapshot, bool]] | None = None
         self._delivered = START
 
@@ -34,15 +35,15 @@ class _ReadAhead(Cursor):
 
     def _read(self) -> tuple[Block | None, Snapshot, bool]:
         """A few milliseconds' worth of rows, the snapshot after them, and whether more follow."""
-        began, size, rows = time.perf_counter(), 0, 1
+        began = latest = time.perf_counter()
         blocks: list[Block] = []
-        while block := self._source.next(min(rows, self._sizer.rows)):
+        size = 0
+        while block := self._source.next(self._sizer.rows):
             blocks.append(block)
-            size += self._sizer.observe(block)
-            elapsed = time.perf_counter() - began
-            if size >= self._most_bytes or elapsed >= _TASK_SECONDS:
+            previous, latest = latest, time.perf_counter()
+            size += self._sizer.observe(block, latest - previous)
+            if size >= self._most_bytes or latest - began >= _TASK_SECONDS:
                 break
-            rows = max(1, int(sum(b.rows for b in blocks) * _TASK_SECONDS / max(elapsed, 1e-6)))
         return concat(blocks) if blocks else None, self._source.snapshot(), block is not None
 
     def _produce(self, wanted: int) -> Block | None:
@@ -55,11 +56,11 @@ class _ReadAhead(Cursor):
         return block
 
     def _remember(self) -> None:
-        self._mark = self._delivered[1:]
+        self._mark = self._delivered
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def _restore(self, snapshot: Snapshot) -> None:
         self._source.restore(snapshot)
-        self.position, self._mark = snapshot[0], snapshot[1:]
+        self.position, self._mark = snapshot.position, snapshot
 
     def close(self) -> None:
         self._source.close()
@@ -95,8 +96,14 @@ class CycleCursor(Cursor):
         self._turn = self._used = 0  # Whose turn it is, and the rows taken in that turn.
         self._upcoming: deque[_Slot] = deque()  # Opened early, for the pool to start on.
         self._most_rows, self._row_bytes = 64, 0
+        # Restored inputs wait for the consumer's first call, and so get its context variables.
+        self._unstarted: deque[_ReadAhead] = deque()
 
-    def _open(self, resume_at: Snapshot | None = None) -> _Slot | None:
+    def _start_reading(self) -> None:
+        while self._unstarted:
+            self._unstarted.popleft().start()
+
+    def _open(self, resume_at: Any = None) -> _Slot | None:
         before = self._source.snapshot()
         row = self._source.next(1)
         if row is None:
@@ -105,7 +112,7 @@ class CycleCursor(Cursor):
         context = self.context._replace(stop=pool.stop) if pool else self.context
         if self._cycle_length > _FREE_INPUTS:
             self._row_bytes = row.nbytes  # An open input may keep the element that it came from.
-        cursor = self._open_inner(context, row, before[0])
+        cursor = self._open_inner(context, row, before.position)
         if pool:
             share = context.budget.limit // (16 * min(self._cycle_length, 1024))
             cursor = _ReadAhead(context, cursor, pool, min(BLOCK_BYTES // 2, share))
@@ -116,7 +123,9 @@ class CycleCursor(Cursor):
             cursor.close()
             raise
         if isinstance(cursor, _ReadAhead):
-            cursor.start()
+            self._unstarted.append(cursor)
+            if not resume_at:
+                self._start_reading()
         return _Slot(cursor, before)
 
     def _next_input(self) -> _Slot | None:
@@ -143,6 +152,7 @@ class CycleCursor(Cursor):
             self._turn %= len(slots)
 
     def _produce(self, wanted: int) -> Block | None:
+        self._start_reading()
         slot = self._current()
         if slot is None:
             return None
@@ -179,22 +189,24 @@ class CycleCursor(Cursor):
         self._turn, self._used = (self._turn + 1) % self._cycle_length, 0
 
     def _skip(self, rows: int) -> int:
+        self._start_reading()
         slot = self._slots[0] if self._cycle_length == 1 and self._slots else None
         return slot.cursor.skip(rows) if slot and slot.waiting is None else 0
 
     def _bookmark(self) -> Any:
         unread = self._upcoming[0].before if self._upcoming else self._source.snapshot()
-        oldest = min((s.before for s in self._slots if s), key=lambda s: s[0], default=unread)
-        slots = tuple(slot and (slot.before[0], slot.snapshot()) for slot in self._slots)
-        return oldest, unread[0], self._turn, self._used, slots
+        oldest = min((s.before for s in self._slots if s), key=lambda s: s.position, default=unread)
+        slots = tuple(slot and (slot.before.position, slot.snapshot()) for slot in self._slots)
+        return oldest, unread.position, self._turn, self._used, slots
 
     def _resume(self, bookmark: Any) -> None:
         oldest, read, self._turn, self._used, saved = bookmark
         self._source.restore(oldest)
         self._slots = [None] * len(saved)
-        for position, number in sorted((slot[0], n) for n, slot in enumerate(saved) if slot):
+        was_open = [(*slot, number) for number, slot in enumerate(saved) if slot]
+        for position, place, number in sorted(was_open):
             self._source.skip_to(position)
-            self._slots[number] = self._open(saved[number][1])
+            self._slots[number] = self._open(place)
             if self._slots[number] is None:
                 raise input_changed(position, position + 1)
         self._source.skip_to(read)

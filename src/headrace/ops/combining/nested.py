@@ -1,85 +1,83 @@
 """Operators that turn each element into a dataset: flat_map and interleave."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import field
+from typing import Any, NamedTuple
 
 from headrace.data.block import Block
 from headrace.data.checks import AUTOTUNE
 from headrace.data.errors import MemoryBudgetError, ending, located
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Snapshot
-from headrace.engine.plan import UNKNOWN_CARDINALITY, Node, first_good
-from headrace.engine.random import Seed
+from headrace.engine.cursor import Cursor
+from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.plan import Node, Operator, first_good, frozen
+from headrace.engine.random import Seed, building
+from headrace.engine.snapshot import Snapshot
 from headrace.ops.combining.cycle import CycleCursor
 from headrace.ops.mapping.row_function import call_with
+from headrace.ops.split import check_fit_to_split
 
 DEFAULT_CYCLE_LENGTH = 16  # Not the number of cores: the order must not depend on the machine.
 
 
-class Expansion(Node):
+def cycle_size(given: int) -> int:
+    return DEFAULT_CYCLE_LENGTH if given == AUTOTUNE else given
+
+
+class Schedule(NamedTuple):
+    cycle_length: int = 1
+    block_length: int = 1
+    parallel_calls: int | None = None
+
+
+class Expansion(Operator):
     """Opens a cursor for each element, and takes `block_length` rows from each of
     `cycle_length` of them in turn.
     """
 
-    def __init__(
-        self,
-        source: Node,
-        cycle_length: int,
-        block_length: int,
-        parallel_calls: int | None,
-        seed: Seed | None = None,
-    ) -> None:
-        super().__init__(source, seed=seed)
-        self.cycle_length = DEFAULT_CYCLE_LENGTH if cycle_length == AUTOTUNE else cycle_length
-        self.block_length, self.parallel_calls = block_length, parallel_calls
-        self._set_cardinality(UNKNOWN_CARDINALITY)
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule()
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.sized(UNKNOWN_CARDINALITY)
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         """The cursor for a block of one row."""
         raise NotImplementedError
 
     def stream(self, context: Context) -> Cursor:
-        calls = 0 if context.peeking else self.parallel_calls or 0
-        workers = context.threads(DEFAULT_CYCLE_LENGTH if calls == AUTOTUNE else calls)
-        return CycleCursor(
-            context,
-            self.source.open(context),
-            self.open_inner,
-            (self.cycle_length, self.block_length),
-            min(workers, self.cycle_length + 1),
-            context.reserve(
-                f"{self.operator} over {self.cycle_length} inputs", "open fewer at once"
-            ),
-        )
+        cycle, block, calls = self.schedule
+        calls = 0 if context.peeking else calls or 0
+        workers = min(context.threads(cycle_size(calls)), cycle + 1)
+        reservation = context.reserve(f"{self.operator} over {cycle} inputs", "open fewer at once")
+        source = self.source.open(context)
+        return CycleCursor(context, source, self.open_inner, (cycle, block), workers, reservation)
 
 
+@frozen
 class FlatMap(Expansion):
-    operator = "flat_map"
-    keeps_its_thread = True  # Its function may return a generator.
+    function: Callable[..., Node]
+    # The datasets that the function returns may be random, and then depend on this seed.
+    seed: Seed = field(default_factory=lambda: Seed(None, implicit=True), kw_only=True)
 
-    def __init__(
-        self,
-        source: Node,
-        function: Callable[..., Node],
-        cycle_length: int = 1,
-        block_length: int = 1,
-        parallel_calls: int | None = None,
-    ) -> None:
-        # The datasets that the function returns may be random, and then depend on this seed.
-        self.seed = Seed(None, implicit=True)
-        super().__init__(source, cycle_length, block_length, parallel_calls, self.seed)
-        self.function = function
-        self._calls_user_function()
+    operator = "flat_map"
+
+    def declare(self, facts: Facts) -> Facts:
+        return super().declare(facts).calling_user_code().drawing(self.seed)
 
     def expand(self, row: Block, position: int) -> Node | Exception:
         if row.errors:
             return row.errors[0]
+        was_inner, building.inner = building.inner, True
         try:
             plan: Node = call_with(self.function, row.elements()[0])
         except MemoryBudgetError:
             raise
         except Exception as error:
             return located(error, self.title, position)
+        finally:
+            building.inner = was_inner
         return plan
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
@@ -87,7 +85,7 @@ class FlatMap(Expansion):
         if isinstance(plan, Exception):
             return OneError(context, plan)
         if context.feeds_split:
-            plan.check_fit_to_split()
+            check_fit_to_split(plan)
         return plan.open(context.nested(self.seed, plan.seeds, position))
 
     def spec(self) -> Any:
@@ -106,15 +104,22 @@ class FlatMap(Expansion):
             yield found
 
 
+@frozen
 class Interleave(FlatMap):
+    given: Schedule
+
     operator = "interleave"
 
+    @property
+    def schedule(self) -> Schedule:
+        return self.given
+
     def arguments(self) -> str:
-        return f"cycle_length={self.cycle_length}, block_length={self.block_length}"
+        return f"cycle_length={self.given.cycle_length}, block_length={self.given.block_length}"
 
     def settings(self) -> str:
-        calls = "AUTOTUNE" if self.parallel_calls == AUTOTUNE else self.parallel_calls
-        return f"num_parallel_calls={calls}" if calls else ""
+        calls = self.given.parallel_calls
+        return f"num_parallel_calls={'AUTOTUNE' if calls == AUTOTUNE else calls}" if calls else ""
 
 
 class OneError(Cursor):
@@ -125,7 +130,7 @@ class OneError(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         return None if self.position else Block.of_error(self._error)
 
-    def restore(self, snapshot: Snapshot) -> None:
-        if snapshot[2] is not None or snapshot[0] > 1:  # There was no error when it was saved.
+    def _restore(self, snapshot: Snapshot) -> None:
+        if snapshot.bookmark is not None or snapshot.position > 1:  # It had not failed when saved.
             raise self._error
-        super().restore(snapshot)
+        super()._restore(snapshot)

@@ -6,7 +6,8 @@ import numpy as np
 
 from headrace.data.block import Block, concat, merge
 from headrace.data.elements import Indices
-from headrace.engine.cursor import START, Cursor, Snapshot, moved_to
+from headrace.engine.cursor import Cursor
+from headrace.engine.snapshot import START, Snapshot
 
 
 class Peekable:
@@ -37,7 +38,7 @@ class Peekable:
     def snapshot(self) -> Snapshot:
         if self.waiting is None:
             return self.cursor.snapshot()
-        return moved_to(self._before_waiting, self.cursor.position - self.waiting.rows)
+        return self._before_waiting.at(self.cursor.position - self.waiting.rows)
 
 
 def serve(sources: Sequence[Peekable] | Mapping[int, Peekable], choices: Indices) -> Block:

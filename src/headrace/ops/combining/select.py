@@ -1,7 +1,6 @@
 """Operators that take each row from one of several inputs: by chance, or as told."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,37 +13,43 @@ from headrace.data.spec import TensorSpec, common_spec, describe
 from headrace.engine import random
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Facts
+from headrace.engine.plan import Combiner, Node, frozen
 from headrace.ops.combining.peekable import Peekable, serve
 
 _MOST_FRUITLESS_CHOICES = 10_000_000
 
 
-class _Select(Node):
-    """The last input may be a `guide`, which has one element for each choice."""
+@frozen
+class _Select(Combiner):
+    """The last input may be a guide, which has one element for each choice."""
 
-    def __init__(
-        self,
-        sources: Sequence[Node],
-        guide: Node | None,
-        stop_on_empty: bool,
-        seed: random.Seed | None = None,
-    ) -> None:
-        super().__init__(*sources, *([guide] if guide else []), seed=seed)
-        self.sources, self.guide, self.stop_on_empty = sources, guide, stop_on_empty
-        self.may_fail |= guide is not None
-        self.endless = all(source.endless for source in self.inputs)
-        infinite = all(source.cardinality == INFINITE_CARDINALITY for source in self.inputs)
-        self._set_cardinality(INFINITE_CARDINALITY if infinite else UNKNOWN_CARDINALITY)
-        self.spec_is_known = all(source.spec_is_known for source in sources)
-        if self.spec_is_known:
-            self.spec()
+    stop_on_empty: bool
+
+    @property
+    def has_guide(self) -> bool:
+        return True
+
+    @property
+    def datasets(self) -> tuple[Node, ...]:
+        return self.sources[:-1] if self.has_guide else self.sources
+
+    def declare(self, facts: Facts) -> Facts:
+        infinite = all(source.cardinality == INFINITE_CARDINALITY for source in self.sources)
+        return facts._replace(
+            may_fail=facts.may_fail or self.has_guide,
+            endless=all(source.facts.endless for source in self.sources),
+            spec_is_known=all(source.facts.spec_is_known for source in self.datasets),
+        ).sized(INFINITE_CARDINALITY if infinite else UNKNOWN_CARDINALITY)
+
+    def check(self) -> None:
+        self.known_leaves()
 
     def arguments(self) -> str:
         return f"stop_on_empty_dataset={self.stop_on_empty}"
 
     def spec(self) -> Any:
-        return common_spec(self.operator, [source.spec() for source in self.sources])
+        return common_spec(self.operator, [source.spec() for source in self.datasets])
 
 
 class _SelectCursor(Cursor):
@@ -53,9 +58,9 @@ class _SelectCursor(Cursor):
     def __init__(self, context: Context, node: _Select) -> None:
         super().__init__(context, *(source.open(context) for source in node.inputs))
         self._sources = list(map(Peekable, self.inputs))
-        self._guide = self._sources[-1] if node.guide else None
+        self._guide = self._sources[-1] if node.has_guide else None
         self._stop_on_empty = node.stop_on_empty
-        self._live = np.ones(len(node.sources), bool)
+        self._live = np.ones(len(node.datasets), bool)
         self._step = 0
 
     @abstractmethod
@@ -106,21 +111,19 @@ class _SelectCursor(Cursor):
             source.restore(snapshot)
 
 
+@frozen
 class Sample(_Select):
+    weights: list[float] | None  # None if a guide gives them.
+    seed: random.Seed
+
     operator = "sample_from_datasets"
 
-    def __init__(
-        self,
-        sources: Sequence[Node],
-        weights: Sequence[float] | Node,
-        seed: random.Seed,
-        stop_on_empty: bool,
-    ) -> None:
-        guide = weights if isinstance(weights, Node) else None
-        super().__init__(sources, guide, stop_on_empty, seed)
-        self.weights = None if isinstance(weights, Node) else list(weights)
-        self.seed = seed
-        self._draws_order_from(seed)
+    @property
+    def has_guide(self) -> bool:
+        return self.weights is None
+
+    def declare(self, facts: Facts) -> Facts:
+        return super().declare(facts).ordered_by(self.seed)
 
     def arguments(self) -> str:
         return f"weights={self.weights}, {self.seed}, {super().arguments()}"
@@ -155,10 +158,10 @@ class _SampleCursor(_SelectCursor):
 class Choose(_Select):
     operator = "choose_from_datasets"
 
-    def __init__(self, sources: Sequence[Node], choices: Node, stop_on_empty: bool) -> None:
-        super().__init__(sources, choices, stop_on_empty)
-        if choices.spec_is_known:
-            spec = choices.spec()
+    def check(self) -> None:
+        super().check()
+        if self.sources[-1].facts.spec_is_known:
+            spec = self.sources[-1].spec()
             is_integer = type(spec) is TensorSpec and np.dtype(spec.dtype).kind in "iu"
             if not is_integer or spec.shape:
                 raise TypeError(f"choice_dataset must hold integer scalars, got {describe(spec)}")

@@ -1,6 +1,5 @@
 """Operators that put inputs side by side: zip and enumerate."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from headrace.data import nest
@@ -10,42 +9,41 @@ from headrace.data.errors import ends_input
 from headrace.data.spec import TensorSpec, describe
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, close_all, report_dropped
-from headrace.engine.plan import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.plan import Combiner, frozen
 
 
-class Zip(Node):
+@frozen
+class Zip(Combiner):
+    structure: nest.Structure
+
     operator = "zip"
+    position_cost = Cost.FREE
 
-    def __init__(self, structure: nest.Structure, sources: Sequence[Node]) -> None:
-        super().__init__(*sources)
-        self._structure = structure
-        self.endless = all(source.endless for source in sources)
-        finite = [s.cardinality for s in sources if s.cardinality != INFINITE_CARDINALITY]
+    def declare(self, facts: Facts) -> Facts:
+        facts = facts._replace(endless=all(source.facts.endless for source in self.sources))
+        finite = [s.cardinality for s in self.sources if s.cardinality != INFINITE_CARDINALITY]
         if UNKNOWN_CARDINALITY in finite:
-            self._set_cardinality(UNKNOWN_CARDINALITY)
-        else:
-            self._set_cardinality(min(finite, default=INFINITE_CARDINALITY))
+            return facts.sized(UNKNOWN_CARDINALITY)
+        return facts.sized(min(finite, default=INFINITE_CARDINALITY))
 
     def arguments(self) -> str:
         blank = TensorSpec((), bool)
-        nesting = describe(self._structure.unflatten([blank] * len(self.inputs)))
+        nesting = describe(self.structure.unflatten([blank] * len(self.inputs)))
         return nesting.replace(describe(blank), "*")
 
     def spec(self) -> Any:
-        return self._structure.unflatten([source.spec() for source in self.inputs])
+        return self.structure.unflatten([source.spec() for source in self.inputs])
 
     def index(self, context: Context) -> Indexed:
-        return _Zipped(self._structure, [s.open_index(context) for s in self.inputs], self.length)
+        return _Zipped(self.structure, [s.open_index(context) for s in self.inputs], self.length)
 
     def stream(self, context: Context) -> Cursor:
-        return _ZipCursor(context, self._structure, [s.open(context) for s in self.inputs])
+        return _ZipCursor(context, self.structure, [s.open(context) for s in self.inputs])
 
 
 class Enumerate(Zip):
     operator = "enumerate"
-
-    def __init__(self, counter: Node, source: Node) -> None:
-        super().__init__(nest.flatten((0, 0))[1], [counter, source])
 
     def arguments(self) -> str:
         return ""

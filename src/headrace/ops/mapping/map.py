@@ -1,72 +1,78 @@
 """map and random_map."""
 
-import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import Any
 
 import numpy as np
 
-from headrace import _native
 from headrace.data import nest
 from headrace.data.block import Block, concat
 from headrace.data.checks import AUTOTUNE
-from headrace.data.elements import Array, Indices
+from headrace.data.elements import Indices
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne
-from headrace.engine.plan import Node, first_good
+from headrace.engine.facts import Cost, Facts
+from headrace.engine.plan import Division, Operator, first_good, frozen
 from headrace.engine.random import Seed
-from headrace.engine.threads import Pool, cpu_count
-from headrace.ops.mapping.parallel import THREAD_CHUNK_SECONDS, ParallelMapCursor, Tuning
+from headrace.engine.snapshot import Snapshot
+from headrace.engine.threads import Stop
+from headrace.engine.turns import Turns
+from headrace.ops.mapping.generators import generator_at
+from headrace.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Chunk, Runner
 from headrace.ops.mapping.row_function import Apply, Executor, RowFunction
+from headrace.ops.mapping.tuning import Tuning
 
 
-class Workers(NamedTuple):
-    """Where a function runs. With neither of these, that is on the consumer's thread."""
+class _Observed:
+    spec: Any = None
 
+
+@frozen
+class Map(Operator):
+    """With neither `calls` nor `executor`, the function runs on the consumer's thread."""
+
+    function: Callable[..., Any]
     calls: int | None = None
-    executor: Executor | None = None
+    executor: type[Executor] | None = None
+    # If the input is a share: random draws and messages still go by positions in the whole.
+    share: Turns | None = field(default=None, kw_only=True)
 
-
-class Map(Node):
     operator = "map"
+    is_row_wise = True
 
-    def __init__(
-        self, source: Node, function: Callable[..., Any], workers: Workers, seed: Seed | None = None
-    ) -> None:
-        super().__init__(source, seed=seed)
-        self.function, self.workers = function, workers
-        self.tuning = Tuning() if workers == (AUTOTUNE, None) else None
-        self._calls_user_function()
-        self.streams |= any(workers)
-        self._spec: Any = None
+    def declare(self, facts: Facts) -> Facts:
+        return facts.calling_user_code()
+
+    @property
+    def position_cost(self) -> Cost:
+        return Cost.READ_AHEAD if self.calls or self.executor else Cost.FREE
+
+    def divided(self, turns: Turns) -> Division:
+        return Division(turns, {"share": turns})
+
+    @property
+    def tuning(self) -> Tuning | None:
+        return self.kept(Tuning) if self.calls == AUTOTUNE and not self.executor else None
 
     def settings(self) -> str:
-        calls, executor = self.workers
         parts = [
             getattr(self.function, "__name__", type(self.function).__name__),
-            calls and f"num_parallel_calls={'AUTOTUNE' if calls == AUTOTUNE else calls}",
-            executor and f"executor={executor.name!r}",
+            self.calls and f"num_parallel_calls={'AUTOTUNE' if self.calls < 0 else self.calls}",
+            self.executor and f"executor={self.executor.name!r}",
         ]
         return ", ".join(str(part) for part in parts if part)
-
-    def with_random_access(self) -> Node:
-        source = self.source.with_random_access()
-        if source is self.source:
-            return self
-        node = copy.copy(self)
-        Map.__init__(node, source, self.function, self.workers, getattr(self, "seed", None))
-        node.name = self.name
-        return node
 
     def row_function(self, context: Context) -> RowFunction:
         return RowFunction(self.function, self.title)
 
     def spec(self) -> Any:
-        if self._spec is None:
-            self._spec = self._observed_spec()
-        return self._spec
+        observed = self.kept(_Observed)
+        if observed.spec is None:
+            observed.spec = self._observed_spec()
+        return observed.spec
 
     def _observed_spec(self) -> Any:
         """The spec of one result. A size is unknown if it equals an unknown one of the input."""
@@ -88,105 +94,77 @@ class Map(Node):
             observed,
         )
 
-    def _prepare(self, context: Context) -> tuple[Apply, int]:
+    def _prepare(self, context: Context) -> tuple[Apply, int | Tuning]:
         """What to call for a block, and how many calls may run at once; 0 for no other thread."""
-        function, (calls, executor) = self.row_function(context), self.workers
+        function = self.row_function(context)
+        apply: Apply = function
+        workers: int | Tuning = self.tuning or context.threads(self.calls or 0)
         if context.peeking:
-            return function, 0
-        if executor:
-            count = executor.concurrency(None if calls == AUTOTUNE else calls)
-            return executor.bind(function), context.threads(count)
-        return function, context.threads(cpu_count() if self.tuning else calls or 0)
+            workers = 0
+        elif self.executor:
+            executor = self.kept(self.executor)
+            count = executor.concurrency(None if self.calls == AUTOTUNE else self.calls)
+            apply, workers = executor.bind(function), context.threads(count)
+        return functools.partial(_in_share, apply, self.share) if self.share else apply, workers
+
+    def _runner(self, context: Context, apply: Apply, workers: int | Tuning) -> Runner:
+        seconds = self.executor.chunk_seconds if self.executor else THREAD_CHUNK_SECONDS
+        return Runner(context, apply, workers, seconds)
 
     def index(self, context: Context) -> Indexed:
-        return _Mapped(context, self.source.open_index(context), *self._prepare(context))
+        runner = self._runner(context, *self._prepare(context))
+        return _Mapped(self.source.open_index(context), runner)
 
     def stream(self, context: Context) -> Cursor:
-        apply, count = self._prepare(context)
-        source, executor = self.source.open(context), self.workers.executor
-        if not count:
+        apply, workers = self._prepare(context)
+        source = self.source.open(context)
+        if not workers:
             return _MapCursor(context, source, apply)
-        seconds = executor.chunk_seconds if executor else THREAD_CHUNK_SECONDS
-        workers = self.tuning or count
-        return ParallelMapCursor(context, source, apply, workers, seconds, self.length)
+        return _ParallelCursor(context, source, self._runner(context, apply, workers), self.length)
 
 
+def _in_share(apply: Apply, share: Turns, block: Block, positions: Any, stop: Stop) -> Block:
+    return apply(block, share.locate(np.asarray(positions, np.int64)), stop)
+
+
+@frozen
 class RandomMap(Map):
+    seed: Seed = field(kw_only=True)
+
     operator = "random_map"
 
-    def __init__(
-        self, source: Node, function: Callable[..., Any], workers: Workers, seed: Seed
-    ) -> None:
-        super().__init__(source, function, workers, seed)
-        self.seed = seed
+    def declare(self, facts: Facts) -> Facts:
+        return super().declare(facts).drawing(self.seed)
 
     def arguments(self) -> str:
         return str(self.seed)
 
     def row_function(self, context: Context) -> RowFunction:
-        make_generator = functools.partial(_generator_at, context.key(self.seed))
+        make_generator = functools.partial(generator_at, context.key(self.seed))
         return RowFunction(self.function, self.title, make_generator)
 
 
-@functools.cache
-def _seed_sequence() -> Any:
-    """A seed sequence on our own hash: five times quicker than NumPy's, and ours to keep fixed.
-
-    It is defined on first use because importing numpy.random is slow.
-    """
-
-    class HashedSeed(np.random.bit_generator.ISpawnableSeedSequence):
-        def __init__(self, key: int) -> None:
-            self._key, self._spawned = key, 0
-
-        def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
-            return _native.draws(self._key, 0, n_words, 2**63 - 1).astype(dtype)
-
-        def spawn(self, n_children: int) -> list[Any]:
-            first, self._spawned = self._spawned, self._spawned + n_children
-            numbers = range(first, self._spawned)
-            return [HashedSeed(_native.hash64(self._key, 2**32 + n)) for n in numbers]
-
-    return HashedSeed
-
-
-def _generator_at(key: int, position: int) -> "np.random.Generator":
-    return np.random.Generator(np.random.PCG64(_seed_sequence()(_native.hash64(key, position))))
-
-
 class _Mapped(Indexed):
-    def __init__(self, context: Context, source: Indexed, apply: Apply, workers: int) -> None:
-        self._source, self._apply, self._stop = source, apply, context.stop
-        self._pool = Pool("map", workers, context.stop) if workers > 1 else None
-        self._sizer = context.input_sizer()
-        self.length = source.length
+    def __init__(self, source: Indexed, runner: Runner) -> None:
+        self._source, self._runner, self.length = source, runner, source.length
 
     def gather(self, positions: Indices) -> Block:
+        runner, unread = self._runner, positions
+
+        def read(rows: int) -> Chunk | None:
+            nonlocal unread
+            if runner.workers:  # So that all of them have work.
+                rows = min(rows, -(-len(positions) // (2 * runner.workers)))
+            part, unread = unread[:rows], unread[rows:]
+            return Chunk(self._source.gather(part), part) if len(part) else None
+
         parts = []
-        while len(positions):
-            rows = self._sizer.rows
-            parts.append(self._gather_part(positions[:rows]))
-            positions = positions[rows:]
+        while (len(unread) or runner.is_ahead) and (done := runner.next(read, len(unread))):
+            parts.append(done[0])
         return concat(parts)
 
-    def _gather_part(self, positions: Indices) -> Block:
-        block, pool = self._source.gather(positions), self._pool
-        self._sizer.observe(block)
-        if pool is None or block.rows == 1:
-            return self._apply(block, positions, self._stop)
-        size = -(-block.rows // (2 * pool.size))
-        spans = [(at, min(at + size, block.rows)) for at in range(0, block.rows, size)]
-        tasks = [
-            pool.submit(
-                functools.partial(self._apply, block.slice(a, b), positions[a:b], pool.stop)
-            )
-            for a, b in spans
-        ]
-        return concat([task.result() for task in tasks])
-
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
+        self._runner.close()
         self._source.close()
 
 
@@ -200,3 +178,39 @@ class _MapCursor(OneToOne):
         if block is None:
             return None
         return self._apply(block, range(self.position, self.source.position), self.context.stop)
+
+
+class _ParallelCursor(OneToOne):
+    def __init__(
+        self, context: Context, source: Cursor, runner: Runner, length: int | None
+    ) -> None:
+        super().__init__(context, source)
+        self._runner, self._length = runner, length
+        self._delivered: Snapshot | None = None
+
+    def _read(self, rows: int) -> Chunk | None:
+        start = self.source.position
+        if self._length is not None and self._runner.is_ahead:  # So that the workers end together.
+            share = (self._length - start) // (2 * self._runner.workers)
+            rows = min(rows, max(share, rows // 16, 1))
+        block = self.source.next(rows)
+        if block is None:
+            return None
+        return Chunk(block, range(start, self.source.position), self.source.snapshot())
+
+    def _produce(self, wanted: int) -> Block | None:
+        block, self._delivered = self._runner.next(self._read, wanted) or (None, self._delivered)
+        return block
+
+    def _skip(self, rows: int) -> int:
+        if self._runner.is_ahead:
+            return 0
+        self._delivered = None
+        return self.source.skip(rows)
+
+    def _remember(self) -> None:
+        self._mark = self._delivered or self.source.snapshot()
+
+    def close(self) -> None:
+        self._runner.close()
+        super().close()

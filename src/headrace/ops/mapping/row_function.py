@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 from headrace import _native
 from headrace.data.block import Block
@@ -16,8 +16,8 @@ Apply: TypeAlias = Callable[[Block, Sequence[int] | Indices, Stop], Block]
 class Executor(Protocol):
     """Runs a row function elsewhere than on this process's threads."""
 
-    name: str
-    chunk_seconds: float  # Work worth sending at once.
+    name: ClassVar[str]
+    chunk_seconds: ClassVar[float]  # Work worth sending at once.
 
     def concurrency(self, wanted: int | None) -> int:
         """How many calls to keep in flight. None asks for as many as the hardware can run."""

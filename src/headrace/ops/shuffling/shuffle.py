@@ -14,43 +14,53 @@ from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
 from headrace.engine.cursor import (
     MAX_POSITION,
-    START,
     Cursor,
+    Gather,
     Indexed,
     OneInput,
     Selection,
     input_changed,
 )
+from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
 from headrace.engine.options import Options
-from headrace.engine.plan import Node
+from headrace.engine.plan import Node, Operator, frozen
 from headrace.engine.random import Permutation, Seed, derive
+from headrace.engine.snapshot import START, Snapshot
 from headrace.ops.shuffling import order as shuffle_order
 
 
-class Shuffle(Node):
-    operator = "shuffle"
-    prefers_positions = True
+@frozen
+class Shuffle(Operator):
+    buffer_size: int
+    seed: Seed
 
-    def __init__(self, source: Node, buffer_size: int, seed: Seed) -> None:
-        super().__init__(source, seed=seed)
-        self.buffer_size, self.seed = buffer_size, seed
-        self._draws_order_from(seed)
+    operator = "shuffle"
+    position_cost = Cost.FREE
+    selects_rows = True
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.ordered_by(self.seed)
+
+    def unshuffled(self) -> Node:
+        return self.source.unshuffled()
 
     def arguments(self) -> str:
         return f"{self.buffer_size}, {self.seed}"
 
     def reserve(self, context: Context) -> Reservation:
         remedy = "use a smaller buffer_size"
-        if self.source.endless:
+        if self.source.facts.endless:
             remedy = "its input is endless, so shuffle before repeat, or use a smaller buffer_size"
         return context.reserve(f"shuffle(buffer_size={self.buffer_size})", remedy)
 
     def index(self, context: Context) -> Indexed:
-        source = self.source.open_index(context)
+        return self._reordered(context, self.source.open_index(context))
+
+    def _reordered(self, context: Context, source: Indexed) -> Indexed:
         if context.peeking:
             return source
-        key, length = context.key(self.seed), self.length
+        key, length = context.key(self.seed), source.length
         if length is not None and length <= self.buffer_size:
             return Selection(source, length, shuffle_order.drain_order(key, length))
         reservation = self.reserve(context)
@@ -59,29 +69,23 @@ class Shuffle(Node):
         return Selection(source, length, order, reservation)
 
     def stream(self, context: Context) -> Cursor:
+        if context.options.optimize and (rows := self.source.stored(context)):
+            return Gather(context, self._reordered(context, rows), read_ahead=True)
         return self.source.open(context) if context.peeking else _ShuffleCursor(context, self)
 
 
-class GlobalShuffle(Node):
-    """A permutation of all positions. There is no way to run it on a stream."""
+@frozen
+class GlobalShuffle(Operator):
+    """A permutation of all positions. It cannot run on a stream, so its input has an `index`."""
+
+    seed: Seed
 
     operator = "global_shuffle"
+    position_cost = Cost.FREE
 
-    def __init__(self, source: Node, seed: Seed) -> None:
-        source = source.with_random_access()
-        if source.length is None or not source.indexed:
-            culprit = next((node for node in source.walk() if not node.indexed), None)
-            problem = f"{culprit.operator} does not allow that" if culprit else "it has no end"
-            if source.cardinality > MAX_POSITION:
-                problem = f"it has more than 2**62 elements ({source.cardinality})"
-            raise ValueError(
-                f"global_shuffle reads its input by position, but {problem}; put global_shuffle "
-                "earlier in the pipeline, or use shuffle"
-            )
-        super().__init__(source, seed=seed)
-        self.seed = seed
-        self.streams = False
-        self._draws_order_from(seed)
+    def declare(self, facts: Facts) -> Facts:
+        # Whatever reading its input by position costs, it is paid here.
+        return facts.ordered_by(self.seed)._replace(position_cost=Cost.FREE)
 
     def arguments(self) -> str:
         return str(self.seed)
@@ -127,7 +131,7 @@ class _ShuffleCursor(OneInput):
     def __init__(self, context: Context, node: Shuffle) -> None:
         super().__init__(context, node.source.open(context))
         self._size, self._key = node.buffer_size, context.key(node.seed)
-        self._read_ahead = not node.source.runs_user_code
+        self._read_ahead = not node.source.facts.runs_user_code
         self._reservation = self._until_closed(node.reserve(context))
         self._expected = node.source.sure_rows(self._size)
         self._sizer = context.sizer()
@@ -158,13 +162,9 @@ class _ShuffleCursor(OneInput):
         return buffer.move(self._drain(drained)) if len(drained) else None
 
     def _fill(self) -> Block | None:
-        pile = Accumulator(self._reservation, self._expected)
-        while pile.rows < self._size:
-            block = self.source.next(min(self._sizer.rows, self._size - pile.rows))
-            if block is None:
-                break
-            pile.add(block, self._sizer.observe(block))
-        return self._hold(pile.join()) if pile.rows else None
+        rows = Accumulator(self._reservation, self._expected)
+        rows.fill(self._size, self.source.next, self._sizer)
+        return self._hold(rows.join()) if rows.rows else None
 
     def _hold(self, buffer: Block) -> Block:
         self._reservation.resize(buffer.nbytes)
@@ -180,7 +180,7 @@ class _ShuffleCursor(OneInput):
             self._reviewed_at = read
             self._places.append(self.source.snapshot())
             oldest = self._buffered(buffer.rows, read).min()
-            while len(self._places) > 1 and self._places[1][0] <= oldest:
+            while len(self._places) > 1 and self._places[1].position <= oldest:
                 self._places.popleft()
 
     def _buffered(self, size: int, read: int) -> Indices:
@@ -192,18 +192,18 @@ class _ShuffleCursor(OneInput):
     def _resume(self, bookmark: Any) -> None:
         place, read = bookmark
         self.source.restore(place)
-        self._places = deque([place])
+        self._places = deque([Snapshot(*place)])
         held = self._buffered(min(self._size, read), read)
         wanted = np.sort(held)
         self._buffer = self._hold(self._read_rows(wanted).move(np.searchsorted(wanted, held)))
 
     def _read_rows(self, positions: Indices) -> Block:
         """The input's rows at rising `positions`. Functions upstream run for no other row."""
-        source, pile = self.source, Accumulator(self._reservation)
-        while pile.rows < len(positions):
-            start = int(positions[pile.rows])
+        source, found = self.source, Accumulator(self._reservation)
+        while found.rows < len(positions):
+            start = int(positions[found.rows])
             source.skip_to(start)
-            ahead = positions[pile.rows : pile.rows + self._sizer.rows] - start
+            ahead = positions[found.rows : found.rows + self._sizer.rows] - start
             if self._read_ahead:
                 rows = min(self._sizer.rows, int(ahead[-1]) + 1)
             else:
@@ -213,8 +213,8 @@ class _ShuffleCursor(OneInput):
                 raise input_changed(source.position, int(positions[-1]) + 1)
             self._sizer.observe(block)
             kept = block.move(ahead[ahead < block.rows])
-            pile.add(kept, kept.nbytes)
-        return pile.join()
+            found.add(kept, kept.nbytes)
+        return found.join()
 
     def close(self) -> None:
         self._buffer = None

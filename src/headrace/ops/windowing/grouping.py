@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from headrace.data.errors import DataError, MemoryBudgetError, located
 from headrace.data.spec import TensorSpec
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, OneInput, Snapshot, input_changed, moved_to
-from headrace.engine.plan import UNKNOWN_CARDINALITY, Node
-from headrace.ops.batching.padding import Padding, known_leaves
+from headrace.engine.cursor import Cursor, OneInput, input_changed
+from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.plan import Operator, frozen
+from headrace.engine.snapshot import Snapshot
+from headrace.ops.batching.padding import Padding
 from headrace.ops.combining.nested import FlatMap
 from headrace.ops.mapping.row_function import RowFunction
 from headrace.ops.windowing.window import DatasetSpec, HeldRows, Publish
@@ -26,16 +29,16 @@ _MOST_BOOKMARKED_GROUPS = 64  # With more open, restoring replays from an earlie
 _BYTES_PER_GROUP = 1024
 
 
-class Grouping(Node, ABC):
+@frozen
+class Grouping(Operator, ABC):
     """Delivers each group when it is full, and at the end the others by rising key."""
 
-    function_name: str
+    function: Callable[..., Any]
 
-    def __init__(self, source: Node, function: Callable[..., Any]) -> None:
-        super().__init__(source)
-        self.function = function
-        self._calls_user_function(keeps_spec=True)
-        self._set_cardinality(UNKNOWN_CARDINALITY)
+    function_name: ClassVar[str]
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.calling_user_code(keeps_spec=True).sized(UNKNOWN_CARDINALITY)
 
     def keys(self, numbers: Indices) -> tuple[Indices, dict[int, Exception]]:
         """The group for each of the function's results, and errors for rows that have none."""
@@ -86,7 +89,7 @@ class _GroupingCursor(OneInput):
     def _demand(self, wanted: int) -> int:
         """Behind user functions, no more rows than the next full group is sure to need."""
         node = self._node
-        if not node.source.runs_user_code:
+        if not node.source.facts.runs_user_code:
             ample = max(16 * wanted * node.smallest_size(), self.source.position)
             return min(self._sizer.rows, ample)
         if len(self._groups) > _MOST_BOOKMARKED_GROUPS:
@@ -114,12 +117,12 @@ class _GroupingCursor(OneInput):
         if block is None:
             return None
         self._sizer.observe(block)
-        keys, errors = self._keys(block, before[0])
+        keys, errors = self._keys(block, before.position)
         due: dict[int, Any] = dict(errors)
         block.errors = {}
         for key, members in _rows_by_key(keys, np.delete(np.arange(block.rows), list(errors))):
             if firsts is not None:
-                members = members[members >= firsts.get(key, 2**62) - before[0]]
+                members = members[members >= firsts.get(key, 2**62) - before.position]
             while len(members):
                 group = self._groups.get(key) or self._open(key, before, int(members[0]))
                 if isinstance(group, Exception):
@@ -160,10 +163,10 @@ class _GroupingCursor(OneInput):
         except MemoryBudgetError:
             raise
         except Exception as error:
-            return located(error, node.title, before[0] + row)
+            return located(error, node.title, before.position + row)
         reservation = self.context.reserve(f"{node.operator} with groups of {size}", self._remedy)
-        rows = Accumulator(reservation, size if node.source.endless else None)
-        group = self._groups[key] = _Group(size, rows, moved_to(before, before[0] + row))
+        rows = Accumulator(reservation, size if node.source.facts.endless else None)
+        group = self._groups[key] = _Group(size, rows, before.at(before.position + row))
         return group
 
     def _finish(self, key: int, rows: Block) -> Any:
@@ -176,8 +179,8 @@ class _GroupingCursor(OneInput):
         if len(self._groups) > _MOST_BOOKMARKED_GROUPS:
             return None
         places = [self.source.snapshot(), *(group.place for group in self._groups.values())]
-        firsts = sorted((key, group.place[0]) for key, group in self._groups.items())
-        return min(places, key=lambda place: place[0]), self.source.position, tuple(firsts)
+        firsts = sorted((key, group.place.position) for key, group in self._groups.items())
+        return min(places, key=lambda place: place.position), self.source.position, tuple(firsts)
 
     def _resume(self, bookmark: Any) -> None:
         place, read, firsts = bookmark
@@ -192,39 +195,36 @@ class _GroupingCursor(OneInput):
         super().close()
 
 
+@frozen
 class GroupByWindow(Grouping):
     """Its elements are pairs of a key and a dataset, for `reduce_func` to turn into others."""
+
+    window_size: int | Callable[..., Any]
+    publish: Publish
 
     operator = "group_by_window"
     function_name = "key_func"
 
-    def __init__(
-        self,
-        source: Node,
-        key_func: Callable[..., Any],
-        size: int | Callable[..., Any],
-        publish: Publish,
-    ) -> None:
-        super().__init__(source, key_func)
-        self._size, self._publish = size, publish
-        self._known = source.spec() if source.spec_is_known else None
+    @cached_property
+    def _known(self) -> Any:
+        return self.source.spec() if self.facts.spec_is_known else None
 
     def arguments(self) -> str:
-        return str(self._size) if isinstance(self._size, int) else "window_size_func"
+        return str(self.window_size) if isinstance(self.window_size, int) else "window_size_func"
 
     def spec(self) -> Any:
         return TensorSpec((), np.int64), DatasetSpec(self.source.spec())
 
     def size(self, key: int) -> int:
-        if isinstance(self._size, int):
-            return self._size
-        return checks.size("the result of window_size_func", self._size(np.int64(key)))
+        if isinstance(self.window_size, int):
+            return self.window_size
+        return checks.size("the result of window_size_func", self.window_size(np.int64(key)))
 
     def smallest_size(self) -> int:
-        return self._size if isinstance(self._size, int) else 1
+        return self.window_size if isinstance(self.window_size, int) else 1
 
     def element(self, key: int, rows: Block, context: Context) -> Any:
-        return np.int64(key), self._publish(HeldRows(rows, self._known))
+        return np.int64(key), self.publish(HeldRows(rows, self._known))
 
 
 class ReduceGroups(FlatMap):
@@ -235,56 +235,58 @@ class ReduceGroups(FlatMap):
         return super().title.replace(self.operator, self.source.operator, 1)
 
 
+@frozen
 class Bucket(Grouping):
+    boundaries: list[int]
+    sizes: list[int]
+    padding: Padding | None
+    pad_to_boundary: bool
+    drop_remainder: bool
+
     operator = "bucket_by_sequence_length"
     function_name = "element_length_func"
 
-    def __init__(
-        self,
-        source: Node,
-        length_func: Callable[..., Any],
-        boundaries: Sequence[int],
-        sizes: Sequence[int],
-        padding: Padding | None,
-        *,
-        pad_to_boundary: bool,
-        drop_remainder: bool,
-    ) -> None:
-        super().__init__(source, length_func)
-        if len(sizes) != len(boundaries) + 1:
+    @cached_property
+    def _known(self) -> list[Any] | None:
+        """Without a known spec, only `padded_shapes` can say that an axis is fixed."""
+        return self.source.known_leaves()
+
+    def check(self) -> None:
+        if len(self.sizes) != len(self.boundaries) + 1:
             raise ValueError(
                 f"bucket_batch_sizes must have one item more than bucket_boundaries, "
-                f"{len(boundaries) + 1}; got {len(sizes)}"
+                f"{len(self.boundaries) + 1}; got {len(self.sizes)}"
             )
-        self._boundaries, self.sizes = np.array(boundaries, np.int64), list(sizes)
-        if (self._boundaries[1:] <= self._boundaries[:-1]).any():
-            raise ValueError(f"bucket_boundaries must rise, got {checks.brief(boundaries)}")
-        self._padding, self.drop_remainder = padding, drop_remainder
-        self._pad_to_boundary = pad_to_boundary and padding is not None
-        # Without a known spec, only `padded_shapes` can say that an axis is fixed.
-        self._known = known_leaves(source)
-        if self.spec_is_known:
-            self.spec()
+        if self.boundaries != sorted(set(self.boundaries)):
+            raise ValueError(f"bucket_boundaries must rise, got {checks.brief(self.boundaries)}")
+        self.known_leaves()
 
     def arguments(self) -> str:
-        flags = f"to_boundary={self._pad_to_boundary}, drop_remainder={self.drop_remainder}"
-        return f"{self._boundaries.tolist()}, {self.sizes}, {self._padding}, {flags}"
+        flags = f"to_boundary={self.pad_to_boundary}, drop_remainder={self.drop_remainder}"
+        return f"{self.boundaries}, {self.sizes}, {self.padding}, {flags}"
+
+    def batch_sizes(self) -> Sequence[int]:
+        return self.sizes
+
+    @property
+    def makes_short_batches(self) -> bool:
+        return not self.drop_remainder
 
     def spec(self) -> Any:
-        if self._padding is None:
+        if self.padding is None:
             return nest.map_leaves(lambda leaf: leaf._batched(None), self.source.general_spec())
-        return self._padding.spec(self.source.general_spec(), None)
+        return self.padding.spec(self.source.general_spec(), None)
 
     def keys(self, numbers: Indices) -> tuple[Indices, dict[int, Exception]]:
-        buckets = np.searchsorted(self._boundaries, numbers, side="right")
-        if not self._pad_to_boundary:
+        buckets = np.searchsorted(self.boundaries, numbers, side="right")
+        if not self.pad_to_boundary:
             return buckets, {}
         return buckets, {
             row: DataError(
                 f"with pad_to_bucket_boundary, lengths must be below the last of "
                 f"bucket_boundaries, but one is {numbers[row]}; add a boundary, or filter such rows"
             )
-            for row in np.flatnonzero(buckets == len(self._boundaries)).tolist()
+            for row in np.flatnonzero(buckets == len(self.boundaries)).tolist()
         }
 
     def size(self, key: int) -> int:
@@ -297,7 +299,7 @@ class Bucket(Grouping):
         return not self.drop_remainder
 
     def element(self, key: int, rows: Block, context: Context) -> Any:
-        if self._padding is None:
+        if self.padding is None:
             return rows.stacked()
-        length = int(self._boundaries[key]) - 1 if self._pad_to_boundary else None
-        return self._padding.collate(rows, context, self._known, length)
+        length = int(self.boundaries[key]) - 1 if self.pad_to_boundary else None
+        return self.padding.collate(rows, context, self._known, length)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,16 +14,10 @@ from headrace.data.errors import DataError
 from headrace.data.spec import Shape, TensorSpec, spec_of
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
-from headrace.engine.cursor import (
-    Computed,
-    Cursor,
-    Indexed,
-    OneInput,
-    Snapshot,
-    input_changed,
-    moved_to,
-)
-from headrace.engine.plan import Node
+from headrace.engine.cursor import Computed, Cursor, Indexed, OneInput, input_changed
+from headrace.engine.facts import Cost, Facts
+from headrace.engine.plan import Node, Operator, frozen
+from headrace.engine.snapshot import Snapshot
 
 # Nodes cannot import Dataset, so those that deliver datasets are told how to make one.
 Publish: TypeAlias = Callable[[Node], Any]
@@ -46,42 +41,52 @@ class DatasetSpec(TensorSpec):
         return TensorSpec(shape, object) if shape else self
 
 
+@frozen
 class HeldRows(Node):
-    """A source over rows that nobody changes. `spec` is theirs, if it is known."""
+    """A source over rows that nobody changes."""
+
+    rows: Block
+    known_spec: Any  # None if it takes a look at the rows.
 
     operator = "window_rows"
+    position_cost = Cost.FREE
 
-    def __init__(self, rows: Block, spec: Any) -> None:
-        super().__init__()
-        self.rows, self._spec = rows, spec
-        self.spec_is_known = spec is not None
-        self._set_cardinality(rows.rows)
+    def declare(self, facts: Facts) -> Facts:
+        return Facts(self.rows.rows, spec_is_known=self.known_spec is not None)
 
     def arguments(self) -> str:
         return str(self.cardinality)
 
     def spec(self) -> Any:
-        return self._spec or spec_of(self.rows.slice(0, 1).elements()[0])
+        return self.known_spec or spec_of(self.rows.slice(0, 1).elements()[0])
 
     def index(self, context: Context) -> Indexed:
         return Computed(self.length, self.rows.take)
 
 
-class Window(Node):
+@frozen
+class Window(Operator):
+    size: int
+    shift: int
+    stride: int
+    drop_remainder: bool
+    publish: Publish
+
     operator = "window"
 
-    def __init__(
-        self, source: Node, sizes: tuple[int, int, int], drop_remainder: bool, publish: Publish
-    ) -> None:
-        super().__init__(source)
-        self.size, self.shift, self.stride = sizes
-        self.span = (self.size - 1) * self.stride + 1
-        self.drop_remainder, self._publish = drop_remainder, publish
-        self.may_fail = True
-        self._known = nest.flatten(source.spec())[0] if source.spec_is_known else None
-        if source.length is not None:
-            starts = source.length - (self.span - 1) * drop_remainder
-            self._set_cardinality(max(0, -(-starts // self.shift)))
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.stride + 1
+
+    @cached_property
+    def _known(self) -> list[Any] | None:
+        return self.source.known_leaves()
+
+    def declare(self, facts: Facts) -> Facts:
+        if facts.cardinality < 0:
+            return facts.fallible()
+        starts = facts.cardinality - (self.span - 1) * self.drop_remainder
+        return facts.fallible().sized(max(0, -(-starts // self.shift)))
 
     def arguments(self) -> str:
         return f"{self.size}, {self.shift}, {self.stride}, drop_remainder={self.drop_remainder}"
@@ -93,7 +98,7 @@ class Window(Node):
         rows = rows.by_leaf()
         specs = self._known or [None] * len(rows.columns)
         leaves = map(HeldRows, map(Block.of_column, rows.columns), specs)
-        return rows.structure.unflatten(map(self._publish, leaves))
+        return rows.structure.unflatten(map(self.publish, leaves))
 
     def stream(self, context: Context) -> Cursor:
         return _WindowCursor(context, self)
@@ -121,9 +126,9 @@ class _WindowCursor(OneInput):
             if block is None:
                 return None
             self._sizer.observe(block)
-            position = before[0]
+            position = before.position
             for piece in block.runs():
-                self._pieces.append((piece, moved_to(before, position)))
+                self._pieces.append((piece, before.at(position)))
                 position += piece.rows
         piece, place = self._pieces.popleft()
         if piece.errors:
@@ -137,7 +142,7 @@ class _WindowCursor(OneInput):
 
     def _produce(self, wanted: int) -> Block | None:
         node = self._node
-        if self._start > self._seen and not node.source.may_fail:
+        if self._start > self._seen and not self.context.may_fail(node.source.facts):
             self._seen += self.source.skip(self._start - self._seen)
         while (missing := self._start + node.span - self._seen) > 0:
             piece = self._next_piece(missing)
@@ -170,7 +175,7 @@ class _WindowCursor(OneInput):
         if not self._places:
             return self.source.snapshot(), self.source.position, self._start - self._seen
         first, place = self._places[0]
-        return moved_to(place, place[0] + max(0, self._start - first)), self.source.position, 0
+        return place.at(place.position + max(0, self._start - first)), self.source.position, 0
 
     def _resume(self, bookmark: Any) -> None:
         place, read, self._start = bookmark

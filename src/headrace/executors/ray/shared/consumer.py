@@ -10,10 +10,13 @@ from headrace.data import checks
 from headrace.data.block import Block
 from headrace.data.errors import CheckpointError
 from headrace.engine.context import Context
-from headrace.engine.cursor import START, Cursor, Snapshot
-from headrace.engine.plan import Node
+from headrace.engine.cursor import Cursor
+from headrace.engine.facts import Facts
+from headrace.engine.plan import Combiner, Node, frozen
 from headrace.engine.random import Seed
+from headrace.engine.snapshot import START, Snapshot
 from headrace.engine.threads import Stop
+from headrace.engine.turns import Turns
 from headrace.executors.ray.cluster import check_connected, ray
 from headrace.executors.ray.shared.coordinator import Description, PassKey
 from headrace.executors.ray.shared.dealing import Delivery, Hand
@@ -23,62 +26,73 @@ _PROCESS = os.urandom(8).hex()
 _LEAST_PATIENCE = 30.0  # With the actor, in seconds: a short timeout is meant for consumers.
 
 
-class _RemoteOperator(Node):
+@frozen
+class _RemoteOperator(Combiner):
     """Stands for an operator of the shared plan in a fingerprint."""
 
-    def __init__(self, operator: str, arguments: str, inputs: int) -> None:
-        super().__init__(*(Node() for _ in range(inputs)))
-        self.operator, self._arguments = operator, arguments
+    remote_name: str
+    remote_arguments: str
+
+    @property
+    def operator(self) -> str:
+        return self.remote_name
 
     def arguments(self) -> str:
-        return self._arguments
-
-    def walk(self) -> Iterator[Node]:
-        yield self
+        return self.remote_arguments
 
 
+def from_handle(text: Any, consumer: Any) -> "FromHandle":
+    handle, consumer = Handle.parse(text), checks.integer("consumer", consumer, 0)
+    shared: Description = handle.answer(handle.actor().describe.remote(), Stop(), _LEAST_PATIENCE)
+    checks.integer("consumer", consumer, 0, shared.consumers - 1)
+    return FromHandle(handle, consumer, shared, Seed(shared.consumers, varies=False))
+
+
+class _Fetched:
+    spec: Any = None
+
+
+@frozen
 class FromHandle(Node):
     """It has copies of the plan's seeds. So epochs are counted, saved and restored here like any
     others, and the actor is told which pass to run.
     """
 
+    handle: Handle
+    consumer: int
+    shared: Description
+    counter: Seed  # It counts epochs if nothing is random, and puts `consumers` into states.
+
     operator = "from_handle"
     in_fingerprint = False
 
-    def __init__(self, handle: Any, consumer: Any) -> None:
-        super().__init__()
-        self.handle = Handle.parse(handle)
-        self.consumer = checks.integer("consumer", consumer, 0)
-        call = self.handle.actor().describe.remote()
-        shared: Description = self.handle.answer(call, Stop(), _LEAST_PATIENCE)
-        checks.integer("consumer", consumer, 0, shared.consumers - 1)
-        self.shared = shared
-        # It counts epochs even if nothing is random, and puts the number of consumers in states.
-        self.counter = Seed(shared.consumers, varies=False)
-        self.seeds = (*shared.seeds, self.counter)
-        self.endless, self.reshuffles = shared.endless, shared.reshuffles
-        self.unseeded = shared.unseeded
-        self.indexed = self.spec_is_known = False
-        self.streams = self.may_fail = True
-        own_rows = -((self.consumer - shared.cardinality) // shared.consumers)
-        self._set_cardinality(shared.cardinality if shared.cardinality < 0 else own_rows)
-        self._operators = [_RemoteOperator(*operator) for operator in shared.operators]
-        self._spec: Any = None
+    def declare(self, facts: Facts) -> Facts:
+        whole = self.shared.facts
+        own = Turns(self.shared.consumers, self.consumer).size(whole.cardinality)
+        return whole._replace(
+            cardinality=whole.cardinality if whole.cardinality < 0 else own,
+            runs_user_code=False,
+            may_fail=True,
+            spec_is_known=False,
+            options=facts.options,
+        ).drawing(self.counter)
 
     def settings(self) -> str:
         return f"consumer {self.consumer} of {self.shared.consumers}"
 
     def walk(self) -> Iterator[Node]:
-        yield from self._operators
+        for operator, arguments, inputs in self.shared.operators:
+            yield _RemoteOperator((Node(),) * inputs, operator, arguments)
         yield self
 
     def answer(self, call: Any, stop: Stop) -> Any:
         return self.handle.answer(call, stop, max(self.shared.timeout, _LEAST_PATIENCE))
 
     def spec(self) -> Any:
-        if self._spec is None:
-            self._spec = self.answer(self.handle.actor().spec.remote(), Stop()).open()
-        return self._spec
+        fetched = self.kept(_Fetched)
+        if fetched.spec is None:
+            fetched.spec = self.answer(self.handle.actor().spec.remote(), Stop()).open()
+        return fetched.spec
 
     def stream(self, context: Context) -> Cursor:
         return (_PeekCursor if context.peeking else _ConsumerCursor)(context, self)
@@ -110,7 +124,7 @@ class _ConsumerCursor(Cursor):
                 f"the state was saved with consumers={saved}, and this dataset is shared with "
                 f"consumers={node.shared.consumers}; share it with the same number"
             )
-        draws = tuple(context.draws[seed] for seed in node.shared.seeds)
+        draws = tuple(context.draws[seed] for seed in node.shared.facts.seeds)
         self._node, self._key = node, PassKey(epoch, draws, context.passes)
         self._actor: Any = None
         self._call: Any = None
@@ -162,9 +176,10 @@ class _ConsumerCursor(Cursor):
     def _bookmark(self) -> Any:
         return (self._snapshot, int(self._finished))
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.position, self._mark = snapshot[0], snapshot[1:]
-        self._snapshot, finished = snapshot[2] or (START, False)
+    def _restore(self, snapshot: Snapshot) -> None:
+        self.position, self._mark = snapshot.position, snapshot
+        place, finished = snapshot.bookmark or (START, False)
+        self._snapshot = Snapshot(*place)
         # Shares can differ in length, so one that has ended need not agree on the step.
         self._finished = bool(finished) or 0 < self.position == self._node.cardinality
         if self.position and not self._finished:

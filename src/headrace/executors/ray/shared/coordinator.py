@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from headrace.data.errors import CheckpointError
 from headrace.engine.context import Context
-from headrace.engine.cursor import Snapshot
+from headrace.engine.facts import Facts
 from headrace.engine.plan import Node
-from headrace.engine.random import Draw, Seed
+from headrace.engine.random import Draw
+from headrace.engine.snapshot import Snapshot
 from headrace.executors.calls import Reply, SentError
 from headrace.executors.ray.parcel import Parcel
 from headrace.executors.ray.shared.dealing import Deal, Delivery, Hand
@@ -25,11 +26,7 @@ class Description(NamedTuple):
 
     consumers: int
     timeout: float
-    cardinality: int
-    endless: bool
-    reshuffles: bool
-    unseeded: bool
-    seeds: tuple[Seed, ...]
+    facts: Facts
     operators: list[tuple[str, str, int]]  # For fingerprints: name, arguments, count of inputs.
 
 
@@ -69,11 +66,8 @@ class Coordinator:
             operators = [(node.operator, node.arguments(), len(node.inputs)) for node in nodes]
         except Exception as error:
             return SentError.of(error)
-        facts = plan.cardinality, plan.endless, plan.reshuffles, plan.unseeded
         self._plan = plan
-        self._description = Description(
-            self._consumers, self._timeout, *facts, plan.seeds, operators
-        )
+        self._description = Description(self._consumers, self._timeout, plan.facts, operators)
         return None
 
     def describe(self) -> Description:

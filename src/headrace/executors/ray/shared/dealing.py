@@ -8,9 +8,11 @@ import numpy as np
 
 from headrace.data.block import Block
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Snapshot, moved_to
+from headrace.engine.cursor import Cursor
 from headrace.engine.plan import Node
+from headrace.engine.snapshot import Snapshot
 from headrace.engine.threads import Stopped, start_thread
+from headrace.engine.turns import Turns
 from headrace.executors.calls import Reply, SentError
 from headrace.executors.ray.parcel import Parcel
 
@@ -61,7 +63,7 @@ class Deal:
             try:
                 if self.step:  # The last step of a pass may have had a single element.
                     least = (self.step - 1) * self._consumers + 1
-                    cursor.restore(moved_to(snapshot, max(snapshot[0], least)))
+                    cursor.restore(snapshot.at(max(snapshot.position, least)))
                     cursor.skip(self.step * self._consumers - cursor.position)
                 self._deal(cursor)
             finally:
@@ -79,7 +81,7 @@ class Deal:
     def _deal(self, cursor: Cursor) -> None:
         """Hands are held until the next are read, so that each can say whether it is the last."""
         consumers, steps = self._consumers, 1
-        sizer = self._context.sizer()
+        sizer = self._context.sizer(consumers * _MOST_STEPS_AT_ONCE, seconds=_CHUNK_SECONDS)
         held: list[Hand] = []
         while True:
             with self._changed:
@@ -91,17 +93,17 @@ class Deal:
             except Exception:
                 self._publish(held, consumers)
                 raise
-            seconds = max(time.perf_counter() - began, 1e-6)
+            seconds = time.perf_counter() - began
             self._publish(held, block.rows if block else 0)
             if block is None:
                 return
-            sizer.observe(block)
-            timely = int(steps * _CHUNK_SECONDS / seconds)
-            steps = max(1, min(timely, sizer.rows // consumers, _MOST_STEPS_AT_ONCE))
+            sizer.observe(block, seconds)
+            steps = max(1, sizer.rows // consumers)
             held = [self._hand(block, first, cursor) for first in range(min(consumers, block.rows))]
 
     def _hand(self, block: Block, consumer: int, cursor: Cursor) -> Hand:
-        rows = np.arange(consumer, block.rows, self._consumers)
+        turns = Turns(self._consumers, consumer)
+        rows = turns.locate(np.arange(turns.size(block.rows)))
         positions = cursor.position - block.rows + rows
         parcel = Parcel.of_reply(Reply.of(block.take(rows), ()), positions, "share")
         return Hand(parcel, len(rows), cursor.snapshot(), False)
