@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from headrace.data.checks import AUTOTUNE
-from headrace.data.errors import CheckpointError, DataError, MemoryBudgetError
+from headrace.data.errors import CheckpointError, DataError, MemoryBudgetError, TransferError
 from headrace.data.extras import require as _require
 from headrace.data.ragged import Ragged, RaggedSpec
 from headrace.data.sparse import Sparse, SparseSpec
@@ -53,6 +53,7 @@ __all__ = [
     "TFRecordDataset",
     "TensorSpec",
     "TextLineDataset",
+    "TransferError",
     "feature_column",
     "image",
     "io",
@@ -67,6 +68,7 @@ __all__ = [
 
 _LAZY_MODULES = {
     "distributed",
+    "TransferError",
     "feature_column",
     "image",
     "io",

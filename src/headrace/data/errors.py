@@ -25,6 +25,16 @@ class MemoryBudgetError(MemoryError):
     __module__ = "headrace"
 
 
+class TransferError(OSError):
+    """A remote file cannot be reached for now. It is no element: `next` tries the same again."""
+
+    __module__ = "headrace"
+
+
+# They say nothing about the data, so they never take an element's place, whoever raises them.
+NOT_ROWS = (MemoryBudgetError, TransferError)
+
+
 def located(error: Exception, operator: str, position: int) -> Exception:
     """Prepare the exception of a user function for delivery as an element."""
     if isinstance(error, StopIteration):  # It would end the consumer's loop silently.

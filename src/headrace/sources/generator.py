@@ -8,7 +8,7 @@ from headrace import _native
 from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.elements import convert_other
-from headrace.data.errors import MemoryBudgetError, ending, located
+from headrace.data.errors import NOT_ROWS, ending, located
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
@@ -98,7 +98,7 @@ class GeneratorCursor(Cursor):
         while len(elements) < min(wanted, self.context.block_rows) and not self._finished:
             try:
                 self._read(elements, min(wanted, self.context.block_rows))
-            except MemoryBudgetError:
+            except NOT_ROWS:
                 raise
             except Exception as error:
                 row = len(elements)

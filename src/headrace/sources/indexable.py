@@ -7,7 +7,7 @@ from headrace import _native
 from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.elements import Indices, convert_other, duplicate
-from headrace.data.errors import MemoryBudgetError, located
+from headrace.data.errors import NOT_ROWS, located
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Computed, Indexed
@@ -69,7 +69,7 @@ class Indexable(Node):
             rows = fetch(list(positions))
             if isinstance(rows, list) and len(rows) == len(positions):  # Some give a batch instead.
                 return Block.of(list(map(duplicate, rows)))
-        except MemoryBudgetError:
+        except NOT_ROWS:
             raise
         except Exception:  # Fetching them singly finds the ones that fail.
             pass
@@ -82,7 +82,7 @@ class Indexable(Node):
             stop.check()
             try:
                 elements.append(_native.own(self.items[position], convert_other))
-            except MemoryBudgetError:
+            except NOT_ROWS:
                 raise
             except Exception as error:
                 errors[len(elements)] = located(error, self.title, position)

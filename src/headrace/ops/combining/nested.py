@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from headrace.data.block import Block
 from headrace.data.checks import AUTOTUNE
-from headrace.data.errors import MemoryBudgetError, ending, located
+from headrace.data.errors import NOT_ROWS, ending, located
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
@@ -72,7 +72,7 @@ class FlatMap(Expansion):
         was_inner, building.inner = building.inner, True
         try:
             plan: Node = call_with(self.function, row.elements()[0])
-        except MemoryBudgetError:
+        except NOT_ROWS:
             raise
         except Exception as error:
             return located(error, self.title, position)

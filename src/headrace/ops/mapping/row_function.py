@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 from headrace import _native
 from headrace.data.block import Block
 from headrace.data.elements import Indices, convert_other
-from headrace.data.errors import MemoryBudgetError, located
+from headrace.data.errors import NOT_ROWS, located
 from headrace.engine.threads import Stop
 
 Apply: TypeAlias = Callable[[Block, Sequence[int] | Indices, Stop], Block]
@@ -61,7 +61,7 @@ class RowFunction:
                     keep(own(function(*take()), convert_other))
                 else:
                     keep(own(function(take()), convert_other))
-            except MemoryBudgetError:
+            except NOT_ROWS:
                 raise
             except Exception as error:
                 errors[len(results)] = located(error, self.operator, int(positions[len(results)]))

@@ -12,7 +12,7 @@ from headrace import _native
 from headrace.data import checks, nest
 from headrace.data.block import Block
 from headrace.data.elements import Indices
-from headrace.data.errors import DataError, MemoryBudgetError, located
+from headrace.data.errors import NOT_ROWS, DataError, located
 from headrace.data.spec import TensorSpec
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
@@ -160,7 +160,7 @@ class _GroupingCursor(OneInput):
         node = self._node
         try:
             size = node.size(key)
-        except MemoryBudgetError:
+        except NOT_ROWS:
             raise
         except Exception as error:
             return located(error, node.title, before.position + row)
