@@ -24,7 +24,7 @@ from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, 
 
 if TYPE_CHECKING:
     from headrace import distributed as distributed
-    from headrace import feature_column, image, io, nn, summary
+    from headrace import feature_column, image, io, layers, nn, summary
     from headrace import keras as keras
     from headrace import testing as testing
     from headrace import torch as torch
@@ -57,6 +57,7 @@ __all__ = [
     "feature_column",
     "image",
     "io",
+    "layers",
     "make_csv_dataset",
     "nn",
     "numpy_input_fn",
@@ -73,6 +74,7 @@ _LAZY_MODULES = {
     "image",
     "io",
     "keras",
+    "layers",
     "nn",
     "summary",
     "testing",
