@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
 from headrace.data.block import Block
 from headrace.data.elements import Array, Indices, object_array
 from headrace.data.errors import warn
@@ -16,11 +15,12 @@ from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Computed, Cursor, Indexed, Selection
 from headrace.engine.facts import Cost, Facts
-from headrace.engine.plan import Node, NotByPosition, frozen
+from headrace.engine.plan import Node, NotByPosition, Transparent, frozen
 from headrace.formats.file_order import FileOrder
 from headrace.formats.protocol import CannotSeek, FileIndex, Format
 from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
 from headrace.storage.paths import describe_files, file_size, is_remote
+from headrace.storage.urls import StorageOptions, Url, address_of, checked_path
 
 _QUICK_SCAN_BYTES = 2 << 30  # A few seconds' reading.
 
@@ -34,7 +34,7 @@ class FileNames(Node):
 
     @cached_property
     def _column(self) -> Array:
-        return object_array(self.paths)
+        return object_array(list(map(address_of, self.paths)))
 
     def declare(self, facts: Facts) -> Facts:
         return Facts(len(self.paths))
@@ -49,18 +49,44 @@ class FileNames(Node):
         return Computed(self.length, lambda at: Block.of_column(self._column[at]))
 
 
+@frozen
+class WithStorageOptions(Transparent):
+    """A dataset of paths, with the options by which a reader reaches them."""
+
+    storage_options: StorageOptions
+
+    operator = "storage_options"
+    position_cost = Cost.FREE
+
+    def unshuffled(self) -> Node:
+        return WithStorageOptions(self.source.unshuffled(), self.storage_options)
+
+
+def storage_options_of(names: Node) -> StorageOptions | None:
+    """A reader's own, or those of `list_files`, unless a function may have changed the paths."""
+    if isinstance(names, WithStorageOptions):
+        return names.storage_options
+    if isinstance(names, FileNames):
+        return next((path.options for path in names.paths if isinstance(path, Url)), None)
+    if len(names.inputs) == 1 and not names.facts.runs_user_code:
+        return storage_options_of(names.inputs[0])
+    return None
+
+
 def first_paths(names: Node) -> Iterator[str]:
     """The paths with which a dataset begins, before any shuffle, and so in every epoch."""
     if isinstance(names, FileNames):
         return iter(names.paths)
     rows = (block.elements()[0] for block in names.peek() if not block.errors)
-    return (checks.path("each of filenames", row) for row in rows)
+    options = storage_options_of(names)
+    return (checked_path("each of filenames", row, options) for row in rows)
 
 
 def all_paths(names: Node, context: Context) -> list[str]:
     with contextlib.closing(names.open(context)) as cursor:
         block = cursor.read(MAX_POSITION)
-    return [checks.path("each of filenames", row) for row in (block.elements() if block else ())]
+    options, rows = storage_options_of(names), block.elements() if block else ()
+    return [checked_path("each of filenames", row, options) for row in rows]
 
 
 @frozen
@@ -95,7 +121,12 @@ class ReadFiles(Expansion):
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         if row.errors:
             return OneError(context, row.errors[0])
-        return self.format.stream(context, checks.path("each of filenames", row.elements()[0]))
+        path = checked_path("each of filenames", row.elements()[0], self._storage_options)
+        return self.format.stream(context, path)
+
+    @cached_property
+    def _storage_options(self) -> StorageOptions | None:
+        return storage_options_of(self.source)
 
     @property
     def position_cost(self) -> Cost:

@@ -5,15 +5,21 @@ from typing import Any
 from headrace.data import checks
 from headrace.dataset import Dataset
 from headrace.engine.plan import Node
-from headrace.formats.nodes import FileNames
+from headrace.formats.nodes import FileNames, WithStorageOptions
+from headrace.storage import urls
 from headrace.storage.paths import expand_patterns
 
 
-def file_names(filenames: Any) -> Node:
-    """A path, a pattern, a list of those, or a dataset of paths."""
-    if isinstance(filenames, Dataset):
-        return filenames._plan
-    return FileNames(expand_patterns("filenames", filenames))
+def file_names(filenames: Any, storage_options: Any = None) -> Node:
+    """A path, a pattern, a list of those, or a dataset of paths.
+
+    A reader passes on its `storage_options` here and nowhere else: its format then gets paths
+    that carry them (`storage.urls.Url`).
+    """
+    if not isinstance(filenames, Dataset):
+        return FileNames(expand_patterns("filenames", filenames, storage_options))
+    options = urls.storage_options(storage_options)
+    return WithStorageOptions(filenames._plan, options) if options else filenames._plan
 
 
 def check_buffer_size(buffer_size: Any) -> None:

@@ -1,5 +1,6 @@
 """`TFRecordDataset`, `TextLineDataset` and `FixedLengthRecordDataset`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from headrace.data import checks
@@ -25,6 +26,7 @@ class TFRecordDataset(Dataset):
         buffer_size: Has no effect.
         num_parallel_reads: Take records from this many files in turn, and read them on threads.
             `AUTOTUNE` means 16, on any machine.
+        storage_options: Arguments for the fsspec file system of the URLs, such as credentials.
     """
 
     __module__ = "headrace"
@@ -36,9 +38,13 @@ class TFRecordDataset(Dataset):
         buffer_size: int | None = None,
         num_parallel_reads: int | None = None,
         name: str | None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         compression, reads = _shared(compression_type, buffer_size, num_parallel_reads)
-        super().__init__(ReadFiles(file_names(filenames), TFRecord(compression), reads), name)
+        super().__init__(
+            ReadFiles(file_names(filenames, storage_options), TFRecord(compression), reads), name
+        )
 
 
 class TextLineDataset(Dataset):
@@ -62,10 +68,11 @@ class TextLineDataset(Dataset):
         name: str | None = None,
         *,
         encoding: str | None = "utf-8",
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         compression, reads = _shared(compression_type, buffer_size, num_parallel_reads)
         format = TextLines(compression, encoding_name(encoding))
-        super().__init__(ReadFiles(file_names(filenames), format, reads), name)
+        super().__init__(ReadFiles(file_names(filenames, storage_options), format, reads), name)
 
 
 class FixedLengthRecordDataset(Dataset):
@@ -91,6 +98,8 @@ class FixedLengthRecordDataset(Dataset):
         compression_type: str | None = None,
         num_parallel_reads: int | None = None,
         name: str | None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         compression, reads = _shared(compression_type, buffer_size, num_parallel_reads)
         header, footer = (0 if size is None else size for size in (header_bytes, footer_bytes))
@@ -100,7 +109,7 @@ class FixedLengthRecordDataset(Dataset):
             checks.integer("footer_bytes", footer, 0, MAX_RECORD_BYTES),
         )
         format = FixedLength(sizes, compression)
-        super().__init__(ReadFiles(file_names(filenames), format, reads), name)
+        super().__init__(ReadFiles(file_names(filenames, storage_options), format, reads), name)
 
 
 def _shared(compression: Any, buffer_size: Any, reads: Any) -> tuple[str | None, int | None]:

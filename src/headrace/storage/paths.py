@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import glob
+import itertools
 import os
 import re
 import stat
@@ -13,30 +14,38 @@ import numpy as np
 
 from headrace.data import checks
 from headrace.engine.state import digest
+from headrace.storage import urls
+from headrace.storage.urls import Url, address_of, as_url, checked_path
+from headrace.storage.urls import is_remote as is_remote
 
-
-def is_remote(path: str) -> bool:
-    return "://" in path
+_MOST_FILES = 10**7
 
 
 def _file_system(path: str) -> tuple[Any, str]:
     import fsspec
 
-    system, inner_path = fsspec.core.url_to_fs(path)
+    url = as_url(path)
+    system, inner_path = fsspec.core.url_to_fs(url.address, **url.options)
     return system, inner_path
 
 
-def path_list(name: str, value: Any) -> list[str]:
+def path_list(name: str, value: Any, storage_options: Any = None) -> list[str]:
     """One path or several, as strings."""
     if isinstance(value, np.ndarray):
         value = value.ravel().tolist()
+    if isinstance(value, Iterator):  # Path.glob() has the disk's order, which differs by machine.
+        value = sorted(checks.path(name, item) for item in itertools.islice(value, _MOST_FILES + 1))
+        if len(value) > _MOST_FILES:
+            raise ValueError(f"{name} must name at most {_MOST_FILES:,} files")
     items = value if isinstance(value, list | tuple) else [value]
     if not items:
         raise ValueError(f"{name} is empty; give at least one path or pattern")
-    return [checks.path(name, item) for item in items]
+    options = urls.storage_options(storage_options)
+    return [checked_path(name, item, options) for item in items]
 
 
 def _is_pattern(path: str) -> bool:
+    path = address_of(path)
     if path.startswith(("http://", "https://")):  # There, ? begins a query.
         return "*" in path.partition("?")[0]
     return bool(re.search(r"[*?[]", path)) and (is_remote(path) or not os.path.exists(path))
@@ -45,7 +54,8 @@ def _is_pattern(path: str) -> bool:
 def _matches(name: str, pattern: str) -> list[str]:
     if is_remote(pattern):
         system, inner = _file_system(pattern)
-        found = list(map(system.unstrip_protocol, system.glob(inner)))
+        options = as_url(pattern).options
+        found: list[str] = [Url(system.unstrip_protocol(m), options) for m in system.glob(inner)]
     else:
         found = glob.glob(pattern, recursive=True)
     if not found:
@@ -53,15 +63,15 @@ def _matches(name: str, pattern: str) -> list[str]:
     return sorted(found)
 
 
-def expand_patterns(name: str, value: Any) -> list[str]:
+def expand_patterns(name: str, value: Any, storage_options: Any = None) -> list[str]:
     """The paths in the order given, with each pattern replaced by its sorted matches."""
-    paths = path_list(name, value)
+    paths = path_list(name, value, storage_options)
     return [m for path in paths for m in (_matches(name, path) if _is_pattern(path) else [path])]
 
 
-def matching_files(name: str, value: Any) -> list[str]:
+def matching_files(name: str, value: Any, storage_options: Any = None) -> list[str]:
     """The sorted files that match any of the paths or patterns, each of which must match."""
-    paths = sorted(set(expand_patterns(name, value)))
+    paths = sorted(set(expand_patterns(name, value, storage_options)), key=address_of)
     for path in paths:
         if not is_remote(path) and not os.path.exists(path):
             raise FileNotFoundError(errno.ENOENT, f"{name} matches no file", path)
