@@ -1,0 +1,1 @@
+"""Keras's functions that make a Dataset of a folder with a subfolder for each class."""

@@ -1,0 +1,108 @@
+"""A folder as a plan: the numbers of its files, which a shuffle moves, and then their contents."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from headrace import _native
+from headrace.data import nest
+from headrace.data.block import Block
+from headrace.data.columns import Objects
+from headrace.data.elements import Indices, convert_other
+from headrace.data.errors import NOT_ROWS, DataError, add_note
+from headrace.data.spec import TensorSpec
+from headrace.engine.context import Context
+from headrace.engine.cursor import Computed, Indexed
+from headrace.engine.facts import Cost, Facts
+from headrace.engine.plan import Node, frozen
+from headrace.engine.threads import Stop
+from headrace.folders.labels import Labels
+from headrace.io.files import read_file
+from headrace.ops.mapping.map import Map
+from headrace.ops.mapping.row_function import RowFunction
+
+
+@frozen
+class FileNumbers(Node):
+    public_name: str
+    numbers: Indices
+    digest: str  # Of the files' paths within the folder, which may move.
+
+    position_cost = Cost.FREE
+
+    @property
+    def operator(self) -> str:
+        return self.public_name
+
+    def declare(self, facts: Facts) -> Facts:
+        return Facts(len(self.numbers))
+
+    def arguments(self) -> str:
+        return f"{len(self.numbers)} files #{self.digest}"
+
+    def spec(self) -> Any:
+        return TensorSpec((), np.int64)
+
+    def index(self, context: Context) -> Indexed:
+        return Computed(self.length, lambda rows: Block.of_column(self.numbers[rows]))
+
+
+@frozen
+class Load(Map):
+    """`function` decodes the bytes of one file."""
+
+    paths: list[str] = field(kw_only=True)
+    labels: Labels | None = field(kw_only=True)
+    decoded: TensorSpec = field(kw_only=True)
+    choices: str = field(kw_only=True)
+
+    operator = "load"
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.calling_user_code(keeps_spec=True)
+
+    def arguments(self) -> str:
+        return f"{self.choices}, label_mode={self.labels and self.labels.mode}"
+
+    def spec(self) -> Any:
+        return (self.decoded, self.labels.spec()) if self.labels else self.decoded
+
+    def row_function(self, context: Context) -> RowFunction:
+        return _Loading(self.function, self.title, paths=self.paths, labels=self.labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Loading(RowFunction):
+    paths: list[str]
+    labels: Labels | None
+
+    def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
+        numbers = block.columns[0]
+        contents: list[Any] = []
+        errors: dict[int, Exception] = {}
+        for number in numbers.tolist():
+            stop.check()
+            try:
+                contents.append(_load(self.paths[number], self.function))
+            except NOT_ROWS:
+                raise
+            except Exception as error:
+                errors[len(contents)] = error
+                contents.append(None)
+        if not self.labels:
+            return Block.of(contents, errors)
+        pair = nest.flatten((0, 0))[1]
+        return Block(pair, [Objects(contents), self.labels.of(numbers)], block.rows, errors)
+
+
+def _load(path: str, decode: Callable[[bytes], Any]) -> Any:
+    data = read_file(path)
+    try:
+        return _native.own_result(decode(data), convert_other)
+    except ValueError as error:
+        raise DataError(f"{path}: {error}") from None
+    except Exception as error:
+        add_note(error, f"raised while decoding {path}")
+        raise
