@@ -133,10 +133,17 @@ struct Column {
   template <class T>
   size_t append_singles(const std::string_view* features, size_t count, std::vector<T>& values) {
     T singles[kGroup];
-    size_t done = 0;
-    while (done < count && read_single(features[done], singles[done])) ++done;
+    const size_t done = read_singles(features, count, singles);
     values.insert(values.end(), singles, singles + done);
     singles_ += done;
+    return done;
+  }
+
+  template <class T>
+  HEADRACE_HOT_LOOP static size_t read_singles(const std::string_view* features, size_t count,
+                                               T* values) {
+    size_t done = 0;
+    while (done < count && read_single(features[done], values[done])) ++done;
     return done;
   }
 
@@ -156,12 +163,17 @@ struct Column {
   static bool read_single(std::string_view feature, int64_t& value) {
     const size_t bytes = feature.size() - 4;
     if (bytes - 1 >= 7 || !is_one_list(feature, kInt64)) return false;
-    uint64_t word = load<uint32_t>(feature.data() + bytes);
+    const uint32_t last = load<uint32_t>(feature.data() + bytes);
     if (bytes <= 4) {
-      word >>= 32 - 8 * bytes;
-    } else {
-      word = word << (8 * bytes - 32) | load<uint32_t>(feature.data() + 4);
+      // The varint ends at the top of `last`, so its masks and its place depend only on its size.
+      static constexpr uint32_t kOwn[] = {0, 0xFF000000, 0xFFFF0000, 0xFFFFFF00, 0xFFFFFFFF};
+      uint32_t bits = last & kOwn[bytes];
+      if ((bits & 0x80808080) != (kOwn[bytes] & 0x00808080)) return false;
+      bits = (bits & 0x007F007F) | (bits & 0x7F007F00) >> 1;
+      value = ((bits & 0x3FFF) | bits >> 16 << 14) >> (28 - 7 * bytes);
+      return true;
     }
+    uint64_t word = uint64_t(last) << (8 * bytes - 32) | load<uint32_t>(feature.data() + 4);
     if ((word & 0x8080808080808080ull) != 0x8080808080808080ull >> 8 >> (64 - 8 * bytes))
       return false;
     word = (word & 0x007F007F007F007Full) | (word & 0x7F007F007F007F00ull) >> 1;

@@ -9,6 +9,13 @@
 
 #include "common/cpu.h"
 
+// Inlined into the parser, such a loop runs out of registers.
+#ifdef __GNUC__
+#define HEADRACE_HOT_LOOP __attribute__((noinline))
+#else
+#define HEADRACE_HOT_LOOP
+#endif
+
 namespace headrace::example {
 
 // Records are walked side by side, a key at a time. Within one record each step must wait for a
@@ -41,16 +48,12 @@ class Layout {
   uint32_t walk(const std::string_view* records, size_t count, FeatureGroup* found) const {
     Place places[kGroup];
     for (size_t i = 0; i < count; ++i) places[i] = start_of(records[i]);
-    for (const Entry entry : entries_) {
-      FeatureGroup& features = found[entry.column];
-      bool any_left = false;
-      for (size_t i = 0; i < count; ++i) {
-        if (step(entry, places[i], features[i]))
-          any_left = true;
-        else
-          places[i] = kLost;
-      }
-      if (!any_left) break;
+    for (const Entry& entry : entries_) {
+      std::string_view* const features = found[entry.column].data();
+      const size_t lost = entry.key.size() <= kShortKey
+                              ? step_all<true>(entry, places, features, count)
+                              : step_all<false>(entry, places, features, count);
+      if (lost == count) break;
     }
     uint32_t differing = 0;
     for (size_t i = 0; i < count; ++i) differing |= uint32_t(!places[i].at || places[i].left) << i;
@@ -80,16 +83,31 @@ class Layout {
     return {record.data() + head, size};
   }
 
+  // Returns how many records are lost.
+  template <bool kIsShort>
+  HEADRACE_HOT_LOOP static size_t step_all(const Entry& shared, Place* places,
+                                           std::string_view* features, size_t count) {
+    const Entry entry = shared;  // Or each store would force it to be loaded again.
+    size_t lost = 0;
+    for (size_t i = 0; i < count; ++i) {
+      if (step<kIsShort>(entry, places[i], features[i])) continue;
+      places[i] = kLost;
+      ++lost;
+    }
+    return lost;
+  }
+
+  template <bool kIsShort>
   static bool step(const Entry& entry, Place& place, std::string_view& feature) {
     const auto [p, left] = place;
     const size_t key_size = entry.key.size(), head = key_size + 6;
-    if (left < head) return false;
-    if (key_size <= kShortKey && left >= 16) {
+    if (kIsShort && left > 16) {
       const uint64_t first = load<uint64_t>(p) ^ entry.start[0],
                      second = load<uint64_t>(p + 8) ^ entry.start[1];
       if ((first & entry.mask[0]) | (second & entry.mask[1])) return false;
-    } else if (p[0] != 0x0A || uint8_t(p[1]) >= 0x80 || p[2] != 0x0A || uint8_t(p[3]) != key_size ||
-               p[4 + key_size] != 0x12 || std::string_view(p + 4, key_size) != entry.key) {
+    } else if (left < head || p[0] != 0x0A || uint8_t(p[1]) >= 0x80 || p[2] != 0x0A ||
+               uint8_t(p[3]) != key_size || p[4 + key_size] != 0x12 ||
+               std::string_view(p + 4, key_size) != entry.key) {
       return false;
     }
     const size_t whole = uint8_t(p[1]) + 2, size = uint8_t(p[head - 1]);

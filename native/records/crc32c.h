@@ -27,6 +27,8 @@
 
 namespace headrace {
 
+constexpr size_t kCrcsAtOnce = 4;
+
 inline uint32_t crc32c_by_table(uint32_t crc, std::string_view data) {
   static const auto table = [] {
     std::array<uint32_t, 256> entries{};
@@ -68,6 +70,28 @@ HEADRACE_CRC_TARGET inline uint32_t crc32c_by_instruction(uint32_t crc, std::str
 #endif
   return crc;
 }
+
+// One step must wait for the one before, but steps in different texts need not.
+HEADRACE_CRC_TARGET inline void crc32c_together(const std::string_view* texts, uint32_t* crcs) {
+  size_t shared = texts[0].size(), at = 0;
+  uint64_t sums[kCrcsAtOnce];
+  for (size_t i = 0; i < kCrcsAtOnce; ++i) {
+    shared = std::min(shared, texts[i].size());
+    sums[i] = ~0u;
+  }
+  for (; at + 8 <= shared; at += 8) {
+    for (size_t i = 0; i < kCrcsAtOnce; ++i) {
+#ifdef __aarch64__
+      sums[i] = __crc32cd(uint32_t(sums[i]), load<uint64_t>(texts[i].data() + at));
+#else
+      sums[i] = _mm_crc32_u64(sums[i], load<uint64_t>(texts[i].data() + at));
+#endif
+    }
+  }
+  for (size_t i = 0; i < kCrcsAtOnce; ++i) {
+    crcs[i] = ~crc32c_by_instruction(uint32_t(sums[i]), texts[i].substr(at));
+  }
+}
 #endif
 
 inline uint32_t crc32c(std::string_view data) {
@@ -76,6 +100,15 @@ inline uint32_t crc32c(std::string_view data) {
   if (is_fast) return ~crc32c_by_instruction(~0u, data);
 #endif
   return ~crc32c_by_table(~0u, data);
+}
+
+// Of kCrcsAtOnce texts.
+inline void crc32c_of_each(const std::string_view* texts, uint32_t* crcs) {
+#ifdef HEADRACE_CRC_TARGET
+  static const bool is_fast = has_crc_instruction();
+  if (is_fast) return crc32c_together(texts, crcs);
+#endif
+  std::transform(texts, texts + kCrcsAtOnce, crcs, crc32c);
 }
 
 }  // namespace headrace

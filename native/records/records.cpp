@@ -47,10 +47,35 @@ nb::tuple find_lines(nb::bytes data, size_t max_lines, bool at_end) {
   return nb::make_tuple(to_array(starts), to_array(stops), at);
 }
 
+// Allocates all first, so that the copying can ask for memory ahead: a shuffle frees records in
+// random order, and new ones lie where those did.
+nb::object copy_to_bytes(const std::vector<std::string_view>& spans) {
+  constexpr size_t kAhead = 4;
+  nb::object array = new_vector(spans.size(), NPY_OBJECT);
+  PyObject** const out = data_of<PyObject*>(array);
+  double bytes = 0;
+  for (size_t i = 0; i < spans.size(); ++i) {
+    out[i] = checked(PyBytes_FromStringAndSize(nullptr, spans[i].size())).release().ptr();
+    bytes += spans[i].size();
+  }
+  ReleaseGil unlocked(bytes);
+  for (size_t i = 0; i < spans.size(); ++i) {
+    if (const size_t next = i + kAhead; next < spans.size()) {
+      prefetch(reinterpret_cast<const char*>(out[next]), spans[next].size());
+    }
+    std::copy(spans[i].begin(), spans[i].end(), PyBytes_AS_STRING(out[i]));
+  }
+  return array;
+}
+
 // An object array of bytes, or of str if `encoding` is not empty; and the rows not valid in it.
 nb::tuple make_strings(nb::handle values, nb::handle starts, nb::handle stops,
                        std::string encoding) {
-  return to_strings(byte_spans(values, starts, stops), encoding);
+  const std::vector<std::string_view> spans = byte_spans(values, starts, stops);
+  // Short ones are better shared, which `to_strings` does.
+  const bool are_long_bytes = encoding.empty() && !spans.empty() && spans[0].size() > 128;
+  if (are_long_bytes) return nb::make_tuple(copy_to_bytes(spans), nb::list());
+  return to_strings(spans, encoding);
 }
 
 }  // namespace

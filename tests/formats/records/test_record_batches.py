@@ -9,7 +9,7 @@ from support import assert_same, block_rows, outcomes, restored, saved, values
 from support.records import written
 
 import headrace as hr
-from headrace import Dataset
+from headrace import Dataset, _native
 from headrace.data import serialize
 
 RECORDS = [hr.io.serialize_example({"n": n, "pad": bytes(n % 5)}) for n in range(23)]
@@ -148,3 +148,29 @@ def test_large_and_small_records_mix(tmp_path, rows):
         shuffled = file.shuffle(50, 1, False)
         assert list(shuffled) == [records[n] for n in order]
         assert np.concatenate(list(shuffled.batch(16).map(parse))).tolist() == order
+
+
+def test_checksums_taken_together_find_the_first_damaged_record():
+    rng = np.random.default_rng(0)
+    records = [rng.bytes(size) for size in (40, 17, 200, 33, 1, 64, 9, 300, 25, 8, 70)]
+    frames = list(map(_native.frame_tfrecord, records))
+    edges = np.cumsum([0, *map(len, frames)]).tolist()
+    assert _native.find_tfrecords(b"".join(frames), 99, False)[2:] == (edges[-1], "")
+    for row, record in enumerate(records):
+        for at in range(len(record)):
+            data = bytearray(b"".join(frames))
+            data[edges[row] + 12 + at] ^= 1
+            data[-5] ^= 2
+            starts, _, used, damage = _native.find_tfrecords(bytes(data), 99, False)
+            assert (len(starts), used, damage) == (row, edges[row], "data")
+
+
+def test_single_integers_of_every_length():
+    numbers = [sign * (2**bits - less) for bits in range(63) for less in (0, 1) for sign in (1, -1)]
+    assert parse([hr.io.serialize_example({"n": n}) for n in numbers]).tolist() == numbers
+
+
+def test_long_and_empty_records_keep_their_bytes(tmp_path):
+    rng = np.random.default_rng(0)
+    records = [rng.bytes(size) for size in [500, 0, 1, *rng.integers(0, 3000, 400)]]
+    assert list(hr.TFRecordDataset(written(tmp_path / "a", records))) == records
