@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.data import nest
+from headrace.data import checks, nest
 from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.columns import AnyColumn, Objects, check_stackable, stack_leaf
@@ -35,14 +35,14 @@ def _per_leaf(name: str, value: Any, structure: nest.Structure) -> list[Any]:
         ) from None
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
     """For fingerprints: the same text for lists, tuples and NumPy's numbers."""
     if isinstance(value, dict):
-        return "{" + ", ".join(sorted(f"{key!r}: {_canonical(value[key])}" for key in value)) + "}"
+        return "{" + ", ".join(sorted(f"{key!r}: {canonical(value[key])}" for key in value)) + "}"
     if isinstance(value, np.ndarray | np.generic):
-        return _canonical(value.tolist())
+        return canonical(value.tolist())
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_canonical, value)) + "]"
+        return "[" + ", ".join(map(canonical, value)) + "]"
     return repr(value)
 
 
@@ -54,6 +54,25 @@ def _check_sizes(value: Any, depth: int = 0) -> None:
         as_shape("padded_shapes", value)
 
 
+def checked_values(values: Any) -> Any:
+    """A copy of the argument `padding_values`."""
+    for value in nest.flatten(values)[0]:
+        if value is not None:
+            from_python(value, "padding_values")
+    return copy.deepcopy(values)
+
+
+def _for_every_key(values: Any, element: Any) -> Any:
+    """`values`, with None for the keys of `element` that it leaves out."""
+    if isinstance(values, dict) and isinstance(element, dict):
+        absent = {key: element[key] for key in element if key not in values}
+        given = {key: _for_every_key(values[key], element.get(key)) for key in values}
+        return nest.map_leaves(lambda _: None, absent) | given
+    if type(values) in (tuple, list) and type(element) is tuple and len(values) == len(element):
+        return type(values)(map(_for_every_key, values, element))
+    return values
+
+
 class _Target(NamedTuple):
     """What one leaf is padded to, and with."""
 
@@ -63,19 +82,23 @@ class _Target(NamedTuple):
 
 
 class Padding:
-    """What the arguments `padded_shapes` and `padding_values` ask for."""
+    """What `padded_shapes`, `padding_values`, `padding_side` and `pad_to_multiple_of` ask for."""
 
-    def __init__(self, shapes: Any, values: Any) -> None:
+    def __init__(self, shapes: Any, values: Any, side: Any = "right", multiple: Any = None) -> None:
         _check_sizes(shapes)
-        for value in nest.flatten(values)[0]:
-            if value is not None:
-                from_python(value, "padding_values")
-        self._shapes, self._values = copy.deepcopy((shapes, values))
+        self._shapes, self._values = copy.deepcopy(shapes), checked_values(values)
+        if checks.text("padding_side", side) not in ("left", "right"):
+            raise ValueError(f"padding_side must be 'left' or 'right', got {brief(side)}")
+        self._at_left: bool = side == "left"
+        multiple = 1 if multiple is None else multiple
+        self.multiple: int = checks.integer("pad_to_multiple_of", multiple, 1, 2**31)
         self._latest: tuple[nest.Structure, list[_Target]] | None = None
 
     def __str__(self) -> str:
         return (
-            f"padded_shapes={_canonical(self._shapes)}, padding_values={_canonical(self._values)}"
+            f"padded_shapes={canonical(self._shapes)}, padding_values={canonical(self._values)}"
+            + ", padding_side=left" * self._at_left
+            + f", pad_to_multiple_of={self.multiple}" * (self.multiple > 1)
         )
 
     def _targets(self, structure: nest.Structure) -> list[_Target]:
@@ -86,7 +109,8 @@ class Padding:
             shapes = _per_leaf("padded_shapes", self._shapes, structure)
         values = [self._values] * structure.num_leaves
         if isinstance(self._values, tuple | list | dict):
-            values = _per_leaf("padding_values", self._values, structure)
+            given = _for_every_key(self._values, structure.unflatten([0] * len(values)))
+            values = _per_leaf("padding_values", given, structure)
         targets = [
             _Target(name, None if shape is None else as_shape("padded_shapes", shape), value)
             for name, shape, value in zip(nest.leaf_names(structure), shapes, values, strict=True)
@@ -125,6 +149,8 @@ class Padding:
                 target = (known and known[index].shape) or (None,) * len(longest)
             _check_rank(name, target, len(longest))
             free = longest if length is None else (length,) * len(longest)
+            if self.multiple > 1 and free:
+                free = (free[0] + -free[0] % self.multiple, *free[1:])
             shape = tuple([free[axis] if n is None else n for axis, n in enumerate(target)])
             if shape != longest and any(map(operator.gt, longest, shape)):
                 raise DataError(
@@ -137,7 +163,9 @@ class Padding:
                 reservation.check(rows.rows * math.prod(shape) * like.itemsize)
                 if known and not like.size and isinstance(known[index].dtype, type):
                     like = np.zeros(0, known[index].dtype)  # Empty rows show no type of string.
-                column = _write(column, _fill((rows.rows, *shape), like, value, name))
+                column = _write(
+                    column, _fill((rows.rows, *shape), like, value, name), self._at_left
+                )
             batches.append(column)
         return structure.unflatten(batches)
 
@@ -204,10 +232,14 @@ def _bounding_shape(row: Any) -> tuple[int, ...]:
     return (len(row), int(row.row_lengths().max(initial=0)), *_bounding_shape(row.values)[1:])
 
 
-def _write(rows: Any, padded: Array) -> Array:
-    if isinstance(rows, RaggedRows) and rows.values.shape[1:] == padded.shape[2:]:
-        return rows.write_into(padded)
-    if isinstance(rows, np.ndarray):
+def _write(rows: Any, padded: Array, at_left: bool = False) -> Array:
+    """`at_left` puts the padding of each row's first axis before it."""
+    if at_left and padded.ndim > 1:
+        for row, place in zip(rows, padded, strict=True):
+            _write(row, place[len(place) - len(row) :])
+    elif isinstance(rows, RaggedRows) and rows.values.shape[1:] == padded.shape[2:]:
+        rows.write_into(padded)
+    elif isinstance(rows, np.ndarray):
         padded[tuple(map(slice, rows.shape))] = rows
     else:
         for row, place in zip(rows, padded, strict=False):

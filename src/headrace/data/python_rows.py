@@ -1,0 +1,68 @@
+"""Rows of plain Python values, which stay as they are instead of becoming arrays."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from headrace.data import nest, serialize
+from headrace.data.columns import Objects, stack_leaf
+from headrace.data.elements import Indices, object_array
+from headrace.data.spec import TensorSpec
+
+_DTYPES: dict[type, Any] = {
+    bool: np.bool_,
+    int: np.int64,
+    float: np.float64,
+    str: str,
+    bytes: bytes,
+}
+
+
+class PythonRows(Objects):
+    """Each row is nested dicts and lists of values that cannot change, as JSON gives them."""
+
+    __slots__ = ()
+
+    def __getitem__(self, rows: slice | Indices) -> PythonRows:
+        if isinstance(rows, slice):
+            return PythonRows(self.items[rows])
+        return PythonRows([_copied(self.items[row]) for row in rows.tolist()])
+
+    def stacked(self) -> Any:
+        leaves, structure = self.transposed()
+        return structure.unflatten(
+            [_batch_of(values, structure, index) for index, values in enumerate(leaves)]
+        )
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) is list:
+        is_flat = {dict, list}.isdisjoint(map(type, value))
+        return value.copy() if is_flat else list(map(_copied, value))
+    return value
+
+
+def _batch_of(values: tuple[Any, ...], structure: nest.Structure, index: int) -> Any:
+    """Numbers become 64-bit arrays where that changes none; all else is an array of objects."""
+    kinds = set(map(type, values))
+    if dict in kinds:
+        return stack_leaf(values, structure, index)  # It names the structures that differ.
+    with contextlib.suppress(OverflowError):
+        if kinds in ({bool}, {int}, {float}):
+            return np.array(values, _DTYPES[kinds.pop()])
+        if kinds == {int, float} and all(float(x) == x for x in values if type(x) is int):
+            return np.array(values, np.float64)
+    return object_array(values)
+
+
+def python_spec(row: Any) -> Any:
+    """The spec of a row, with the dtypes that its batches have."""
+    return nest.map_leaves(lambda leaf: TensorSpec((), _DTYPES.get(type(leaf), object)), row)
+
+
+serialize.register("PythonRows", PythonRows, lambda column: (column.items,))

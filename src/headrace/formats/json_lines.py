@@ -1,0 +1,231 @@
+"""Reading JSON Lines files."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from headrace.data import checks
+from headrace.data.block import Block
+from headrace.data.byte_strings import ByteStrings
+from headrace.data.elements import Indices
+from headrace.data.errors import DataError
+from headrace.data.python_rows import PythonRows, python_spec
+from headrace.engine.context import Context
+from headrace.engine.options import Options
+from headrace.engine.plan import first_good
+from headrace.formats.protocol import PLAIN_FLAGS, Description, FirstPaths, Flags, has_suffix
+from headrace.formats.records import Locate
+from headrace.formats.text_lines import TextLines
+from headrace.storage.encoding import encoding_name
+
+MAX_DEPTH = 60  # Elements may be 64 deep, which leaves room for `zip` and the like.
+_SPACE = b" \t\r\n"
+_IS_SPACE = np.isin(np.arange(256), list(_SPACE))
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_ROWS_TO_FIND_SPEC = 100
+
+
+class JsonLines(TextLines):
+    operator = "read_json_lines"
+    name = "jsonl"
+    spec_is_known = False  # One record says little about the next.
+
+    def __init__(
+        self,
+        compression: str | None,
+        encoding: str | None,
+        columns: Sequence[str] | None,
+        first_paths: FirstPaths,
+    ) -> None:
+        super().__init__(compression, encoding)
+        self._columns, self._first_paths = columns, first_paths
+
+    def arguments(self) -> str:
+        return f"{super().arguments()}, columns={self._columns and list(self._columns)}"
+
+    def spec(self) -> Any:
+        with contextlib.closing(self._first_rows()) as rows:  # type: ignore[type-var]
+            return python_spec(
+                first_good(itertools.islice(rows, _ROWS_TO_FIND_SPEC), self.operator)
+            )
+
+    def _first_rows(self) -> Iterator[Block]:
+        context = Context.start(Options(), {})._replace(block_rows=_ROWS_TO_FIND_SPEC)
+        for path in self._first_paths():
+            with contextlib.closing(self.stream(context, path)) as cursor:
+                while block := cursor.next(1):
+                    yield block
+
+    def has_only_carriage_returns(self, text: bytes) -> bool:
+        return False  # Such a file is one line that is no JSON, and its error names the cause.
+
+    def lines(self, spans: ByteStrings, locate: Locate) -> Block:
+        import msgspec
+
+        decode, view = msgspec.json.Decoder().decode, spans.values.data
+        lines = _filled_lines(spans)
+        starts, stops = spans.starts[lines], spans.stops[lines]
+        # msgspec is the fast path. It leaves NaN, half a surrogate pair and all errors to `json`.
+        is_plain = _bracket_counts(spans, starts, stops) <= MAX_DEPTH
+        is_plain &= self._line_encoding == "utf-8"
+        records: list[Any] = []
+        errors: dict[int, Exception] = {}
+        for start, stop, plain in zip(
+            starts.tolist(), stops.tolist(), is_plain.tolist(), strict=True
+        ):
+            if plain:
+                try:
+                    records.append(decode(view[start:stop]))
+                    continue
+                except ValueError:
+                    pass
+            try:
+                records.append(self._record(bytes(view[start:stop]), decode))
+            except ValueError as problem:
+                errors[len(records)] = _error(locate(int(lines[len(records)])), problem)
+                records.append(None)
+        if self._columns is not None:
+            for row, record in enumerate(records):
+                try:
+                    records[row] = {name: record[name] for name in self._columns}
+                except (KeyError, TypeError):
+                    place = locate(int(lines[row]))
+                    errors.setdefault(row, _error(place, self._missing_column(record)))
+                    records[row] = None
+        block = Block.of_column(PythonRows(records))
+        block.errors = errors
+        return block
+
+    def _record(self, line: bytes, decode_quickly: Any) -> Any:
+        encoding = self._line_encoding or "utf-8"
+        try:
+            # Files that were joined with `cat` have a byte-order mark where each began.
+            text = line.decode(encoding).removeprefix("\ufeff")
+        except UnicodeDecodeError as error:
+            bad = line[error.start : error.end]
+            raise ValueError(
+                f"{bad!r}, its byte {error.start + 1}, is not valid {encoding}; pass the right "
+                "encoding="
+            ) from None
+        if _depth(line) > MAX_DEPTH:
+            raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
+        with contextlib.suppress(ValueError):
+            return decode_quickly(text)
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            raise ValueError(_explained(text, error)) from None
+
+    def _missing_column(self, record: Any) -> str:
+        if not isinstance(record, dict):
+            return f"{checks.brief(record)} is no object, so it has no columns; leave columns= out"
+        missing = next(name for name in self._columns or () if name not in record)
+        return (
+            f"it has no key {missing!r}, only {checks.brief(list(record))}; correct columns=, or "
+            "leave it out if records differ"
+        )
+
+    def decode(self, data: bytes, edges: Indices, locate: Locate) -> Block:
+        def by_offset(row: int) -> tuple[str, None, int]:
+            path, _, offset = locate(row)  # A record's number is not its line's.
+            return path, None, offset
+
+        spans = ByteStrings.within(data, edges[:-1], edges[1:])
+        block = self.lines(spans, by_offset)
+        if block.rows != len(spans):
+            raise DataError(f"{locate(0)[0]} has changed since it was indexed")
+        return block
+
+    def find_records(self, path: str) -> tuple[Indices, str | None]:
+        """A record reaches to the next, over any blank lines."""
+        finder = _RecordStarts(self._compression, self._encoding)
+        cursor: Any = finder.stream(Context.start(Options(), {}), path)
+        with contextlib.closing(cursor):
+            failure = cursor.next(1)
+        damage = str(failure.errors[0]) if failure else None
+        return np.concatenate([*finder.starts, [cursor.offset]]), damage
+
+    @classmethod
+    def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
+        return has_suffix(name, "jsonl|ndjson|jsonlines|json")
+
+    @classmethod
+    def check_flags(cls, flags: Flags) -> None:
+        if flags.get("format") == cls.name and flags.keys() - PLAIN_FLAGS - {"columns"}:
+            raise ValueError("the format jsonl takes only --column, --compression and --encoding")
+
+    @classmethod
+    def from_flags(cls, path: str, flags: Flags) -> Self:
+        encoding = encoding_name(flags.get("encoding", "utf-8"))
+        return cls(flags.get("compression"), encoding, flags.get("columns"), lambda: iter([path]))
+
+    def describe(self, path: str) -> Description:
+        found = super().describe(path)
+        return found._replace(facts=found.facts | {"format": "JSON Lines"})
+
+
+class _RecordStarts(TextLines):
+    """Notes where the lines that are not blank begin. Its only row is an error that ends a file."""
+
+    def __init__(self, compression: str | None, encoding: str | None) -> None:
+        super().__init__(compression, encoding)
+        self.starts: list[Indices] = []
+
+    def has_only_carriage_returns(self, text: bytes) -> bool:
+        return False
+
+    def lines(self, spans: ByteStrings, locate: Locate) -> Block:
+        if len(spans):
+            self.starts.append(locate(0)[2] - spans.starts[0] + spans.starts[_filled_lines(spans)])
+        return Block.of([])
+
+
+def _filled_lines(spans: ByteStrings) -> Indices:
+    lines = np.flatnonzero(spans.lengths)
+    indented = lines[_IS_SPACE[spans.values[spans.starts[lines]]]].tolist()
+    blank = [
+        n
+        for n in indented
+        if not spans.values[spans.starts[n] : spans.stops[n]].tobytes().strip(_SPACE)
+    ]
+    return np.setdiff1d(lines, blank, assume_unique=True) if blank else lines
+
+
+def _bracket_counts(spans: ByteStrings, starts: Indices, stops: Indices) -> Indices:
+    """How often [ or { occurs in each line, which bounds its depth. They differ in one bit."""
+    if not len(starts):
+        return starts
+    brackets = starts[0] + np.flatnonzero(spans.values[starts[0] : stops[-1]] | 0x20 == ord("{"))
+    return np.searchsorted(brackets, stops) - np.searchsorted(brackets, starts)
+
+
+def _depth(line: bytes) -> int:
+    """Found before parsing, because parsers recurse."""
+    outside_strings = line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]
+    brackets = np.frombuffer(b"".join(outside_strings).translate(None, _NOT_BRACKETS), np.uint8)
+    steps = np.where(brackets | 0x20 == ord("{"), np.int8(1), np.int8(-1))
+    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
+
+
+def _explained(text: str, error: json.JSONDecodeError) -> str:
+    remedy = "correct it, or pass over it with ignore_errors"
+    if "\0" in text[:2]:
+        remedy = "if the file is in UTF-16, pass encoding='utf-16-le' or 'utf-16-be'"
+    elif "\r" in text[: error.pos] and error.msg == "Extra data":
+        remedy = "save the file with \\n or \\r\\n line ends, not with \\r alone"
+    elif text.strip() in ("[", "{") or text.rstrip().endswith(","):
+        remedy = "JSON Lines has one whole value on each line; convert a file of plain JSON"
+    found = checks.brief(text.rstrip("\r\n"))
+    return (
+        f"{found} is not JSON ({error.msg.removesuffix(' at')} at column {error.pos + 1}); {remedy}"
+    )
+
+
+def _error(place: tuple[str, int | None, int], problem: object) -> DataError:
+    path, number, offset = place
+    line = "the line at offset" if number is None else f"line {number + 1}, offset"
+    return DataError(f"{path}, {line} {offset}: {problem}")
