@@ -211,9 +211,14 @@ class Dataset:
         shuffle: bool | None = None,
         seed: int | None = None,
         name: str | None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> Dataset:
-        """The paths that match any of the glob patterns: shuffled, or sorted if `shuffle=False`."""
-        paths = matching_files("file_pattern", file_pattern)
+        """The paths that match any of the glob patterns: shuffled, or sorted if `shuffle=False`.
+
+        A reader that is given this dataset uses its `storage_options` too.
+        """
+        paths = matching_files("file_pattern", file_pattern, storage_options)
         seed = checks.seed("seed", seed)
         names = Dataset(FileNames(paths), name)
         shuffled = checks.optional_flag("shuffle", shuffle, True)

@@ -45,6 +45,7 @@ def make_csv_dataset(
     thousands: str | None = None,
     skip_rows: int | None = None,
     name: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Batches of CSV rows: a dict of columns, or `(columns, labels)` if `label_name` is given.
 
@@ -105,7 +106,7 @@ def make_csv_dataset(
     reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
     sample_rows = _sample_rows(num_rows_for_inference)
 
-    paths = matching_files("file_pattern", file_pattern)
+    paths = matching_files("file_pattern", file_pattern, storage_options)
     table = CsvTable(paths, options, column_names, select_columns, tolerant=ignore_errors)
     if label_name is not None and checks.text("label_name", label_name) not in table.names:
         raise checks.unknown_column("label_name", label_name, table.names)
@@ -171,6 +172,7 @@ class CsvDataset(Dataset):
         thousands: str | None = None,
         skip_rows: int | None = None,
         name: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         options = CsvOptions.checked(
             header=header,
@@ -188,7 +190,7 @@ class CsvDataset(Dataset):
         types = [schema.declared_type(f"record_defaults[{i}]", value) for i, value in defaults]
         fields, width = _chosen_fields(len(types), select_cols, exclude_cols)
         columns = [CsvColumn(None, *column) for column in zip(fields, types, strict=True)]
-        names = file_names(filenames)
+        names = file_names(filenames, storage_options)
         files = CsvFiles(
             options,
             # Looking ahead at paths that user code makes could use them up.

@@ -25,6 +25,7 @@ class ParquetDataset(Dataset):
         column_defaults: For some columns by name: the value for nulls; or a dtype, to refuse
             nulls. A float makes an integer column float64, so that NaN can mark its nulls.
         num_parallel_reads: Take rows from this many files in turn, and read them on threads.
+        storage_options: Arguments for the fsspec file system of the URLs, such as credentials.
     """
 
     __module__ = "headrace"
@@ -37,10 +38,11 @@ class ParquetDataset(Dataset):
         column_defaults: Mapping[str, Any] | None = None,
         num_parallel_reads: int | None = None,
         name: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         choice = ColumnChoice.checked(columns, column_defaults)
         reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
-        names = file_names(filenames)
+        names = file_names(filenames, storage_options)
         format = Parquet(
             choice, partial(first_paths, names), spec_is_known=not names.facts.runs_user_code
         )
