@@ -14,6 +14,8 @@ from headrace.dataset import Dataset
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.engine.options import Options
 from headrace.engine.random import set_seed
+from headrace.folders.text import text_dataset_from_directory
+from headrace.folders.timeseries import timeseries_dataset_from_array
 from headrace.iterator import Iterator
 from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
 from headrace.ops.windowing.window import DatasetSpec
@@ -65,11 +67,12 @@ __all__ = [
     "profile",
     "set_seed",
     "summary",
+    "text_dataset_from_directory",
+    "timeseries_dataset_from_array",
 ]
 
 _LAZY_MODULES = {
     "distributed",
-    "TransferError",
     "feature_column",
     "image",
     "io",
