@@ -95,6 +95,16 @@ def cut_jpeg(
     data: bytes, top: int, left: int, bottom: int, right: int, largest_share: float, /
 ) -> tuple[bytes, int, int] | None: ...
 def resize(source: NDArray[Any], target: NDArray[Any], /) -> None: ...
+def resample(
+    source: NDArray[Any],
+    target: NDArray[Any],
+    rows: tuple[NDArray[Any], NDArray[Any]],
+    columns: tuple[NDArray[Any], NDArray[Any]],
+    /,
+) -> None: ...
+def warp(
+    source: NDArray[Any], target: NDArray[Any], steps: NDArray[Any], fills: NDArray[Any] | None, /
+) -> None: ...
 
 # native/pool/pool.cpp
 def pool(
