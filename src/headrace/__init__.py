@@ -20,6 +20,7 @@ from headrace.iterator import Iterator
 from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
 from headrace.ops.windowing.window import DatasetSpec
 from headrace.profiling import Profile, profile
+from headrace.readers.corpora import JsonLinesDataset
 from headrace.readers.csv import CsvDataset, make_csv_dataset
 from headrace.readers.parquet import ParquetDataset
 from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
@@ -44,6 +45,7 @@ __all__ = [
     "DatasetSpec",
     "FixedLengthRecordDataset",
     "Iterator",
+    "JsonLinesDataset",
     "MemoryBudgetError",
     "Options",
     "ParquetDataset",

@@ -30,7 +30,8 @@ from headrace.executors.choice import executor_class
 from headrace.formats.nodes import FileNames
 from headrace.iterator import Iterator, element_at
 from headrace.ops.batching.batch import Batch
-from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch
+from headrace.ops.batching.by_tokens import BatchByTokens
+from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
 from headrace.ops.batching.unbatch import RebatchedRows, Unbatch
 from headrace.ops.caching.cache import MemoryCache
 from headrace.ops.caching.cache_file import FileCache, checked_path
@@ -42,6 +43,7 @@ from headrace.ops.filter import Filter
 from headrace.ops.ignore_errors import IgnoreErrors
 from headrace.ops.mapping.map import Map, RandomMap
 from headrace.ops.options import WithOptions
+from headrace.ops.packing.pack import MAX_LENGTH, METHODS, Pack
 from headrace.ops.prefetch import Prefetch
 from headrace.ops.shuffling.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
@@ -579,20 +581,79 @@ class Dataset:
         padding_values: Any = None,
         drop_remainder: bool = False,
         name: str | None = None,
+        *,
+        padding_side: Literal["left", "right"] = "right",
+        pad_to_multiple_of: int | None = None,
     ) -> Dataset:
-        """Like `batch`, but pads rows of different shapes at their ends.
+        """Like `batch`, but pads rows of different shapes.
 
         Args:
             batch_size: Elements in a batch.
             padded_shapes: A shape for each component, nested like the elements. An axis given as
                 None or -1, and by default every axis, is padded to the longest row of the batch.
-            padding_values: One value, or one for each component. By default 0 or an empty string.
+            padding_values: One value, or one for each component; a dict may leave keys out. By
+                default 0 or an empty string.
             drop_remainder: Leave out a last batch that is short.
+            padding_side: Where the padding of a row's first axis goes.
+            pad_to_multiple_of: Round the size of that axis up, unless it is fixed.
         """
         size = checks.size("batch_size", batch_size)
         drop = checks.flag("drop_remainder", drop_remainder)
-        padding = Padding(padded_shapes, padding_values)
+        padding = Padding(padded_shapes, padding_values, padding_side, pad_to_multiple_of)
         return Dataset(PaddedBatch(self._plan, (size,), drop, padding), name)
+
+    def batch_by_tokens(
+        self,
+        max_tokens: int,
+        *,
+        buffer_size: int = 1000,
+        padding_values: Any = None,
+        padding_side: Literal["left", "right"] = "right",
+        pad_to_multiple_of: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Padded batches of rows of like length, each as large as `max_tokens` allows.
+
+        A row's length is the longest first axis among its components. A row that alone exceeds
+        `max_tokens` is a `DataError`.
+
+        Args:
+            max_tokens: The most that a batch's rows times their padded length may come to.
+            buffer_size: How many rows are sorted by length at a time.
+
+        The other arguments are those of `padded_batch`.
+        """
+        most = checks.integer("max_tokens", max_tokens, 1, 2**62)
+        size = checks.size("buffer_size", buffer_size)
+        padding = Padding(None, padding_values, padding_side, pad_to_multiple_of)
+        return Dataset(BatchByTokens(self._plan, most, size, padding), name)
+
+    def pack(
+        self,
+        length: int,
+        *,
+        method: Literal["concat", "best_fit"] = "concat",
+        buffer_size: int = 1000,
+        padding_values: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Pack documents into rows of `length` tokens. No token is dropped.
+
+        A document is a dict of equally long arrays, or one array, which is called `input_ids`. A
+        row has the same keys, plus `segment_ids`, which count its documents from 1 and are 0 for
+        padding, and `position_ids`, which count from 0 in each.
+
+        Args:
+            method: "concat" joins the documents and cuts them anywhere. "best_fit" keeps them
+                whole, and splits only those longer than `length`.
+            buffer_size: How many documents "best_fit" places at a time.
+            padding_values: One value, or a dict of values for some keys. By default 0.
+        """
+        row_length = checks.integer("length", length, 1, MAX_LENGTH)
+        if checks.text("method", method) not in METHODS:
+            raise ValueError(f"method must be 'concat' or 'best_fit', got {checks.brief(method)}")
+        size, values = checks.size("buffer_size", buffer_size), checked_values(padding_values)
+        return Dataset(Pack(self._plan, row_length, method, size, values), name)
 
     def ragged_batch(
         self,
