@@ -15,7 +15,6 @@ import numpy as np
 
 from headrace.data import checks, nest
 from headrace.data.elements import duplicate
-from headrace.data.errors import warn
 from headrace.data.extras import require
 from headrace.data.spec import describe
 from headrace.devices.resolve import resolve_device
@@ -39,12 +38,16 @@ from headrace.ops.combining.chain import Repeat
 from headrace.ops.combining.nested import FlatMap, Interleave, Schedule, cycle_size
 from headrace.ops.combining.select import Choose, Sample
 from headrace.ops.combining.zip import Enumerate, Zip
+from headrace.ops.counting import AssertCardinality
 from headrace.ops.filter import Filter
 from headrace.ops.ignore_errors import IgnoreErrors
+from headrace.ops.keyed_split import HashWithin, KeyedPart
 from headrace.ops.mapping.map import Map, RandomMap
 from headrace.ops.options import WithOptions
 from headrace.ops.packing.pack import MAX_LENGTH, METHODS, Pack
 from headrace.ops.prefetch import Prefetch
+from headrace.ops.resampling import RejectionResample
+from headrace.ops.shuffling.blocks import BlockShuffle
 from headrace.ops.shuffling.shuffle import GlobalShuffle, Shuffle
 from headrace.ops.slicing import Shard, Skip, Take
 from headrace.ops.split import Part
@@ -52,7 +55,8 @@ from headrace.ops.stateful import Scan, TakeWhile, Unique, fold
 from headrace.ops.to_device import Convert
 from headrace.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
 from headrace.ops.windowing.window import HeldRows, Window
-from headrace.planner.positions import for_shuffling
+from headrace.planner import hazards
+from headrace.planner.positions import block_shuffled, for_shuffling
 from headrace.planner.rebuilding import concatenated, rebuilt
 from headrace.planner.shares import shard_batches
 from headrace.sources.arrays import one_element, tensor_slices
@@ -239,7 +243,9 @@ class Dataset:
         if args:
             datasets = args[0] if len(args) == 1 else args
         parts, structure = nest.flatten(tuple(datasets) if isinstance(datasets, list) else datasets)
-        return Dataset(Zip(_plans_of("datasets", parts), structure), name)
+        plans = _plans_of("datasets", parts)
+        hazards.check_zip(plans)
+        return Dataset(Zip(plans, structure), name)
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """This dataset's elements, then those of `dataset`, which must have the same dtypes."""
@@ -379,7 +385,9 @@ class Dataset:
         function, calls = checks.function("fn", fn), _parallel_calls(num_parallel_calls)
         workers = executor_class(executor, function)
         randomness = Seed(checks.seed("seed", seed))
-        return Dataset(RandomMap(self._plan, function, calls, workers, seed=randomness), name)
+        plan = RandomMap(self._plan, function, calls, workers, seed=randomness)
+        hazards.check_draws(plan)
+        return Dataset(plan, name)
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
@@ -408,6 +416,40 @@ class Dataset:
     def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements before the first for which `predicate` returns False."""
         return Dataset(TakeWhile(self._plan, checks.function("predicate", predicate)), name)
+
+    def rejection_resample(
+        self,
+        class_func: Callable[..., Any],
+        target_dist: Sequence[float],
+        initial_dist: Sequence[float] | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Drop elements at random so that classes have `target_dist`. Gives `(class, element)`.
+
+        Args:
+            class_func: Returns an element's class, from 0 to `len(target_dist) - 1`.
+            target_dist: The share that each class should have.
+            initial_dist: The shares that they have now. By default they are estimated on the way.
+            seed: Fixes the choices of every epoch.
+        """
+        plan = RejectionResample(
+            self._plan,
+            checks.function("class_func", class_func),
+            checks.weights("target_dist", target_dist),
+            None if initial_dist is None else checks.weights("initial_dist", initial_dist),
+            Seed(checks.seed("seed", seed)),
+        )
+        return Dataset(plan, name)
+
+    def assert_cardinality(self, expected_cardinality: int, name: str | None = None) -> Dataset:
+        """State the number of elements, for `len` and progress bars, and check it in each pass.
+
+        Raises:
+            DataError: The number is wrong; from the iterator, unless that is known at once.
+        """
+        count = checks.size("expected_cardinality", expected_cardinality, INFINITE_CARDINALITY)
+        return Dataset(AssertCardinality(self._plan, count), name)
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Drop the elements that are errors, and warn of how many there were.
@@ -465,6 +507,38 @@ class Dataset:
         order = _order_seed(seed, reshuffle_each_iteration)
         return Dataset(GlobalShuffle(for_shuffling(self._plan, "global_shuffle"), order), name)
 
+    def block_shuffle(
+        self,
+        block_size: int,
+        window_blocks: int,
+        *,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Permute blocks of consecutive elements, and then the elements within each window.
+
+        It mixes nearly as well as `global_shuffle`, but reads each block once and in one piece,
+        which suits object stores and Parquet. Up to two windows are in memory.
+
+        Args:
+            block_size: Elements in a block.
+            window_blocks: Blocks in a window.
+            seed: Fixes the order of every epoch.
+
+        Raises:
+            ValueError: As for `global_shuffle`.
+        """
+        size, blocks = (
+            checks.size("block_size", block_size),
+            checks.size("window_blocks", window_blocks),
+        )
+        order, name = Seed(checks.seed("seed", seed)), _name(name)
+        return Dataset(
+            block_shuffled(
+                self._plan, lambda rows: BlockShuffle(rows, size, blocks, order, name=name)
+            )
+        )
+
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes over the dataset; without end if it is None or -1."""
         passes = -1 if count is None else checks.size("count", count, -1)
@@ -479,21 +553,19 @@ class Dataset:
         return self._cut(Skip(self._plan, checks.size("count", count, -1)), name)
 
     def _cut(self, node: Take | Skip, name: str | None) -> Dataset:
-        if self._plan.facts.reshuffles and node.count > 0:
-            cuts: set[str] = self._plan.kept(set)
-            is_second = len(cuts) == 1 and node.operator not in cuts
-            cuts.add(node.operator)
-            if is_second:
-                warn(
-                    "take and skip cut a dataset that is reshuffled in every epoch, so the two "
-                    "parts overlap; use split([0.8, 0.2]) first, and then shuffle"
-                )
+        if node.count > 0:
+            hazards.check_cut(self._plan, node.operator)
         return Dataset(node, name)
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
-        """Every `num_shards`-th element, starting with the one at `index`."""
+        """Every `num_shards`-th element, starting with the one at `index`.
+
+        For data-parallel ranks, use `shard_batches`, which also keeps them in step.
+        """
         count = checks.size("num_shards", num_shards)
         turns = Turns(count, checks.integer("index", index, 0, count - 1))
+        if count > 1:
+            hazards.check_shard(self._plan)
         return Dataset(Shard(self._plan, turns), name)
 
     def shard_batches(
@@ -528,7 +600,12 @@ class Dataset:
         )
 
     def split(
-        self, fractions: Sequence[float], seed: int = 0, name: str | None = None
+        self,
+        fractions: Sequence[float],
+        seed: int = 0,
+        name: str | None = None,
+        *,
+        key: Callable[..., Any] | None = None,
     ) -> tuple[Dataset, ...]:
         """Put each element into one of several parts, the same in every epoch and process.
 
@@ -538,6 +615,9 @@ class Dataset:
         Args:
             fractions: The share of each part; they must add up to 1.
             seed: Chooses the split.
+            key: Returns an element's text, bytes or integer, or a tuple of them. Its hash alone
+                then decides the part, which so stays when files are added or removed. The sizes
+                are approximate, the input may be shuffled, and errors appear in every part.
 
         Raises:
             ValueError: The order of this dataset can change. Split first, then shuffle. If the
@@ -548,6 +628,13 @@ class Dataset:
             raise ValueError(f"fractions must add up to 1, got {checks.brief(fractions)}")
         seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
         plan, numbers = self._plan, builtins.range(len(shares))
+        if key is not None:
+            key, edges = checks.function("key", key), [0, *itertools.accumulate(shares)]
+            tests = [
+                HashWithin(key, seed, *(e / edges[-1] for e in edges[n : n + 2])) for n in numbers
+            ]
+            parts = (KeyedPart(plan, tests[n], f"{shares}[{n}], seed={seed}") for n in numbers)
+            return tuple(Dataset(part, name) for part in parts)
         return tuple(Dataset(Part(plan, shares, n, seed, plan.length), name) for n in numbers)
 
     # Batches

@@ -128,6 +128,11 @@ PIPELINES = {
         .shard_batches(2, 1)
     ),
     "cache-shuffle": lambda: stream(12).cache().shuffle(4, seed=34).repeat(2).batch(2),
+    "block_shuffle": lambda: Dataset.range(23).block_shuffle(3, 2, seed=35),
+    "split-by-key": lambda: stream(30).split([0.5, 0.5], 36, key=lambda x: (x, f"n{x}"))[0],
+    "rejection_resample": lambda: stream(40).rejection_resample(
+        lambda x: x % 4 // 3, [1, 1], seed=37
+    ),
     "unseeded": lambda: Dataset.range(12).shuffle(12),
 }
 

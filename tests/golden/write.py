@@ -4,6 +4,7 @@ It never replaces a record, because users' stored files depend on the same forma
 """
 
 import json
+import sys
 from pathlib import Path
 
 from golden.pipelines import PIPELINES, SAVED_AFTER, cached
@@ -38,6 +39,7 @@ if __name__ == "__main__":
 
     from golden import signatures, trained  # They import Keras.
 
-    signatures.store_new_names()
+    if "--signatures" in sys.argv:  # At a release.
+        signatures.store_new_names()
     if not trained.FOLDER.exists():
         trained.store()

@@ -1,6 +1,7 @@
 """The pass for positions: from a plan to one whose rows can be read in any order."""
 
 import contextlib
+from collections.abc import Callable
 
 from headrace.data.errors import DataError
 from headrace.engine.cursor import MAX_POSITION
@@ -65,6 +66,15 @@ def for_shuffling(plan: Node, operator: str) -> Node:
             f"{operator} reads its input by position, but {problem}"
             + advice * (";" not in str(problem))
         ) from None
+
+
+def block_shuffled(plan: Node, shuffle: Callable[[Node], Node]) -> Node:
+    """The shuffle goes in before the functions and prefetches that `plan` ends with. It reads whole
+    windows, and a function should still run only for the rows that are asked for.
+    """
+    if plan.is_row_wise and plan.facts.position_cost < Cost.IMPOSSIBLE:
+        return rebuilt(plan, [block_shuffled(plan.inputs[0], shuffle)])
+    return shuffle(for_shuffling(plan, "block_shuffle"))
 
 
 def for_one_row(plan: Node, position: int) -> Node:

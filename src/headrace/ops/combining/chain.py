@@ -9,11 +9,15 @@ import numpy as np
 
 from headrace.data.block import Block
 from headrace.data.elements import Indices
+from headrace.data.errors import DataError, warn
 from headrace.data.spec import common_spec
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, Selection, close_all, gather_among
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
 from headrace.engine.plan import Combiner, Node, Operator, frozen
+
+_FEWEST_EMPTY_PASSES = 100
+_MOST_EMPTY_PASSES = 10_000
 
 
 class _Chain(Cursor):
@@ -141,17 +145,36 @@ class _RepeatCursor(_Chain):
         super().__init__(context)
         self._node = node
         self._empty_passes = 0
-        # An empty pass ends the repetition, unless chance may fill a later one.
-        self._patience = 100 if any(s.varies and not s.implicit for s in node.seeds) else 1
 
     def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
         node = self._node
         was_empty = previous is not None and previous.position == 0
         self._empty_passes = self._empty_passes + 1 if was_empty else 0
-        gives_up = self._empty_passes >= self._patience and (node.facts.endless or not node.seeds)
-        if number == node.count or gives_up or not node.cardinality:
+        if number == node.count or not node.cardinality or (was_empty and self._gives_up()):
             return None
         return node.source.open(self.context.in_pass(number))
+
+    def _gives_up(self) -> bool:
+        """An empty pass ends the repetition, unless chance may fill a later one."""
+        node = self._node
+        if not node.facts.endless or not node.seeds:
+            return not node.seeds
+        varying = [
+            seed for seed in node.seeds if seed.varies and (self.position or not seed.implicit)
+        ]
+        if not varying or self._empty_passes < _FEWEST_EMPTY_PASSES:
+            return not varying
+        problem = (
+            f"the input of {node.title} was empty in {self._empty_passes:,} passes in a row; check "
+            "its files and filters"
+        )
+        # Without a row so far or a random function, it may simply be empty, as a shard can be.
+        if not (self.position or any(n.operator == "random_map" for n in node.walk())):
+            warn(f"{problem}. The repetition ends here")
+            return True
+        if self._empty_passes >= _MOST_EMPTY_PASSES:
+            raise DataError(problem)
+        return False
 
 
 @frozen

@@ -1,5 +1,6 @@
 """Operators that take each row from one of several inputs: by chance, or as told."""
 
+import bisect
 from abc import abstractmethod
 from typing import Any
 
@@ -15,8 +16,10 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Facts
 from headrace.engine.plan import Combiner, Node, frozen
+from headrace.engine.snapshot import START
 from headrace.ops.combining.peekable import Peekable, serve
 
+_FEWEST_CHOICES = 8
 _MOST_FRUITLESS_CHOICES = 10_000_000
 
 
@@ -62,6 +65,10 @@ class _SelectCursor(Cursor):
         self._stop_on_empty = node.stop_on_empty
         self._live = np.ones(len(node.datasets), bool)
         self._step = 0
+        self._most_rows = _FEWEST_CHOICES
+        # Kept up to date, so that a block costs no Python for the inputs that it leaves alone.
+        self._exhausted: tuple[int, ...] = ()
+        self._places = [START] * len(self._sources)
 
     @abstractmethod
     def _choose(self, wanted: int, guidance: Block | None) -> Indices | Exception | None:
@@ -70,7 +77,7 @@ class _SelectCursor(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         if not (self._live.all() if self._stop_on_empty else self._live.any()):
             return None
-        wanted = min(wanted, self.context.block_rows)
+        wanted = min(wanted, self.context.block_rows, self._most_rows)
         guidance = None
         if self._guide:
             if not self._guide.fetch(wanted):
@@ -87,28 +94,39 @@ class _SelectCursor(Cursor):
             return Block.of_error(choices)
         possible = np.flatnonzero(self._live[choices])
         block = serve(self._sources, choices[possible])
+        for number in set(choices[possible].tolist()):
+            self._places[number] = self._sources[number].snapshot()
         if block.rows == len(possible):
             self._use_choices(len(choices))
+            self._most_rows = max(self._most_rows, 16 * len(choices))
         else:
             unserved = int(possible[block.rows])
-            self._live[choices[unserved]] = False
+            self._retire(int(choices[unserved]))
             self._use_choices(unserved + 1)
+            # Choices after an input's end are wasted, so small inputs get few at a time.
+            self._most_rows = max(_FEWEST_CHOICES, 2 * unserved)
         return block
+
+    def _retire(self, number: int) -> None:
+        self._live[number] = False
+        at = bisect.bisect(self._exhausted, number)
+        self._exhausted = (*self._exhausted[:at], number, *self._exhausted[at:])
 
     def _use_choices(self, count: int) -> None:
         self._step += count
         if self._guide:
             self._guide.take(count)
+            self._places[-1] = self._guide.snapshot()
 
     def _bookmark(self) -> Any:
-        exhausted = tuple(np.flatnonzero(~self._live).tolist())
-        return self._step, exhausted, tuple(source.snapshot() for source in self._sources)
+        return self._step, self._exhausted, tuple(self._places)
 
     def _resume(self, bookmark: Any) -> None:
-        self._step, exhausted, snapshots = bookmark
-        self._live[list(exhausted)] = False
-        for source, snapshot in zip(self.inputs, snapshots, strict=True):
-            source.restore(snapshot)
+        self._step, self._exhausted, places = bookmark
+        self._live[list(self._exhausted)] = False
+        for source, place in zip(self.inputs, places, strict=True):
+            source.restore(place)
+        self._places = [source.snapshot() for source in self.inputs]
 
 
 @frozen
@@ -135,11 +153,11 @@ class Sample(_Select):
 class _SampleCursor(_SelectCursor):
     def __init__(self, context: Context, node: Sample) -> None:
         super().__init__(context, node)
-        self._weights = node.weights
+        self._weights = node.weights and np.array(node.weights)
         self._key = random.derive(context.key(node.seed), *b"sample")
 
     def _choose(self, wanted: int, guidance: Block | None) -> Indices | Exception | None:
-        weights = self._weights
+        weights: Any = self._weights
         if guidance is not None:
             wanted = 1
             try:
@@ -148,7 +166,7 @@ class _SampleCursor(_SelectCursor):
                     raise ValueError(f"there are {len(self._live)} datasets, got {weights}")
             except (TypeError, ValueError) as error:
                 return DataError(f"element {self._step} of the dataset of weights: {error}")
-        edges = np.cumsum(np.where(self._live, np.array(weights), 0.0))
+        edges = np.cumsum(np.where(self._live, weights, 0.0))
         if not edges[-1]:
             return None
         points = random.uniform(self._key, self._step, wanted)
@@ -183,7 +201,7 @@ class _ChooseCursor(_SelectCursor):
     def _produce(self, wanted: int) -> Block | None:
         fruitless = self._step - self._fruitful_step
         if self._choices_may_be_endless and fruitless >= _MOST_FRUITLESS_CHOICES:
-            self._live[:] = False
+            self._live[:], self._exhausted = False, tuple(range(len(self._live)))
             self._fruitful_step = self._step
             error = DataError(
                 f"{_MOST_FRUITLESS_CHOICES:,} elements of choice_dataset in a row named only "
