@@ -137,6 +137,11 @@ class Node:
         """The fields with which a skip reaches the input uncomputed; None if it never does."""
         return {} if self.is_row_wise else None
 
+    @property
+    def num_shards(self) -> int | None:
+        """If this node keeps one rank's share of its input: the number of ranks."""
+        return None
+
     def batch_sizes(self) -> Sequence[int]:
         """Of the full batches that come out of this node; none if they are no batches."""
         return self.inputs[0].batch_sizes() if self.inputs else ()

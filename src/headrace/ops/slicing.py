@@ -131,6 +131,10 @@ class Shard(Operator):
     operator = "shard"
     selects_rows = True
 
+    @property
+    def num_shards(self) -> int:
+        return self.turns.workers
+
     def declare(self, facts: Facts) -> Facts:
         _check_reachable("num_shards", self.turns.workers, self.source)
         return facts if facts.cardinality < 0 else facts.sized(self.turns.size(facts.cardinality))

@@ -53,6 +53,10 @@ class ShardBatches(Operator):
                     "change one of them, or pass remainder='pad'"
                 )
 
+    @property
+    def num_shards(self) -> int:
+        return self.ranks.workers
+
     def arguments(self) -> str:
         return f"remainder={'pad' if self.pad else 'drop'}"
 
