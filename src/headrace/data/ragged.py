@@ -22,7 +22,7 @@ from headrace.data.elements import (
 )
 from headrace.data.errors import DataError
 from headrace.data.spans import Spans, filled, offsets_of, plain_strings
-from headrace.data.spec import Shape, TensorSpec, as_dtype, cast, dtype_name, spec_of_leaf
+from headrace.data.spec import Shape, TensorSpec, as_dtype, as_shape, cast, dtype_name, spec_of_leaf
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -152,13 +152,37 @@ class Ragged(Composite):
         """The rows as nested Python lists."""
         return [row.to_list() if isinstance(row, Ragged) else row.tolist() for row in self]
 
-    def to_dense(self, default_value: Any = None) -> Array:
-        """An array in which short rows are padded: with 0 or an empty string by default."""
-        values = self.values
-        values = values.to_dense(default_value) if isinstance(values, Ragged) else values
-        spans = RaggedRows(values, *_bounds(self.offsets))
-        shape = (len(self), int(self.row_lengths().max(initial=0)), *values.shape[1:])
-        return spans.write_into(filled(shape, values, default_value, "default_value"))
+    def to_dense(self, default_value: Any = None, *, shape: Any = None) -> Array:
+        """An array in which short rows are padded: with 0 or an empty string by default.
+
+        Args:
+            shape: The result's size along each axis, or None for what the rows need. As in
+                TensorFlow's `to_tensor`, what lies beyond it is cut off.
+        """
+        sizes = (None,) * len(self.shape) if shape is None else as_shape("shape", shape)
+        if len(sizes) != len(self.shape):
+            raise ValueError(f"shape must have {len(self.shape)} sizes, got {checks.brief(shape)}")
+        values, (count, length, *inner) = self.values, sizes
+        if isinstance(values, Ragged):
+            values = values.to_dense(default_value, shape=(None, *inner))
+        elif any(size is not None for size in inner):
+            items, width, *rest = values.shape
+            even = Ragged._of(values.reshape(items * width, *rest), np.arange(items + 1) * width)
+            inner[0] = width if inner[0] is None else inner[0]
+            values = even.to_dense(default_value, shape=(None, *inner))
+        starts, stops = _bounds(self.offsets)
+        length = int((stops - starts).max(initial=0)) if length is None else length
+        count = len(self) if count is None else count
+        dense = filled(
+            (count, length, *values.shape[1:]),
+            values,
+            default_value,
+            "default_value",
+            "give a smaller shape",
+        )
+        kept = RaggedRows(values, starts, np.minimum(stops, starts + length))[:count]
+        kept.write_into(dense[: len(kept)])
+        return dense
 
     def copy(self) -> Self:
         """A copy that shares no memory with this one."""
