@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ class Facts(NamedTuple):
     options: Options = Options()
     depth: int = 0
     node_count: int = 0  # An input that is used twice also runs twice, so it counts twice.
+    rank: int = 0  # Whose share of the elements these are. Each rank draws its own random numbers.
+    agree: Callable[[bool], bool] | None = None  # The iterator asks it before each element.
 
     @staticmethod
     def of_inputs(inputs: Sequence[Facts]) -> Facts:
@@ -61,6 +63,8 @@ class Facts(NamedTuple):
             options,
             max(each["depth"]),
             sum(each["node_count"]),
+            max(each["rank"]),
+            next(filter(None, each["agree"]), None),
         )
 
     @property

@@ -35,6 +35,22 @@ class Division(NamedTuple):
     changes: Mapping[str, Any] = {}  # To its own fields.
 
 
+class Share(NamedTuple):
+    """What one partition reads of a list of files."""
+
+    reader: Node  # Over the numbers of its pieces of files.
+    size: float  # Stored bytes.
+    turns: Turns | None = None  # Its rows of `reader`, if other partitions read the same pieces.
+
+
+class Timetable(NamedTuple):
+    """The stages of a mixture. A state fits another mixture that agrees up to the saved place."""
+
+    stages: Sequence[tuple[int, str]]  # The first row of each, and what decides its order.
+    inputs: Sequence[tuple[str, int]]  # The name of each, and the first row that may come from it.
+    share: Turns  # How its rows count among those of all partitions.
+
+
 class NotByPosition(ValueError):
     """A plan's rows cannot be had by position. The message completes "..., but"."""
 
@@ -53,6 +69,10 @@ class Node:
     # How `load_state_dict(strict=False)` lets it differ from the saved pipeline.
     may_be_added: ClassVar[bool] = False
     may_change_if_last: ClassVar[bool] = False
+    # f(f(a, b), c) has the elements of f(a, b, c), so either loads the other's state.
+    is_associative: ClassVar[bool] = False
+    # It counts, pairs or remembers rows, so copies over shares of its input would give other rows.
+    needs_whole_input: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._settle(Facts.of_inputs([source.facts for source in self.inputs]))
@@ -63,6 +83,11 @@ class Node:
             raise ValueError(
                 f"a pipeline can be at most {MAX_DEPTH} operators deep; combine neighbouring "
                 "functions, or use flat_map in place of a loop that adds operators"
+            )
+        if inputs.agree and not (self.is_row_wise or self.may_change_if_last):
+            raise ValueError(
+                f"{self.operator} cannot follow shard_batches(agree=...), whose ranks agree step "
+                "by step; put it before batch, or in your loop. map, prefetch and take may follow"
             )
         facts = self.declare(inputs)
         cost, count = max(facts.position_cost, self.position_cost), facts.cardinality
@@ -142,6 +167,14 @@ class Node:
         """If this node keeps one rank's share of its input: the number of ranks."""
         return None
 
+    def shares(self, partitions: int) -> Sequence[Share] | None:
+        """For a reader of a fixed list of files: what each partition reads."""
+        return None
+
+    def in_partition(self, partition: Turns) -> Mapping[str, Any]:
+        """The fields in which a partition's copy of this node differs."""
+        return {}
+
     def batch_sizes(self) -> Sequence[int]:
         """Of the full batches that come out of this node; none if they are no batches."""
         return self.inputs[0].batch_sizes() if self.inputs else ()
@@ -157,6 +190,31 @@ class Node:
     def unshuffled(self) -> Node:
         """The input, if this node only reorders it; otherwise this node."""
         return self
+
+    # What saving and loading a state ask
+
+    @property
+    def is_one_share(self) -> bool:
+        """Whether other processes run this plan too, and deliver its other elements."""
+        return False
+
+    @property
+    def own_partitions(self) -> Sequence[int] | None:
+        """If all ranks share this node's place: the partitions whose places only this rank has."""
+        return None
+
+    @property
+    def timetable(self) -> Timetable | None:
+        return None
+
+    @property
+    def running_inputs(self) -> Sequence[Node]:
+        """What runs for `inputs`, on all ranks together."""
+        return self.inputs
+
+    def input_rows(self, rows: int) -> int | None:
+        """How many of each running input's rows decide the first `rows` elements, if known."""
+        return rows if self.is_row_wise else None
 
     # How a node runs
 
