@@ -13,8 +13,10 @@ from headrace.engine.kept import Identity
 from headrace.engine.memory import Budget, Reservation
 from headrace.engine.meter import Meter
 from headrace.engine.options import Options
+from headrace.engine.pools import SharedPools
+from headrace.engine.progress import Agreement, Reach
 from headrace.engine.random import Draw, Seed, derive
-from headrace.engine.threads import MOST_THREADS, Stop
+from headrace.engine.threads import MOST_THREADS, Pool, Stop
 
 BLOCK_ROWS = 1 << 16
 BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between operators.
@@ -52,6 +54,10 @@ class Context(NamedTuple):
     feeds_split: bool = False  # So datasets that functions return must keep their order.
     drops_errors: bool = False  # An ignore_errors lies downstream.
     late_starts: Mapping[Identity, LateStart] = {}  # See `engine.amendments`.
+    partition: int | None = None  # Each has its own random streams.
+    pools: SharedPools | None = None  # The threads that a rank's partitions share.
+    reach: Reach | None = None
+    agreement: Agreement | None = None
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
@@ -59,6 +65,8 @@ class Context(NamedTuple):
 
     def key(self, seed: Seed) -> int:
         value, epoch = self.draws[seed]
+        if self.partition is not None:
+            value = derive(value, *b"partition", self.partition)
         return derive(value, epoch, *self.passes) if seed.varies else derive(value, 0)
 
     def in_pass(self, number: int) -> Context:
@@ -102,6 +110,9 @@ class Context(NamedTuple):
 
     def reserve(self, operator: str, remedy: str) -> Reservation:
         return Reservation(self.budget, operator, remedy, self.meter)
+
+    def pool(self, name: str, size: int) -> Pool:
+        return (self.pools.pool if self.pools else Pool)(name, size, self.stop)
 
     def threads(self, wanted: int) -> int:
         return min(wanted, MOST_THREADS, self.options.max_threads or MOST_THREADS)

@@ -13,6 +13,7 @@ class AssertCardinality(Operator):
     count: int
 
     operator = "assert_cardinality"
+    needs_whole_input = True
     position_cost = Cost.FREE
 
     def declare(self, facts: Facts) -> Facts:

@@ -29,6 +29,7 @@ class Take(Operator):
     count: int
 
     operator = "take"
+    needs_whole_input = True
     position_cost = Cost.FREE
     may_change_if_last = True
 
@@ -39,6 +40,9 @@ class Take(Operator):
             return facts.sized(self.count)
         endless = facts.endless and self.count > 2**40
         return facts._replace(endless=endless).sized(min(self.count, facts.cardinality))
+
+    def input_rows(self, rows: int) -> int:
+        return rows
 
     def skippable(self) -> Mapping[str, Any]:
         return {}
@@ -77,6 +81,7 @@ class Skip(Operator):
     count: int
 
     operator = "skip"
+    needs_whole_input = True
     position_cost = Cost.FREE
 
     def declare(self, facts: Facts) -> Facts:
@@ -89,6 +94,9 @@ class Skip(Operator):
 
     def arguments(self) -> str:
         return str(self.count)
+
+    def input_rows(self, rows: int) -> int:
+        return rows + max(self.count, 0)
 
     def index(self, context: Context) -> Indexed:
         count = self.count
@@ -129,6 +137,7 @@ class Shard(Operator):
     turns: Turns
 
     operator = "shard"
+    needs_whole_input = True
     selects_rows = True
 
     @property
@@ -144,6 +153,13 @@ class Shard(Operator):
         # A gather reads ahead, which would overflow such positions.
         is_vast = self.source.facts.endless and self.turns.workers > 2**32
         return Cost.READ_AHEAD if is_vast else Cost.FREE
+
+    @property
+    def is_one_share(self) -> bool:
+        return self.turns.workers > 1
+
+    def input_rows(self, rows: int) -> int:
+        return rows and int(self.turns.locate(rows - 1)) + 1
 
     def arguments(self) -> str:
         return f"{self.turns.workers}, {self.turns.worker}"

@@ -51,6 +51,7 @@ class Part(Operator):
     stated_length: int | None
 
     operator = "split"
+    needs_whole_input = True
     selects_rows = True
 
     def declare(self, facts: Facts) -> Facts:

@@ -39,6 +39,7 @@ class Scan(Operator):
     function: Callable[..., Any]
 
     operator = "scan"
+    needs_whole_input = True
 
     def declare(self, facts: Facts) -> Facts:
         return facts.calling_user_code()
@@ -92,6 +93,7 @@ def _identity(value: Any) -> Hashable:
 
 class Unique(Operator):
     operator = "unique"
+    needs_whole_input = True
 
     def declare(self, facts: Facts) -> Facts:
         return facts.fallible().sized(UNKNOWN_CARDINALITY)
@@ -137,6 +139,7 @@ class TakeWhile(Operator):
     predicate: Callable[..., Any]
 
     operator = "take_while"
+    needs_whole_input = True
 
     def declare(self, facts: Facts) -> Facts:
         facts = facts.calling_user_code(keeps_spec=True)

@@ -92,6 +92,9 @@ class Batch(Operator):
     def _even(self) -> bool:
         return len(self.sizes) == 1
 
+    def input_rows(self, rows: int) -> int:
+        return rows * max(self.sizes)
+
     def batch_sizes(self) -> Sequence[int]:
         return self.sizes
 

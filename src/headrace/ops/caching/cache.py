@@ -14,8 +14,10 @@ from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import BLOCK_BYTES, Context
 from headrace.engine.cursor import MAX_POSITION, Computed, Cursor, Gather, Indexed, OneInput
 from headrace.engine.facts import Cost, Facts
+from headrace.engine.kept import Identity
 from headrace.engine.memory import Reservation
 from headrace.engine.plan import Operator
+from headrace.engine.turns import Turns
 
 
 class Draft(Protocol):
@@ -37,6 +39,9 @@ class Cache(Operator, ABC):
                 "repeat, or take a part first"
             )
         return facts._replace(reshuffles=False)
+
+    def input_rows(self, rows: int) -> int:
+        return MAX_POSITION  # A later pass never opens the input.
 
     @abstractmethod
     def reread(self, context: Context) -> Cursor | None:
@@ -63,6 +68,9 @@ class _Contents:
 
 
 class MemoryCache(Cache):
+    def in_partition(self, partition: Turns) -> dict[str, Identity]:
+        return {"identity": Identity()}  # Each keeps its own rows.
+
     def _seed_values(self, context: Context) -> list[int]:
         return [context.draws[seed].value for seed in self.seeds]
 

@@ -54,6 +54,8 @@ def checked_path(filename: str) -> str:
 class FileCache(Cache):
     path: str
 
+    needs_whole_input = True  # The file holds all rows.
+
     def settings(self) -> str:
         return repr(os.path.basename(self.path))
 

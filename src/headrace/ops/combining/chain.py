@@ -183,6 +183,7 @@ class Concatenate(Combiner):
     earlier: InitVar["Concatenate | None"] = None
 
     operator = "concatenate"
+    is_associative = True
     position_cost = Cost.FREE
 
     def __post_init__(self, earlier: "Concatenate | None") -> None:

@@ -91,7 +91,7 @@ class CycleCursor(Cursor):
         super().__init__(context, source)
         self._source, self._open_inner, self._reservation = source, open_inner, reservation
         self._cycle_length, self._block_length = lengths[0], min(lengths[1], 2**62)
-        self._pool = Pool("interleave", workers, context.stop) if workers else None
+        self._pool = context.pool("interleave", workers) if workers else None
         self._slots: list[_Slot | None] = []
         self._turn = self._used = 0  # Whose turn it is, and the rows taken in that turn.
         self._upcoming: deque[_Slot] = deque()  # Opened early, for the pool to start on.

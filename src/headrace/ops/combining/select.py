@@ -175,6 +175,7 @@ class _SampleCursor(_SelectCursor):
 
 class Choose(_Select):
     operator = "choose_from_datasets"
+    needs_whole_input = True
 
     def check(self) -> None:
         super().check()

@@ -18,6 +18,7 @@ class Zip(Combiner):
     structure: nest.Structure
 
     operator = "zip"
+    needs_whole_input = True
     position_cost = Cost.FREE
 
     def declare(self, facts: Facts) -> Facts:
@@ -34,6 +35,9 @@ class Zip(Combiner):
 
     def spec(self) -> Any:
         return self.structure.unflatten([source.spec() for source in self.inputs])
+
+    def input_rows(self, rows: int) -> int:
+        return rows
 
     def index(self, context: Context) -> Indexed:
         return _Zipped(self.structure, [s.open_index(context) for s in self.inputs], self.length)

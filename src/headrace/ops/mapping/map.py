@@ -16,7 +16,7 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.plan import Division, Operator, first_good, frozen
-from headrace.engine.random import Seed
+from headrace.engine.random import Seed, derive
 from headrace.engine.snapshot import Snapshot
 from headrace.engine.threads import Stop
 from headrace.engine.turns import Turns
@@ -140,7 +140,8 @@ class RandomMap(Map):
         return str(self.seed)
 
     def row_function(self, context: Context) -> RowFunction:
-        make_generator = functools.partial(generator_at, context.key(self.seed))
+        key, rank = context.key(self.seed), self.facts.rank
+        make_generator = functools.partial(generator_at, derive(key, rank) if rank else key)
         return RowFunction(self.function, self.title, make_generator)
 
 

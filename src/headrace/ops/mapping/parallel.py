@@ -10,7 +10,7 @@ from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.engine.context import Context
 from headrace.engine.snapshot import START, Snapshot
-from headrace.engine.threads import Pool, Stop, Task
+from headrace.engine.threads import Stop, Task
 from headrace.ops.mapping.row_function import Apply
 from headrace.ops.mapping.tuning import Tuning
 
@@ -39,7 +39,7 @@ class Runner:
     ) -> None:
         self._context, self._apply = context, apply
         self._tuning = workers if isinstance(workers, Tuning) else None
-        self._pool = Pool("map", 0 if isinstance(workers, Tuning) else workers, context.stop)
+        self._pool = context.pool("map", 0 if isinstance(workers, Tuning) else workers)
         self._flying: deque[tuple[Task[tuple[Block, float]], Snapshot]] = deque()
         self._inputs = context.sizer() if workers else context.input_sizer()
         self._outputs = context.sizer(seconds=chunk_seconds) if workers else context.input_sizer()

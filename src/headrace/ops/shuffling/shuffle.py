@@ -42,6 +42,9 @@ class Shuffle(Operator):
     def declare(self, facts: Facts) -> Facts:
         return facts.ordered_by(self.seed)
 
+    def input_rows(self, rows: int) -> int:
+        return rows + self.buffer_size
+
     def unshuffled(self) -> Node:
         return self.source.unshuffled()
 

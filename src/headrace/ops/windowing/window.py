@@ -73,6 +73,7 @@ class Window(Operator):
     publish: Publish
 
     operator = "window"
+    needs_whole_input = True
 
     @property
     def span(self) -> int:

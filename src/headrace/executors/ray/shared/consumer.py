@@ -75,6 +75,7 @@ class FromHandle(Node):
             may_fail=True,
             spec_is_known=False,
             options=facts.options,
+            rank=self.consumer,
         ).drawing(self.counter)
 
     def settings(self) -> str:
