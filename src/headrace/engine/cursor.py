@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from headrace.data.elements import Indices
 from headrace.data.errors import CheckpointError, ends_input, warn
 from headrace.engine.context import BlockSizer, Context
 from headrace.engine.memory import Reservation
+from headrace.engine.meter import Meter
 from headrace.engine.snapshot import START, Snapshot, Tagged
 from headrace.engine.threads import Stopped
 
@@ -27,6 +28,16 @@ class Indexed(ABC):
     @abstractmethod
     def gather(self, positions: Indices) -> Block:
         """The rows at `positions`, of which there is at least one."""
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        """The same rows in turn: one block, unless that would exceed `Context.block_bytes`.
+
+        A caller takes all pieces before it asks for other rows.
+        """
+        yield self.gather(positions)
+
+    def report_to(self, meter: Meter) -> None:
+        meter.watch(self, "gather")
 
     def close(self) -> None:  # noqa: B027
         """Release threads, files and memory."""
