@@ -90,6 +90,12 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> ModuleType:
         """Submodules are imported on first use, which keeps `import headrace` quick."""
+        if name == "experimental":
+            raise AttributeError(
+                "headrace has no `experimental`: what it has of tf.data.experimental is in "
+                "headrace itself, such as hr.AUTOTUNE and hr.make_csv_dataset, or a method of "
+                "Dataset, such as dataset.ignore_errors() and Dataset.sample_from_datasets"
+            )
         if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'headrace' has no attribute {name!r}")
         if name == "torch":

@@ -868,9 +868,10 @@ class Dataset:
 
     # Running
 
-    def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
-        """Prepare up to `buffer_size` elements on a thread, or as `AUTOTUNE` sees fit."""
-        size = checks.size_or_autotune("buffer_size", buffer_size, 0)
+    def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
+        """Prepare up to `buffer_size` elements on a thread. `AUTOTUNE` and None choose a number."""
+        given = checks.AUTOTUNE if buffer_size is None else buffer_size
+        size = checks.size_or_autotune("buffer_size", given, 0)
         return Dataset(Prefetch(self._plan, size), name)
 
     def prefetch_to_device(

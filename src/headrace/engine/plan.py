@@ -253,7 +253,7 @@ class Node:
         if not meter:
             return self.index(context)
         rows = self.index(context._replace(meter=meter))
-        meter.watch(rows, "gather")
+        rows.report_to(meter)
         return rows
 
     def _gather(self, context: Context) -> Cursor:
