@@ -10,7 +10,9 @@ void bind_records(nb::module_&);
 void bind_order(nb::module_&);
 void bind_pool(nb::module_&);
 void bind_rows(nb::module_&);
+void bind_small_files(nb::module_&);
 void bind_spans(nb::module_&);
+void bind_text(nb::module_&);
 }  // namespace headrace
 
 NB_MODULE(_native, module) {
@@ -24,5 +26,7 @@ NB_MODULE(_native, module) {
   headrace::bind_order(module);
   headrace::bind_pool(module);
   headrace::bind_rows(module);
+  headrace::bind_small_files(module);
   headrace::bind_spans(module);
+  headrace::bind_text(module);
 }

@@ -15,6 +15,7 @@ from headrace.data.machine import check_fits
 from headrace.data.spec import DType
 from headrace.feature_column import hashing, inputs
 from headrace.feature_column.inputs import Bags, Features
+from headrace.feature_column.vocabulary import Vocabulary
 
 
 class Column(ABC):
@@ -104,8 +105,7 @@ class BucketizedColumn(CategoricalColumn):
 
     @functools.cached_property
     def _edges(self) -> Array:
-        with np.errstate(over="ignore"):
-            return np.array(self.boundaries, np.float32)
+        return inputs.as_float32(self.boundaries)
 
     def _ids(self, features: Features) -> Bags:
         buckets = self._edges.searchsorted(self.source_column._values(features), "right")
@@ -141,21 +141,19 @@ class VocabularyColumn(CategoricalColumn):
         return len(self.vocabulary_list) + self.num_oov_buckets
 
     @functools.cached_property
-    def _table(self) -> dict[bytes, int]:
-        return {hashing.as_bytes(word): number for number, word in enumerate(self.vocabulary_list)}
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.vocabulary_list)
 
     def _ids(self, features: Features) -> Bags:
         bags = _categories_like(features, self.key, self.dtype, "cast it or vocabulary_list")
-        table = self._table
-        fingerprint = hashing.fingerprint_function() if self.num_oov_buckets else None
-
-        def look_up(value: str | bytes | int) -> int:
-            word = hashing.as_bytes(value)
-            if fingerprint is None or word in table:
-                return table.get(word, self.default_value)
-            return len(table) + fingerprint(word) % self.num_oov_buckets
-
-        return bags.holding(hashing.map_distinct(look_up, bags.values, np.int64))
+        ids = self._vocabulary.find(bags.values)
+        unknown = ids < 0
+        if self.num_oov_buckets:
+            buckets = hashing.buckets(bags.values[unknown], self.num_oov_buckets)
+            ids[unknown] = len(self.vocabulary_list) + buckets
+        else:
+            ids[unknown] = self.default_value
+        return bags.holding(ids)
 
 
 @dataclass(frozen=True)
@@ -196,8 +194,7 @@ class HashedColumn(CategoricalColumn):
 
     def _ids(self, features: Features) -> Bags:
         bags = _categories_like(features, self.key, self.dtype, "set dtype= to str or np.int64")
-        buckets = hashing.fingerprints(bags.values) % np.uint64(self.hash_bucket_size)
-        return bags.holding(buckets.astype(np.int64))
+        return bags.holding(hashing.buckets(bags.values, self.hash_bucket_size))
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def _count(name: str, value: Any) -> int:
     return checks.integer(name, value, 1, checks.INT64_MAX)
 
 
-def _real(name: str, value: Any) -> float:
+def real(name: str, value: Any) -> float:
     if isinstance(value, int | np.integer):
         return float(checks.int64(name, value))
     if not isinstance(value, float | np.floating):
@@ -111,7 +111,7 @@ def bucketized_column(source_column: NumericColumn, boundaries: Any) -> Bucketiz
         )
     if len(source_column.shape) != 1:
         raise ValueError(f"source_column must have a shape of one axis, got {source_column.shape}")
-    edges = tuple(_real("boundaries", edge) for edge in checks.sequence("boundaries", boundaries))
+    edges = tuple(real("boundaries", edge) for edge in checks.sequence("boundaries", boundaries))
     if not edges or any(low >= high for low, high in itertools.pairwise(edges)):
         raise ValueError(
             f"boundaries must be one or more rising numbers, got {checks.brief(boundaries)}"
@@ -258,7 +258,7 @@ def embedding_column(
             "ckpt_to_load_from and tensor_name_in_ckpt must be None; export the table with "
             "tf.train.load_variable, and pass initializer=lambda shape, dtype: table"
         )
-    if max_norm is not None and not 0 < (max_norm := _real("max_norm", max_norm)) < 1e30:
+    if max_norm is not None and not 0 < (max_norm := real("max_norm", max_norm)) < 1e30:
         raise ValueError(f"max_norm must be above 0 and below 1e30, or None; got {max_norm}")
     checks.flag("use_safe_embedding_lookup", use_safe_embedding_lookup)
     return EmbeddingColumn(

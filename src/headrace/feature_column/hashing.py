@@ -1,10 +1,11 @@
-"""The two hash functions behind TensorFlow's buckets."""
+"""The hash functions behind TensorFlow's buckets."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from headrace import _native
 from headrace.data.elements import Array
 from headrace.data.extras import require
 
@@ -14,6 +15,11 @@ _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 def as_bytes(value: str | bytes | int) -> bytes:
     """What is hashed: text as UTF-8, and integers as decimal text."""
     return value if isinstance(value, bytes) else str(value).encode("utf-8", "surrogateescape")
+
+
+def for_kernel(values: Array) -> Array:
+    """A vector of text or of integers, as contiguous objects or int64."""
+    return np.ascontiguousarray(values, np.int64 if values.dtype.kind in "iu" else object)
 
 
 def fingerprint_function() -> Callable[[bytes], int]:
@@ -33,6 +39,12 @@ def map_distinct(function: Callable[[Any], int], values: Array, dtype: type) -> 
 def fingerprints(values: Array) -> Array:
     fingerprint = fingerprint_function()
     return map_distinct(lambda value: fingerprint(as_bytes(value)), values, np.uint64)
+
+
+def buckets(values: Array, count: int, salt: tuple[int, int] | None = None) -> Array:
+    """tf.strings.to_hash_bucket_fast, or with a salt to_hash_bucket_strong."""
+    hashes = _native.sip_hashes(for_kernel(values), *salt) if salt else fingerprints(values)
+    return (hashes % np.uint64(count)).astype(np.int64)
 
 
 def _mixed(values: Array) -> Array:

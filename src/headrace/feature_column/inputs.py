@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace.data import checks
-from headrace.data.elements import Array, refuse_huge_range, unmasked
+from headrace.data.elements import Array, object_array, refuse_huge_range, unmasked
 from headrace.data.machine import check_fits
 from headrace.data.ragged import Ragged
 from headrace.data.sparse import Sparse
@@ -59,6 +59,31 @@ def check_features(features: Any) -> None:
         )
 
 
+def as_array(value: Any, argument: str, title: str) -> Array:
+    refuse_huge_range(value, argument)
+    if isinstance(value, np.ndarray):
+        return unmasked(value, argument)
+    try:
+        # NumPy's own strings would each take the room of the longest.
+        if isinstance(value, list) and value and all(isinstance(v, str | bytes) for v in value):
+            return object_array(value)
+        array = np.asarray(value)
+    except UnicodeDecodeError:  # A list that mixes str with bytes beyond ASCII.
+        array = np.array(value, object)
+    except ValueError:
+        raise ValueError(
+            f"{title} has rows of different lengths; pass hr.Ragged.from_rows(rows)"
+        ) from None
+    # NumPy would drop final NULs, and turn numbers to text.
+    return np.array(value, object) if array.dtype.kind in "SU" else array
+
+
+def as_float32(values: Any) -> Array:
+    """TensorFlow compares values with boundaries in float32."""
+    with np.errstate(over="ignore"):
+        return np.asarray(values, np.float32)
+
+
 def fetch(features: Features, key: str) -> Array | Ragged | Sparse:
     check_features(features)
     if key not in features:
@@ -69,19 +94,7 @@ def fetch(features: Features, key: str) -> Array | Ragged | Sparse:
     value = features[key]
     if isinstance(value, Ragged | Sparse):
         return value
-    refuse_huge_range(value, f"features[{key!r}]")
-    if isinstance(value, np.ndarray):
-        value = unmasked(value, f"features[{key!r}]")
-    try:
-        array = np.asarray(value)
-    except UnicodeDecodeError:  # A list that mixes str with bytes beyond ASCII.
-        array = np.array(value, object)
-    except ValueError:
-        raise ValueError(
-            f"feature {key!r} has rows of different lengths; pass hr.Ragged.from_rows(rows)"
-        ) from None
-    if array.dtype.kind in "SU" and not isinstance(value, np.ndarray):
-        array = np.array(value, object)  # NumPy would drop final NULs, and turn numbers to text.
+    array = as_array(value, f"features[{key!r}]", f"feature {key!r}")
     if array.ndim == 0:
         raise ValueError(
             f"feature {key!r} is the single value {checks.brief(value)}, but columns work on "
@@ -94,38 +107,38 @@ def is_text(values: Array) -> bool:
     return values.dtype.kind in "OSUT"
 
 
-def _checked_categories(key: str, values: Array) -> Array:
+def checked_categories(title: str, values: Array) -> Array:
     """`values` as text or as int64."""
     if not len(values):
         return np.empty(0, np.int64)
     if values.dtype.kind in "iu":
         if values.dtype == np.uint64 and values.max() > checks.INT64_MAX:
-            raise ValueError(f"feature {key!r} holds {values.max()}, beyond int64; cast it to text")
+            raise ValueError(f"{title} holds {values.max()}, beyond int64; cast it to text")
         return values.astype(np.int64, copy=False)
     if not is_text(values):
         raise TypeError(
-            f"feature {key!r} must hold text or integers, got {values.dtype}; cast it, or use "
-            "bucketized_column"
+            f"{title} must hold text or integers, got {values.dtype}; cast it, or use "
+            "bucketized_column or Discretization"
         )
     if values.dtype.kind in "OT":
         items = values.tolist()
         if not all(issubclass(kind, str | bytes) for kind in set(map(type, items))):
             stray = next(item for item in items if not isinstance(item, str | bytes))
             raise TypeError(
-                f"feature {key!r} holds {checks.brief(stray)} where text is expected; fill "
+                f"{title} holds {checks.brief(stray)} where text is expected; fill "
                 "missing text with '', and give integers an integer dtype"
             )
     return values
 
 
-def _flattened(key: str, feature: Array | Ragged | Sparse) -> Bags:
+def flattened(title: str, feature: Array | Ragged | Sparse) -> Bags:
     if isinstance(feature, Sparse):
         rows = feature.shape[0]
-        check_fits(16 * rows, f"feature {key!r}, with {rows} rows,", "use smaller batches")
+        check_fits(16 * rows, f"{title}, with {rows} rows,", "use smaller batches")
         order = np.lexsort(feature.indices.T[::-1])
         return Bags(feature.values[order], np.bincount(feature.indices[:, 0], minlength=rows), None)
     if isinstance(feature, Ragged):
-        inner = _flattened(key, feature.values)
+        inner = flattened(title, feature.values)
         edges = np.append(0, np.cumsum(inner.lengths))[feature.offsets]
         return Bags(inner.values, np.diff(edges), None)
     width = int(np.prod(feature.shape[1:]))
@@ -134,8 +147,9 @@ def _flattened(key: str, feature: Array | Ragged | Sparse) -> Bags:
 
 def categories(features: Features, key: str, *, drop_padding: bool = True) -> Bags:
     """The text or integers of each row. In a dense feature, '' and -1 are padding."""
-    bags = _flattened(key, fetch(features, key))
-    values = _checked_categories(key, bags.values)
+    title = f"feature {key!r}"
+    bags = flattened(title, fetch(features, key))
+    values = checked_categories(title, bags.values)
     bags = bags.holding(values)
     if not drop_padding or bags.width is None:
         return bags
