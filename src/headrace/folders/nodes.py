@@ -1,6 +1,6 @@
 """A folder as a plan: the numbers of its files, which a shuffle moves, and then their contents."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,8 @@ from headrace.folders.labels import Labels
 from headrace.io.files import read_file
 from headrace.ops.mapping.map import Map
 from headrace.ops.mapping.row_function import RowFunction
+
+_FILES_AT_ONCE, _SMALL_FILE_BYTES = 64, 1 << 17
 
 
 @frozen
@@ -82,10 +84,10 @@ class _Loading(RowFunction):
         numbers = block.columns[0]
         contents: list[Any] = []
         errors: dict[int, Exception] = {}
-        for number in numbers.tolist():
+        for path, data in _with_contents([self.paths[number] for number in numbers.tolist()]):
             stop.check()
             try:
-                contents.append(_load(self.paths[number], self.function))
+                contents.append(_decoded(path, data, self.function))
             except NOT_ROWS:
                 raise
             except Exception as error:
@@ -97,8 +99,16 @@ class _Loading(RowFunction):
         return Block(pair, [Objects(contents), self.labels.of(numbers)], block.rows, errors)
 
 
-def _load(path: str, decode: Callable[[bytes], Any]) -> Any:
-    data = read_file(path)
+def _with_contents(paths: list[str]) -> Iterator[tuple[str, bytes | None]]:
+    """Small files are read many at a time. None stands for any other, or for a failure."""
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        some = paths[start : start + _FILES_AT_ONCE]
+        yield from zip(some, _native.read_small_files(some, _SMALL_FILE_BYTES), strict=True)
+
+
+def _decoded(path: str, data: bytes | None, decode: Callable[[bytes], Any]) -> Any:
+    if data is None:
+        data = read_file(path)
     try:
         return _native.own_result(decode(data), convert_other)
     except ValueError as error:

@@ -1,0 +1,1 @@
+"""The layers for text, categories and numbers."""
