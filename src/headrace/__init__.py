@@ -14,6 +14,7 @@ from headrace.dataset import Dataset
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.engine.options import Options
 from headrace.engine.random import set_seed
+from headrace.folders.audio import audio_dataset_from_directory
 from headrace.folders.text import text_dataset_from_directory
 from headrace.folders.timeseries import timeseries_dataset_from_array
 from headrace.iterator import Iterator
@@ -27,7 +28,7 @@ from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, 
 
 if TYPE_CHECKING:
     from headrace import distributed as distributed
-    from headrace import feature_column, image, io, layers, nn, summary
+    from headrace import audio, feature_column, image, io, layers, nn, summary
     from headrace import keras as keras
     from headrace import testing as testing
     from headrace import torch as torch
@@ -58,6 +59,8 @@ __all__ = [
     "TensorSpec",
     "TextLineDataset",
     "TransferError",
+    "audio",
+    "audio_dataset_from_directory",
     "feature_column",
     "image",
     "io",
@@ -74,6 +77,7 @@ __all__ = [
 ]
 
 _LAZY_MODULES = {
+    "audio",
     "distributed",
     "feature_column",
     "image",
