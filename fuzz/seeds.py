@@ -101,4 +101,16 @@ def resize() -> Iterator[bytes]:
         yield bytes([*sizes, 2, 0, 255, 17])
 
 
-BY_TARGET = {"tfrecord": tfrecord, "example": example, "csv": csv, "jpeg": jpeg, "resize": resize}
+def tokens() -> Iterator[bytes]:
+    for rules in range(12):
+        yield bytes([rules, 0, 1, 0, 3]) + "It's an  extraordinarily\tCAFÉ. ".encode() + b"\xff an"
+
+
+BY_TARGET = {
+    "tfrecord": tfrecord,
+    "example": example,
+    "csv": csv,
+    "jpeg": jpeg,
+    "resize": resize,
+    "tokens": tokens,
+}
