@@ -127,6 +127,10 @@ class Node:
         """What else `explain` should say about how this node runs."""
         return ""
 
+    def vectorising(self, options: Options) -> str:
+        """Whether its function runs once a block, and if not, why; for `explain` and `profile`."""
+        return ""
+
     def gathered_inputs(self) -> Iterator[Node]:
         """The inputs that this node's cursor reads by position, for `explain`."""
         return iter(())
