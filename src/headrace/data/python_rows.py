@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from headrace.data import nest, serialize
-from headrace.data.columns import Objects, stack_leaf
-from headrace.data.elements import Indices, object_array
+from headrace.data.columns import AnyColumn, Objects, stack_leaf
+from headrace.data.elements import Indices, from_python, object_array
 from headrace.data.spec import TensorSpec
 
 _DTYPES: dict[type, Any] = {
@@ -31,6 +31,16 @@ class PythonRows(Objects):
             return PythonRows(self.items[rows])
         return PythonRows([_copied(self.items[row]) for row in rows.tolist()])
 
+    def by_leaf(self) -> tuple[list[AnyColumn], nest.Structure]:
+        """For padding, which needs lists as arrays."""
+        leaves, structure = self.transposed()
+        return [
+            Objects(list(map(_as_array, values)))
+            if set(map(type, values)) == {list}
+            else _batch_of(values, structure, index)
+            for index, values in enumerate(leaves)
+        ], structure
+
     def stacked(self) -> Any:
         leaves, structure = self.transposed()
         return structure.unflatten(
@@ -45,6 +55,14 @@ def _copied(value: Any) -> Any:
         is_flat = {dict, list}.isdisjoint(map(type, value))
         return value.copy() if is_flat else list(map(_copied, value))
     return value
+
+
+def _as_array(items: list[Any]) -> Any:
+    """A list that is no tensor, such as a chat's messages, stays a list."""
+    with contextlib.suppress(TypeError, ValueError):
+        array = from_python(items, "a list")
+        return np.array(items, np.float64) if array.dtype.kind == "f" else array
+    return items
 
 
 def _batch_of(values: tuple[Any, ...], structure: nest.Structure, index: int) -> Any:

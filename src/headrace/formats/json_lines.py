@@ -1,9 +1,8 @@
 """Reading JSON Lines files."""
 
 import contextlib
-import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +12,10 @@ from headrace.data.block import Block
 from headrace.data.byte_strings import ByteStrings
 from headrace.data.elements import Indices
 from headrace.data.errors import DataError
-from headrace.data.python_rows import PythonRows, python_spec
+from headrace.data.python_rows import PythonRows
 from headrace.engine.context import Context
 from headrace.engine.options import Options
-from headrace.engine.plan import first_good
+from headrace.formats.first_row import spec_of_first_row
 from headrace.formats.protocol import PLAIN_FLAGS, Description, FirstPaths, Flags, has_suffix
 from headrace.formats.records import Locate
 from headrace.formats.text_lines import TextLines
@@ -26,7 +25,6 @@ MAX_DEPTH = 60  # Elements may be 64 deep, which leaves room for `zip` and the l
 _SPACE = b" \t\r\n"
 _IS_SPACE = np.isin(np.arange(256), list(_SPACE))
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_ROWS_TO_FIND_SPEC = 100
 
 
 class JsonLines(TextLines):
@@ -48,17 +46,7 @@ class JsonLines(TextLines):
         return f"{super().arguments()}, columns={self._columns and list(self._columns)}"
 
     def spec(self) -> Any:
-        with contextlib.closing(self._first_rows()) as rows:  # type: ignore[type-var]
-            return python_spec(
-                first_good(itertools.islice(rows, _ROWS_TO_FIND_SPEC), self.operator)
-            )
-
-    def _first_rows(self) -> Iterator[Block]:
-        context = Context.start(Options(), {})._replace(block_rows=_ROWS_TO_FIND_SPEC)
-        for path in self._first_paths():
-            with contextlib.closing(self.stream(context, path)) as cursor:
-                while block := cursor.next(1):
-                    yield block
+        return spec_of_first_row(self, self._first_paths)
 
     def has_only_carriage_returns(self, text: bytes) -> bool:
         return False  # Such a file is one line that is no JSON, and its error names the cause.
@@ -151,7 +139,11 @@ class JsonLines(TextLines):
 
     @classmethod
     def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
-        return has_suffix(name, "jsonl|ndjson|jsonlines|json")
+        if flags.keys() - PLAIN_FLAGS - {"columns"}:
+            return False
+        return has_suffix(name, "jsonl|ndjson|jsonlines") or (
+            has_suffix(name, "json") and head.startswith(b'{"')
+        )
 
     @classmethod
     def check_flags(cls, flags: Flags) -> None:

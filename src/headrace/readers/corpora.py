@@ -1,13 +1,22 @@
 """Readers of the formats in which training corpora come."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from headrace.data import checks
+from headrace.data.errors import DataError
 from headrace.dataset import Dataset
+from headrace.engine.facts import Cost
+from headrace.engine.plan import Node, NotByPosition
+from headrace.formats.array_record import ArrayRecord, library
 from headrace.formats.json_lines import JsonLines
-from headrace.formats.nodes import ReadFiles, first_paths
+from headrace.formats.nodes import FileNames, ReadFiles, first_paths
+from headrace.formats.tar.reader import Tar
+from headrace.formats.tokens.layout import TokenFiles, token_dtype
+from headrace.formats.tokens.reader import MAX_WINDOW_TOKENS, Tokens
+from headrace.planner.positions import by_position
 from headrace.readers.arguments import file_names
 from headrace.storage import streams
 from headrace.storage.encoding import encoding_name
@@ -26,6 +35,7 @@ class JsonLinesDataset(Dataset):
         encoding: That of the files. A byte-order mark is dropped, and overrules the default.
         compression_type: GZIP, ZLIB, ZSTD, BZ2, or '' for none. By default it is detected.
         num_parallel_reads: Take records from this many files in turn, and read them on threads.
+        storage_options: For URLs: the arguments of their fsspec file system.
     """
 
     __module__ = "headrace"
@@ -38,6 +48,7 @@ class JsonLinesDataset(Dataset):
         encoding: str = "utf-8",
         compression_type: str | None = None,
         num_parallel_reads: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> None:
         if columns is not None:
@@ -49,6 +60,112 @@ class JsonLinesDataset(Dataset):
         encoding_used = encoding_name(checks.text("encoding", encoding))
         compression = streams.compression_type(compression_type)
         reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
-        names = file_names(filenames)
+        names = file_names(filenames, storage_options)
         format = JsonLines(compression, encoding_used, columns, partial(first_paths, names))
         super().__init__(ReadFiles(names, format, reads), name)
+
+
+class WebDataset(Dataset):
+    """The samples of tar files: a dict of `bytes` by field, with `__key__` and `__url__`.
+
+    A member's key is its path up to the first dot of its base name, and the rest, in lower case, is
+    its field. Neighbours with one key are a sample, of up to 1 GiB. Folders, links, hidden files
+    and names without a dot are passed over. A sample with a bad member is a `DataError` in its
+    place. `global_shuffle` works on files that are not compressed.
+
+    The arguments are those of `JsonLinesDataset`.
+    """
+
+    __module__ = "headrace"
+
+    def __init__(
+        self,
+        filenames: Any,
+        *,
+        compression_type: str | None = None,
+        num_parallel_reads: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        compression = streams.compression_type(compression_type)
+        reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
+        names = file_names(filenames, storage_options)
+        super().__init__(
+            ReadFiles(names, Tar(compression, partial(first_paths, names)), reads), name
+        )
+
+
+class TokenDataset(Dataset):
+    """Windows over files of token ids: raw ones, llm.c's, or Megatron's `.bin` beside its `.idx`.
+
+    Unless a file is compressed or damaged, the length is known and rows are read by position.
+
+    Args:
+        length: The tokens in a window. A window stays within one file, so a shorter stretch at the
+            end of each is left out. None gives Megatron's documents instead.
+        dtype: That of raw files, which do not state it. Rows have the files' dtype.
+        stride: The tokens from the start of one window to that of the next. By default `length`.
+
+    The other arguments are those of `JsonLinesDataset`.
+    """
+
+    __module__ = "headrace"
+
+    def __init__(
+        self,
+        filenames: Any,
+        length: int | None,
+        *,
+        dtype: Any = None,
+        stride: int | None = None,
+        compression_type: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        if length is not None:
+            length = checks.integer("length", length, 1, MAX_WINDOW_TOKENS)
+        if stride is not None:
+            stride = checks.integer("stride", stride, 1, 2**58)
+            if length is None:
+                raise ValueError("stride needs a length; with length=None, rows are documents")
+        compression = streams.compression_type(compression_type)
+        names = file_names(filenames, storage_options)
+        files = TokenFiles(token_dtype("dtype", dtype), compression, partial(first_paths, names))
+        format = Tokens(files, length, stride, spec_is_known=not names.facts.runs_user_code)
+        if isinstance(names, FileNames):  # Report a missing dtype now, not at the first row.
+            format.check(names.paths[0])
+        super().__init__(_indexed_if_possible(ReadFiles(names, format, None)), name)
+
+
+class ArrayRecordDataset(Dataset):
+    """The records of ArrayRecord files, as bytes. It needs the extra `array-record`.
+
+    Local files have a known length and are read by position. The library reads only those, so a
+    remote file is copied to a temporary folder while it is read. Each record of a damaged chunk is
+    a `DataError` in its place.
+
+    The arguments are those of `JsonLinesDataset`.
+    """
+
+    __module__ = "headrace"
+
+    def __init__(
+        self,
+        filenames: Any,
+        *,
+        num_parallel_reads: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
+        names = file_names(filenames, storage_options)
+        library()
+        super().__init__(_indexed_if_possible(ReadFiles(names, ArrayRecord(), reads)), name)
+
+
+def _indexed_if_possible(reader: Node) -> Node:
+    """For files that state their lengths. Streaming reports any damage in its place."""
+    if reader.position_cost == Cost.INDEX:
+        with contextlib.suppress(NotByPosition, DataError):
+            return by_position(reader)
+    return reader

@@ -15,6 +15,7 @@ from headrace.data.checks import brief
 from headrace.data.columns import AnyColumn, Objects, check_stackable, stack_leaf
 from headrace.data.elements import Array, from_python
 from headrace.data.errors import DataError
+from headrace.data.python_rows import PythonRows
 from headrace.data.ragged import Ragged, RaggedRows, RaggedSpec
 from headrace.data.spans import filled, offsets_of
 from headrace.data.sparse import Sparse, SparseSpec
@@ -137,7 +138,7 @@ class Padding:
         """Pad each leaf. An axis whose size neither `padded_shapes` nor the leaf's `known` spec
         gives is padded to `length`, or to the longest row.
         """
-        rows = rows.by_leaf()
+        rows = _by_leaf(rows)
         structure, batches = rows.structure, []
         for index, (name, target, value) in enumerate(self._targets(structure)):
             column = _uneven(rows.columns[index], structure, index)
@@ -168,6 +169,15 @@ class Padding:
                 )
             batches.append(column)
         return structure.unflatten(batches)
+
+
+def _by_leaf(rows: Block) -> Block:
+    rows = rows.by_leaf()
+    if not any(type(column) is PythonRows for column in rows.columns):
+        return rows
+    parts = [c.by_leaf() if type(c) is PythonRows else ([c], nest.leaf()) for c in rows.columns]
+    structure = nest.compose(rows.structure, [structure for _, structure in parts])
+    return Block(structure, [column for columns, _ in parts for column in columns], rows.rows)
 
 
 def _sparse_error(name: str) -> DataError:
@@ -298,7 +308,7 @@ class RaggedBatch(Batch):
         return nest.map_leaves(batched, self.source.spec())
 
     def collate(self, rows: Block, context: Context) -> Any:
-        rows = rows.by_leaf()
+        rows = _by_leaf(rows)
         return rows.structure.unflatten(
             [self._leaf(column, rows.structure, index) for index, column in enumerate(rows.columns)]
         )

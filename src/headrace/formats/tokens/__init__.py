@@ -1,0 +1,1 @@
+"""Files of token ids: raw, llm.c's and Megatron's."""
