@@ -21,14 +21,14 @@ from headrace.iterator import Iterator
 from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
 from headrace.ops.windowing.window import DatasetSpec
 from headrace.profiling import Profile, profile
-from headrace.readers.corpora import JsonLinesDataset
+from headrace.readers.corpora import ArrayRecordDataset, JsonLinesDataset, TokenDataset, WebDataset
 from headrace.readers.csv import CsvDataset, make_csv_dataset
 from headrace.readers.parquet import ParquetDataset
 from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 if TYPE_CHECKING:
-    from headrace import distributed as distributed
     from headrace import audio, feature_column, image, io, layers, nn, summary
+    from headrace import distributed as distributed
     from headrace import keras as keras
     from headrace import testing as testing
     from headrace import torch as torch
@@ -39,6 +39,7 @@ __all__ = [
     "AUTOTUNE",
     "INFINITE_CARDINALITY",
     "UNKNOWN_CARDINALITY",
+    "ArrayRecordDataset",
     "CheckpointError",
     "CsvDataset",
     "DataError",
@@ -58,7 +59,9 @@ __all__ = [
     "TFRecordDataset",
     "TensorSpec",
     "TextLineDataset",
+    "TokenDataset",
     "TransferError",
+    "WebDataset",
     "audio",
     "audio_dataset_from_directory",
     "feature_column",

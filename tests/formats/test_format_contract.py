@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import block_rows, outcomes, restored, saved
+from support.corpora import array_record_file, llm_c_file, tar_file
 from support.file_server import serving
 from support.format_case import FormatCase
 from support.records import COMPRESSORS, framed, stored
@@ -34,6 +35,39 @@ def parquet(numbers):
 
 
 CASES = {
+    "tar": FormatCase(
+        "a.tar",
+        lambda numbers: tar_file(
+            (f"{n}.{field}", b"%d" % n * size)
+            for n in numbers
+            for field, size in [("cls", 1), ("jpg", 2000)]
+        ),
+        hr.WebDataset,
+        lambda row: int(row["cls"]),
+        cut_is_visible=False,
+    ),
+    "tokens": FormatCase(
+        "a.tokens",
+        lambda numbers: llm_c_file([n * step for n in numbers for step in [1] + [0] * 499], "<u4"),
+        lambda path: hr.TokenDataset(path, 500),
+        lambda row: int(row[0]),
+        flags=("--length", "500"),
+    ),
+    "array_record": FormatCase(
+        "a.array_record",
+        lambda numbers: array_record_file(b"%d" % n for n in numbers),
+        hr.ArrayRecordDataset,
+        compressible=False,
+        rows_before_cut=False,
+        seeks_remotely=False,
+    ),
+    "jsonl": FormatCase(
+        "a.jsonl",
+        lambda numbers: b"\xef\xbb\xbf" + joined(b'\r\n{"n": %d}\r\n', numbers).rstrip(),
+        hr.JsonLinesDataset,
+        lambda row: row["n"],
+        cut_is_visible=False,
+    ),
     "tfrecord": FormatCase(
         "a.tfrecord", lambda numbers: framed([b"%d" % n for n in numbers]), hr.TFRecordDataset
     ),
@@ -135,10 +169,11 @@ def test_over_http(case, kind):
         assert numbers_in(case, dataset) == NUMBERS
         parts = read_parts(case, format, url, 2)
         assert flat(parts) == NUMBERS
-        assert len(parts) == 1 + (format.indexable and kind == "ranges")
-        if format.indexable and kind == "ranges":
+        seeks = format.indexable and case.seeks_remotely
+        assert len(parts) == 1 + (seeks and kind == "ranges")
+        if seeks and kind == "ranges":
             assert sorted(numbers_in(case, dataset.global_shuffle(1))) == NUMBERS
-        elif format.indexable:
+        elif seeks:
             with pytest.raises(ValueError, match="does not serve parts of files"):
                 dataset.global_shuffle(1)
 
@@ -149,7 +184,7 @@ def test_in_another_file_system(case, tmp_path):
     with fsspec.open(url, "wb") as file:
         file.write(case.encode(NUMBERS))
     assert numbers_in(case, case.read(url)) == NUMBERS
-    if format_of(case, url).indexable:
+    if format_of(case, url).indexable and case.seeks_remotely:
         assert sorted(numbers_in(case, case.read(url).global_shuffle(1))) == NUMBERS
 
 

@@ -15,3 +15,4 @@ class FormatCase(NamedTuple):
     compressible: bool = True  # Whether the file may be compressed as a whole.
     rows_before_cut: bool = True  # False if a cut is noticed before any row is read.
     cut_is_visible: bool = True  # False if a cut file is a valid one, unless it is compressed.
+    seeks_remotely: bool = True  # False if only local files can be read by position.

@@ -12,6 +12,7 @@ from headrace.formats.registry import FORMATS
 from headrace.storage import streams
 
 _FIXED = "Fixed-length records"
+_TOKENS = "Token files"
 
 
 def _option(flag: str, meaning: str, panel: str = "CSV (detected unless given)") -> Any:
@@ -46,6 +47,8 @@ class Reading:
     footer_bytes: Annotated[
         int | None, _option("--footer-bytes", "Bytes to ignore at the end.", _FIXED)
     ] = None
+    length: Annotated[int | None, _option("--length", "Tokens in a window.", _TOKENS)] = None
+    dtype: Annotated[str | None, _option("--dtype", "Of raw tokens, as uint16.", _TOKENS)] = None
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults, with names in their standard spelling."""

@@ -94,8 +94,10 @@ def _columns(spec: Any, elements: list[Any]) -> list[Column]:
 def _by_name(spec: Any, element: Any, prefix: str = "") -> list[tuple[str, Any]]:
     """The leaves in the file's order, with the fields of a struct as `struct.field`."""
     if not isinstance(spec, dict):
-        return [(prefix[:-1] or "record", leaf) for leaf in nest.flatten(element)[0]]
-    return [item for k in spec for item in _by_name(spec[k], element[k], f"{prefix}{k}.")]
+        leaves = nest.flatten(element)[0] if isinstance(spec, tuple) else [element]
+        return [(prefix[:-1] or "record", leaf) for leaf in leaves]
+    fields = element if isinstance(element, dict) else {}  # Records of JSON may differ.
+    return [item for k in spec for item in _by_name(spec[k], fields.get(k), f"{prefix}{k}.")]
 
 
 def _in_brief(value: Any) -> str:

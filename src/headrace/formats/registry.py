@@ -1,12 +1,16 @@
 """The list of formats, and the choice of one for a file."""
 
 from headrace.data.errors import DataError
+from headrace.formats.array_record import ArrayRecord
 from headrace.formats.csv.reader import Csv
 from headrace.formats.fixed_length import FixedLength
+from headrace.formats.json_lines import JsonLines
 from headrace.formats.parquet import Parquet
 from headrace.formats.protocol import Flags, Format
+from headrace.formats.tar.reader import Tar
 from headrace.formats.text_lines import TextLines
 from headrace.formats.tfrecord import TFRecord, starts_with_record
+from headrace.formats.tokens.reader import Tokens
 from headrace.storage.paths import base_name
 from headrace.storage.streams import open_stream
 
@@ -14,7 +18,11 @@ from headrace.storage.streams import open_stream
 _IN_ORDER: list[type[Format]] = [
     FixedLength,
     Parquet,
+    ArrayRecord,
     TFRecord,
+    Tar,
+    Tokens,
+    JsonLines,
     TextLines,
     Csv,
 ]
