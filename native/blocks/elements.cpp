@@ -2,6 +2,7 @@
 // GIL.
 #include <cfloat>
 #include <cmath>
+#include <vector>
 
 #include "common/arrays.h"
 
@@ -35,16 +36,20 @@ nb::object from_int(nb::handle value) {
   return number == int32_t(number) ? scalar(int32_t(number), NPY_INT32) : scalar(number, NPY_INT64);
 }
 
-nb::object from_float(double number) {
-  const bool overflows = std::isfinite(number) && std::fabs(number) > FLT_MAX;
-  return overflows ? scalar(number, NPY_FLOAT64) : scalar(float(number), NPY_FLOAT32);
+bool overflows_float32(double number) {
+  return std::isfinite(number) && std::fabs(number) > FLT_MAX;
+}
+
+// The rule of data/narrowing.py.
+bool changes_whole_part(double number) {
+  return std::fabs(number) >= 0x1p24 && std::trunc(number) != double(float(number));
 }
 
 struct Owner {
-  nb::handle convert_other;
+  nb::handle convert;  // Takes what is rare, and the nearest dict key above it, for messages.
 
   // `alone` says that nobody else can reach the container that holds `value`.
-  nb::object own(nb::handle value, bool alone, int depth) const {
+  nb::object own(nb::handle value, bool alone, int depth, nb::handle key = Py_None) const {
     if (depth > kMaxDepth) throw nb::value_error("an element is nested more than 64 levels deep");
     PyObject* object = value.ptr();
     alone = alone && Py_REFCNT(object) == 1;
@@ -52,12 +57,12 @@ struct Owner {
       PyArrayObject* array = as_array(value);
       if (PyArray_NDIM(array) == 0 || PyArray_ISSTRING(array) ||
           PyDataType_REFCHK(PyArray_DESCR(array))) {
-        return convert_other(value);
+        return convert(value, key);
       }
       if (alone && holds_memory_alone(array)) return nb::borrow(value);
       return checked(PyArray_NewCopy(array, NPY_CORDER));
     }
-    if (PyTuple_CheckExact(object)) return own_items(value, alone, depth);
+    if (PyTuple_CheckExact(object)) return own_items(value, alone, depth, key);
     if (PyDict_CheckExact(object)) return own_values(value, alone, depth);
     if (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || value.is_none() ||
         PyArray_IsScalar(object, Number) || PyArray_IsScalar(object, Bool)) {
@@ -65,18 +70,28 @@ struct Owner {
     }
     if (PyBool_Check(object)) return scalar(npy_bool(object == Py_True), NPY_BOOL);
     if (PyLong_CheckExact(object)) return from_int(value);
-    if (PyFloat_CheckExact(object)) return from_float(PyFloat_AS_DOUBLE(object));
-    return convert_other(value);
+    if (PyFloat_CheckExact(object)) {
+      const double number = PyFloat_AS_DOUBLE(object);
+      if (overflows_float32(number)) return scalar(number, NPY_FLOAT64);
+      if (!changes_whole_part(number)) return scalar(float(number), NPY_FLOAT32);
+    }
+    return convert(value, key);
   }
 
-  nb::object own_items(nb::handle sequence, bool alone, int depth) const {
+  // A list that a function returns is a tuple of results.
+  nb::object own_result(nb::handle value) const {
+    if (!PyList_CheckExact(value.ptr())) return own(value, true, 0);
+    return own_items(value, Py_REFCNT(value.ptr()) == 1, 0, Py_None);
+  }
+
+  nb::object own_items(nb::handle sequence, bool alone, int depth, nb::handle key) const {
     const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
     nb::object result = checked(PyTuple_New(size));
     for (Py_ssize_t i = 0; i < size; ++i) {
       if (PySequence_Fast_GET_SIZE(sequence.ptr()) != size) {
         throw nb::value_error("a list changed its length while it was being read");
       }
-      nb::object item = own(PySequence_Fast_GET_ITEM(sequence.ptr(), i), alone, depth + 1);
+      nb::object item = own(PySequence_Fast_GET_ITEM(sequence.ptr(), i), alone, depth + 1, key);
       PyTuple_SET_ITEM(result.ptr(), i, item.release().ptr());
     }
     return result;
@@ -87,7 +102,7 @@ struct Owner {
     PyObject *key, *value;
     for (Py_ssize_t at = 0; PyDict_Next(dict.ptr(), &at, &key, &value);) {
       nb::object held_key = nb::borrow(key);
-      result[held_key] = own(value, alone, depth + 1);
+      result[held_key] = own(value, alone, depth + 1, held_key);
     }
     return std::move(result);
   }
@@ -96,59 +111,110 @@ struct Owner {
 // What the Python objects round a value take, roughly.
 constexpr int64_t kObjectBytes = 64;
 
-int64_t measure(PyObject* value, int depth);
-
-// Long object arrays are sampled: visiting every string would cost as much as moving it. Bytes are
-// all counted, because one record or image can be larger than a thousand others.
-int64_t measure_objects(PyArrayObject* array, int depth) {
-  PyObject** items = static_cast<PyObject**>(PyArray_DATA(array));
-  const int64_t size = PyArray_SIZE(array), step = size / 64 + 1;
-  int64_t bytes = 0, counted = 0;
-  for (; counted < size && items[counted] && PyBytes_CheckExact(items[counted]); ++counted) {
-    bytes += kObjectBytes + PyBytes_GET_SIZE(items[counted]);
-  }
-  if (counted == size) return bytes;
-  bytes = 0;
-  for (int64_t i = 0; i < size; i += step) bytes += items[i] ? measure(items[i], depth + 1) : 0;
-  return bytes * step;
-}
-
-int64_t measure_other(PyObject* value) {
-  nb::object size = nb::steal(PyObject_GetAttrString(value, "nbytes"));
-  if (!size.is_valid()) {
+nb::object optional_attribute(PyObject* value, const char* name) {
+  nb::object found = nb::steal(PyObject_GetAttrString(value, name));
+  if (!found.is_valid()) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();  // Such as Ctrl-C.
     PyErr_Clear();
   }
-  if (!size.is_valid() || !PyLong_Check(size.ptr())) {
-    size = nb::module_::import_("sys").attr("getsizeof")(nb::handle(value));
-  }
-  return nb::cast<int64_t>(size);
+  return found;
 }
 
-int64_t measure(PyObject* value, int depth) {
-  int64_t bytes = kObjectBytes;
-  if (depth > kMaxDepth || value == Py_None) return bytes;
-  if (PyArray_Check(value)) {
-    PyArrayObject* array = as_array(value);
-    const bool has_objects = PyArray_TYPE(array) == NPY_OBJECT && PyArray_ISCARRAY_RO(array);
-    return bytes + PyArray_NBYTES(array) + (has_objects ? measure_objects(array, depth) : 0);
+// What an object says of its size, as tensors and Pillow's images do; otherwise -1.
+int64_t declared_size(nb::handle value) {
+  if (nb::object size = optional_attribute(value.ptr(), "nbytes"); size.is_valid()) {
+    int64_t bytes = 0;
+    if (nb::try_cast(size, bytes, false)) return bytes;
   }
-  if (PyUnicode_Check(value)) return bytes + PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value);
-  if (PyBytes_Check(value)) return bytes + PyBytes_GET_SIZE(value);
-  if (PyTuple_Check(value) || PyList_Check(value)) {
-    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i) {
-      bytes += measure(nb::borrow(PySequence_Fast_GET_ITEM(value, i)).ptr(), depth + 1);
+  if (!PyObject_HasAttrString(value.type().ptr(), "getbands")) return -1;
+  const nb::object pixels = value.attr("width") * value.attr("height");
+  return nb::cast<int64_t>(pixels) * int64_t(nb::len(value.attr("getbands")()));
+}
+
+// Sizes in bytes. Inside an object that is no plain container, only parts with at most
+// `most_owners` references count: others may be shared by all rows, or lead round in a circle.
+struct Scale {
+  Py_ssize_t most_owners;
+
+  int64_t measure(PyObject* value, int depth) const {
+    int64_t bytes = kObjectBytes;
+    if (depth > kMaxDepth || value == Py_None) return bytes;
+    if (PyArray_Check(value)) {
+      PyArrayObject* array = as_array(value);
+      const bool has_objects = PyArray_TYPE(array) == NPY_OBJECT && PyArray_ISCARRAY_RO(array);
+      return bytes + PyArray_NBYTES(array) + (has_objects ? measure_objects(array, depth) : 0);
+    }
+    if (PyUnicode_Check(value)) return bytes + PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value);
+    if (PyBytes_Check(value)) return bytes + PyBytes_GET_SIZE(value);
+    if (PyTuple_Check(value) || PyList_Check(value)) {
+      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i) {
+        bytes += measure(nb::borrow(PySequence_Fast_GET_ITEM(value, i)).ptr(), depth + 1);
+      }
+      return bytes;
+    }
+    if (PyDict_Check(value)) {
+      PyObject* item;
+      for (Py_ssize_t at = 0; PyDict_Next(value, &at, nullptr, &item);) {
+        bytes += measure(nb::borrow(item).ptr(), depth + 1);
+      }
+      return bytes;
+    }
+    return is_number(value) ? bytes / 2 : bytes + measure_other(value, depth);
+  }
+
+  static bool is_number(PyObject* value) {
+    return PyLong_Check(value) || PyFloat_CheckExact(value) || PyArray_IsScalar(value, Generic);
+  }
+
+  // Long object arrays are sampled: visiting every string would cost as much as moving it. Bytes
+  // are all counted, because one record or image can be larger than a thousand others.
+  int64_t measure_objects(PyArrayObject* array, int depth) const {
+    PyObject** items = static_cast<PyObject**>(PyArray_DATA(array));
+    const int64_t size = PyArray_SIZE(array), step = size / 64 + 1;
+    int64_t bytes = 0, counted = 0;
+    for (; counted < size && items[counted] && PyBytes_CheckExact(items[counted]); ++counted) {
+      bytes += kObjectBytes + PyBytes_GET_SIZE(items[counted]);
+    }
+    if (counted == size) return bytes;
+    bytes = 0;
+    for (int64_t i = 0; i < size; i += step) bytes += items[i] ? measure(items[i], depth + 1) : 0;
+    return bytes * step;
+  }
+
+  int64_t measure_other(PyObject* value, int depth) const {
+    if (const int64_t declared = declared_size(value); declared >= 0) return declared;
+    const nb::object own = nb::module_::import_("sys").attr("getsizeof")(nb::handle(value));
+    // Some objects, such as data frames, count their parts themselves.
+    return std::max(nb::cast<int64_t>(own), measure_parts(value, depth));
+  }
+
+  int64_t measure_parts(PyObject* value, int depth) const {
+    if (depth > kMaxDepth || !PyObject_IS_GC(value) || PyType_Check(value)) return 0;
+    std::vector<nb::object> parts;
+    const visitproc collect = [](PyObject* part, void* found) {
+      static_cast<std::vector<nb::object>*>(found)->push_back(nb::borrow(part));
+      return 0;
+    };
+    Py_TYPE(value)->tp_traverse(value, collect, &parts);
+    int64_t bytes = 0;
+    for (const nb::object& held : parts) {
+      PyObject* part = held.ptr();
+      const Py_ssize_t owners = Py_REFCNT(part) - 1;
+      if (PyArray_Check(part) ? owners > most_owners : owners > 1) continue;
+      const bool is_container = PyTuple_Check(part) || PyList_Check(part) || PyDict_Check(part);
+      bytes +=
+          is_container ? kObjectBytes + measure_parts(part, depth + 1) : measure(part, depth + 1);
     }
     return bytes;
   }
-  if (PyDict_Check(value)) {
-    PyObject* item;
-    for (Py_ssize_t at = 0; PyDict_Next(value, &at, nullptr, &item);) {
-      bytes += measure(nb::borrow(item).ptr(), depth + 1);
-    }
-    return bytes;
-  }
-  return PyArray_IsScalar(value, Generic) ? bytes / 2 : bytes + measure_other(value);
+};
+
+// Appends an element that has just been made, and returns its size. Its maker may still refer to
+// its arrays.
+int64_t keep(nb::handle element, nb::list elements) {
+  const int64_t bytes = Scale{2}.measure(element.ptr(), 0);
+  elements.append(element);
+  return bytes;
 }
 
 }  // namespace
@@ -157,25 +223,24 @@ void bind_elements(nb::module_& module) {
   const auto any = nb::arg().none();
   module.def(
       "own",
-      [](nb::handle value, nb::handle convert_other) {
-        return Owner{convert_other}.own(value, true, 0);
-      },
-      any, nb::arg());
+      [](nb::handle value, nb::handle convert) { return Owner{convert}.own(value, true, 0); }, any,
+      nb::arg());
   module.def(
       "own_result",
-      [](nb::handle value, nb::handle convert_other) {
-        const Owner owner{convert_other};
-        if (!PyList_CheckExact(value.ptr())) return owner.own(value, true, 0);
-        return owner.own_items(value, Py_REFCNT(value.ptr()) == 1, 0);
-      },
-      any, nb::arg());
+      [](nb::handle value, nb::handle convert) { return Owner{convert}.own_result(value); }, any,
+      nb::arg());
   module.def(
       "duplicate",
-      [](nb::handle value, nb::handle convert_other) {
-        return Owner{convert_other}.own(value, false, 0);
+      [](nb::handle value, nb::handle convert) { return Owner{convert}.own(value, false, 0); }, any,
+      nb::arg());
+  module.def("keep", keep, any, nb::arg());
+  module.def(
+      "keep_result",
+      [](nb::handle value, nb::list elements, nb::handle convert) {
+        return keep(Owner{convert}.own_result(value), elements);
       },
-      any, nb::arg());
-  module.def("measure", [](nb::handle value) { return measure(value.ptr(), 0); }, any);
+      any, nb::arg(), nb::arg());
+  module.def("measure", [](nb::handle value) { return Scale{1}.measure(value.ptr(), 0); }, any);
 }
 
 }  // namespace headrace

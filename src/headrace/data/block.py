@@ -13,6 +13,7 @@ from headrace.data import columns as column_ops
 from headrace.data import nest
 from headrace.data.columns import AnyColumn, Column, Objects
 from headrace.data.elements import Indices
+from headrace.data.tracebacks import drop_frames
 
 NO_ERRORS: Mapping[int, Exception] = MappingProxyType({})
 
@@ -55,7 +56,8 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        return _native.measure(self.columns)
+        size = _native.measure(self.columns)
+        return size + _native.measure(list(self.errors.values())) if self.errors else size
 
     @property
     def is_dense(self) -> bool:
@@ -104,6 +106,11 @@ class Block:
         if isinstance(self.errors, dict):
             for row in rows:
                 self.errors.pop(row, None)
+
+    def drop_frames(self) -> None:
+        """For a block that is to wait among others: its errors let go of the user's variables."""
+        for error in self.errors.values():
+            drop_frames(error)
 
     def take(self, positions: Indices) -> Block:
         """Copies of the rows at `positions`."""
@@ -165,6 +172,13 @@ class Block:
         return self if self.errors else self.by_leaf()
 
 
+def add_error(errors: dict[int, Exception], row: int, error: Exception) -> None:
+    """Only a block's first error keeps its frames, for a debugger: they may hold any amount."""
+    if errors:
+        drop_frames(error)
+    errors[row] = error
+
+
 def pick_errors(errors: Mapping[int, Exception], keys: Indices) -> dict[int, Exception]:
     """The errors of a block whose row i was row `keys[i]` of what `errors` describes."""
     return {row: errors[key] for row, key in enumerate(keys.tolist()) if key in errors}
@@ -217,6 +231,8 @@ def concat(blocks: Sequence[Block]) -> Block:
     rows = 0
     for block in blocks:
         if block.errors:
+            if errors:
+                block.drop_frames()
             errors.update((rows + row, error) for row, error in block.errors.items())
         rows += block.rows
     parts: Iterable[Any] = zip(*(block.columns for block in blocks), strict=True)

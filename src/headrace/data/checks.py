@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from headrace.data.arrays import is_pandas
+
 AUTOTUNE = -1
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 LARGEST_SIZE = 2**100  # No dataset tells larger counts from this, so they are cut to it.
@@ -92,6 +94,8 @@ def path(name: str, value: Any) -> str:
 
 
 def sequence(name: str, value: Any) -> list[Any]:
+    if is_pandas(value, "Series", "Index"):
+        value = value.tolist()
     is_vector = isinstance(value, np.ndarray) and value.ndim > 0
     if not (is_vector or isinstance(value, list | tuple | range)):
         raise TypeError(f"{name} must be a list, got {brief(value)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
@@ -11,9 +12,17 @@ import numpy as np
 
 from headrace import _native
 from headrace.data import nest
+from headrace.data.arrays import is_scipy_sparse, is_torch, to_numpy
 from headrace.data.elements import Array, Composite, Indices, duplicate, object_array
 from headrace.data.errors import DataError
+from headrace.data.narrowing import convert_times
 from headrace.data.spec import describe, spec_of_leaf
+
+_size = operator.attrgetter("size")
+_NONE_REMEDY = (
+    "a row is None, as when a function ends without return; give it a value, or drop such rows "
+    "with filter"
+)
 
 
 class Column(ABC):
@@ -51,6 +60,10 @@ class Column(ABC):
     def stacked(self) -> Any:
         """All rows as one batch."""
 
+    def row_bytes(self, positions: Indices) -> Indices:
+        """About how much memory a copy of each of these rows takes."""
+        return np.full(len(positions), self.nbytes // len(self))
+
     def moved(self, positions: Indices) -> Column:
         """Like indexing, for a caller that will not use these rows of this column again."""
         return self[positions]
@@ -84,6 +97,10 @@ class Objects(Column):
     @property
     def nbytes(self) -> int:
         return _native.measure(self.items)
+
+    def row_bytes(self, positions: Indices) -> Indices:
+        rows = map(self.items.__getitem__, positions.tolist())
+        return np.fromiter(map(_native.measure, rows), np.int64, len(positions))
 
     def matches(self, other: object) -> bool:
         return type(other) is type(self)
@@ -143,10 +160,16 @@ class RowTable:
 def _structure_error(rows: Sequence[Any]) -> DataError:
     structures = [nest.flatten(row)[1] for row in rows]
     odd = next(found for found in structures if found != structures[0])
-    return DataError(
-        f"cannot batch elements with different structures, {nest.outline(structures[0])} and "
-        f"{nest.outline(odd)}; make every element nest in the same way"
-    )
+    remedy = "make every element nest in the same way"
+    if any(row is None for row in rows):
+        remedy = _NONE_REMEDY
+    elif odd.type is structures[0].type is tuple and odd.num_children != structures[0].num_children:
+        remedy += (
+            ". A list that map returns becomes a tuple, with a component for each item: for one "
+            "sequence, return np.array(items)"
+        )
+    outlines = f"{nest.outline(structures[0])} and {nest.outline(odd)}"
+    return DataError(f"cannot batch elements with different structures, {outlines}; {remedy}")
 
 
 def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -> Any:
@@ -161,6 +184,10 @@ def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -
         return first._stack(values)
     if not any(isinstance(value, str | bytes) or hasattr(value, "__array__") for value in values):
         return object_array(values)
+    if is_torch(first):
+        values = tuple(_arrays(values, structure, index))
+        if (stacked := _native.stack(values)) is not None:
+            return stacked
     leaves = check_stackable(values, structure, index, same_shape=True)
     batch = np.ascontiguousarray(np.stack(leaves))
     # Python's 0 among its floats is an int32 among float32s, for which NumPy picks float64.
@@ -174,13 +201,21 @@ def check_stackable(
     values: Sequence[Any], structure: nest.Structure, index: int, *, same_shape: bool
 ) -> list[Array]:
     """The rows of one leaf as arrays, which must agree in kind, and in shape or only in rank."""
-    leaves = list(map(_as_numpy, values))
+    leaves = _arrays(values, structure, index)
+    if not all(map(_size, leaves)):
+        leaves = _with_typed_empties(leaves)
+    dtypes = {leaf.dtype for leaf in leaves}
     kinds = [(_kind(leaf), leaf.shape if same_shape else leaf.ndim) for leaf in leaves]
     odd = next((row for row, kind in enumerate(kinds) if kind != kinds[0]), None)
-    if odd is None and would_round({leaf.dtype for leaf in leaves}):
+    if odd is None and would_round(dtypes):
         odd = next(row for row, leaf in enumerate(leaves) if leaf.dtype != leaves[0].dtype)
     if odd is None:
-        return leaves
+        try:
+            return in_one_unit(leaves) if len(dtypes) > 1 else leaves
+        except ValueError as error:
+            raise DataError(f"cannot batch {nest.leaf_name(structure, index)}: {error}") from None
+    if any(leaf.shape == () and leaf[()] is None for leaf in leaves):
+        raise DataError(f"cannot batch {nest.leaf_name(structure, index)}: {_NONE_REMEDY}")
     paddable = (
         kinds[odd][0] == kinds[0][0]
         and leaves[odd].ndim == leaves[0].ndim
@@ -195,14 +230,41 @@ def check_stackable(
     )
 
 
+def _with_typed_empties(rows: list[Array]) -> list[Array]:
+    """An empty list becomes a vector of floats, but has no say: it takes after the other rows."""
+    untyped = [row.shape == (0,) and row.dtype.kind == "f" for row in rows]
+    if not any(untyped) or all(untyped) or not (model := rows[untyped.index(False)]).ndim:
+        return rows
+    return [model[:0] if is_empty else row for row, is_empty in zip(rows, untyped, strict=True)]
+
+
+def in_one_unit(rows: list[Array]) -> list[Array]:
+    """Times in the finest of their units, to which NumPy would wrap them round; else `rows`."""
+    if rows[0].dtype.kind not in "mM":
+        return rows
+    finest = np.result_type(*{row.dtype for row in rows})
+    return [convert_times(row, finest) for row in rows]
+
+
 def would_round(dtypes: set[np.dtype[Any]]) -> bool:
     has_long_integers = any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in dtypes)
     return has_long_integers and np.result_type(*dtypes).kind in "fc"
 
 
+def _arrays(values: Sequence[Any], structure: nest.Structure, index: int) -> list[Array]:
+    try:
+        return list(map(_as_numpy, values))
+    except TypeError as error:
+        raise DataError(f"cannot batch {nest.leaf_name(structure, index)}: {error}") from None
+
+
 def _as_numpy(value: Any) -> Array:
-    if hasattr(value, "__array__") and not isinstance(value, str | bytes):
-        return np.asarray(value)
+    if type(value) is np.ndarray:
+        return value
+    if (hasattr(value, "__array__") and not isinstance(value, str | bytes)) or is_scipy_sparse(
+        value
+    ):
+        return to_numpy(value, "a row")
     return object_array([value]).reshape(())
 
 

@@ -1,7 +1,10 @@
 """headrace's exceptions and warnings."""
 
+import contextlib
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from types import FrameType
 
 _MOST_NOTES = 8  # One exception object may be raised many times.
@@ -65,8 +68,24 @@ def ends_input(error: Exception) -> bool:
     return "_headrace_ends_input" in error.__dict__
 
 
+_held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+
+
+@contextlib.contextmanager
+def holding_warnings() -> Iterator[list[str]]:
+    """Collect the messages given to `warn`, for a worker to send to the user's process."""
+    token = _held_warnings.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _held_warnings.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a UserWarning that points at the nearest caller outside headrace."""
+    if (held := _held_warnings.get()) is not None:
+        held.append(message)
+        return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "headrace":

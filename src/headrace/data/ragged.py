@@ -11,7 +11,8 @@ import numpy as np
 
 from headrace import _native
 from headrace.data import checks, serialize
-from headrace.data.columns import Objects, RowTable, would_round
+from headrace.data.arrays import is_tensor, to_numpy
+from headrace.data.columns import Objects, RowTable, in_one_unit, would_round
 from headrace.data.elements import (
     Array,
     Composite,
@@ -245,9 +246,12 @@ def _check_joinable(rows: list[Array]) -> None:
 def _joined(rows: list[Any], dtype: Any) -> Any:
     """The rows end to end, as an array if their items agree in shape, or else as a Ragged."""
     values: Any
+    if rows and is_tensor(rows[0]):
+        rows = [to_numpy(row, "rows") if is_tensor(row) else row for row in rows]
     if all(isinstance(row, np.ndarray) for row in rows) and len({r.shape[1:] for r in rows}) == 1:
         if rows[0].dtype == object or len({row.dtype for row in rows}) > 1:
             _check_joinable(rows)
+            rows = in_one_unit(rows)
         values = plain_strings(np.concatenate(rows))
     else:
         items = list(itertools.chain.from_iterable(rows))

@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import nest
+from headrace.data import arrays, nest
 from headrace.data.block import Block
 from headrace.data.columns import Objects
 from headrace.data.elements import Array, object_array
+from headrace.data.extras import require
 
 _WRITERS: dict[type, tuple[str, Callable[[Any], tuple[Any, ...]]]] = {}
 _READERS: dict[str, Callable[..., Any]] = {}
@@ -77,6 +78,11 @@ def _dump(value: Any, buffers: list[Any]) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         name = [kind.__module__, kind.__qualname__, list(value._fields)]
         return ["namedtuple", *name, _dump(list(value), buffers)]
+    if arrays.is_jax(value):
+        return ["jax", _dump_array(np.asarray(value), buffers)]
+    if arrays.is_torch(value) and kind.__name__ == "Tensor":  # A subclass would not come back.
+        array = arrays.to_numpy(value, "a tensor for a cache file")
+        return ["torch", _dump_array(array, buffers), value.requires_grad]
     raise TypeError(
         f"a cache file cannot hold a {kind.__name__}; turn it into arrays with map, or cache in "
         "memory"
@@ -101,7 +107,8 @@ def _dump_array(array: Array, buffers: list[Any]) -> Any:
 
 @cache
 def _dtype(text: str) -> np.dtype[Any]:
-    return np.lib.format.descr_to_dtype(ast.literal_eval(text))
+    name = ast.literal_eval(text)
+    return arrays.named_dtype(name) if isinstance(name, str) else np.lib.format.descr_to_dtype(name)
 
 
 @cache
@@ -136,6 +143,10 @@ class _Loader:
                 return np.frombuffer(self._payload, dtype, count, start).reshape(shape).copy()
             case ["scalar", array]:
                 return self.load(array)[()]
+            case ["torch", array, requires_grad]:
+                return arrays.torch_from_numpy(self.load(array)).requires_grad_(requires_grad)
+            case ["jax", array]:
+                return require("jax.numpy", "jax").asarray(self.load(array))
             case ["bytes", size]:
                 return self._payload[self._advance(size) : self._offset]
             case ["byte strings", shape, sizes]:

@@ -13,6 +13,7 @@ from headrace.data.checks import brief
 from headrace.data.columns import Column
 from headrace.data.elements import Array, Indices
 from headrace.data.machine import check_fits
+from headrace.data.narrowing import Narrowing
 from headrace.data.spec import cast, dtype_name, spec_of_leaf
 
 
@@ -41,7 +42,7 @@ def filled(
             return np.zeros(shape, like.dtype)
         value = b"" if dtype is bytes else ""
     try:
-        fill = cast(value, dtype)
+        fill = cast(value, dtype, Narrowing(name, "pad with a value that the dtype holds exactly"))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} {brief(value)} does not fit {dtype_name(dtype)}: {error}"
@@ -86,6 +87,10 @@ class Spans(Column):
     def nbytes(self) -> int:
         used = len(self.values) if self._free is not None else int(self.lengths.sum())
         return 16 * len(self) + _native.measure(self.values) * used // max(1, len(self.values))
+
+    def row_bytes(self, positions: Indices) -> Indices:
+        item = math.prod(self.values.shape[1:]) * self.values.itemsize
+        return 16 + item * (self.stops[positions] - self.starts[positions])
 
     def _copied(self) -> tuple[Array, Indices]:
         if packed := _native.pack_spans(self.values, self.starts, self.lengths):

@@ -73,6 +73,13 @@ class Sparse(Composite):
         sparse.indices, sparse.values, sparse.dense_shape = indices, values, dense_shape
         return sparse
 
+    @classmethod
+    def _from_scipy(cls, matrix: Any) -> Self:
+        cells = matrix.tocoo(copy=True)
+        cells.sum_duplicates()  # SciPy's meaning of a repeated index. This also sorts them.
+        axes = (cells.row, cells.col) if cells.ndim == 2 else cells.coords
+        return cls(np.column_stack(axes), cells.data, cells.shape)
+
     @property
     def dtype(self) -> np.dtype[Any]:
         """That of the values."""

@@ -1,5 +1,6 @@
 """Shapes and dtypes of elements."""
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
@@ -7,7 +8,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from headrace.data import checks, nest
+from headrace.data.arrays import dtype_of, is_tensor
 from headrace.data.elements import Array, Composite, object_array, refuse_huge_range, unmasked
+from headrace.data.narrowing import Narrowing, convert_times
 
 DType: TypeAlias = np.dtype[Any] | type[str] | type[bytes]
 Shape: TypeAlias = tuple[int | None, ...]
@@ -78,25 +81,49 @@ class TensorSpec:
         return len(self.shape) == len(shape) and all(want in (None, got) for want, got in pairs)
 
 
-def cast(value: Any, dtype: Any) -> Array:
-    """A new array of `dtype`. Raises if a value would change, other than by rounding a float."""
+def cast(value: Any, dtype: Any, narrowing: Narrowing | None = None) -> Array:
+    """A new array of `dtype`. Raises if a value would change, other than by rounding.
+
+    Rounding follows the rule of `data.narrowing`.
+    """
     if isinstance(dtype, type):
         refuse_huge_range(value, "it")
         items = np.array(value, dtype=object)
         strings = [_cast_string(item, dtype) for item in items.flat]
         return object_array(strings).reshape(items.shape)
-    found = unmasked(value, "it")
+    found = unmasked(value, narrowing.subject if narrowing else "it")
     if found.dtype == dtype or dtype.kind == "O":
         return np.array(found, dtype, order="C")
+    if found.dtype.isbuiltin == 2 and np.can_cast(found.dtype, np.float32):  # Such as bfloat16.
+        found = found.astype(np.float32)
     if dtype.kind in "biuf" and found.dtype.kind not in "biuf":
         raise ValueError("it does not hold real numbers that fit 64 bits")
+    narrowing = narrowing or Narrowing("an array", "use a wider dtype, such as float64")
+    if dtype.kind in "mM":
+        return _cast_times(found, dtype, narrowing)
     with np.errstate(all="ignore"):
         result = found.astype(dtype, order="C")
     if dtype.kind in "biu" and not (result == found).all():
         raise ValueError("the cast would change its values")
     if dtype.kind == "f" and (np.isinf(result) != np.isinf(found)).any():
         raise ValueError("its values are too large")
+    is_floating = dtype.kind in "fc" or "float" in dtype.name
+    if is_floating and found.dtype.kind in "iufc":
+        narrowing.check(found, result)
     return result
+
+
+def _cast_times(found: Array, dtype: np.dtype[Any], narrowing: Narrowing) -> Array:
+    if found.dtype.kind == dtype.kind:
+        return narrowing.cast(found, dtype)
+    if found.dtype.kind in "iuf":  # Counts of the unit.
+        with np.errstate(invalid="ignore"):
+            if (np.abs(found) >= 2**63).any():
+                raise ValueError("its values are too large")
+    elif found.dtype.kind in "OSU":  # Python's dates, or text: seconds reach any of them.
+        seconds = found.astype(f"{dtype.kind}8[s]")
+        narrowing.check(seconds, convert_times(seconds, dtype))
+    return found.astype(dtype, order="C")
 
 
 def _cast_string(item: Any, kind: type) -> str | bytes:
@@ -113,6 +140,9 @@ def spec_of_leaf(leaf: Any) -> TensorSpec:
     if isinstance(leaf, str | bytes):
         return TensorSpec((), str if isinstance(leaf, str) else bytes)
     if not isinstance(leaf, np.ndarray | np.generic):
+        if is_tensor(leaf):
+            with contextlib.suppress(TypeError, RuntimeError):  # Quantised, or of uneven rows.
+                return TensorSpec(tuple(leaf.shape), dtype_of(leaf))
         return TensorSpec((), object)
     if leaf.dtype == object and leaf.size and isinstance(first := leaf.flat[0], str | bytes):
         return TensorSpec(leaf.shape, spec_of_leaf(first).dtype)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from headrace.data.block import Block, concat
+from headrace.data.elements import Indices
 from headrace.engine.context import BlockSizer
+from headrace.engine.cursor import Indexed
 from headrace.engine.memory import Reservation
 
 
@@ -12,26 +14,38 @@ class Accumulator:
 
     `expected` is the number of rows that are sure to come, if that is known. If the budget could
     never hold them it fails at once, instead of after filling the budget.
+    Joining needs a second copy for a moment, which counts unless `copies` is 1.
     """
 
-    def __init__(self, reservation: Reservation, expected: int | None = None) -> None:
-        self._reservation, self.expected = reservation, expected
+    def __init__(
+        self, reservation: Reservation, expected: int | None = None, *, copies: int = 2
+    ) -> None:
+        self._reservation, self.expected, self._copies = reservation, expected, copies
         self._blocks: list[Block] = []
         self.rows = self.bytes = 0
 
     def add(self, block: Block, size: int) -> None:
+        if block.errors:
+            block.drop_frames()
         self._blocks.append(block)
         self.rows += block.rows
         self.bytes += size
         if self.expected and (self.rows >= 256 or self.bytes >= 16 << 20):
             # A quarter of the estimate, because later rows may be smaller.
             self._reservation.check(self.bytes * self.expected // self.rows // 4)
-        self._reservation.resize(2 * self.bytes)  # Joining needs a second copy for a moment.
+        self._reservation.resize(self._copies * self.bytes)
 
     def fill(self, rows: int, read: Callable[[int], Block | None], sizer: BlockSizer) -> None:
         """Add what `read` gives for a number of rows, until there are `rows` or it ends."""
         while self.rows < rows and (block := read(min(sizer.rows, rows - self.rows))):
             self.add(block, sizer.observe(block))
+
+    def gather(self, source: Indexed, positions: Indices) -> None:
+        """Add the rows at `positions`, so that the budget sees them as they are made."""
+        pieces, rows = source.pieces(positions), self.rows + len(positions)
+        while self.rows < rows:
+            block = next(pieces)
+            self.add(block, block.nbytes)
 
     def join(self) -> Block:
         """All rows as one block. None are held afterwards."""

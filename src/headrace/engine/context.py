@@ -20,6 +20,8 @@ from headrace.engine.threads import MOST_THREADS, Pool, Stop
 
 BLOCK_ROWS = 1 << 16
 BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between operators.
+_BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
+_MOST_SHARERS = 1024
 
 
 class BlockSizer:
@@ -58,6 +60,7 @@ class Context(NamedTuple):
     pools: SharedPools | None = None  # The threads that a rank's partitions share.
     reach: Reach | None = None
     agreement: Agreement | None = None
+    sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
@@ -95,6 +98,15 @@ class Context(NamedTuple):
         """Whether such a node's rows may be errors in this run."""
         return facts.may_fail or bool(self.late_starts)
 
+    @property
+    def block_bytes(self) -> int:
+        """The size at which whatever makes rows ends its block, however many were asked for."""
+        return max(1, self.budget.limit // _BLOCKS_IN_BUDGET // self.sharers)
+
+    def shared_by(self, count: int) -> Context:
+        """The context of each of `count` inputs or workers that hold blocks at the same time."""
+        return self._replace(sharers=min(self.sharers * max(1, count), _MOST_SHARERS))
+
     def sizer(
         self,
         max_rows: int | None = None,
@@ -102,7 +114,7 @@ class Context(NamedTuple):
         seconds: float | None = None,
     ) -> BlockSizer:
         rows = min(self.block_rows, max_rows or self.block_rows)
-        return BlockSizer(rows, min(max_bytes, self.budget.limit // 8), seconds)
+        return BlockSizer(rows, min(max_bytes, self.block_bytes), seconds)
 
     def input_sizer(self) -> BlockSizer:
         """For the input of a user function. It is generous, so that batches arrive whole."""

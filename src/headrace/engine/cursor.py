@@ -6,6 +6,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from itertools import repeat
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,7 +34,7 @@ class Indexed(ABC):
     def pieces(self, positions: Indices) -> Iterator[Block]:
         """The same rows in turn: one block, unless that would exceed `Context.block_bytes`.
 
-        A caller takes all pieces before it asks for other rows.
+        A caller takes all of these rows, and no more pieces, before it asks for other rows.
         """
         yield self.gather(positions)
 
@@ -41,6 +43,29 @@ class Indexed(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release threads, files and memory."""
+
+
+class Piecewise(Indexed):
+    """An `Indexed` that can end a block early, or whose inputs can; see `engine.pieces`."""
+
+    @abstractmethod
+    def pieces(self, positions: Indices) -> Iterator[Block]: ...
+
+    def gather(self, positions: Indices) -> Block:
+        pieces, parts, left = self.pieces(positions), [], len(positions)
+        while left:
+            parts.append(next(pieces))
+            left -= parts[-1].rows
+        return concat(parts)
+
+    def report_to(self, meter: Meter) -> None:
+        pieces, stepper = self.pieces, SimpleNamespace(step=next)
+        meter.watch(stepper, "step")
+
+        def lazily(positions: Indices) -> Iterator[Block]:
+            yield from pieces(positions)
+
+        vars(self)["pieces"] = lambda positions: map(stepper.step, repeat(lazily(positions)))
 
 
 class Computed(Indexed):
@@ -53,7 +78,7 @@ class Computed(Indexed):
         return self._compute(positions)
 
 
-class Selection(Indexed):
+class Selection(Piecewise):
     """Rows of another `Indexed`, chosen by a function of their positions."""
 
     def __init__(
@@ -66,8 +91,8 @@ class Selection(Indexed):
         self._source, self.length, self._locate = source, length, locate
         self._reservation = reservation
 
-    def gather(self, positions: Indices) -> Block:
-        return self._source.gather(self._locate(positions))
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        return self._source.pieces(self._locate(positions))
 
     def close(self) -> None:
         if self._reservation:
@@ -296,20 +321,26 @@ class Gather(Cursor):
         self._source = source
         self._end = MAX_POSITION if source.length is None else source.length
         self._sizer = context.sizer(4 * self._SMALL_DEMAND) if read_ahead else None
+        self._pieces: Iterator[Block] | None = None  # Of the rows up to `_stop`.
+        self._stop = 0
 
     def _produce(self, wanted: int) -> Block | None:
         sizer = self._sizer if wanted < self._SMALL_DEMAND else None
-        rows = max(wanted, sizer.rows // wanted * wanted) if sizer else wanted
-        stop = min(self.position + min(rows, self.context.block_rows), self._end)
-        if stop <= self.position:
-            return None
-        block = self._source.gather(np.arange(self.position, stop))
+        if self._pieces is None:
+            rows = max(wanted, sizer.rows // wanted * wanted) if sizer else wanted
+            self._stop = min(self.position + min(rows, self.context.block_rows), self._end)
+            if self._stop <= self.position:
+                return None
+            self._pieces = self._source.pieces(np.arange(self.position, self._stop))
+        block = next(self._pieces)
+        if self.position + block.rows == self._stop:
+            self._pieces = None
         if sizer:
             sizer.observe(block)
         return block
 
     def _skip(self, rows: int) -> int:
-        return min(rows, self._end - self.position)
+        return min(rows, self._end - self.position) if self._pieces is None else 0
 
     def close(self) -> None:
         self._source.close()

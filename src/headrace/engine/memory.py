@@ -21,6 +21,11 @@ class Reservation:
         self._budget, self._operator, self._remedy, self._meter = budget, operator, remedy, meter
         self.bytes = 0
 
+    @property
+    def spare(self) -> int:
+        """How many more bytes the budget allows."""
+        return self._budget.limit - self._budget.used
+
     def check(self, needed: int) -> None:
         """Raise unless this operator could hold `needed` bytes."""
         others = self._budget.used - self.bytes

@@ -115,7 +115,7 @@ class Pool:
     def __init__(self, name: str, size: int, stop: Stop) -> None:
         self.size = size
         self.stop = Stop(stop)
-        self._name = name
+        self._name, self._pid = name, os.getpid()
         self._tasks: queue.SimpleQueue[Task[Any] | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unfinished: set[Task[Any]] = set()
@@ -129,6 +129,9 @@ class Pool:
 
     def submit(self, work: Callable[[], T]) -> Task[T]:
         self.stop.check()
+        if self._threads:  # A new thread would share the parent's worker processes and files.
+            check_same_process(self._pid)
+        self._pid = os.getpid()
         task = Task(functools.partial(self.variables().run, work), self.stop)
         self._unfinished.add(task)
         self._tasks.put(task)

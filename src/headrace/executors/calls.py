@@ -10,9 +10,9 @@ import numpy as np
 
 from headrace.data.block import Block
 from headrace.data.elements import Indices
-from headrace.data.errors import located
+from headrace.data.errors import holding_warnings, located, warn
 from headrace.engine.threads import Stop
-from headrace.ops.mapping.row_function import RowFunction
+from headrace.ops.mapping.row_function import Partial, RowFunction
 
 ATTEMPTS = 3  # For rows whose worker dies.
 _SMALLEST_SEPARATE_ARRAY = 32 << 10
@@ -103,24 +103,27 @@ class Request(NamedTuple):
     def run(self, function: RowFunction) -> "Reply":
         skipped = dict.fromkeys(self.failed_rows, Exception())
         rows = Block(self.structure, self.columns, len(self.positions), skipped)
-        with np.errstate(**self.float_errors):
-            return Reply.of(function(rows, self.positions, Stop()), self.failed_rows)
+        with np.errstate(**self.float_errors), holding_warnings() as messages:
+            reply = Reply.of(function(rows, self.positions, Stop()), self.failed_rows)
+        return reply._replace(warnings=list(dict.fromkeys(messages)))
 
 
 class Reply(NamedTuple):
     structure: Any
     columns: list[Any]
     errors: dict[int, SentError]
+    rows: int  # Fewer than were sent, if those filled a block.
+    warnings: Sequence[str] = ()
 
     @staticmethod
     def of(results: Block, failed_before: Sequence[int]) -> "Reply":
         errors = {r: SentError.of(e) for r, e in results.errors.items() if r not in failed_before}
         results = results.compacted()  # A few large arrays travel faster than many small ones.
-        return Reply(results.structure, results.columns, errors)
+        return Reply(results.structure, results.columns, errors, results.rows)
 
     def without_unpicklable(self, request: Request, operator: str) -> "Reply":
         """With an error in place of each result that cannot be sent."""
-        results = Block(self.structure, self.columns, len(request.positions)).elements()
+        results = Block(self.structure, self.columns, self.rows).elements()
         errors = dict(self.errors)
         for row, result in enumerate(results):
             try:
@@ -130,11 +133,17 @@ class Reply(NamedTuple):
                 errors[row] = SentError.of(located(problem, operator, int(request.positions[row])))
                 results[row] = None
         block = Block.of(results)
-        return Reply(block.structure, block.columns, errors)
+        return self._replace(structure=block.structure, columns=block.columns, errors=errors)
 
     def block(self, given: Block) -> Block:
         errors = {row: sent.exception() for row, sent in self.errors.items()}
-        return Block(self.structure, self.columns, given.rows, errors | dict(given.errors))
+        errors |= {row: error for row, error in given.errors.items() if row < self.rows}
+        for message in self.warnings:
+            warn(message)
+        results = Block(self.structure, self.columns, self.rows, errors)
+        if self.rows == given.rows:
+            return results
+        return Partial(results, given.slice(self.rows, given.rows))
 
 
 def gave_up(operator: str, positions: Sequence[int] | Indices, reason: str) -> RuntimeError:

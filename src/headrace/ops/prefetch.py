@@ -127,6 +127,8 @@ class _PrefetchCursor(Cursor):
                 return
             size = self._sizer.observe(block, time.perf_counter() - began)
             with self._lock:
+                if block.errors and any(ready.block.errors for ready in self._ready):
+                    block.drop_frames()
                 self._ready.append(_Ready(block, size, self._source.snapshot()))
                 self._rows += block.rows
                 self._hold(size)

@@ -10,9 +10,10 @@ import numpy as np
 
 from headrace import _native
 from headrace.data import nest
+from headrace.data.arrays import to_numpy
 from headrace.data.block import Block
 from headrace.data.checks import brief
-from headrace.data.elements import convert_other, duplicate
+from headrace.data.elements import Converter, duplicate
 from headrace.data.errors import DataError, located
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
@@ -20,14 +21,15 @@ from headrace.engine.cursor import Cursor, Following, OneInput
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
 from headrace.engine.plan import Operator, first_good, frozen
 from headrace.ops.filter import as_predicate
-from headrace.ops.mapping.row_function import RowFunction
+from headrace.ops.mapping.row_function import RowFunction, split_rest
 
 
 def fold(elements: Iterable[Any], state: Any, function: Callable[..., Any]) -> Any:
-    state = duplicate(state)
+    convert = Converter("the state of reduce")
+    state = _native.duplicate(state, convert)
     for position, element in enumerate(elements):
         try:
-            state = _native.own_result(function(state, element), convert_other)
+            state = _native.own_result(function(state, element), convert)
         except Exception as error:
             raise located(error, "reduce", position)  # noqa: B904
     return state
@@ -56,21 +58,27 @@ class _ScanCursor(OneInput):
         super().__init__(context, node.source.open(context))
         self._node, self._state = node, duplicate(node.initial_state)
         self._sizer = context.input_sizer()
+        self._convert = node.kept(Converter).serving(f"the result of {node.title}")
+        self._rest: Block | None = None  # Read, but left over when a block of results was full.
 
     def _step(self, element: Any) -> Any:
         result = self._node.function(self._state, element)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"scan_func must return (new_state, element), got {brief(result)}")
-        self._state = duplicate(result[0])
+        self._state = _native.duplicate(result[0], self._convert)
         return result[1]
 
     def _produce(self, wanted: int) -> Block | None:
-        block = self.source.next_sized(wanted, self._sizer)
-        if block is None:
-            return None
-        whole = Block.of([(element,) for element in block.drain()], block.errors)  # Not unpacked.
+        whole = self._rest
+        if whole is None:
+            if (block := self.source.next_sized(wanted, self._sizer)) is None:
+                return None
+            whole = Block.of([(row,) for row in block.drain()], block.errors)  # Not unpacked.
         positions = range(self.position, self.source.position)
-        return RowFunction(self._step, self._node.title)(whole, positions, self.context.stop)
+        context = self.context
+        step = RowFunction(self._step, self._node.title, None, context.block_bytes, self._convert)
+        results, self._rest = split_rest(step(whole, positions, context.stop))
+        return results
 
 
 def _identity(value: Any) -> Hashable:
@@ -84,7 +92,7 @@ def _identity(value: Any) -> Hashable:
         return structure, tuple(map(_identity, leaves))
     try:
         if hasattr(value, "__array__"):  # A torch tensor hashes by its address.
-            return _identity(np.asarray(value)[()])
+            return _identity(to_numpy(value, "it")[()])
         hash(value)
     except (TypeError, RuntimeError):
         raise DataError(f"unique cannot compare {brief(value)}; map it to arrays") from None

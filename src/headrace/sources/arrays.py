@@ -2,20 +2,24 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from headrace import _native
 from headrace.data import nest
+from headrace.data.arrays import is_pandas, is_scipy_sparse
 from headrace.data.block import Block
 from headrace.data.columns import Objects
 from headrace.data.elements import Composite, Indices, borrow
+from headrace.data.sparse import Sparse
 from headrace.data.spec import describe, spec_of_leaf
 from headrace.engine.context import Context
 from headrace.engine.cursor import Indexed
 from headrace.engine.facts import Cost, Facts
+from headrace.engine.pieces import Table
 from headrace.engine.plan import Node, frozen
+from headrace.sources.leaves import columns_of, joined_cells, with_paths_as_text
 
 
 def _as_nest(value: Any, depth: int = 0) -> Any:
@@ -26,36 +30,44 @@ def _as_nest(value: Any, depth: int = 0) -> Any:
         items = [_as_nest(item, depth + 1) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     if type(value).__name__ == "DataFrame":
-        names = list(value.columns)
-        if len(set(names)) < len(names):
-            raise ValueError(f"tensors has columns of the same name among {names}; rename them")
-        return {name: value[name] for name in names}
+        return columns_of(value, "tensors")
     if isinstance(value, Mapping):
         return {key: _as_nest(item, depth + 1) for key, item in value.items()}
     return value
 
 
-def borrowed_leaves(tensors: Any, name: str) -> tuple[list[Any], nest.Structure]:
-    leaves, structure = nest.flatten(_as_nest(tensors))
-    if not leaves:
+def _borrowed(value: Any, name: str) -> Any:
+    if is_scipy_sparse(value):
+        return Sparse._from_scipy(value)
+    return borrow(with_paths_as_text(value, name), name)
+
+
+def _borrowed_leaves(tensors: Any, name: str) -> tuple[list[Any], list[Any], nest.Structure]:
+    """The leaves as they were given and as arrays, and their structure."""
+    given, structure = nest.flatten(_as_nest(tensors))
+    if not given:
         raise ValueError(f"{name} must hold at least one array, got {tensors!r}")
-    return list(map(borrow, leaves, nest.leaf_names(structure, name))), structure
+    return given, list(map(_borrowed, given, nest.leaf_names(structure, name))), structure
 
 
-class _Table(Indexed):
-    def __init__(self, structure: nest.Structure, columns: list[Any]) -> None:
-        self._structure, self._columns, self.length = structure, columns, len(columns[0])
+def _row_spec(structure: nest.Structure, leaves: list[Any]) -> Any:
+    return structure.unflatten([spec_of_leaf(leaf)._unbatched() for leaf in leaves])
+
+
+class _Table(Table):
+    def __init__(self, rows: Block, max_bytes: int) -> None:
+        super().__init__(rows, max_bytes)
         self._strings = [
             index
-            for index, column in enumerate(columns)
+            for index, column in enumerate(rows.columns)
             if isinstance(column, np.ndarray) and column.dtype.kind in "UST"
         ]
 
-    def gather(self, positions: Indices) -> Block:
-        columns = _native.take(self._columns, positions)
+    def _take(self, positions: Indices) -> Block:
+        block = self._rows.take(positions)
         for index in self._strings:
-            columns[index] = columns[index].astype(object)
-        return Block(self._structure, columns, len(positions))
+            block.columns[index] = block.columns[index].astype(object)
+        return block
 
 
 @frozen
@@ -63,6 +75,8 @@ class TensorSlices(Node):
     structure: nest.Structure
     leaves: list[Any]  # As the user gave them, for their shapes and dtypes.
     columns: list[Any]  # The same, as something that picks rows by position.
+    # For fingerprints, in which a pandas column of lists counts as one of objects.
+    given_spec: Any = field(default=None, kw_only=True)
 
     operator = "from_tensor_slices"
     position_cost = Cost.FREE
@@ -71,17 +85,19 @@ class TensorSlices(Node):
         return Facts(len(self.columns[0]))
 
     def arguments(self) -> str:
-        return f"{self.cardinality} of {describe(self.spec())}"
+        return f"{self.cardinality} of {describe(self.given_spec or self.spec())}"
 
     def spec(self) -> Any:
-        return self.structure.unflatten([spec_of_leaf(leaf)._unbatched() for leaf in self.leaves])
+        return _row_spec(self.structure, self.leaves)
 
     def index(self, context: Context) -> Indexed:
-        return _Table(self.structure, self.columns)
+        return _Table(Block(self.structure, self.columns, self.cardinality), context.block_bytes)
 
 
 def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
-    leaves, structure = borrowed_leaves(tensors, argument)
+    given, borrowed, structure = _borrowed_leaves(tensors, argument)
+    has_cells = [is_pandas(value, "Series") and value.dtype.kind == "O" for value in given]
+    leaves = [joined_cells(x) if cells else x for x, cells in zip(borrowed, has_cells, strict=True)]
     name = functools.partial(nest.leaf_name, structure, root=argument)
     columns = [leaf._as_table() if isinstance(leaf, Composite) else leaf for leaf in leaves]
     for index, column in enumerate(columns):
@@ -95,7 +111,8 @@ def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
                 f"{name(0)} has {len(columns[0])} rows but {name(index)} has {len(column)}; every "
                 "component needs the same number"
             )
-    return TensorSlices(structure, leaves, columns)
+    given_spec = _row_spec(structure, borrowed) if any(has_cells) else None
+    return TensorSlices(structure, leaves, columns, given_spec=given_spec)
 
 
 class Tensors(TensorSlices):
@@ -109,6 +126,6 @@ class Tensors(TensorSlices):
 
 
 def one_element(tensors: Any) -> Tensors:
-    leaves, structure = borrowed_leaves(tensors, "tensors")
+    _, leaves, structure = _borrowed_leaves(tensors, "tensors")
     columns = [Objects([leaf]) if isinstance(leaf, Composite) else leaf[None] for leaf in leaves]
     return Tensors(structure, leaves, columns)

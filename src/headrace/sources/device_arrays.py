@@ -98,4 +98,4 @@ def device_slices(arrays: Any, target: Target) -> DeviceSlices:
         np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) if is_numeric(leaf) else leaf
         for leaf in host.leaves
     ]
-    return DeviceSlices(host.structure, leaves, columns, target)
+    return DeviceSlices(host.structure, leaves, columns, target, given_spec=host.given_spec)

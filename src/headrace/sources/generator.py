@@ -5,9 +5,9 @@ from types import GeneratorType
 from typing import Any
 
 from headrace import _native
-from headrace.data.block import Block
+from headrace.data.block import Block, add_error
 from headrace.data.checks import brief
-from headrace.data.elements import convert_other
+from headrace.data.elements import Converter
 from headrace.data.errors import NOT_ROWS, ending, located
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
@@ -31,6 +31,7 @@ class _History:
     spec: Any = None
     iterator: Iterator[Any] | None = None
     has_yielded = False
+    caster: Caster | None = None  # Like a converter, it warns only once.
 
 
 @frozen
@@ -63,7 +64,10 @@ class GeneratorCursor(Cursor):
     def __init__(self, context: Context, node: Generator) -> None:
         super().__init__(context)
         self._node, self._history = node, node.kept(_History)
-        self._caster = None if node.declared_spec is None else Caster(node.declared_spec)
+        if node.declared_spec is not None:
+            self._history.caster = self._history.caster or Caster(node.declared_spec)
+        self._convert = node.kept(Converter).serving(f"an element of {node.title}")
+        self._room = 0  # Bytes, in the block being filled.
         self._values: Iterator[Any] | None = None
         self._finished = False
 
@@ -95,14 +99,15 @@ class GeneratorCursor(Cursor):
             self._refuse_if_spent(self._values)
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
-        while len(elements) < min(wanted, self.context.block_rows) and not self._finished:
+        count, self._room = min(wanted, self.context.block_rows), self.context.block_bytes
+        while len(elements) < count and self._room > 0 and not self._finished:
             try:
-                self._read(elements, min(wanted, self.context.block_rows))
+                self._read(elements, count)
             except NOT_ROWS:
                 raise
             except Exception as error:
                 row = len(elements)
-                errors[row] = located(error, self._node.title, self.position + row)
+                add_error(errors, row, located(error, self._node.title, self.position + row))
                 if self._finished:
                     ending(errors[row])
                 elements.append(None)
@@ -116,9 +121,9 @@ class GeneratorCursor(Cursor):
     def _read(self, elements: list[Any], count: int) -> None:
         """Extend `elements` to `count`. Each value is copied before the generator can refill it."""
         assert self._values is not None
-        cast, stop = self._caster, self.context.stop
+        cast, convert, stop = self._history.caster, self._convert, self.context.stop
         # A value that does not fit spoils only itself, but an iterator that raises is finished.
-        while len(elements) < count:
+        while len(elements) < count and self._room > 0:
             if stop.requested:
                 raise Stopped
             self._finished = True
@@ -127,7 +132,8 @@ class GeneratorCursor(Cursor):
             except StopIteration:
                 return
             self._finished = False
-            elements.append(cast(value) if cast else _native.duplicate(value, convert_other))
+            element = cast(value) if cast else _native.duplicate(value, convert)
+            self._room -= _native.keep(element, elements)
 
     def close(self) -> None:
         values, self._values, self._finished = self._values, None, True

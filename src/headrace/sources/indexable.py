@@ -1,22 +1,28 @@
 """from_indexable: anything with `__len__` and `__getitem__`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from headrace import _native
-from headrace.data.block import Block
+from headrace.data.arrays import is_pandas, is_scipy_sparse
+from headrace.data.block import Block, add_error
 from headrace.data.checks import brief
-from headrace.data.elements import Indices, convert_other, duplicate
+from headrace.data.elements import Converter, Indices
 from headrace.data.errors import NOT_ROWS, located
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
-from headrace.engine.cursor import Computed, Indexed
+from headrace.engine.cursor import Indexed, Piecewise
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.plan import Node, first_good, frozen
-from headrace.engine.threads import Stop
+from headrace.engine.threads import Stopped
+from headrace.sources.leaves import ByPosition
 
 
 def indexable(source: Any) -> "Indexable":
+    if is_pandas(source, "Series", "DataFrame"):
+        source = ByPosition(source)
+    if is_scipy_sparse(source):
+        raise TypeError("source is a SciPy sparse matrix; pass it to from_tensor_slices")
     if not (hasattr(type(source), "__len__") and hasattr(type(source), "__getitem__")):
         raise TypeError(
             f"source must have __len__ and __getitem__, got {brief(source)}; for an iterable, use "
@@ -54,37 +60,53 @@ class Indexable(Node):
         return spec_of(first_good(self.peek(), self.operator))
 
     def index(self, context: Context) -> Indexed:
-        def fetch(positions: Indices) -> Block:
-            numbers = positions.tolist()
-            return self._together(numbers) or self._one_by_one(numbers, context.stop)
+        return _Items(context, self)
 
-        return Computed(self.length, fetch)
+
+class _Items(Piecewise):
+    def __init__(self, context: Context, node: Indexable) -> None:
+        self._context, self._node, self.length = context, node, node.length
+        self._convert = node.kept(Converter).serving(f"an item of {node.title}")
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        numbers = positions.tolist()
+        if block := self._together(numbers):
+            yield block
+            return
+        numbers.reverse()
+        while numbers:
+            yield self._one_by_one(numbers)
 
     def _together(self, positions: list[int]) -> Block | None:
         """Through `__getitems__`, as PyTorch's DataLoader would; None if that does not serve."""
-        fetch = getattr(self.items, "__getitems__", None)
+        fetch = getattr(self._node.items, "__getitems__", None)
         if not callable(fetch):
             return None
         try:
             rows = fetch(list(positions))
             if isinstance(rows, list) and len(rows) == len(positions):  # Some give a batch instead.
-                return Block.of(list(map(duplicate, rows)))
+                return Block.of([_native.duplicate(row, self._convert) for row in rows])
         except NOT_ROWS:
             raise
         except Exception:  # Fetching them singly finds the ones that fail.
             pass
         return None
 
-    def _one_by_one(self, positions: list[int], stop: Stop) -> Block:
+    def _one_by_one(self, waiting: list[int]) -> Block:
+        """Take positions from the end of `waiting`, until their items fill a block."""
         elements: list[Any] = []
-        errors = {}
-        for position in positions:
-            stop.check()
+        errors: dict[int, Exception] = {}
+        items, convert, stop = self._node.items, self._convert, self._context.stop
+        room = self._context.block_bytes
+        while waiting and room > 0:
+            if stop.requested:
+                raise Stopped
+            position = waiting.pop()
             try:
-                elements.append(_native.own(self.items[position], convert_other))
+                room -= _native.keep(_native.own(items[position], convert), elements)
             except NOT_ROWS:
                 raise
             except Exception as error:
-                errors[len(elements)] = located(error, self.title, position)
+                add_error(errors, len(elements), located(error, self._node.title, position))
                 elements.append(None)
         return Block.of(elements, errors)

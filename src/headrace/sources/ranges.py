@@ -8,6 +8,7 @@ import numpy as np
 from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.data.errors import DataError
+from headrace.data.narrowing import Narrowing
 from headrace.data.spec import TensorSpec, as_dtype, dtype_name
 from headrace.engine.context import Context
 from headrace.engine.cursor import Computed, Indexed
@@ -59,8 +60,20 @@ class Range(Node):
 
     def _overflow(self, position: int) -> str:
         value = self.start + position * self.step
-        argument = "dtype" if self.stop is None else "output_type"
-        return f"{self.operator} reaches {value}, which {self.dtype} cannot hold; widen {argument}"
+        return f"{self.operator} reaches {value}, which {self.dtype} cannot hold; {self._remedy}"
+
+    @property
+    def _remedy(self) -> str:
+        return f"widen {'dtype' if self.stop is None else 'output_type'}"
+
+    @cached_property
+    def _narrowing(self) -> Narrowing:
+        return Narrowing(self.operator, f"{self._remedy} to float64, or to int64")
+
+    def _typed(self, values: Indices) -> Block:
+        if self.dtype.kind == "f":
+            return Block.of_column(self._narrowing.cast(values, self.dtype))
+        return Block.of_column(values.astype(self.dtype, copy=False))
 
     def arguments(self) -> str:
         stop = "" if self.stop is None else f"{self.stop}, "
@@ -75,10 +88,10 @@ class Range(Node):
     def _gather_values(self, positions: Indices) -> Block:
         values = positions * self.step + self.start
         if self.stop is not None or self._fitting > 2**62:
-            return Block.of_column(values.astype(self.dtype, copy=False))
+            return self._typed(values)
         beyond = np.flatnonzero(positions >= self._fitting)
         values[beyond] = 0
-        block = Block.of_column(values.astype(self.dtype))
+        block = self._typed(values)
         block.errors = {int(row): DataError(self._overflow(int(positions[row]))) for row in beyond}
         return block
 

@@ -8,6 +8,7 @@ from headrace.data import nest
 from headrace.data.checks import brief
 from headrace.data.elements import Composite, duplicate
 from headrace.data.errors import DataError
+from headrace.data.narrowing import Narrowing
 from headrace.data.spec import TensorSpec, as_dtype, as_shape, cast, dtype_name, spec_of_leaf
 
 
@@ -48,7 +49,8 @@ def _exact_number(value: Any, dtype: Any) -> Any:
     if type(value) is dtype.type and dtype.kind in "biuf":
         return value
     kinds = "if" if type(value) is int else "f" if type(value) is float else ""
-    fits = dtype.kind in kinds and dtype.itemsize >= 4 and -(2**31) <= value < 2**31
+    limit = 2**24 if dtype.kind == "f" and dtype.itemsize == 4 else 2**31
+    fits = dtype.kind in kinds and dtype.itemsize >= 4 and -limit <= value < limit
     return dtype.type(value) if fits else None
 
 
@@ -64,6 +66,9 @@ def _composite_fits(found: TensorSpec, spec: TensorSpec) -> bool:
 class Caster:
     def __init__(self, spec: Any) -> None:
         self._specs, self._structure = nest.flatten(spec)
+        remedy = "declare a wider dtype, such as float64, in output_signature (or output_types)"
+        names = nest.leaf_names(self._structure, "the generator's element")
+        self._narrowings = [Narrowing(name, remedy) for name in names]
 
     def __call__(self, value: Any) -> Any:
         structure = self._structure
@@ -92,10 +97,10 @@ class Caster:
                 if not _composite_fits(found := spec_of_leaf(leaf), spec):
                     raise ValueError(f"it is {found}")
                 return duplicate(leaf)
-            array = cast(leaf, spec.dtype)
+            array = cast(leaf, spec.dtype, self._narrowings[index])
             if not spec._allows(array.shape):
                 raise ValueError(f"its shape is {array.shape}")
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise DataError(
                 f"the generator yielded {brief(leaf)} for {nest.leaf_name(self._structure, index)}"
                 f", which does not fit {spec}: {error}; change the generator, or its "

@@ -1,21 +1,25 @@
 """batch: consecutive rows become one element."""
 
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from headrace import _native
 from headrace.data import nest
-from headrace.data.block import Block, merge
+from headrace.data.block import Block, add_error
 from headrace.data.elements import Indices
-from headrace.data.errors import DataError, add_note
+from headrace.data.errors import NOT_ROWS, add_note
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Indexed, OneInput
+from headrace.engine.cursor import Cursor, Indexed, OneInput, Piecewise
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
+from headrace.engine.pieces import joined_up
 from headrace.engine.plan import Division, Node, Operator, frozen
 from headrace.engine.turns import Turns
 
@@ -26,15 +30,22 @@ _LONGEST_RUN = 2**40  # Keeps the positions of a share far from overflow.
 Collate: TypeAlias = Callable[[Block], Any]
 
 
-def collated(groups: Iterable[Block], collate: Collate) -> Block:
-    """One element for each group of rows, or an error where they do not fit together."""
+def collated(groups: Iterable[Block], collate: Collate, max_bytes: int = sys.maxsize) -> Block:
+    """One element for each group of rows, or an error where they do not fit together.
+
+    It stops early once the elements take `max_bytes`: padding can make them far larger than rows.
+    """
     batches: list[Any] = []
     errors: dict[int, Exception] = {}
     for group in groups:
+        if batches and (max_bytes := max_bytes - _native.measure(batches[-1])) <= 0:
+            break
         try:
             batches.append(collate(group))
-        except DataError as error:
-            errors[len(batches)] = error
+        except (*NOT_ROWS, MemoryError):
+            raise
+        except Exception as error:  # Any object may be a row, and raise anything when converted.
+            add_error(errors, len(batches), error)
             batches.append(None)
     return Block.of(batches, errors)
 
@@ -113,13 +124,13 @@ class Batch(Operator):
         return rows.stacked()
 
     def cut(self, block: Block, size: int, context: Context) -> Block:
-        """The batches of a block whose length is a multiple of `size`."""
+        """The batches of a block whose length is a multiple of `size`, until they fill a block."""
         count = block.rows // size
         if self._only_stacks and (whole := _cut_at_once(block, count, size)):
             return whole
         starts = range(0, block.rows, size)
         groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
-        return collated(groups, lambda rows: self.collate(rows, context))
+        return collated(groups, lambda rows: self.collate(rows, context), context.block_bytes)
 
     def reserve(self, context: Context) -> Reservation:
         operator = f"{self.operator}(batch_size={self.sizes[0]})" if self._even else "rebatch"
@@ -132,7 +143,7 @@ class Batch(Operator):
         return _BatchCursor(context, self)
 
 
-class _Batches(Indexed):
+class _Batches(Piecewise):
     def __init__(self, context: Context, node: Batch) -> None:
         self._context, self._node, self.length = context, node, node.length
         self._source = node.source.open_index(context)
@@ -149,19 +160,41 @@ class _Batches(Indexed):
             self._offsets = np.arange(self._size)
         return self._offsets
 
-    def gather(self, positions: Indices) -> Block:
+    def pieces(self, positions: Indices) -> Iterator[Block]:
         offsets = self._row_offsets()
         if self._short is None or self._short[0] not in positions.tolist():
-            return self._gather(positions, offsets)
+            return self._batches(positions, offsets)
         last, size = self._short
         is_short = positions == last
-        parts = [(positions[~is_short], offsets), (positions[is_short], offsets[:size])]
-        blocks = [self._gather(*part) for part in parts if len(part[0])]
-        return merge(blocks, is_short.astype(np.int64))
+        runs = np.split(positions, np.flatnonzero(is_short[1:] != is_short[:-1]) + 1)
+        pieces = (self._batches(run, offsets[:size] if run[0] == last else offsets) for run in runs)
+        return joined_up(chain.from_iterable(pieces), len(positions), self._context.block_bytes)
 
-    def _gather(self, positions: Indices, offsets: Indices) -> Block:
-        rows = self._source.gather((positions[:, None] * self._size + offsets).ravel())
-        return self._node.cut(rows, len(offsets), self._context)
+    def _batches(self, positions: Indices, offsets: Indices) -> Iterator[Block]:
+        size, left = len(offsets), len(positions)
+        pieces = self._source.pieces((positions[:, None] * self._size + offsets).ravel())
+        rows: Block | None = None
+        while left:
+            rows = rows or next(pieces)
+            if rows.rows < size:
+                rows = self._completed(rows, pieces, size)
+            whole = rows if rows.rows % size == 0 else rows.slice(0, rows.rows // size * size)
+            ready = [self._node.cut(whole, size, self._context)]
+            used, left = ready[0].rows * size, left - ready[0].rows
+            rows = rows.slice(used, rows.rows) if used < rows.rows else None
+            del whole
+            yield ready.pop()  # Nothing here may go on referring to rows that have a new owner.
+
+    def _completed(self, first: Block, pieces: Iterator[Block], size: int) -> Block:
+        """At least one batch's rows."""
+        rows = Accumulator(self._node.reserve(self._context), copies=1)
+        try:
+            rows.add(first, first.nbytes)
+            while rows.rows < size:
+                rows.add(block := next(pieces), block.nbytes)
+            return rows.join()
+        finally:
+            rows.discard()
 
     def close(self) -> None:
         self._source.close()
@@ -177,7 +210,7 @@ class _BatchCursor(OneInput):
         self._node, self._even = node, len(node.sizes) == 1
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
         self._partial = Accumulator(self._until_closed(node.reserve(context)))
-        self._waiting: deque[Block] = deque()  # The pieces of a block that held errors.
+        self._waiting: deque[Block] = deque()  # Pieces of a block, read but not yet looked at.
         self._take_turn(0)
 
     def _take_turn(self, turn: int) -> None:
@@ -198,13 +231,17 @@ class _BatchCursor(OneInput):
                 partial.add(block, nbytes)
                 block = partial.join()
             whole = block.rows // size * size
-            if whole < block.rows:
-                rest = block.slice(whole, block.rows)
-                partial.add(rest, rest.nbytes)
-                block = block.slice(0, whole)
+            rows = block if whole == block.rows else block.slice(0, whole)
+            batches = self._node.cut(rows, size, self.context)
+            if (used := batches.rows * size) < block.rows:
+                rest = block.slice(used, block.rows)
+                if used < whole:
+                    self._waiting.appendleft(rest)
+                else:
+                    partial.add(rest, rest.nbytes)
             if not self._even:
                 self._take_turn(self._turn + 1)
-            return self._node.cut(block, size, self.context)
+            return batches
         if not partial.rows or self._node.drop_remainder:
             return None
         block = partial.join()
@@ -236,7 +273,7 @@ class _BatchCursor(OneInput):
     def _skip(self, rows: int) -> int:
         node = self._node
         errors_count = self.context.may_fail(node.source.facts) and not node.fails_whole
-        if self._partial.rows or errors_count or not self._even:
+        if self._partial.rows or self._waiting or errors_count or not self._even:
             return 0
         whole, rest = divmod(self.source.skip(rows * self._size), self._size)
         return whole + (rest > 0 and not node.drop_remainder)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from headrace.data import nest
+from headrace.data.arrays import is_scipy_sparse, to_numpy
 from headrace.data.block import Block, concat
 from headrace.data.columns import AnyColumn
 from headrace.data.elements import Composite
 from headrace.data.errors import DataError
+from headrace.data.sparse import Sparse
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Following
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
@@ -23,18 +25,26 @@ def _no_rows(operator: str, structure: nest.Structure, index: int) -> str:
     )
 
 
+def _as_column(leaf: Any, operator: str) -> Any:
+    if is_scipy_sparse(leaf):
+        leaf = Sparse._from_scipy(leaf)
+    if isinstance(leaf, Composite):
+        return leaf._as_column()
+    return to_numpy(leaf, f"an element given to {operator}").copy()
+
+
 def rows_of(element: Any, operator: str) -> Block:
     """The rows along the first axis of every leaf, or one error."""
     leaves, structure = nest.flatten(element)
     columns: list[AnyColumn] = []
     for index, leaf in enumerate(leaves):
-        if isinstance(leaf, Composite):
+        if type(leaf) is np.ndarray and leaf.ndim:
+            columns.append(leaf)
+        elif isinstance(leaf, Composite) or getattr(leaf, "ndim", 0) > 0:
             try:
-                columns.append(leaf._as_column())
-            except DataError as error:
-                return Block.of_error(error)
-        elif getattr(leaf, "ndim", 0) > 0:
-            columns.append(leaf if type(leaf) is np.ndarray else np.asarray(leaf).copy())
+                columns.append(_as_column(leaf, operator))
+            except (TypeError, DataError) as error:
+                return Block.of_error(DataError(str(error)))
         else:
             return Block.of_error(DataError(_no_rows(operator, structure, index)))
     lengths = sorted(set(map(len, columns)))

@@ -1,7 +1,9 @@
 """cache: the first whole pass is kept, in memory or in a file, and later passes read it."""
 
 import contextlib
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -12,10 +14,11 @@ from headrace.data.elements import Indices
 from headrace.data.errors import DataError, warn
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import BLOCK_BYTES, Context
-from headrace.engine.cursor import MAX_POSITION, Computed, Cursor, Gather, Indexed, OneInput
+from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed, OneInput, Piecewise
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.kept import Identity
 from headrace.engine.memory import Reservation
+from headrace.engine.pieces import Table
 from headrace.engine.plan import Operator
 from headrace.engine.turns import Turns
 
@@ -78,7 +81,7 @@ class MemoryCache(Cache):
         rows, seed_values = self.kept(_Contents).whole or (None, None)
         if rows is None or seed_values != self._seed_values(context):
             return None
-        return Computed(rows.rows, rows.take)
+        return Table(rows, context.block_bytes)
 
     def reread(self, context: Context) -> Cursor | None:
         rows = self.stored(context)
@@ -136,13 +139,13 @@ class _Filling(OneInput):
         super().__init__(context, node.source.open(context))
         self._node = node
         self._draft: Draft | None = None
-        self._keeping = True
+        self._keeping, self._pid = True, os.getpid()
         self._small: list[Block] = []  # Joined before they are stored, for speed when read.
         self._small_bytes = 0
 
     def _produce(self, wanted: int) -> Block | None:
         block = self.source.next(wanted)
-        if self._keeping:
+        if self._keeping and os.getpid() == self._pid:  # A forked child leaves the draft alone.
             self._keep(block)
         return block
 
@@ -179,7 +182,7 @@ class _Filling(OneInput):
         super().close()
 
 
-class _Loaded(Indexed):
+class _Loaded(Piecewise):
     """The whole cache as one block, for a consumer that reads by position."""
 
     def __init__(self, context: Context, node: Cache) -> None:
@@ -187,7 +190,7 @@ class _Loaded(Indexed):
         self._reservation = context.reserve(
             "global_shuffle or shard_batches after cache", "use shuffle or shard in its place"
         )
-        self._block: Block | None = None
+        self._table: Table | None = None
 
     def _load(self) -> Block:
         rows = Accumulator(self._reservation, self.length)
@@ -199,10 +202,10 @@ class _Loaded(Indexed):
         self._reservation.resize(block.nbytes)
         return block
 
-    def gather(self, positions: Indices) -> Block:
-        self._block = self._block or self._load()
-        return self._block.take(positions)
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        self._table = self._table or Table(self._load(), self._context.block_bytes)
+        return self._table.pieces(positions)
 
     def close(self) -> None:
-        self._block = None
+        self._table = None
         self._reservation.resize(0)

@@ -4,6 +4,7 @@ import errno
 import functools
 import os
 import struct
+import sys
 import zlib
 from collections.abc import Callable, Generator
 from typing import BinaryIO, NamedTuple
@@ -32,6 +33,19 @@ def _frame_header(rows: int, size: int, checksum: int) -> bytes:
 
 def _end_marker(offset: int) -> bytes:
     return _frame_header(0, offset, 0)
+
+
+def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    """Without the file's own position, which a forked child shares."""
+    if sys.platform == "win32":
+        file.seek(offset)
+        return file.read(size)
+    data = os.pread(file.fileno(), size, offset)
+    while len(data) < size and (
+        more := os.pread(file.fileno(), size - len(data), offset + len(data))
+    ):
+        data += more  # One call reads at most 2 GiB.
+    return data
 
 
 class Frame(NamedTuple):
@@ -79,8 +93,7 @@ class FileCache(Cache):
             yield Frame(0, lambda: Block.of([]))
             offset = _HEADER.size
             while offset < end:
-                file.seek(offset)
-                header = file.read(_FRAME_HEADER_BYTES).ljust(_FRAME_HEADER_BYTES)
+                header = _read_at(file, offset, _FRAME_HEADER_BYTES).ljust(_FRAME_HEADER_BYTES)
                 rows, size, checksum = _FIELDS.unpack_from(header)
                 offset += _FRAME_HEADER_BYTES
                 if header != _frame_header(rows, size, checksum) or offset + size > end:
@@ -112,8 +125,7 @@ class FileCache(Cache):
         return True
 
     def _load(self, file: BinaryIO, offset: int, size: int, checksum: int, rows: int) -> Block:
-        file.seek(offset)
-        payload = file.read(size)
+        payload = _read_at(file, offset, size)
         if zlib.crc32(payload) != checksum:
             raise self._damaged(offset)
         return serialize.load_block(payload, rows)

@@ -39,6 +39,8 @@ class _ReadAhead(Cursor):
         blocks: list[Block] = []
         size = 0
         while block := self._source.next(self._sizer.rows):
+            if block.errors and blocks:
+                block.drop_frames()
             blocks.append(block)
             previous, latest = latest, time.perf_counter()
             size += self._sizer.observe(block, latest - previous)
@@ -92,6 +94,8 @@ class CycleCursor(Cursor):
         self._source, self._open_inner, self._reservation = source, open_inner, reservation
         self._cycle_length, self._block_length = lengths[0], min(lengths[1], 2**62)
         self._pool = context.pool("interleave", workers) if workers else None
+        shared = context.shared_by(self._cycle_length)
+        self._inner_context = shared._replace(stop=self._pool.stop) if self._pool else shared
         self._slots: list[_Slot | None] = []
         self._turn = self._used = 0  # Whose turn it is, and the rows taken in that turn.
         self._upcoming: deque[_Slot] = deque()  # Opened early, for the pool to start on.
@@ -109,7 +113,7 @@ class CycleCursor(Cursor):
         if row is None:
             return None
         pool = self._pool
-        context = self.context._replace(stop=pool.stop) if pool else self.context
+        context = self._inner_context
         if self._cycle_length > _FREE_INPUTS:
             self._row_bytes = row.nbytes  # An open input may keep the element that it came from.
         cursor = self._open_inner(context, row, before.position)
@@ -162,13 +166,13 @@ class CycleCursor(Cursor):
                 self._retire(slot)
             return block or Block.of([])
         choices = self._plan(min(wanted, self._most_rows, self.context.block_rows))
-        block = serve(self._slots, choices)  # type: ignore[arg-type]
+        block = serve(self._slots, choices, self._inner_context.block_bytes)  # type: ignore[arg-type]
         turns, self._used = divmod(self._used + block.rows, self._block_length)
         self._turn = (self._turn + turns) % self._cycle_length
         # Plans that are cut short by small inputs waste work, so their length follows suit.
         self._most_rows = max(64, 2 * block.rows, self._most_rows * (block.rows == len(choices)))
-        if block.rows < len(choices) and (finished := self._slots[self._turn]):
-            self._retire(finished)
+        if block.rows < len(choices) and (slot := self._slots[self._turn]) and slot.is_exhausted:
+            self._retire(slot)
         return block
 
     def _plan(self, rows: int) -> Any:

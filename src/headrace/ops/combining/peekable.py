@@ -1,5 +1,6 @@
 """Taking rows from several cursors in a given order, a block at a time."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -17,15 +18,30 @@ class Peekable:
         self.cursor = cursor
         self.waiting: Block | None = None
         self._before_waiting = START
+        self._has_ended = False
 
-    def fetch(self, rows: int) -> int:
-        """Have `rows` rows waiting if there are that many, and say how many of them are."""
+    @property
+    def is_exhausted(self) -> bool:
+        return self._has_ended and self.waiting is None
+
+    def fetch(self, rows: int, max_bytes: float = math.inf) -> int:
+        """Have `rows` rows waiting, unless there are fewer or they take more than `max_bytes`.
+
+        Returns how many of them are.
+        """
         if self.waiting is None:
             self._before_waiting = self.cursor.snapshot()
-            self.waiting = self.cursor.read(rows)
-        elif self.waiting.rows < rows and (more := self.cursor.read(rows - self.waiting.rows)):
-            self.waiting = concat([self.waiting, more])
-        return min(rows, self.waiting.rows) if self.waiting else 0
+        parts, size = [self.waiting] if self.waiting else [], 0
+        found = self.waiting.rows if self.waiting else 0
+        while found < rows and (size := size + (found and parts[-1].nbytes)) < max_bytes:
+            block = self.cursor.next(rows - found)
+            if block is None:
+                self._has_ended = True
+                break
+            parts.append(block)
+            found += block.rows
+        self.waiting = concat(parts) if parts else None
+        return min(rows, found)
 
     def take(self, rows: int) -> Block:
         block, self.waiting = self.waiting, None
@@ -41,11 +57,18 @@ class Peekable:
         return self._before_waiting.at(self.cursor.position - self.waiting.rows)
 
 
-def serve(sources: Sequence[Peekable] | Mapping[int, Peekable], choices: Indices) -> Block:
-    """A row from each chosen source in turn, up to the first choice whose source has run out."""
+def serve(
+    sources: Sequence[Peekable] | Mapping[int, Peekable],
+    choices: Indices,
+    max_bytes: float = math.inf,
+) -> Block:
+    """A row from each chosen source in turn, up to the first choice whose source has no more.
+
+    That source either `is_exhausted`, or has given its `max_bytes`.
+    """
     served = len(choices)
     for number, count in _tally(choices):
-        found = sources[number].fetch(count)
+        found = sources[number].fetch(count, max_bytes)
         if found < count:
             served = min(served, int(np.flatnonzero(choices == number)[found]))
     if not served:

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.engine.context import Context
-from headrace.engine.snapshot import START, Snapshot
+from headrace.engine.snapshot import Snapshot
 from headrace.engine.threads import Stop, Task
-from headrace.ops.mapping.row_function import Apply
+from headrace.ops.mapping.row_function import Apply, split_rest
 from headrace.ops.mapping.tuning import Tuning
 
 THREAD_CHUNK_SECONDS = 0.008  # Long enough to hide the cost of handing work to a thread.
@@ -20,7 +20,17 @@ THREAD_CHUNK_SECONDS = 0.008  # Long enough to hide the cost of handing work to 
 class Chunk(NamedTuple):
     block: Block
     positions: Sequence[int] | Indices
-    snapshot: Snapshot = START  # Of the input, just after these rows.
+    snapshot: Snapshot | None = None  # Of the input, if one was taken just after these rows.
+
+    def split(self, rows: int) -> "tuple[Chunk, Chunk]":
+        block, positions, snapshot = self
+        first = Chunk(block.slice(0, rows), positions[:rows])
+        return first, Chunk(block.slice(rows, block.rows), positions[rows:], snapshot)
+
+
+class _Flight(NamedTuple):
+    chunk: Chunk
+    task: Task[tuple[Block, float]] | None  # None for rows that an earlier task left over.
 
 
 Read: TypeAlias = Callable[[int], Chunk | None]  # Gives up to that many rows.
@@ -40,7 +50,8 @@ class Runner:
         self._context, self._apply = context, apply
         self._tuning = workers if isinstance(workers, Tuning) else None
         self._pool = context.pool("map", 0 if isinstance(workers, Tuning) else workers)
-        self._flying: deque[tuple[Task[tuple[Block, float]], Snapshot]] = deque()
+        self._flying: deque[_Flight] = deque()
+        self._has_leftovers = False
         self._inputs = context.sizer() if workers else context.input_sizer()
         self._outputs = context.sizer(seconds=chunk_seconds) if workers else context.input_sizer()
         self._input_bytes = self._output_bytes = 0  # Of the latest chunk.
@@ -53,23 +64,45 @@ class Runner:
     def is_ahead(self) -> bool:
         return bool(self._flying)
 
-    def next(self, read: Read, wanted: int) -> tuple[Block, Snapshot] | None:
-        """The results of the next chunk, and the input's snapshot after it."""
+    def next(self, read: Read, wanted: int) -> tuple[Block, Snapshot | None] | None:
+        """The next results, and the input's snapshot after them if there is one."""
         if tuning := self._tuning:
             if not (tuning.workers or self._flying):
                 self._try_threads(tuning, read)
             self._pool.size = self._context.threads(tuning.workers)
+        if self._has_leftovers and self.workers:
+            self._submit_leftovers()
         while self.workers and len(self._flying) < self._window() and (chunk := self._read(read)):
-            self._submit(chunk)
+            self._flying.append(self._submit(chunk))
         if self._flying:
-            task, snapshot = self._flying.popleft()
-            block, seconds = task.result()
-        elif not self.workers and (chunk := self._read(read, wanted)):
-            snapshot, (block, seconds) = chunk.snapshot, self._run_inline(chunk)
-        else:
+            chunk, task = self._flying.popleft()
+        elif self.workers or not (chunk := self._read(read, wanted)):
             return None
+        else:
+            task = None
+        results, seconds = task.result() if task else self._run_inline(chunk)
+        block, rest = split_rest(results)
         self._output_bytes = self._outputs.observe(block, seconds)
-        return block, snapshot
+        if rest is None:
+            return block, chunk.snapshot
+        self._flying.appendleft(
+            _Flight(Chunk(rest, chunk.positions[block.rows :], chunk.snapshot), None)
+        )
+        self._has_leftovers = True
+        return block, None
+
+    def _submit_leftovers(self) -> None:
+        """Share out those that come next, in chunks that suit the size of the latest results."""
+        flying, place = self._flying, 0
+        while place < min(len(flying), self._window()):
+            chunk, task = flying[place]
+            if task is None:
+                if chunk.block.rows > self._outputs.rows:
+                    chunk, later = chunk.split(self._outputs.rows)
+                    flying.insert(place + 1, _Flight(later, None))
+                flying[place] = self._submit(chunk)
+            place += 1
+        self._has_leftovers = any(flight.task is None for flight in flying)
 
     def _window(self) -> int:
         """How many chunks may be in flight."""
@@ -82,9 +115,9 @@ class Runner:
             self._input_bytes = self._inputs.observe(chunk.block)
         return chunk
 
-    def _submit(self, chunk: Chunk) -> None:
+    def _submit(self, chunk: Chunk) -> _Flight:
         task = self._pool.submit(functools.partial(_timed, self._apply, chunk, self._pool.stop))
-        self._flying.append((task, chunk.snapshot))
+        return _Flight(chunk, task)
 
     def _run_inline(self, chunk: Chunk) -> tuple[Block, float]:
         if not self._tuning:
@@ -102,11 +135,9 @@ class Runner:
         self._pool.size = workers
         chunks = [chunk for _ in range(2 * workers) if (chunk := self._read(read))]
         start = time.perf_counter()
-        for chunk in chunks:
-            self._submit(chunk)
-        for task, _ in self._flying:
-            task.result()
-        tuning.judge(workers, sum(len(c.positions) for c in chunks), time.perf_counter() - start)
+        self._flying += map(self._submit, chunks)
+        rows = sum(task.result()[0].rows for _, task in self._flying if task)
+        tuning.judge(workers, rows, time.perf_counter() - start)
 
     def close(self) -> None:
         self._pool.close()

@@ -1,12 +1,13 @@
 """Calling a user function on each row of a block."""
 
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 from headrace import _native
-from headrace.data.block import Block
-from headrace.data.elements import Indices, convert_other
+from headrace.data.block import Block, add_error
+from headrace.data.elements import Converter, Indices
 from headrace.data.errors import NOT_ROWS, located
 from headrace.engine.threads import Stop
 
@@ -31,16 +32,36 @@ def call_with(function: Callable[..., Any], element: Any) -> Any:
     return function(*element) if type(element) is tuple else function(element)
 
 
+class Partial(Block):
+    """The results for the first rows only, which were enough to fill a block."""
+
+    __slots__ = ("rest",)
+
+    def __init__(self, results: Block, rest: Block) -> None:
+        super().__init__(results.structure, results.columns, results.rows, results.errors)
+        self.rest = rest  # The rows for which the function has not run.
+
+
+def split_rest(results: Block) -> tuple[Block, Block | None]:
+    """What a call returned, as the results and the rows left over, if any."""
+    if not isinstance(results, Partial):
+        return results, None
+    return Block(results.structure, results.columns, results.rows, results.errors), results.rest
+
+
 @dataclass(frozen=True)
 class RowFunction:
     function: Callable[..., Any]
     operator: str
     # Makes the function's last argument from the row's position.
     extra_argument: Callable[[int], Any] | None = None
+    # A call whose results reach this size returns a `Partial`.
+    max_bytes: int = sys.maxsize
+    converter: Converter = field(default_factory=Converter)
 
     def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
         """The result for each row, or its exception. This uses up `block`."""
-        errors = dict(block.errors)
+        failed, errors = block.errors, dict[int, Exception]()
         waiting = block.drain()
         waiting.reverse()
         results: list[Any] = []
@@ -50,24 +71,32 @@ class RowFunction:
             def function(*arguments: Any) -> Any:
                 return self.function(*arguments, make_extra(int(positions[len(results)])))
 
-        # No variable names an argument or a result: `own_result` copies whatever is still held.
-        own, take, keep = _native.own_result, waiting.pop, results.append
-        while waiting and not stop.requested:
+        # No variable names an argument or a result: `keep_result` copies whatever is still held.
+        keep, take, convert, room = _native.keep_result, waiting.pop, self.converter, self.max_bytes
+        while waiting and room > 0 and not stop.requested:
             try:
-                if errors and len(results) in errors:
+                if failed and len(results) in failed:
                     take()
-                    keep(None)
+                    errors[len(results)] = failed[len(results)]
+                    results.append(None)
                 elif type(waiting[-1]) is tuple:
-                    keep(own(function(*take()), convert_other))
+                    room -= keep(function(*take()), results, convert)
                 else:
-                    keep(own(function(take()), convert_other))
+                    room -= keep(function(take()), results, convert)
             except NOT_ROWS:
                 raise
             except Exception as error:
-                errors[len(results)] = located(error, self.operator, int(positions[len(results)]))
-                keep(None)
+                row = len(results)
+                add_error(errors, row, located(error, self.operator, int(positions[row])))
+                room -= _native.measure(error)
+                results.append(None)
         stop.check()
-        return Block.of(results, errors)
+        if not waiting:
+            return Block.of(results, errors)
+        done = len(results)
+        rest = Block.of(waiting[::-1], {row - done: e for row, e in failed.items() if row >= done})
+        waiting.clear()  # An error's traceback may keep this frame.
+        return Partial(Block.of(results, errors), rest)
 
     def beside(self, block: Block, first_position: int, stop: Stop) -> Block:
         """The results for a copy of `block`, which the function therefore cannot change."""

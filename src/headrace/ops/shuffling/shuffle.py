@@ -115,6 +115,7 @@ def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Bl
             else:
                 _native.exchange([held], [new], slots)
     if buffer.errors or arriving.errors:
+        arriving.drop_frames()
         held_errors = buffer.errors if isinstance(buffer.errors, dict) else {}
         leaving_errors = {}
         for row, slot in enumerate(slots.tolist()):
@@ -176,7 +177,8 @@ class _ShuffleCursor(OneInput):
 
     def _review(self, buffer: Block) -> None:
         """Now and then, measure the buffer and move the bookmark up to its oldest row."""
-        if self._bytes_since_review > max(self._reservation.bytes, 1 << 20):
+        held = self._reservation.bytes  # Sooner when the budget is nearly used up.
+        if self._bytes_since_review > max(min(held, self._reservation.spare), held // 8, 1 << 20):
             self._hold(buffer)
         read = self.source.position
         if read - self._reviewed_at >= max(2 * buffer.rows, 32):
@@ -202,7 +204,8 @@ class _ShuffleCursor(OneInput):
 
     def _read_rows(self, positions: Indices) -> Block:
         """The input's rows at rising `positions`. Functions upstream run for no other row."""
-        source, found = self.source, Accumulator(self._reservation)
+        # A buffer that has grown row by row to fill the budget must fit it again.
+        source, found = self.source, Accumulator(self._reservation, copies=1)
         while found.rows < len(positions):
             start = int(positions[found.rows])
             source.skip_to(start)

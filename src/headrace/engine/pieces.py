@@ -1,0 +1,136 @@
+"""Rows by position, in pieces that stay within `Context.block_bytes` whatever the rows' sizes.
+
+A consumer chooses how many rows to ask for from the rows that it has seen, and the next may be a
+thousand times larger. So whatever makes or copies rows ends its block when that is full.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace import _native
+from headrace.data.block import Block, concat, merge
+from headrace.data.elements import Indices
+from headrace.engine.cursor import Indexed, Piecewise
+
+
+def joined_up(pieces: Iterator[Block], rows: int, max_bytes: float) -> Iterator[Block]:
+    """The `rows` rows of `pieces`, in as few blocks as `max_bytes` allows."""
+    while rows:
+        parts, size = [], 0
+        while rows and size < max_bytes:
+            parts.append(next(pieces))
+            rows -= parts[-1].rows
+            size += rows and parts[-1].nbytes
+        parts = [concat(parts)]
+        yield parts.pop()  # Nothing here may go on referring to rows that have a new owner.
+
+
+def cut_by_size(positions: Indices, sizes: Indices, max_bytes: int) -> list[Indices]:
+    """Runs of `positions`, whose rows have these sizes, each of about `max_bytes` or less."""
+    starts = (np.cumsum(sizes) - sizes) // max_bytes
+    return np.split(positions, np.flatnonzero(np.diff(starts)) + 1)
+
+
+def _row_bytes(column: Any, positions: Indices) -> Any:
+    if not isinstance(column, np.ndarray):
+        return column.row_bytes(positions) if hasattr(column, "row_bytes") else 0
+    if column.dtype == object and column.ndim == 1 and isinstance(column[0], np.ndarray):
+        return np.fromiter(map(_native.measure, column[positions]), np.int64, len(positions))
+    return column[:1].nbytes  # Strings and other objects are shared, not copied.
+
+
+class Table(Piecewise):
+    """Copies of the rows of columns that nobody changes."""
+
+    def __init__(self, rows: Block, max_bytes: int) -> None:
+        self._rows, self._max_bytes, self.length = rows, max_bytes, rows.rows
+        self._uneven = [c for c in rows.columns if type(c) is not np.ndarray or c.dtype == object]
+        self._even_bytes = sum(
+            c.nbytes for c in rows.columns if type(c) is np.ndarray and c.dtype != object
+        ) // max(1, rows.rows)
+
+    def _take(self, positions: Indices) -> Block:
+        return self._rows.take(positions)
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        sizes: Any = self._even_bytes
+        for column in self._uneven:
+            sizes = sizes + _row_bytes(column, positions)
+        total = sizes * len(positions) if type(sizes) is int else sizes.sum()
+        if total <= self._max_bytes:
+            return iter((self._take(positions),))
+        sizes = np.broadcast_to(sizes, positions.shape)
+        return map(self._take, cut_by_size(positions, sizes, self._max_bytes))
+
+
+class Supply:
+    """Rows of pieces, taken in any numbers."""
+
+    def __init__(self, pieces: Iterator[Block]) -> None:
+        self._pieces = pieces
+        self._block: Block | None = None
+
+    def ready(self) -> int:
+        """How many rows can be taken now. Some must be left."""
+        self._block = self._block or next(self._pieces)
+        return self._block.rows
+
+    def take(self, rows: int) -> Block:
+        block, self._block = self._block, None
+        assert block is not None
+        if rows == block.rows:
+            return block
+        self._block = block.slice(rows, block.rows)
+        return block.slice(0, rows)
+
+
+def in_step(parts: Sequence[Indexed], positions: Indices) -> Iterator[list[Block]]:
+    """The pieces of several sources, cut to equal lengths."""
+    supplies, left = [Supply(part.pieces(positions)) for part in parts], len(positions)
+    while left:
+        rows = min([supply.ready() for supply in supplies])
+        left -= rows
+        yield [supply.take(rows) for supply in supplies]
+
+
+def pieces_among(
+    owners: Indices, positions: Indices, source_of: Callable[[int], Indexed], max_bytes: float
+) -> Iterator[Block]:
+    """Row i is row `positions[i]` of source number `owners[i]`.
+
+    If `owners` never falls, or `max_bytes` is infinite, a source is done with before the next is
+    asked for.
+    """
+    if owners[0] == owners[-1] and (owners == owners[0]).all():
+        return source_of(int(owners[0])).pieces(positions)
+    if (owners[1:] < owners[:-1]).any():
+        return _mingled(owners, positions, source_of, max_bytes)
+    starts = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist()]
+    runs = zip(owners[starts].tolist(), np.split(positions, starts[1:]), strict=True)
+    pieces = itertools.chain.from_iterable(source_of(number).pieces(run) for number, run in runs)
+    return joined_up(pieces, len(positions), max_bytes)
+
+
+def _mingled(
+    owners: Indices, positions: Indices, source_of: Callable[[int], Indexed], max_bytes: float
+) -> Iterator[Block]:
+    numbers = np.unique(owners).tolist()
+    waiting = []  # For each source, the places of the rows that it still owes, and those rows.
+    for number in numbers:
+        places = np.flatnonzero(owners == number)
+        pieces = source_of(number).pieces(positions[places])
+        supply = Supply(joined_up(pieces, len(places), max_bytes / len(numbers)))
+        supply.ready()
+        waiting.append((places, supply))
+    start = 0
+    while waiting:
+        lacking = (places[s.ready()] for places, s in waiting if s.ready() < len(places))
+        stop = int(min(lacking, default=len(owners)))
+        counts = [int(places.searchsorted(stop)) for places, _ in waiting]
+        due = list(zip(waiting, counts, strict=True))
+        waiting = [(places[n:], supply) for (places, supply), n in due if n < len(places)]
+        yield merge([supply.take(n) for (_, supply), n in due if n], owners[start:stop])
+        start = stop
