@@ -1,7 +1,8 @@
 """Operators that run inputs one after another: repeat and concatenate."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import InitVar
 from typing import Any
 
@@ -12,8 +13,9 @@ from headrace.data.elements import Indices
 from headrace.data.errors import DataError, warn
 from headrace.data.spec import common_spec
 from headrace.engine.context import Context
-from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, Selection, close_all, gather_among
+from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, Piecewise, Selection, close_all
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.pieces import pieces_among
 from headrace.engine.plan import Combiner, Node, Operator, frozen
 
 _FEWEST_EMPTY_PASSES = 100
@@ -99,7 +101,7 @@ class Repeat(Operator):
         return _RepeatCursor(context, self)
 
 
-class _RandomPasses(Indexed):
+class _RandomPasses(Piecewise):
     """A shuffle downstream reads from several passes at once, so several are open. But each may
     hold a table of its rows, a cache or threads, so none stays open long after its last use.
     """
@@ -124,16 +126,22 @@ class _RandomPasses(Indexed):
             if self._gathered - last_use > self._period // 2:
                 self._close_pass(number)
         if len(self._passes) == self._most_open:
-            self._close_pass(min(self._passes))
+            # Last of all one that the rows being gathered come from.
+            self._close_pass(
+                min(self._passes, key=lambda n: (self._last_use[n] == self._gathered, n))
+            )
 
     def _close_pass(self, number: int) -> None:
         self._last_use.pop(number, None)
         self._passes.pop(number).close()
 
-    def gather(self, positions: Indices) -> Block:
+    def pieces(self, positions: Indices) -> Iterator[Block]:
         numbers, offsets = np.divmod(positions, self._period)
         self._gathered += len(positions)
-        return gather_among(numbers, offsets, self._pass)
+        # A pass must not be closed between two of its pieces.
+        stay_open = np.ptp(numbers) < self._most_open or (numbers[1:] >= numbers[:-1]).all()
+        max_bytes = self._context.block_bytes if stay_open else math.inf
+        return pieces_among(numbers, offsets, self._pass, max_bytes)
 
     def close(self) -> None:
         passes, self._passes, self._last_use = self._passes, {}, {}
@@ -204,24 +212,27 @@ class Concatenate(Combiner):
         return vars(self)["_spec"] or self._common_spec(self.sources)
 
     def index(self, context: Context) -> Indexed:
-        return _Concatenated([part.open_index(context) for part in self.inputs], self.length)
+        return _Concatenated(
+            context, [part.open_index(context) for part in self.inputs], self.length
+        )
 
     def stream(self, context: Context) -> Cursor:
         return _ConcatenateCursor(context, self.inputs)
 
 
-class _Concatenated(Indexed):
-    def __init__(self, parts: list[Indexed], length: int | None) -> None:
-        self._parts, self.length = parts, length
+class _Concatenated(Piecewise):
+    def __init__(self, context: Context, parts: list[Indexed], length: int | None) -> None:
+        self._parts, self.length, self._max_bytes = parts, length, context.block_bytes
         starts = [0]
         for part in parts[:-1]:
             size = MAX_POSITION if part.length is None else part.length
             starts.append(min(starts[-1] + size, MAX_POSITION))
         self._starts = np.array(starts)
 
-    def gather(self, positions: Indices) -> Block:
+    def pieces(self, positions: Indices) -> Iterator[Block]:
         owners = np.searchsorted(self._starts, positions, side="right") - 1
-        return gather_among(owners, positions - self._starts[owners], self._parts.__getitem__)
+        offsets = positions - self._starts[owners]
+        return pieces_among(owners, offsets, self._parts.__getitem__, self._max_bytes)
 
     def close(self) -> None:
         close_all(self._parts)

@@ -59,7 +59,9 @@ class _SelectCursor(Cursor):
     """A choice that finds its input exhausted is used up, and that input is then left out."""
 
     def __init__(self, context: Context, node: _Select) -> None:
-        super().__init__(context, *(source.open(context) for source in node.inputs))
+        shared = context.shared_by(len(node.datasets))
+        super().__init__(context, *(source.open(shared) for source in node.inputs))
+        self._max_bytes = shared.block_bytes
         self._sources = list(map(Peekable, self.inputs))
         self._guide = self._sources[-1] if node.has_guide else None
         self._stop_on_empty = node.stop_on_empty
@@ -93,7 +95,7 @@ class _SelectCursor(Cursor):
             self._use_choices(1)
             return Block.of_error(choices)
         possible = np.flatnonzero(self._live[choices])
-        block = serve(self._sources, choices[possible])
+        block = serve(self._sources, choices[possible], self._max_bytes)
         for number in set(choices[possible].tolist()):
             self._places[number] = self._sources[number].snapshot()
         if block.rows == len(possible):
@@ -101,8 +103,10 @@ class _SelectCursor(Cursor):
             self._most_rows = max(self._most_rows, 16 * len(choices))
         else:
             unserved = int(possible[block.rows])
-            self._retire(int(choices[unserved]))
-            self._use_choices(unserved + 1)
+            if is_exhausted := self._sources[choices[unserved]].is_exhausted:
+                self._retire(int(choices[unserved]))
+            if used := unserved + is_exhausted:
+                self._use_choices(used)
             # Choices after an input's end are wasted, so small inputs get few at a time.
             self._most_rows = max(_FEWEST_CHOICES, 2 * unserved)
         return block

@@ -1,5 +1,7 @@
 """Operators that put inputs side by side: zip and enumerate."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from headrace.data import nest
@@ -8,9 +10,11 @@ from headrace.data.elements import Indices
 from headrace.data.errors import ends_input
 from headrace.data.spec import TensorSpec, describe
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Indexed, close_all, report_dropped
+from headrace.engine.cursor import Cursor, Indexed, Piecewise, close_all, report_dropped
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.pieces import in_step
 from headrace.engine.plan import Combiner, frozen
+from headrace.ops.combining.peekable import Peekable
 
 
 @frozen
@@ -40,10 +44,12 @@ class Zip(Combiner):
         return rows
 
     def index(self, context: Context) -> Indexed:
-        return _Zipped(self.structure, [s.open_index(context) for s in self.inputs], self.length)
+        shared = context.shared_by(len(self.inputs))
+        return _Zipped(self.structure, [s.open_index(shared) for s in self.inputs], self.length)
 
     def stream(self, context: Context) -> Cursor:
-        return _ZipCursor(context, self.structure, [s.open(context) for s in self.inputs])
+        shared = context.shared_by(len(self.inputs))
+        return _ZipCursor(context, self.structure, [s.open(shared) for s in self.inputs])
 
 
 class Enumerate(Zip):
@@ -53,12 +59,12 @@ class Enumerate(Zip):
         return ""
 
 
-class _Zipped(Indexed):
+class _Zipped(Piecewise):
     def __init__(self, structure: nest.Structure, parts: list[Indexed], length: int | None) -> None:
         self._structure, self._parts, self.length = structure, parts, length
 
-    def gather(self, positions: Indices) -> Block:
-        return side_by_side(self._structure, [part.gather(positions) for part in self._parts])
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        return map(partial(side_by_side, self._structure), in_step(self._parts, positions))
 
     def close(self) -> None:
         close_all(self._parts)
@@ -67,17 +73,16 @@ class _Zipped(Indexed):
 class _ZipCursor(Cursor):
     def __init__(self, context: Context, structure: nest.Structure, inputs: list[Cursor]) -> None:
         super().__init__(context, *inputs)
-        self._structure = structure
+        self._structure, self._sources = structure, list(map(Peekable, inputs))
+        self._max_bytes = context.shared_by(len(inputs)).block_bytes
 
     def _produce(self, wanted: int) -> Block | None:
-        blocks: list[Block] = []
-        for source in self.inputs:
-            block = source.read(wanted) if blocks else source.next(wanted)
-            if block is None:
+        max_bytes = 1  # The first input sets the pace, with one block.
+        for source in self._sources:
+            if not (wanted := source.fetch(wanted, max_bytes)):
                 return None
-            blocks.append(block)
-            wanted = block.rows
-        cut = [block if block.rows == wanted else block.slice(0, wanted) for block in blocks]
+            max_bytes = self._max_bytes
+        cut = [source.take(wanted) for source in self._sources]
         zipped = side_by_side(self._structure, cut)
         if zipped.errors:  # A row shows only the first of its errors.
             report_dropped(
@@ -89,6 +94,8 @@ class _ZipCursor(Cursor):
         return zipped
 
     def _skip(self, rows: int) -> int:
+        if any(source.waiting for source in self._sources):
+            return 0
         # In steps, since a long input must not run far past the end of a short one.
         rows = min(rows, max(self.context.block_rows, self.position))
         for source in self.inputs:
@@ -96,7 +103,7 @@ class _ZipCursor(Cursor):
         return rows
 
     def _bookmark(self) -> Any:
-        return tuple(source.snapshot() for source in self.inputs)
+        return tuple(source.snapshot() for source in self._sources)
 
     def _resume(self, bookmark: Any) -> None:
         for source, snapshot in zip(self.inputs, bookmark, strict=True):
