@@ -22,7 +22,7 @@ class Reach:
 
 
 class Agreement:
-    """Ends a finite pass on every rank at once. A rank without rows makes masked steps till then."""
+    """Ends a finite pass on all ranks at once. Until then, one without rows makes masked steps."""
 
     def __init__(self, agree: Callable[[bool], bool]) -> None:
         self.agree = agree
