@@ -9,19 +9,20 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat, starmap
 from typing import Any, NamedTuple, Self
 
 from headrace.data import checks
 from headrace.data.errors import CheckpointError, warn
-from headrace.engine import random, state
+from headrace.engine import glances, random, state
 from headrace.engine.amendments import LateStart, is_excused
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Gather
 from headrace.engine.facts import Cost
 from headrace.engine.kept import Identity
 from headrace.engine.plan import Node
+from headrace.engine.progress import Agreement, Reach
 from headrace.engine.random import Draw, Seed
 from headrace.engine.snapshot import START, Snapshot
 from headrace.engine.threads import Stopped
@@ -43,10 +44,11 @@ class _Place(NamedTuple):
     ready: deque[Any]  # The elements of the latest block that are not yet delivered.
     before: Snapshot  # That block.
     after: Snapshot
+    reached: Mapping[Identity, int]
 
 
-def _place_at(snapshot: Snapshot) -> _Place:
-    return _Place((), deque(), snapshot, snapshot)
+def _place_at(snapshot: Snapshot, reached: Mapping[Identity, int]) -> _Place:
+    return _Place((), deque(), snapshot, snapshot, reached)
 
 
 def _epoch_counter() -> Seed:
@@ -58,8 +60,14 @@ class _Run:
 
     def __init__(self, plan: Node, start: state.State) -> None:
         context = Context.start(plan.options, start.draws)
-        self.context = context._replace(late_starts=start.late_starts)
-        self.sizer = None if plan.facts.runs_user_code else self.context.sizer(_MOST_READY_ELEMENTS)
+        mixtures = [n.identity for n in plan.walk() if n.timetable] if plan.facts.mixes else []
+        self.reach = Reach({mixture: start.reached.get(mixture, 0) for mixture in mixtures})
+        self.agreement = Agreement(plan.facts.agree) if plan.facts.agree else None
+        self.context = context._replace(
+            late_starts=start.late_starts, reach=self.reach, agreement=self.agreement
+        )
+        one_by_one = plan.facts.runs_user_code or self.agreement
+        self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
         self.cursor: Cursor = plan.open(self.context)
         self._pid = os.getpid()
         try:
@@ -112,7 +120,8 @@ class Iterator:
             )
         self._plan = plan
         self._lock = threading.RLock()
-        self._fingerprint: state.Fingerprint | None = None
+        self._codec: state.Codec | None = None
+        self._pass: glances.Pass | None = None
         self._seeds = plan.seeds or (plan.kept(_epoch_counter),)
         self._draws: dict[Seed, Draw] | None = None
         self._late_starts: dict[Identity, LateStart] = {}
@@ -123,7 +132,7 @@ class Iterator:
             self._started = True
         self._run: _Run | None = None
         self._ended = self._closed = False
-        self._place = _place_at(START)
+        self._place = _place_at(START, {})
 
     def __iter__(self) -> Self:
         return self
@@ -181,7 +190,7 @@ class Iterator:
             raise Stopped
         block = run.cursor.next(run.sizer.rows if run.sizer else 1)
         run.context.stop.check()  # A signal handler may have closed the input under the read.
-        if block is None:
+        if block is None or (run.agreement and not run.agreement.goes_on(before.position)):
             self._ended = True
             self._stop_run()
             return
@@ -191,14 +200,14 @@ class Iterator:
         for row, error in block.errors.items():
             elements[row] = _Failure(error)
         ready = deque(elements)
-        self._place = _Place(
-            starmap(ready.popleft, repeat(())), ready, before, run.cursor.snapshot()
-        )
+        taking = starmap(ready.popleft, repeat(()))
+        self._place = _Place(taking, ready, before, run.cursor.snapshot(), run.reach.rows)
 
     def _start_run(self) -> _Run:
         if not self._started or self._draws is None:
             self._draws = random.claim_epochs(self._seeds, self._draws)
             self._started = True
+            self._pass = glances.begin_pass(self._plan, self._draws, self._position)
         return self._adopt(_Run(self._plan, self._state()))
 
     def _adopt(self, run: _Run) -> _Run:
@@ -208,6 +217,8 @@ class Iterator:
         return run
 
     def _stop_run(self) -> None:
+        if self._pass:
+            self._pass.delivered, self._pass.ended = self._position(), self._ended
         if run := self._run:
             run.context.stop.request()  # First, so that threads end even if this is interrupted.
             self._run = None
@@ -219,18 +230,22 @@ class Iterator:
             self._stop_run()
 
     def _snapshot(self) -> Snapshot:
-        _, ready, before, after = self._place
+        _, ready, before, after, _ = self._place
         waiting = len(ready)
         return before.at(after.position - waiting) if waiting else after
 
     def _state(self) -> state.State:
         draws = self._draws or random.peek_epochs(self._seeds)
         epoch = max(draw.epoch for draw in draws.values())
-        return state.State(draws, self._started, self._snapshot(), epoch, self._late_starts)
+        snapshot, reached = self._snapshot(), self._place.reached  # In this order: both only grow.
+        return state.State(draws, self._started, snapshot, epoch, self._late_starts, reached)
 
-    def _identify(self) -> state.Fingerprint:
-        self._fingerprint = self._fingerprint or state.Fingerprint.of(self._plan)
-        return self._fingerprint
+    def _position(self) -> int:
+        return self._snapshot().position
+
+    def _states(self) -> state.Codec:
+        self._codec = self._codec or state.Codec(self._plan)
+        return self._codec
 
     @property
     def element_spec(self) -> Any:
@@ -252,12 +267,16 @@ class Iterator:
         if self._draws is None:
             with self._lock:
                 self._draws = self._draws or random.peek_epochs(self._seeds)
-        return state.encode(self._plan, self._identify(), self._state())
+        return self._states().encode(self._state())
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], *, strict: bool = True) -> None:
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any] | Sequence[Mapping[str, Any]], *, strict: bool = True
+    ) -> None:
         """Go on from a saved place. Later iterators of the dataset follow with the next epochs.
 
         Args:
+            state_dict: A saved state, or the list of all ranks' states. After
+                `shard_batches(partitions=...)`, another number of ranks needs that list.
             strict: False also accepts a pipeline that differs from the saved one only by an added
                 `ignore_errors`, or by the count of a final `take`.
 
@@ -267,7 +286,7 @@ class Iterator:
         """
         strict = checks.flag("strict", strict)
         with self._lock:
-            saved = state.decode(self._plan, self._identify(), state_dict, strict=strict)
+            saved = self._states().decode(state_dict, strict=strict)
             if not saved.draws:
                 saved.draws[self._seeds[0]] = Draw(0, saved.epoch)
             if saved.snapshot.position:
@@ -276,9 +295,10 @@ class Iterator:
                 saved.late_starts.clear()
                 self._stop_run()
             random.rewind_epochs(saved.draws, used=saved.started)
+            glances.forget_passes(saved.draws)
             self._draws, self._started = saved.draws, saved.started
             self._late_starts = saved.late_starts
-            self._place = _place_at(saved.snapshot)
+            self._place = _place_at(saved.snapshot, saved.reached)
             self._ended = self._closed = False
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -312,7 +332,7 @@ class Iterator:
         with self._lock:
             self._stop_run()
             self._place = self._place._replace(taking=())  # So none goes while they are counted.
-            self._place = _place_at(self._snapshot())
+            self._place = _place_at(self._snapshot(), self._place.reached)
 
     def __enter__(self) -> Self:
         return self

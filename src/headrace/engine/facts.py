@@ -40,6 +40,7 @@ class Facts(NamedTuple):
     node_count: int = 0  # An input that is used twice also runs twice, so it counts twice.
     rank: int = 0  # Whose share of the elements these are. Each rank draws its own random numbers.
     agree: Callable[[bool], bool] | None = None  # The iterator asks it before each element.
+    mixes: bool = False  # Some node has a timetable.
 
     @staticmethod
     def of_inputs(inputs: Sequence[Facts]) -> Facts:
@@ -65,6 +66,7 @@ class Facts(NamedTuple):
             sum(each["node_count"]),
             max(each["rank"]),
             next(filter(None, each["agree"]), None),
+            any(each["mixes"]),
         )
 
     @property

@@ -241,6 +241,8 @@ class Node:
 
     def open(self, context: Context) -> Cursor:
         self.check_size()
+        if context.pools:
+            context = context._replace(pools=context.pools.of(self.identity))
         if self.gathers(context.options):
             return self._gather(context)
         meter = context.meter and context.meter.of(self.identity)
@@ -253,6 +255,8 @@ class Node:
         return cursor
 
     def open_index(self, context: Context) -> Indexed:
+        if context.pools:
+            context = context._replace(pools=context.pools.of(self.identity))
         meter = context.meter and context.meter.of(self.identity)
         if not meter:
             return self.index(context)

@@ -12,7 +12,9 @@ class Reach:
     """How many rows each mixture of a plan has given out. A new stage must begin after those."""
 
     def __init__(self, rows: Mapping[Identity, int]) -> None:
-        self.rows = rows  # Replaced whole, so that the iterator can keep it.
+        # Replaced whole, so that the iterator can keep it. Mixtures that functions return, which
+        # are in no fingerprint, are not among its keys.
+        self.rows = rows
         self._lock = threading.Lock()
 
     def note(self, mixture: Identity, rows: int) -> None:

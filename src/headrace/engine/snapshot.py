@@ -30,3 +30,4 @@ class Tagged(NamedTuple):
 
 
 START = Snapshot(0)
+PARTITIONS_TAG = "partitions"  # Its content is a tuple of places, each led by its partition.

@@ -1,90 +1,27 @@
 """The checkpoint format; docs/checkpoints.md describes it."""
 
+import functools
 import itertools
 import json
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from headrace.data.checks import brief
 from headrace.data.errors import CheckpointError
 from headrace.engine.amendments import LateStart
+from headrace.engine.fingerprint import Fingerprint as Fingerprint
+from headrace.engine.fingerprint import added_since, described, line_of
+from headrace.engine.fingerprint import digest as digest
 from headrace.engine.kept import Identity
+from headrace.engine.outline import Comparison, Match, Outline, outline_of
 from headrace.engine.plan import Node
 from headrace.engine.random import Draw, Seed
+from headrace.engine.sealing import checksum, damaged, replace_partitions, seal, unseal
 from headrace.engine.snapshot import Snapshot, Tagged
 
 FORMAT = "headrace-iterator"
-VERSION = 1
-_LISTED_OPERATORS = 20
-_LISTED_CHARACTERS = 100
-_MOST_GUESSES = 4096  # At which operators were added.
+_PLAIN, _SEALED = 1, 2  # Versions. A state that the first can hold is written in it.
 _LARGEST_JSON_INTEGER = 2**31 - 1
-
-
-def digest(text: str) -> str:
-    import hashlib
-
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-class Fingerprint(NamedTuple):
-    """What identifies a plan: a digest of all of it, and its start in words for messages."""
-
-    digest: str
-    operators: list[str]
-    last: str = ""  # The last operator, if it may change and is beyond those listed.
-
-    @staticmethod
-    def of(plan: Node) -> "Fingerprint":
-        nodes = _described(plan)
-        lines = list(map(_line, nodes))
-        last = lines[-1] * (nodes[-1].may_change_if_last and len(lines) > _LISTED_OPERATORS)
-        listed = list(map(_shortened, lines[:_LISTED_OPERATORS]))
-        return Fingerprint(_digest_of(nodes, lines), listed, last)
-
-    def difference(self, saved: "Fingerprint") -> str:
-        for before, now in itertools.zip_longest(
-            saved.operators, self.operators, fillvalue="nothing"
-        ):
-            if before != now:
-                return f"it has {before} where this pipeline has {now}"
-        return f"they differ in their wiring, or after the first {_LISTED_OPERATORS} operators"
-
-
-def _described(plan: Node) -> list[Node]:
-    return [node for node in plan.walk() if node.in_fingerprint]
-
-
-def _line(node: Node) -> str:
-    return f"{node.operator}({node.arguments()})"
-
-
-def _digest_of(nodes: Iterable[Node], lines: Iterable[str]) -> str:
-    return digest("\n".join(f"{len(n.inputs)} {x}" for n, x in zip(nodes, lines, strict=True)))
-
-
-def _added_since(saved: Fingerprint, plan: Node) -> list[Node] | None:
-    """The operators without which `plan` is the saved one, but for what its last may change."""
-    nodes = _described(plan)
-    lines = {node: _line(node) for node in nodes}
-    optional = [node for node in nodes if node.may_be_added and nodes.count(node) == 1]
-    guesses = (itertools.combinations(optional, count) for count in range(len(optional) + 1))
-    for added in itertools.islice(itertools.chain.from_iterable(guesses), _MOST_GUESSES):
-        others = [node for node in nodes if node not in added]
-        text, last = [lines[node] for node in others], saved.last or saved.operators[-1]
-        if others[-1].may_change_if_last and last.startswith(f"{others[-1].operator}("):
-            text[-1] = last
-        if _digest_of(others, text) == saved.digest:
-            return list(added)
-    return None
-
-
-def _shortened(line: str) -> str:
-    line = line.encode("ascii", "backslashreplace").decode()
-    if len(line) <= _LISTED_CHARACTERS:
-        return line
-    return f"{line[: _LISTED_CHARACTERS - 14]}... #{digest(line)[:8]})"
 
 
 class State(NamedTuple):
@@ -93,6 +30,7 @@ class State(NamedTuple):
     snapshot: Snapshot
     epoch: int  # It is stored only for a plan without seeds, which have their own.
     late_starts: dict[Identity, LateStart]
+    reached: Mapping[Identity, int]  # See `engine.progress.Reach`.
 
 
 def _to_json(value: Any) -> Any:
@@ -117,66 +55,187 @@ def _from_json(value: Any) -> Any:
     return None if value is None else int(value)
 
 
-def _checksum(fields: Mapping[str, Any]) -> str:
-    content = {key: value for key, value in fields.items() if key != "checksum"}
-    return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
+def _is_plain(value: Any) -> bool:
+    return all(map(_is_plain, value)) if isinstance(value, list) else not isinstance(value, dict)
 
 
-def encode(plan: Node, fingerprint: Fingerprint, state: State) -> dict[str, Any]:
-    fields = {
-        "format": FORMAT,
-        "version": VERSION,
-        "fingerprint": fingerprint.digest,
-        "operators": list(fingerprint.operators),
-        "seeds": _to_json([state.draws[seed] for seed in plan.seeds]),
-        "started": state.started,
-        "snapshot": _to_json(state.snapshot),
-    }
-    nodes = _described(plan) if state.late_starts else []
-    late = [(number, state.late_starts.get(node.identity)) for number, node in enumerate(nodes)]
-    optional = {
-        "epoch": not plan.seeds and _to_json(state.epoch),
-        "last": fingerprint.last,
-        "late": _to_json([(number, start.place) for number, start in late if start]),
-    }
-    fields |= {key: value for key, value in optional.items() if value}
-    return {**fields, "checksum": _checksum(fields)}
+def _checksum(fields: Mapping[str, Any], *, sealed: bool) -> str:
+    left_out = ("checksum", "snapshot", "partitions") if sealed else ("checksum",)
+    content = {key: value for key, value in fields.items() if key not in left_out}
+    return checksum(json.dumps(content, sort_keys=True))
 
 
-def decode(plan: Node, fingerprint: Fingerprint, fields: Any, *, strict: bool) -> State:
+def _opened(fields: Any) -> dict[str, Any]:
+    """One state, checked, with what was sealed among its other keys."""
     if not isinstance(fields, Mapping) or fields.get("format") != FORMAT:
         raise CheckpointError(f"state must be what state_dict() returned, got {brief(fields)}")
-    if fields.get("version") != VERSION:
+    if fields.get("version") not in (_PLAIN, _SEALED):
         raise CheckpointError(
             f"the state has format version {brief(fields.get('version'))}, and this headrace "
-            f"reads version {VERSION}; upgrade headrace"
+            f"reads up to version {_SEALED}; upgrade headrace"
         )
+    sealed, partitions = fields["version"] == _SEALED, fields.get("partitions", {})
     try:
-        intact = fields.get("checksum") == _checksum(fields)
+        intact = fields.get("checksum") == _checksum(fields, sealed=sealed)
     except (TypeError, ValueError, RecursionError):
         intact = False
-    if not intact:
-        raise CheckpointError(
-            "the state is damaged or has been edited: its checksum does not match; use an "
-            "earlier checkpoint"
+    if not intact or not isinstance(partitions, Mapping):
+        raise damaged()
+    if not sealed:
+        return dict(fields)
+    owner = fields["checksum"]
+    entries = {k: unseal(entry, f"{owner} {k}") for k, entry in partitions.items()}
+    return {**fields, **unseal(fields.get("snapshot"), owner), "partitions": entries}
+
+
+def _joined(states: Any) -> dict[str, Any]:
+    """One state, or those of several ranks as one."""
+    is_list = isinstance(states, list | tuple) and states
+    first, *others = each = list(map(_opened, states if is_list else [states]))
+    for number, other in enumerate(others, 1):
+        steps = first["snapshot"][0], other["snapshot"][0]
+        if steps[0] != steps[1]:
+            raise CheckpointError(
+                f"state 0 was saved after {steps[0]} elements and state {number} after "
+                f"{steps[1]}; save all ranks at the same step"
+            )
+        if any(first.get(key) != other.get(key) for key in ("fingerprint", "seeds", "epoch")):
+            raise CheckpointError(
+                f"states 0 and {number} differ in their pipelines, seeds or epochs; a list must "
+                "hold the states of the ranks of one shard_batches"
+            )
+    entries = [item for state in each for item in state.get("partitions", {}).items()]
+    counts = [state.get("reached", ()) for state in each] + [entry[2] for _, entry in entries]
+    # The places of partitions mean nothing beside another snapshot of what follows them.
+    ours = checksum(json.dumps(first["snapshot"]))
+    places = {int(k): dict(_from_json(entry[1])) for k, entry in entries if entry[0] == ours}
+    return first | {"partitions": places, "reached": list(map(max, zip(*counts, strict=True)))}
+
+
+class Codec:
+    """Writes and reads the states of one plan."""
+
+    def __init__(self, plan: Node) -> None:
+        self._plan, self._fingerprint = plan, Fingerprint.of(plan)
+        nodes = list(plan.walk())
+        shares = [node.own_partitions for node in nodes if node.own_partitions is not None]
+        self._has_ranks, self._own = bool(shares), sorted(set().union(*shares))
+        self._outline: Outline | None = None
+        self._mixtures: list[Node] = []
+        if any(node.timetable for node in nodes):  # Not `facts.mixes`: the plan may be remote.
+            self._outline, self._mixtures = outline_of(plan, functools.cache(line_of), digest)
+
+    def encode(self, state: State) -> dict[str, Any]:
+        plan, fingerprint = self._plan, self._fingerprint
+        fields: dict[str, Any] = {
+            "format": FORMAT,
+            "version": _PLAIN,
+            "fingerprint": fingerprint.digest,
+            "operators": list(fingerprint.operators),
+            "seeds": _to_json([state.draws[seed] for seed in plan.seeds]),
+            "started": state.started,
+        }
+        snapshot, places = self._taken_apart(state.snapshot)
+        nodes = described(plan) if state.late_starts else []
+        late = [(number, state.late_starts.get(node.identity)) for number, node in enumerate(nodes)]
+        reached = [state.reached.get(node.identity, 0) for node in self._mixtures]
+        optional = {
+            "epoch": not plan.seeds and _to_json(state.epoch),
+            "last": fingerprint.last,
+            "flat": fingerprint.flat,
+            "late": _to_json([(number, start.place) for number, start in late if start]),
+            "outline": self._outline,
+            "reached": reached,
+        }
+        rest = {"snapshot": snapshot} | {key: value for key, value in optional.items() if value}
+        if len(rest) == 1 and _is_plain(snapshot) and not self._has_ranks:
+            return fields | rest | {"checksum": _checksum(fields | rest, sealed=False)}
+        fields["version"] = _SEALED
+        fields["checksum"] = owner = _checksum(fields, sealed=True)
+        fields["snapshot"] = seal(rest, owner)
+        if self._own:
+            ours = checksum(json.dumps(snapshot))
+            fields["partitions"] = {
+                str(k): seal([ours, _to_json(places[k]), reached], f"{owner} {k}") for k in places
+            }
+        return fields
+
+    def _taken_apart(self, snapshot: Snapshot) -> tuple[Any, dict[int, list[Any]]]:
+        """The JSON of what all ranks share, and the numbered places of this rank's partitions."""
+        places: dict[int, list[Any]] = {k: [] for k in self._own}
+        numbers = itertools.count()
+
+        def take(content: Any) -> tuple[()]:
+            number = next(numbers)
+            for k, place in content:
+                places.get(k, []).append((number, place))
+            return ()
+
+        return _to_json(replace_partitions(snapshot, take) if places else snapshot), places
+
+    def _put_together(self, snapshot: Any, places: Mapping[int, Mapping[int, Any]]) -> Snapshot:
+        numbers = itertools.count()
+
+        def put(_: Any) -> Any:
+            number = next(numbers)
+            return tuple((k, places[k][number]) for k in self._own if number in places.get(k, ()))
+
+        whole = _from_json(snapshot)
+        return Snapshot(*(replace_partitions(whole, put) if self._own else whole))
+
+    def decode(self, states: Any, *, strict: bool) -> State:
+        plan, ours, fields = self._plan, self._fingerprint, _joined(states)
+        theirs = Fingerprint(
+            fields["fingerprint"],
+            fields["operators"],
+            fields.get("last", ""),
+            fields.get("flat", ""),
         )
-    theirs = Fingerprint(fields["fingerprint"], fields["operators"], fields.get("last", ""))
-    added: list[Node] | None = [] if theirs.digest == fingerprint.digest else None
-    if added is None and (strict or (added := _added_since(theirs, plan)) is None):
-        raise CheckpointError(
-            f"the state belongs to another pipeline: {fingerprint.difference(theirs)}; build the "
-            "same pipeline over the same data"
-        )
-    saved = _from_json(fields["seeds"])
-    if len(saved) != len(plan.seeds):
-        raise CheckpointError(
-            f"the state has {len(saved)} random operators and this pipeline {len(plan.seeds)}; "
-            "a dataset that was used twice must be the same object in both places"
-        )
-    draws = {seed: Draw(*draw) for seed, draw in zip(plan.seeds, saved, strict=True)}
-    late_starts = {node.identity: LateStart() for node in added}
-    for number, place in _from_json(fields.get("late", ())):
-        node = [node for node in _described(plan) if node not in added][number]
-        late_starts[node.identity] = LateStart(place)
-    snapshot, epoch = Snapshot(*_from_json(fields["snapshot"])), int(fields.get("epoch", 0))
-    return State(draws, fields["started"], snapshot, epoch, late_starts)
+        snapshot = self._put_together(fields["snapshot"], fields["partitions"])
+        added: list[Node] | None = []
+        match = None
+        if theirs.digest != ours.digest:
+            if (theirs.flat or theirs.digest) == (ours.flat or ours.digest):
+                snapshot = Snapshot(snapshot.position)  # Its bookmarks nest in another way.
+            elif strict or (added := added_since(theirs, plan)) is None:
+                added, match = [], self._match(fields, snapshot.position, strict=strict)
+                if match is None:
+                    raise CheckpointError(
+                        f"the state belongs to another pipeline: {ours.difference(theirs)}; build "
+                        "the same pipeline over the same data"
+                    )
+        saved = [Draw(*draw) for draw in _from_json(fields["seeds"])]
+        match = match or self._match_in_order(len(saved), fields["reached"])
+        epoch = max((draw.epoch for draw in saved), default=int(fields.get("epoch", 0)))
+        draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
+        draws |= {seed: saved[number] for seed, number in match.seeds.items()}
+        late_starts = self._late_starts(fields, added or [])
+        return State(draws, fields["started"], snapshot, epoch, late_starts, match.reached)
+
+    def _match(self, fields: Mapping[str, Any], position: int, *, strict: bool) -> Match | None:
+        # Operators that start late go by their numbers, which an added input would shift.
+        if self._outline is None or "outline" not in fields or "late" in fields:
+            return None
+        saved, now = Outline.from_json(fields["outline"]), self._outline
+        if saved.last != now.last and (strict or not (saved.last and now.last)):
+            return None
+        return Comparison(self._plan, self._mixtures, position, fields["reached"]).match(saved, now)
+
+    def _match_in_order(self, seed_count: int, reached: list[int]) -> Match:
+        seeds = self._plan.seeds
+        if seed_count != len(seeds):
+            raise CheckpointError(
+                f"the state has {seed_count} random operators and this pipeline {len(seeds)}; "
+                "a dataset that was used twice must be the same object in both places"
+            )
+        rows = {node.identity: n for node, n in zip(self._mixtures, reached, strict=False)}
+        return Match({seed: number for number, seed in enumerate(seeds)}, rows)
+
+    def _late_starts(
+        self, fields: Mapping[str, Any], added: list[Node]
+    ) -> dict[Identity, LateStart]:
+        late_starts = {node.identity: LateStart() for node in added}
+        for number, place in _from_json(fields.get("late", ())):
+            node = [node for node in described(self._plan) if node not in added][number]
+            late_starts[node.identity] = LateStart(place)
+        return late_starts

@@ -1,5 +1,6 @@
 """The pass for shares: from a plan to one that does little more than one worker's part of it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from headrace.data.errors import DataError
@@ -7,6 +8,7 @@ from headrace.engine.plan import Node, NotByPosition, Transparent
 from headrace.engine.turns import Turns
 from headrace.ops.batching.shard_batches import ShardBatches
 from headrace.ops.slicing import Shard
+from headrace.planner.partitions import partitioned_batches
 from headrace.planner.positions import by_position
 from headrace.planner.rebuilding import rebuilt, rewritten
 
@@ -28,14 +30,28 @@ def _skippable(node: Node) -> Node:
     return rebuilt(node, [node.inputs[0] if changes else _skippable(node.inputs[0])], **changes)
 
 
-def shard_batches(batches: Node, ranks: Turns, pad: bool, name: str | None) -> Node:
+def shard_batches(
+    batches: Node,
+    ranks: Turns,
+    pad: bool,
+    name: str | None,
+    partitions: int | None = None,
+    agree: Callable[[bool], bool] | None = None,
+) -> Node:
     """One rank's slice of each of `batches`.
 
     It goes in before any prefetch and with_options that they end with. Following `batch` directly
     changes what becomes of errors, and those two must never change an answer.
     """
     if isinstance(batches, Transparent):
-        return rebuilt(batches, [shard_batches(batches.source, ranks, pad, name)])
+        own = shard_batches(batches.source, ranks, pad, name, partitions, agree)
+        return rebuilt(batches, [own])
+    if partitions:
+        return partitioned_batches(
+            _same_on_every_rank(batches), ranks, pad, partitions, agree, name
+        )
+    if agree:
+        raise ValueError("agree needs partitions; without them, all ranks take equal steps anyway")
     ShardBatches(batches, ranks, pad)  # It refuses bad arguments before any file is scanned.
     batches = _same_on_every_rank(batches)
     try:

@@ -33,8 +33,10 @@ class ShardBatches(Operator):
     obstacle: str = ""  # Why they cannot be had so.
 
     operator = "shard_batches"
+    own_partitions = ()
 
     def declare(self, facts: Facts) -> Facts:
+        facts = facts._replace(rank=self.ranks.worker)
         if self.pad or facts.cardinality <= 0:
             return facts.fallible()
         if isinstance(batch := self.source, Batch):
@@ -72,16 +74,28 @@ class ShardBatches(Operator):
         return iter(self.inputs if self.own_rows else ())
 
     def spec(self) -> Any:
-        def sliced(leaf: TensorSpec) -> TensorSpec:
-            size = leaf.shape[0] if leaf.shape else None
-            return leaf._unbatched()._batched(size and -(-size // self.ranks.workers))
+        return rank_spec(self.source.spec(), self.ranks, self.pad)
 
-        element = nest.map_leaves(sliced, self.source.spec())
-        first = nest.flatten(element)[0][0]
-        return (element, TensorSpec((first.shape or [None])[:1], bool)) if self.pad else element
+    @property
+    def is_one_share(self) -> bool:
+        return self.ranks.workers > 1
+
+    def input_rows(self, rows: int) -> int | None:
+        may_drop_midway = not (self.pad or isinstance(self.source, Batch))
+        return None if may_drop_midway else rows
 
     def stream(self, context: Context) -> Cursor:
         return _RankCursor(context, self)
+
+
+def rank_spec(batches: Any, ranks: Turns, pad: bool) -> Any:
+    def sliced(leaf: TensorSpec) -> TensorSpec:
+        size = leaf.shape[0] if leaf.shape else None
+        return leaf._unbatched()._batched(size and -(-size // ranks.workers))
+
+    element = nest.map_leaves(sliced, batches)
+    first = nest.flatten(element)[0][0]
+    return (element, TensorSpec((first.shape or [None])[:1], bool)) if pad else element
 
 
 def rank_rows(ranks: Turns, size: int, pad: bool) -> tuple[Indices, Array] | None:

@@ -1,0 +1,1 @@
+"""Mixing datasets in exact proportions, which may change from stage to stage."""
