@@ -43,6 +43,8 @@ from headrace.ops.filter import Filter
 from headrace.ops.ignore_errors import IgnoreErrors
 from headrace.ops.keyed_split import HashWithin, KeyedPart
 from headrace.ops.mapping.map import Map, RandomMap
+from headrace.ops.mixing.arguments import checked_names, checked_stages
+from headrace.ops.mixing.mix import Mix
 from headrace.ops.options import WithOptions
 from headrace.ops.packing.pack import MAX_LENGTH, METHODS, Pack
 from headrace.ops.prefetch import Prefetch
@@ -56,6 +58,7 @@ from headrace.ops.to_device import Convert
 from headrace.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
 from headrace.ops.windowing.window import HeldRows, Window
 from headrace.planner import hazards
+from headrace.planner.partitions import MOST_PARTITIONS
 from headrace.planner.positions import block_shuffled, for_shuffling
 from headrace.planner.rebuilding import concatenated, rebuilt
 from headrace.planner.shares import shard_batches
@@ -285,6 +288,31 @@ class Dataset:
         stop = checks.flag("stop_on_empty_dataset", stop_on_empty_dataset)
         randomness = Seed(checks.seed("seed", seed), varies=varies)
         return Dataset(Sample(sources, stop, chances, randomness), name)
+
+    @staticmethod
+    def mix(
+        datasets: Mapping[str, Dataset],
+        weights: Mapping[str, float] | Sequence[tuple[int, Mapping[str, float]]],
+        *,
+        seed: int = 0,
+        name: str | None = None,
+    ) -> Dataset:
+        """Elements of `datasets` in exact proportions, until one that is needed has ended.
+
+        Every 100 rows hold each dataset's share, in a random order that is the same in every
+        epoch. A state loads into any mixture that agrees with the saved one up to the saved place:
+        to change weights or add a dataset at a restart, append a stage.
+
+        Args:
+            datasets: By name, with the same structure and dtypes.
+            weights: The relative number of rows from each, by name; or stages, as in
+                `[(0, {"web": 1}), (50_000, {"web": 3, "code": 1})]`, each with its first row.
+            seed: Chooses the order.
+        """
+        names = checked_names(datasets)
+        sources = _plans_of("datasets", [datasets[key] for key in names])
+        seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
+        return Dataset(Mix(sources, tuple(names), checked_stages(weights, names), seed), name)
 
     @staticmethod
     def choose_from_datasets(
@@ -574,6 +602,9 @@ class Dataset:
         index: int,
         remainder: Literal["drop", "pad"] = "drop",
         name: str | None = None,
+        *,
+        partitions: int | None = None,
+        agree: Callable[[bool], bool] | None = None,
     ) -> Dataset:
         """One rank's slice of every global batch, for data-parallel training. It follows `batch`.
 
@@ -587,6 +618,12 @@ class Dataset:
             remainder: What to do with a batch that does not divide. With "drop" the batch size
                 must divide, and such a short batch is left out. With "pad" it is filled with
                 repeats, and every element is `(element, mask)`, the mask being false for those.
+            partitions: Divides any stream. All before the batching runs as this many copies, each
+                over its own share of every source, and a rank runs only its own. It must divide
+                the batch size, and every number of ranks must divide it. Each rank then has its
+                own state, and `load_state_dict` takes the list of them all.
+            agree: Ends a finite pass over partitions on all ranks at once, with `remainder="pad"`.
+                It turns this rank's "I have rows" into "some rank has": `hr.torch.any_rank`.
 
         Raises:
             ValueError: A random operator upstream has no seed.
@@ -595,9 +632,11 @@ class Dataset:
         rank = checks.integer("index", index, 0, count - 1)
         if checks.text("remainder", remainder) not in ("drop", "pad"):
             raise ValueError(f"remainder must be 'drop' or 'pad', got {checks.brief(remainder)}")
-        return Dataset(
-            shard_batches(self._plan, Turns(count, rank), remainder == "pad", _name(name))
-        )
+        if partitions is not None:
+            partitions = checks.integer("partitions", partitions, 1, MOST_PARTITIONS)
+        agree = None if agree is None else checks.function("agree", agree)
+        ranks, pad = Turns(count, rank), remainder == "pad"
+        return Dataset(shard_batches(self._plan, ranks, pad, _name(name), partitions, agree))
 
     def split(
         self,

@@ -15,9 +15,10 @@ from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Computed, Cursor, Indexed, Selection
 from headrace.engine.facts import Cost, Facts
-from headrace.engine.plan import Node, NotByPosition, Transparent, frozen
+from headrace.engine.plan import Node, NotByPosition, Share, Transparent, frozen
 from headrace.formats.file_order import FileOrder
 from headrace.formats.protocol import CannotSeek, FileIndex, Format
+from headrace.formats.shares import file_shares
 from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
 from headrace.storage.paths import describe_files, file_size, is_remote
 from headrace.storage.urls import StorageOptions, Url, address_of, checked_path
@@ -129,11 +130,21 @@ class ReadFiles(Expansion):
         return storage_options_of(self.source)
 
     @property
-    def position_cost(self) -> Cost:
+    def _reads_one_list(self) -> bool:
         listing = self.source.unshuffled().facts
         varies = listing.reshuffles or listing.unseeded or listing.may_fail
-        is_one_list = listing.cardinality >= 0 and not varies
-        return Cost.INDEX if is_one_list and self.format.indexable else Cost.IMPOSSIBLE
+        return listing.cardinality >= 0 and not varies
+
+    @property
+    def position_cost(self) -> Cost:
+        return Cost.INDEX if self._reads_one_list and self.format.indexable else Cost.IMPOSSIBLE
+
+    def shares(self, partitions: int) -> list[Share] | None:
+        if not self._reads_one_list:
+            return None
+        names = self.source.unshuffled()
+        paths = all_paths(names, names.peek_context()._replace(peeking=False))
+        return file_shares(self, self.format, paths, partitions)
 
     def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
         names = self.source.unshuffled()
@@ -167,6 +178,7 @@ class IndexedFiles(ReadFiles):
     files: list[FileIndex]
 
     position_cost = Cost.FREE
+    needs_whole_input = True  # So partitions get ranges of its positions.
 
     def declare(self, facts: Facts) -> Facts:
         return super().declare(facts).sized(sum(file.rows for file in self.files))
