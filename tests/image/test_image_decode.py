@@ -12,7 +12,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import simplejpeg
-from PIL import Image
+from PIL import Image, ImageOps
 
 import headrace as hr
 
@@ -63,12 +63,36 @@ def jpeg_411():
 RGBA = picture()
 RGB, GREY = RGBA.convert("RGB"), RGBA.convert("L")
 JPEG, PNG = encode(RGB, "JPEG"), encode(RGB, "PNG")
+PROGRESSIVE = encode(RGB, "JPEG", progressive=True)
+BETWEEN_SEGMENTS = JPEG.replace(b"\xff\xdb", b"\0\0junk\xff\xdb").replace(
+    b"\xff\xda", b"\0\xff\xda"
+)
+JFIF_ZERO = JPEG.replace(b"JFIF\0\1\1", b"JFIF\0\0\0")
+SAMSUNG = JPEG.replace(b"\x03\x11\x00\x3f\x00", b"\x03\x11\0\0\0")
+FRAMES = {"save_all": True, "append_images": [RGB.rotate(180)]}
 FILES = {
+    "jpeg padded between segments": (BETWEEN_SEGMENTS, 3),
+    "jpeg padded before its end": (JPEG[:-2] + bytes(100) + JPEG[-2:], 3),
+    "jpeg padded with spaces": (JPEG[:-2] + b" " * 30 + b"\xff" + JPEG[-2:], 3),
+    "jpeg padded between scans": (PROGRESSIVE.replace(b"\xff\xc4", bytes(20) + b"\xff\xc4"), 3),
+    "jpeg of JFIF 0.00": (JFIF_ZERO, 3),
+    "jpeg from Samsung": (SAMSUNG, 3),
+    "webp": (encode(RGB, "WEBP"), 3),
+    "webp lossless alpha": (encode(RGBA, "WEBP", lossless=True), 4),
+    "webp animated": (encode(RGB, "WEBP", **FRAMES), 3),
+    "gif": (encode(RGB, "GIF"), 3),
+    "gif grey": (encode(GREY, "GIF", optimize=False), 3),
+    "gif transparent": (encode(RGB.quantize(8), "GIF", transparency=2), 3),
+    "gif animated": (encode(RGB, "GIF", **FRAMES), 3),
+    "bmp": (encode(RGB, "BMP"), 3),
+    "bmp grey": (encode(GREY, "BMP"), 1),
+    "bmp 1 bit": (encode(GREY.convert("1"), "BMP"), 1),
+    "bmp palette": (encode(RGB.quantize(20), "BMP"), 3),
     "jpeg": (JPEG, 3),
     "jpeg 4:4:4": (encode(RGB, "JPEG", subsampling=0), 3),
     "jpeg 4:1:1": (jpeg_411(), 3),
     "jpeg 4:4:1": (patched_frame(jpeg_411(), 11, b"\x14"), 3),
-    "jpeg progressive": (encode(RGB, "JPEG", progressive=True), 3),
+    "jpeg progressive": (PROGRESSIVE, 3),
     "jpeg restarts": (encode(RGB, "JPEG", restart_marker_rows=1), 3),
     "jpeg stored as RGB": (encode(RGB, "JPEG", keep_rgb=True), 3),
     "jpeg with a trailer": (JPEG + b"trailer", 3),
@@ -95,7 +119,7 @@ FILES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Palette images")
+@pytest.mark.filterwarnings("ignore:Palette images", "ignore:channels=1")
 @pytest.mark.parametrize("name", FILES)
 def test_agrees_with_pillow(name, capfd):
     data, own = FILES[name]
@@ -154,6 +178,104 @@ def test_exif_orientation_is_ignored(kind):
     np.testing.assert_array_equal(turned, hr.image.decode(encode(RGB, kind)))
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("orientation", [None, *range(10)])
+def test_exif_transpose_agrees_with_pillow(kind, orientation):
+    exif = Image.Exif()
+    exif.update({} if orientation is None else {0x0112: orientation})
+    data = encode(RGB, kind, **({"exif": exif} if exif else {}))
+    upright = hr.image.decode(data, exif_transpose=True)
+    np.testing.assert_array_equal(upright, ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    assert upright.flags.c_contiguous
+
+
+def test_a_damaged_exif_block_counts_only_if_it_is_asked_for():
+    data = encode(RGB, "JPEG", exif=b"Exif\0\0not a table")
+    np.testing.assert_array_equal(hr.image.decode(data), hr.image.decode(JPEG))
+    with pytest.raises(hr.DataError, match="without exif_transpose"):
+        hr.image.decode(data, exif_transpose=True)
+
+
+LABELS = np.array([[0, 1, 2], [2, 2, 0]], np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("PNG", {}), ("PNG", {"bits": 8}), ("GIF", {}), ("BMP", {})]
+)
+def test_palette_masks(kind, options):
+    mask = Image.fromarray(LABELS)
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    data = encode(mask, kind, **options)
+    with pytest.warns(UserWarning, match="palette_indices"):
+        assert hr.image.decode(data, channels=1)[0, :, 0].tolist() == [0, 38, 75]
+    for dtype in (np.uint8, np.uint16, np.float32):
+        labels = hr.image.decode(data, 1, dtype, palette_indices=True)
+        np.testing.assert_array_equal(labels, LABELS[..., None].astype(dtype), strict=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_masks_that_are_grey_or_coloured():
+    grey, deep = Image.fromarray(LABELS), Image.fromarray(LABELS * np.uint16(300))
+    for data in (encode(grey, "PNG"), encode(grey.convert("P"), "PNG"), encode(grey, "BMP")):
+        for options in ({"palette_indices": True}, {"channels": 1}):
+            np.testing.assert_array_equal(hr.image.decode(data, **options)[..., 0], LABELS)
+    data = encode(deep, "PNG")
+    assert hr.image.decode(data, dtype=np.uint16, palette_indices=True).max() == 600
+    with pytest.raises(hr.DataError, match=r"dtype=np\.uint16"):
+        hr.image.decode(data, palette_indices=True)
+    with pytest.raises(hr.DataError, match="holds colours"):
+        hr.image.decode(PNG, palette_indices=True)
+    with pytest.raises(ValueError, match="channels must be"):
+        hr.image.decode(data, 3, palette_indices=True)
+
+
+def test_padding_of_any_length_after_any_scan_changes_no_pixel():
+    for side in range(8, 45):
+        data = encode(RGB.crop((0, 0, side, side)), "JPEG", quality=side * 2)
+        expected = hr.image.decode(data)
+        for length in (1, 2, 3, 7, 8, 9, 600):
+            padded = data[:-2] + bytes(length) + data[-2:]
+            np.testing.assert_array_equal(hr.image.decode(padded), expected)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "jpeg from Samsung",
+        "jpeg of JFIF 0.00",
+        "jpeg padded before its end",
+        "jpeg padded between segments",
+    ],
+)
+def test_crops_of_untidy_files_are_those_of_the_clean_one(name):
+    for seed in range(8):
+        untidy, clean = (
+            hr.image.decode_random_resized_crop(data, 9, np.random.default_rng(seed))
+            for data in (FILES[name][0], JPEG)
+        )
+        np.testing.assert_array_equal(untidy, clean)
+
+
+@pytest.mark.parametrize("name", ["webp", "webp animated", "gif animated", "bmp palette"])
+def test_changed_headers_give_an_image_or_a_data_error(name):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(200):
+        data = bytearray(FILES[name][0])
+        data[rng.integers(40)] = rng.integers(8)
+        try:
+            assert hr.image.decode(data, 3).shape[2] == 3
+        except hr.DataError:
+            refused += 1
+    assert refused > 10
+
+
+def test_tensorflow_s_other_names_lead_to_ours():
+    with pytest.raises(AttributeError, match=r"use hr\.image\.decode\(data, channels\)"):
+        hr.image.decode_jpeg(JPEG)
+    with pytest.raises(AttributeError, match=r"use hr\.image\.random_crop"):
+        hr.image.stateless_random_crop(JPEG)
+
+
 @pytest.mark.parametrize(
     "wrap",
     [bytearray, memoryview, lambda b: np.frombuffer(b, np.uint8), lambda b: np.array(b, object)],
@@ -162,10 +284,13 @@ def test_other_holders_of_bytes(wrap):
     np.testing.assert_array_equal(hr.image.decode(wrap(JPEG)), hr.image.decode(JPEG))
 
 
-@pytest.mark.parametrize("name", ["jpeg", "jpeg progressive", "jpeg CMYK", "png palette"])
+@pytest.mark.parametrize(
+    "name", ["jpeg", "jpeg progressive", "jpeg CMYK", "png palette", "webp", "gif", "bmp palette"]
+)
 def test_every_truncation_is_refused(name, capfd):
     data = FILES[name][0]
-    for length in range(len(data)):
+    after_pixels = {"gif": 2, "bmp palette": 3}.get(name, 0)
+    for length in range(len(data) - after_pixels):
         with pytest.raises(hr.DataError):
             hr.image.decode(data[:length])
     assert capfd.readouterr().err == ""
@@ -191,7 +316,15 @@ DAMAGED = {
     "png critical chunk": png(1, 2, b"\0ab", extra=chunk(b"WHAT", b"")),
     "png checksum after the pixels": PNG[:-1] + b"x",
     "png without pixels": PNG[:33] + PNG[-12:],
-    "gif": encode(RGB, "GIF"),
+    "jpeg padded and closed early": BETWEEN_SEGMENTS[:-200] + b"\xff\xd9",
+    "jpeg of JFIF 0.00 with a hole": JFIF_ZERO[:-300] + JFIF_ZERO[-100:],
+    "jpeg from Samsung, closed early": SAMSUNG[:-200] + b"\xff\xd9",
+    "jpeg whose end is zeroed": JPEG[:-200] + bytes(5000) + b"\xff\xd9",
+    "jpeg with more data than pixels": JPEG[:-2] + JPEG[-200:],
+    "tiff": encode(RGB, "TIFF"),
+    "webp without pixels": b"RIFF\4\0\0\0WEBP",
+    "gif without pixels": b"GIF89a\2\0\2\0\0\0\0;",
+    "text that starts like a bmp": b"BMW and other cars, listed by the year of their making",
 }
 
 
@@ -224,8 +357,10 @@ def test_changed_bytes_give_an_image_or_a_data_error(name, capfd):
         patched_frame(JPEG, 5, struct.pack(">HH", 11_586, 11_586)),
         png(11_586, 11_586, b""),
         png(1, 2**32 - 1, b""),
+        FILES["gif"][0][:6] + struct.pack("<HH", 11_586, 11_586) + FILES["gif"][0][10:],
+        FILES["bmp"][0][:18] + struct.pack("<II", 70_000, 9) + FILES["bmp"][0][26:],
     ],
-    ids=["jpeg", "png", "wide png"],
+    ids=["jpeg", "png", "wide png", "gif", "bmp"],
 )
 def test_pixel_limit_comes_before_allocation(data):
     tracemalloc.start()

@@ -170,7 +170,14 @@ def test_reduction_keeps_the_detail_of_the_less_shrunk_axis():
 ODD = [None, math.nan, 1.5, "8", True, -1, 10**400, object()]
 BAD = {
     "data": [*ODD, [JPEG], np.array([JPEG], object)],
-    "image": [*ODD, JPEG, PIXELS[None], PIXELS[:0], PIXELS[0, 0], np.zeros((3, 9, 224), "u1")],
+    "image": [
+        *ODD,
+        JPEG,
+        PIXELS[None, None],
+        PIXELS[:0],
+        PIXELS[0, 0],
+        np.zeros((3, 9, 224), "u1"),
+    ],
     "size": [*ODD, 0, 20_000, (4, 0), (4, None), (4,), (4, 4, 3), (1, 70_000), np.ones((2, 2))],
     "rng": [*ODD, 0, np.random.RandomState(0)],
     "channels": [*ODD[1:], 2, 5],
@@ -204,3 +211,61 @@ def test_arguments_that_do_not_suit_the_image():
         hr.image.center_crop(PIXELS, 46)
     with pytest.raises(TypeError, match=r"image must be .* got int64"):
         hr.image.resize(PIXELS.astype(np.int64), 4)
+
+
+METHODS = ["bilinear", "bicubic", "area", "nearest", "lanczos5"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float64"])
+def test_a_batch_is_resized_like_its_images_and_integers_like_floats(method, antialias, dtype):
+    limits = np.iinfo("int16" if dtype == "int16" else "uint8")
+    batch = seeded().choice([limits.min, limits.max], (2, 9, 14, 6)).astype(dtype)
+    for size in [(4, 5), (30, 3), (9, 40)]:
+        result = hr.image.resize(batch, size, method, antialias=antialias)
+        singly = [hr.image.resize(image, size, method, antialias=antialias) for image in batch]
+        np.testing.assert_array_equal(result, np.stack(singly), strict=True)
+        floats = hr.image.resize(batch, size, method, antialias=antialias, dtype=np.float32)
+        expected = floats if dtype == "float64" else floats.clip(limits.min, limits.max)
+        assert result.dtype == dtype and np.abs(result - expected).max() < 1.2
+
+
+@pytest.mark.parametrize(("name", "axis"), [("left_right", 2), ("up_down", 1)])
+def test_each_image_of_a_batch_is_flipped_by_itself(name, axis):
+    batch = np.stack([PIXELS[:3, :4]] * 200)
+    result = getattr(hr.image, f"random_flip_{name}")(batch, seeded())
+    same, flipped = ((result == x).all(axis=(1, 2, 3)) for x in (batch, np.flip(batch, axis)))
+    assert (same ^ flipped).all() and 70 < flipped.sum() < 130
+
+
+def test_random_crop_reaches_every_offset_evenly():
+    grid, rng = np.arange(24).reshape(4, 6, 1), seeded()
+    crops = [hr.image.random_crop(grid, (3, 4, 1), rng) for _ in range(600)]
+    corners, counts = np.unique([crop[0, 0, 0] for crop in crops], return_counts=True)
+    assert corners.tolist() == [0, 1, 2, 6, 7, 8] and counts.min() > 70
+    assert all((crop - crop[0, 0] == grid[:3, :4]).all() for crop in crops)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "ends"),
+    [
+        ("brightness", [0.2], (-0.2, 0.2)),
+        ("hue", [0.2], (-0.2, 0.2)),
+        ("contrast", [0.5, 2], (0.5, 2)),
+        ("saturation", [0.5, 2], (0.5, 2)),
+    ],
+)
+def test_random_adjustments_draw_one_uniform_amount(name, arguments, ends):
+    batch = np.stack([PIXELS, PIXELS[::-1]]) / np.float32(255)
+    result = getattr(hr.image, f"random_{name}")(batch, *arguments, seeded())
+    expected = getattr(hr.image, f"adjust_{name}")(batch, seeded().uniform(*ends))
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
+def test_values_out_of_range_are_clipped_and_never_wrap():
+    convert = hr.image.convert_image_dtype
+    assert convert(np.array([-0.5, 1, 1.5]), np.uint8).tolist() == [0, 255, 255]
+    assert convert(np.array([-300, 32767], np.int16), np.uint8).tolist() == [0, 255]
+    for dtype in (np.int32, np.int64, np.uint64):
+        assert convert(np.ones(1, np.float32), dtype)[0] > 0.999 * np.iinfo(dtype).max

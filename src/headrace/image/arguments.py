@@ -1,18 +1,24 @@
 """The limits on an image's size, and checks of the arguments that image functions share."""
 
+import math
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from headrace.data import checks
 from headrace.data.checks import brief
 from headrace.data.errors import DataError
+from headrace.data.machine import check_fits
 
 MAX_PIXELS = 2**27
 MAX_SIDE = 65_500  # libjpeg's own limit.
 MAX_CHANNELS = 128
 LIMITS = f"{MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side"
+_HUGE = 1e30  # Within float32.
+
+Size = int | Sequence[int] | NDArray[np.integer[Any]]
 
 
 def within_limits(height: int, width: int) -> bool:
@@ -36,7 +42,7 @@ def encoded(data: Any) -> bytes:
     if is_byte_vector or isinstance(data, bytearray | memoryview):
         return bytes(data)
     raise TypeError(
-        f"data must be the bytes of one JPEG or PNG file, got {brief(data)}; "
+        f"data must be the bytes of one image file, got {brief(data)}; "
         "read a path with hr.io.read_file, and decode before batch"
     )
 
@@ -49,20 +55,82 @@ def channels(value: Any) -> int:
     return count
 
 
-def image(value: Any) -> NDArray[Any]:
+def numbers(value: Any, name: str = "image") -> NDArray[Any]:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
-        raise TypeError(f"image must be a NumPy array of numbers, got {brief(value)}")
-    if value.ndim not in (2, 3) or value.size == 0:
+        raise TypeError(f"{name} must be a NumPy array of numbers, got {brief(value)}")
+    return np.asarray(value)
+
+
+def batch(value: Any, name: str = "image") -> NDArray[Any]:
+    """A view of an image or a batch with the shape (images, height, width, channels)."""
+    pixels = numbers(value, name)
+    if not 2 <= pixels.ndim <= 4 or pixels.size == 0:
         raise ValueError(
-            "image must have shape (height, width) or (height, width, channels), with no zero; "
-            f"got {value.shape}. Transform images before batch"
+            f"{name} must have shape (height, width), (height, width, channels) or "
+            f"(images, height, width, channels), with no zero; got {pixels.shape}"
         )
-    if not within_limits(*value.shape[:2]) or max(value.shape[2:], default=1) > MAX_CHANNELS:
+    if pixels.ndim < 4:
+        pixels = pixels[None] if pixels.ndim == 3 else pixels[None, ..., None]
+    _, height, width, count = pixels.shape
+    if not within_limits(height, width) or count > MAX_CHANNELS:
         raise ValueError(
-            f"image must be within {LIMITS}, with at most {MAX_CHANNELS} channels, which come "
+            f"{name} must be within {LIMITS}, with at most {MAX_CHANNELS} channels, which come "
             f"last; got shape {value.shape}"
         )
-    return np.asarray(value)
+    return pixels
+
+
+def with_rank(images: NDArray[Any], rank: int) -> NDArray[Any]:
+    """The reverse of `batch`."""
+    return images if rank == 4 else images[0] if rank == 3 else images[0, ..., 0]
+
+
+def new_images(like: NDArray[Any], height: int, width: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An unfilled batch with as many images and channels as `like`."""
+    shape = len(like), height, width, like.shape[3]
+    needed = math.prod(shape) * np.dtype(dtype).itemsize
+    check_fits(needed, "a result of that height and width", "choose a smaller size")
+    return np.empty(shape, dtype)
+
+
+def number(name: str, value: Any, least: float = -_HUGE, most: float = _HUGE) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{name} must be a number, got {brief(value)}")
+    plain = value if isinstance(value, int) else float(value)
+    if not least <= plain <= most:
+        raise ValueError(f"{name} must be from {least:g} to {most:g}, got {brief(value)}")
+    return float(plain)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if checks.text(name, value) not in options:
+        raise ValueError(f"{name} must be one of {', '.join(options)}; got {brief(value)}")
+    return str(value)
+
+
+def dtype(value: Any, options: Sequence[str]) -> np.dtype[Any]:
+    try:
+        found: np.dtype[Any] | None = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError, OverflowError):
+        found = None
+    if found is None or value is None or found not in options:
+        kind = TypeError if found is None else ValueError
+        raise kind(f"dtype must be one of {', '.join(options)}; got {brief(value)}")
+    return found
+
+
+def sides(height: Any, width: Any, prefix: str = "") -> tuple[int, int]:
+    """A size that is given as two arguments."""
+    rows = checks.integer(f"{prefix}height", height, 1)
+    columns = checks.integer(f"{prefix}width", width, 1)
+    if not within_limits(rows, columns):
+        raise ValueError(
+            f"{prefix}height and {prefix}width must be within {LIMITS}, "
+            f"got {brief(rows)} x {brief(columns)}"
+        )
+    return rows, columns
 
 
 def pair(name: str, value: Any) -> tuple[Any, Any]:
@@ -72,15 +140,15 @@ def pair(name: str, value: Any) -> tuple[Any, Any]:
     return items[0], items[1]
 
 
-def size(value: Any) -> tuple[int, int]:
+def size(value: Any, name: str = "size") -> tuple[int, int]:
     """(height, width), from that or from the side of a square."""
     if type(value) is int and value > 0 and value * value <= MAX_PIXELS:
         return value, value
     is_pair = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
-    sides = pair("size", value) if is_pair else (value, value)
-    height, width = checks.integer("size", sides[0], 1), checks.integer("size", sides[1], 1)
+    given = pair(name, value) if is_pair else (value, value)
+    height, width = checks.integer(name, given[0], 1), checks.integer(name, given[1], 1)
     if not within_limits(height, width):
-        raise ValueError(f"size must be within {LIMITS}, got {brief(height)} x {brief(width)}")
+        raise ValueError(f"{name} must be within {LIMITS}, got {brief(height)} x {brief(width)}")
     return height, width
 
 
@@ -103,3 +171,16 @@ def generator(rng: Any) -> np.random.Generator:
             f"rng must be a numpy.random.Generator, such as random_map passes; got {brief(rng)}"
         )
     return rng
+
+
+def crop_or_pad(crop: Any, pad: Any) -> tuple[bool, bool]:
+    """Keras's two ways to keep an image's proportions."""
+    flags = checks.flag("crop_to_aspect_ratio", crop), checks.flag("pad_to_aspect_ratio", pad)
+    if all(flags):
+        raise ValueError("only one of crop_to_aspect_ratio and pad_to_aspect_ratio can be True")
+    return flags
+
+
+def data_format(value: Any) -> str:
+    layouts = ("channels_last", "channels_first")
+    return layouts[0] if value is None else choice("data_format", value, layouts)

@@ -5,36 +5,82 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from headrace.data.checks import brief
-from headrace.data.errors import DataError
-from headrace.image import arguments, jpeg, png
+from headrace.data import checks
+from headrace.data.errors import DataError, warn
+from headrace.image import arguments, jpeg, pillow, png
 from headrace.image.libraries import opencv
+from headrace.image.orientation import upright
 
 Encoded = bytes | bytearray | memoryview | NDArray[Any]
+File = jpeg.Jpeg | png.Png | pillow.Picture
+
+_DTYPES = ("uint8", "uint16", "float32")
 
 
-def decode(data: Encoded, channels: int | None = None, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
-    """Decode a JPEG or PNG file to an array of shape (height, width, channels).
+def decode(
+    data: Encoded,
+    channels: int | None = None,
+    dtype: DTypeLike = np.uint8,
+    *,
+    exif_transpose: bool = False,
+    palette_indices: bool = False,
+) -> NDArray[Any]:
+    """Decode a JPEG, PNG, WebP, GIF or BMP file to an array of shape (height, width, channels).
 
     `channels` is 1 for grey, 3 for RGB, 4 for RGBA, and None or 0 for the file's own. `dtype` is
-    uint8, uint16 or float32; values span an integer type's range, or 0 to 1. EXIF orientation is
-    ignored. A damaged file, or one of over 2**27 pixels, raises `DataError`.
+    uint8, uint16 or float32; values span an integer type's range, or 0 to 1. An animation gives
+    its first frame. A damaged file, or one of over 2**27 pixels, raises `DataError`.
+
+    `exif_transpose` turns the image upright, as its EXIF orientation says. `palette_indices` is for
+    masks of labels: it gives one channel of a palette's indices, or of a grey file's values, and
+    never scales them.
     """
-    count, wanted = arguments.channels(channels), _pixel_dtype(dtype)
-    return with_dtype(with_channels(read_header(data).pixels(count), count), wanted)
+    count, wanted = arguments.channels(channels), arguments.dtype(dtype, _DTYPES)
+    is_turned = checks.flag("exif_transpose", exif_transpose)
+    if checks.flag("palette_indices", palette_indices):
+        if count > 1:
+            raise ValueError(f"channels must be None, 0 or 1 with palette_indices, got {count}")
+        file = read_header(data)
+        pixels = _labels(file, wanted)
+    else:
+        file = read_header(data)
+        pixels = with_dtype(with_channels(file.pixels(count), count), wanted)
+        if count == 1 and not pillow.IDENTITY_PALETTE.startswith(file.palette):
+            warn(
+                "channels=1 gives the brightness of this image's palette colours. If it is a mask "
+                "of labels, pass palette_indices=True to hr.image.decode; if it is a picture, "
+                "decode it with channels=3 and call rgb_to_grayscale"
+            )
+    return upright(pixels, file.exif) if is_turned else pixels
 
 
-def read_header(data: Encoded) -> jpeg.Jpeg | png.Png:
+def read_header(data: Encoded) -> File:
     content = arguments.encoded(data)
     if content.startswith(jpeg.SIGNATURE):
         return jpeg.Jpeg(content)
     if content.startswith(png.SIGNATURE):
         return png.Png(content)
+    if kind := pillow.kind_of(content):
+        return pillow.Picture(content, kind)
     found = f"starts with {bytes(content[:12])!r}" if content else "is empty"
     raise DataError(
-        f"data is neither a JPEG nor a PNG: it {found}; convert the file, or skip it with "
+        f"data is no JPEG, PNG, WebP, GIF or BMP: it {found}; convert the file, or skip it with "
         "ignore_errors"
     )
+
+
+def _labels(file: File, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if not isinstance(file, jpeg.Jpeg) and file.palette:
+        return file.indices()[..., None].astype(dtype)
+    values = file.pixels(0)
+    if values.shape[2] > 2:
+        raise DataError(
+            "palette_indices needs a file with a palette, or a grey one, and data holds colours; "
+            "decode it without palette_indices, and look the colours up"
+        )
+    if not np.can_cast(values.dtype, dtype):
+        raise DataError("data holds 16-bit values; with palette_indices, pass dtype=np.uint16")
+    return np.ascontiguousarray(values[..., :1], dtype)
 
 
 def with_channels(pixels: NDArray[Any], count: int) -> NDArray[Any]:
@@ -56,14 +102,3 @@ def with_dtype(pixels: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype == np.uint16:
         return np.asarray(pixels * np.uint16(257))
     return np.asarray(pixels / np.float32(np.iinfo(pixels.dtype).max))
-
-
-def _pixel_dtype(value: Any) -> np.dtype[Any]:
-    problem = "dtype must be uint8, uint16 or float32, got "
-    try:
-        dtype: np.dtype[Any] = np.dtype(value)
-    except (TypeError, ValueError, SyntaxError):
-        raise TypeError(problem + brief(value)) from None
-    if dtype not in (np.uint8, np.uint16, np.float32):
-        raise ValueError(problem + brief(value))
-    return dtype

@@ -1,6 +1,7 @@
-"""JPEG, through libjpeg-turbo, with each of its warnings taken as damage."""
+"""JPEG, through libjpeg-turbo, whose warnings are taken as damage unless no pixel is lost."""
 
 import struct
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from headrace import _native
 from headrace.data.errors import DataError
 from headrace.image.arguments import check_header_size
 from headrace.image.geometry import Box
+from headrace.image.jpeg_segments import SCAN, segments, tidied
 from headrace.image.libraries import opencv, simplejpeg
 
 SIGNATURE = b"\xff\xd8\xff"
@@ -18,7 +20,7 @@ _FRAME = struct.Struct(">BHHB")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 # Baseline, extended and progressive, then the last two with arithmetic coding.
 _SUPPORTED_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
-_MARKERS_OF_SCANS = range(0xD0, 0xDB)
+_EXIF, _EXIF_NAME = 0xE1, b"Exif\0\0"
 # Cutting takes almost a quarter of the time of decoding, so it pays only if more is left out.
 _LARGEST_CUT_SHARE = 0.75
 _NARROWEST = 5
@@ -33,21 +35,20 @@ def _unreadable(problem: object) -> DataError:
 
 def _read_frame(data: bytes) -> tuple[int, int, int, int]:
     """Bits a sample, height, width and components. simplejpeg's own reader fails on 4:4:1."""
-    start = 2
-    while start + 4 + _FRAME.size <= len(data) and data[start] == 0xFF:
-        marker = data[start + 1]
-        if marker in _SUPPORTED_FRAMES:
+    for marker, start, end in segments(data):
+        if marker in _SUPPORTED_FRAMES and end - start >= 4 + _FRAME.size:
             return _FRAME.unpack_from(data, start + 4)
-        if marker in _FRAME_MARKERS:
+        if marker in _FRAME_MARKERS and marker not in _SUPPORTED_FRAMES:
             raise _unreadable("it is lossless or hierarchical")
-        if marker < 0xC0 or marker in _MARKERS_OF_SCANS:
+        if marker == SCAN:
             break
-        start += 1 if marker == 0xFF else 2 + int.from_bytes(data[start + 2 : start + 4])
-    raise _unreadable(f"its header breaks off at byte {min(start, len(data))}")
+    raise _unreadable("its header breaks off")
 
 
 class Jpeg:
     """A file whose header has been read and checked."""
+
+    palette = b""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -55,6 +56,15 @@ class Jpeg:
         if bits != 8 or not (self.height and self.width):
             raise _unreadable(f"{self.height} x {self.width} pixels of {bits}-bit samples")
         check_header_size("JPEG", self.height, self.width)
+
+    @property
+    def exif(self) -> bytes:
+        for marker, start, end in segments(self._data):
+            if marker == _EXIF and self._data.startswith(_EXIF_NAME, start + 4):
+                return self._data[start + 4 : end]
+            if marker == SCAN:
+                break
+        return b""
 
     def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
         """The pixels in `box`, smaller by a factor of up to `most` where that is quicker."""
@@ -86,10 +96,13 @@ class Jpeg:
         # Zeros ask for the full size.
         height = -(-self.height // reduction) if reduction > 1 else 0
         width = -(-self.width // reduction) if reduction > 1 else 0
-        try:
-            pixels: NDArray[np.uint8] = simplejpeg().decode_jpeg(
-                self._data, colorspace, min_height=height, min_width=width, strict=True
-            )
-        except ValueError as error:
-            raise _unreadable(error) from None
-        return pixels
+        problems = []
+        for data in chain([self._data], tidied(self._data)):
+            try:
+                pixels: NDArray[np.uint8] = simplejpeg().decode_jpeg(
+                    data, colorspace, min_height=height, min_width=width, strict=True
+                )
+                return pixels
+            except ValueError as error:
+                problems.append(str(error))
+        raise _unreadable(problems[-1])

@@ -55,7 +55,8 @@ class Png:
         self.width, self.height, self._depth, self._colour, self._methods = _HEADER.unpack(header)
         check_header_size("PNG", self.height, self.width)
         bodies = dict(chunks)
-        self._palette, self._alpha = bodies.get(b"PLTE", b""), bodies.get(b"tRNS", b"")
+        self.palette = bodies.get(b"PLTE", b"") if self._colour == _PALETTE else b""
+        self.exif, self._alpha = bodies.get(b"eXIf", b""), bodies.get(b"tRNS", b"")
         # A capital marks a chunk that cannot be ignored. Faults in the others must not count.
         self._needed = [c for c in chunks[1:] if c[0][:1].isupper() and c[0] != b"PLTE"]
         self._data, self._is_bare = data, len(self._needed) == len(chunks) - 1
@@ -66,9 +67,18 @@ class Png:
     def pixels(self, channels: int) -> NDArray[Any]:
         """The file's own channels, as uint8 or uint16."""
         if self._colour == _PALETTE:
-            return self._look_up(self._decode(_GREY) // self._stretch)
+            return self._look_up(self.indices())
         pixels = self._decode(self._colour).reshape(self.height, self.width, -1)
         return self._with_alpha(pixels) if self._alpha and self._colour in (_GREY, _RGB) else pixels
+
+    def indices(self) -> NDArray[Any]:
+        indices = self._decode(_GREY)
+        if self._stretch > 1:
+            indices //= self._stretch
+        count, remainder = divmod(len(self.palette), 3)
+        if remainder or self._depth > 8 or int(indices.max()) >= count:
+            raise _damaged("a pixel's colour is not in its palette")
+        return indices
 
     @property
     def _stretch(self) -> int:
@@ -84,10 +94,8 @@ class Png:
         return np.dstack((pixels, opaque * np.iinfo(pixels.dtype).max))
 
     def _look_up(self, indices: NDArray[Any]) -> NDArray[np.uint8]:
-        count, remainder = divmod(len(self._palette), 3)
-        if remainder or self._depth > 8 or int(indices.max()) >= count:
-            raise _damaged("a pixel's colour is not in its palette")
-        table = np.frombuffer(self._palette, np.uint8).reshape(count, 3)
+        count = len(self.palette) // 3
+        table = np.frombuffer(self.palette, np.uint8).reshape(count, 3)
         if self._alpha:
             alpha = np.frombuffer(self._alpha.ljust(count, b"\xff"), np.uint8, count)
             table = np.column_stack((table, alpha))

@@ -1,16 +1,18 @@
 """Augmentations. All their randomness comes from `rng`, so that `random_map` can replay them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.image import arguments
+from headrace.data import checks
+from headrace.image import arguments, colour
+from headrace.image.arguments import Size
 from headrace.image.decoding import Encoded, read_header, with_channels, with_dtype
-from headrace.image.geometry import Box, Size, bilinear
-from headrace.image.libraries import opencv
+from headrace.image.geometry import Box, flip_left_right, flip_up_down
+from headrace.image.resizing import bilinear
 
 _ATTEMPTS = 10
 _SCALE, _RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
@@ -25,7 +27,7 @@ def decode_random_resized_crop(
     ratio: Sequence[float] = _RATIO,
     channels: int | None = 3,
 ) -> NDArray[np.uint8]:
-    """Decode a JPEG or PNG file, and resize a random part of it to `size`.
+    """Decode an image file, and resize a random part of it to `size`.
 
     The part is distributed as in torchvision's `RandomResizedCrop`: its share of the area is
     uniform in `scale`, and its width over its height is log-uniform in `ratio`. A JPEG is decoded
@@ -43,13 +45,85 @@ def decode_random_resized_crop(
 
 
 def random_flip_left_right(image: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
-    """Return a copy of the image, mirrored half of the time."""
-    pixels = arguments.image(image)
-    if arguments.generator(rng).random() >= 0.5:
-        return pixels.copy()
-    if pixels.dtype in (np.uint8, np.uint16, np.float32):  # NumPy takes many times as long.
-        return np.asarray(opencv().flip(pixels, 1)).reshape(pixels.shape)
-    return pixels[:, ::-1].copy()
+    """Return a copy, in which each image is mirrored half of the time."""
+    return _half_of_the_time(flip_left_right, image, rng)
+
+
+def random_flip_up_down(image: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Return a copy, in which each image is upside down half of the time."""
+    return _half_of_the_time(flip_up_down, image, rng)
+
+
+def random_crop(value: NDArray[Any], size: Sequence[int], rng: np.random.Generator) -> NDArray[Any]:
+    """Copy a part of `value` at a uniform offset. `size` has a length for each of its axes."""
+    array, lengths = arguments.numbers(value, "value"), checks.sequence("size", size)
+    if len(lengths) != array.ndim or not array.ndim:
+        raise ValueError(
+            f"size must have a length for each axis of value, whose shape is {array.shape}; "
+            f"got {checks.brief(size)}"
+        )
+    lengths = [checks.integer("size", length, 1) for length in lengths]
+    if any(length > side for length, side in zip(lengths, array.shape, strict=True)):
+        raise ValueError(
+            f"size must fit in value, whose shape is {array.shape}; got {checks.brief(size)}"
+        )
+    draw, part = arguments.generator(rng).random, []
+    for length, side in zip(lengths, array.shape, strict=True):
+        start = int(draw() * (side - length + 1))
+        part.append(slice(start, start + length))
+    return array[tuple(part)].copy()
+
+
+def random_brightness(
+    image: NDArray[Any], max_delta: float, rng: np.random.Generator
+) -> NDArray[Any]:
+    """`adjust_brightness` by up to `max_delta` either way. A batch shares one draw."""
+    most = arguments.number("max_delta", max_delta, 0)
+    return colour.adjust_brightness(image, _uniform(-most, most, rng))
+
+
+def random_contrast(
+    image: NDArray[Any], lower: float, upper: float, rng: np.random.Generator
+) -> NDArray[Any]:
+    """`adjust_contrast` by a factor from `lower` to `upper`. A batch shares one draw."""
+    arguments.batch(image)
+    return colour.adjust_contrast(image, _factor(lower, upper, rng))
+
+
+def random_saturation(
+    image: NDArray[Any], lower: float, upper: float, rng: np.random.Generator
+) -> NDArray[Any]:
+    """`adjust_saturation` by a factor from `lower` to `upper`. A batch shares one draw."""
+    return colour.adjust_saturation(image, _factor(lower, upper, rng))
+
+
+def random_hue(image: NDArray[Any], max_delta: float, rng: np.random.Generator) -> NDArray[Any]:
+    """`adjust_hue` by up to `max_delta`, at most 0.5, either way. A batch shares one draw."""
+    most = arguments.number("max_delta", max_delta, 0, 0.5)
+    return colour.adjust_hue(image, _uniform(-most, most, rng))
+
+
+def _uniform(low: float, high: float, rng: np.random.Generator) -> float:
+    return low + arguments.generator(rng).random() * (high - low)
+
+
+def _factor(lower: Any, upper: Any, rng: np.random.Generator) -> float:
+    low, high = arguments.number("lower", lower, 0), arguments.number("upper", upper, 0)
+    if high <= low:
+        raise ValueError(f"upper must be more than lower, got {low:g} and {high:g}")
+    return _uniform(low, high, rng)
+
+
+def _half_of_the_time(
+    flip: Callable[[NDArray[Any]], NDArray[Any]], image: NDArray[Any], rng: np.random.Generator
+) -> NDArray[Any]:
+    images, draw = arguments.batch(image), arguments.generator(rng).random
+    if image.ndim < 4:
+        return flip(image) if draw() < 0.5 else np.array(image, order="C")
+    result = np.empty(images.shape, images.dtype)
+    for number, pixels in enumerate(images):
+        result[number] = flip(pixels) if draw() < 0.5 else pixels
+    return result
 
 
 def _random_box(
@@ -71,4 +145,4 @@ def _random_box(
     # Nothing fitted: take the largest central box of an allowed ratio.
     rows = max(1, min(height, round(width / ratios[0])))
     columns = max(1, min(width, round(height * ratios[1])))
-    return Box((height - rows) // 2, (width - columns) // 2, rows, columns)
+    return Box.centred(rows, columns, height, width)

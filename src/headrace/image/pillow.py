@@ -1,0 +1,73 @@
+"""WebP, GIF and BMP, through Pillow. An animation gives its first frame."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.data.errors import DataError
+from headrace.image.arguments import check_header_size
+from headrace.image.geometry import Box
+from headrace.image.libraries import pillow
+
+# What Pillow raises on a malformed file.
+PROBLEMS = (OSError, ValueError, SyntaxError, EOFError, IndexError, struct.error)
+IDENTITY_PALETTE = bytes(level for level in range(256) for _ in "RGB")
+_PLUGINS = {"WebP": "WebP", "GIF": "Gif", "BMP": "Bmp"}
+
+
+def kind_of(data: bytes) -> str | None:
+    if data.startswith(b"RIFF") and data.startswith(b"WEBP", 8):
+        return "WebP"
+    if data.startswith((b"GIF87a", b"GIF89a")):
+        return "GIF"
+    return "BMP" if data.startswith(b"BM") else None
+
+
+class Picture:
+    """A file whose header has been read and checked."""
+
+    def __init__(self, data: bytes, kind: str) -> None:
+        self._kind, plugin = kind, _PLUGINS[kind]
+        # Not `Image.open`, which has a size limit of its own.
+        reader = getattr(pillow(f"{plugin}ImagePlugin"), f"{plugin}ImageFile")
+        with self._reading():
+            self._image = image = reader(io.BytesIO(data))
+        self.width, self.height = image.size
+        check_header_size(kind, self.height, self.width)
+        self.exif: bytes = image.info.get("exif", b"")
+        with self._reading():
+            image.load()
+            self.palette = bytes(image.getpalette() or ()) if image.mode == "P" else b""
+        if kind == "GIF" and image.mode == "L":  # Pillow drops a palette that changes nothing.
+            self.palette = IDENTITY_PALETTE
+
+    def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
+        return box.of(self.pixels(channels))
+
+    def pixels(self, channels: int) -> NDArray[Any]:
+        """A GIF's own channels are 3, as in TensorFlow; its alpha comes only if asked for."""
+        image, is_gif = self._image, self._kind == "GIF"
+        if channels == 4 or image.mode == "RGBA":
+            mode = "RGBA"
+        else:
+            mode = "L" if image.mode in ("1", "L") and not is_gif else "RGB"
+        with self._reading():
+            return np.atleast_3d(np.array(image if mode == image.mode else image.convert(mode)))
+
+    def indices(self) -> NDArray[Any]:
+        return np.array(self._image)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (*PROBLEMS, pillow("Image").DecompressionBombError) as error:
+            raise DataError(
+                f"data is a damaged or unsupported {self._kind} ({error}); encode it anew, or "
+                "skip it with ignore_errors"
+            ) from None
