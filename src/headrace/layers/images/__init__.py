@@ -1,0 +1,1 @@
+"""The image layers, which move masks and boxes with their image."""
