@@ -14,11 +14,8 @@ from headrace.dataset import Dataset
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.engine.options import Options
 from headrace.engine.random import set_seed
-<<<<<<< Updated upstream
 from headrace.folders.audio import audio_dataset_from_directory
-=======
 from headrace.folders.images import image_dataset_from_directory
->>>>>>> Stashed changes
 from headrace.folders.text import text_dataset_from_directory
 from headrace.folders.timeseries import timeseries_dataset_from_array
 from headrace.iterator import Iterator
