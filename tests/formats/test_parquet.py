@@ -207,15 +207,3 @@ def test_lost_rows_are_reported_even_if_their_error_is_skipped(tmp_path):
     for files in (path, [good, junk]):
         with pytest.warns(UserWarning, match="ended early"):
             assert values(hr.ParquetDataset(files).shard(2, 0)) == [row(0), row(2)]
-
-
-def test_a_failed_transfer_is_one_error_that_names_the_file(tmp_path):
-    path = write(tmp_path / "t", {"n": np.arange(30_000)}, row_group_size=10_000)
-    with serving({"t": path.read_bytes()}) as server:
-        url = f"{server.url}/t"
-        iterator = iter(hr.ParquetDataset(url))
-        next(iterator)
-        server.fails = True
-        *rows, error = outcomes(iterator)
-    assert len(rows) == 9_999
-    assert error.kind is OSError and url in error.message and "User-Agent" not in error.message

@@ -4,14 +4,15 @@ from abc import abstractmethod
 from typing import Any
 
 from headrace.data.block import Block
-from headrace.data.errors import DataError, ending
+from headrace.data.errors import DataError
 from headrace.engine.context import BLOCK_BYTES, Context
-from headrace.engine.cursor import Cursor
 from headrace.formats.protocol import WHOLE, Part
+from headrace.formats.stamped import StampedCursor
+from headrace.storage.paths import opening_once
 from headrace.storage.streams import Stream
 
 
-class FileCursor(Cursor):
+class FileCursor(StampedCursor):
     """Feeds a file's bytes to `_parse`. Damage that it cannot read past is one error, and the end.
 
     The bookmark is the offset in the uncompressed bytes and the count of lines or records before.
@@ -20,8 +21,7 @@ class FileCursor(Cursor):
     max_record_bytes: int
 
     def __init__(self, context: Context, path: str, part: Part = WHOLE) -> None:
-        super().__init__(context)
-        self.path = path
+        super().__init__(context, path)
         self.offset, self.count, self.stop = part.start, part.first_row or 0, part.stop
         self._stream: Stream | None = None
         self._data = b""
@@ -48,8 +48,7 @@ class FileCursor(Cursor):
         try:
             return self._next_block()
         except (DataError, OSError) as error:
-            self.close()
-            return Block.of_error(ending(error))
+            return self._last_row(error)
 
     def _next_block(self) -> Block | None:
         stream = self._stream or self._start()
@@ -93,9 +92,12 @@ class FileCursor(Cursor):
             self._at_end = len(self._data) == held
 
     def _start(self) -> Stream:
-        self._stream = self._open()
-        self._stream.seek(self.offset)
-        return self._stream
+        with opening_once():
+            stream = self._stream = self._open()
+        self._opened(stream.file)
+        stream.read_ahead(self.context, self.stop)
+        stream.seek(self.offset)
+        return stream
 
     def _bookmark(self) -> Any:
         return None if self._finished else (self.offset, self.count)

@@ -73,6 +73,7 @@ def _sizes_from(flags: Flags) -> Sizes:
 class FixedLength(RecordFormat):
     operator = "read_fixed_length"
     name = "fixed"
+    stores_index = False
 
     sizes: Sizes
     compression: str | None

@@ -1,7 +1,7 @@
 """The nodes that read files, whatever their format."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from headrace.engine.cursor import MAX_POSITION, Computed, Cursor, Indexed, Sele
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.plan import Node, NotByPosition, Share, Transparent, frozen
 from headrace.formats.file_order import FileOrder
+from headrace.formats.indexing import for_each_file, with_progress
 from headrace.formats.protocol import CannotSeek, FileIndex, Format
 from headrace.formats.shares import file_shares
 from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
@@ -24,6 +25,7 @@ from headrace.storage.paths import describe_files, file_size, is_remote
 from headrace.storage.urls import StorageOptions, Url, address_of, checked_path
 
 _QUICK_SCAN_BYTES = 2 << 30  # A few seconds' reading.
+_FILES_AHEAD = 2  # Remote files that are opened early, so that none is waited for.
 
 
 @frozen
@@ -106,7 +108,14 @@ class ReadFiles(Expansion):
     @property
     def schedule(self) -> Schedule:
         cycle = cycle_size(self.parallel_reads or 1)
-        return Schedule(cycle, 1, None if cycle == 1 else self.parallel_reads)
+        if cycle > 1:
+            return Schedule(cycle, 1, self.parallel_reads)
+        return Schedule(1, 1, _FILES_AHEAD if self._lists_remote_files else None)
+
+    @cached_property
+    def _lists_remote_files(self) -> bool:
+        names = self.source.unshuffled()
+        return isinstance(names, FileNames) and len(names.paths) > 1 and is_remote(names.paths[0])
 
     def declare(self, facts: Facts) -> Facts:
         return super().declare(facts).fallible()._replace(spec_is_known=self.format.spec_is_known)
@@ -149,10 +158,8 @@ class ReadFiles(Expansion):
     def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
         names = self.source.unshuffled()
         paths = all_paths(names, names.peek_context()._replace(peeking=False))
-        if quickly and (any(map(is_remote, paths)) or _total_size(paths) > _QUICK_SCAN_BYTES):
-            raise NotByPosition(f"indexing the files of {self.title} would take long")
         try:
-            files = {path: self.format.index(path) for path in dict.fromkeys(paths)}
+            files = self._indexes(list(dict.fromkeys(paths)), quickly)
         except CannotSeek as reason:
             raise NotByPosition(f"{reason}, or use shuffle") from None
         if damage := [file.damage for file in files.values() if file.damage]:
@@ -165,6 +172,21 @@ class ReadFiles(Expansion):
             return FilesInAnyOrder(self, listed, name=self.name, identity=self.identity)
         fields = self.source, self.format, self.parallel_reads
         return IndexedFiles(*fields, listed, name=self.name, identity=self.identity)
+
+    def _indexes(self, paths: list[str], quickly: bool) -> dict[str, FileIndex]:
+        def stored(path: str) -> FileIndex:
+            if index := self.format.quick_index(path):
+                return index
+            raise NotByPosition(
+                f"indexing the files of {self.title} would take long; run `headrace index` on them"
+            )
+
+        find: Callable[[str], FileIndex] = self.format.index
+        if quickly and (any(map(is_remote, paths)) or _total_size(paths) > _QUICK_SCAN_BYTES):
+            find = stored
+            stored(paths[0])  # Most often there is none, and then the others are not asked.
+        found = with_progress(for_each_file(find, paths), len(paths))
+        return dict(zip(paths, found, strict=True))
 
 
 def _total_size(paths: list[str]) -> int:

@@ -4,18 +4,22 @@ import contextlib
 import copy
 import functools
 import itertools
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, Self
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from headrace.data import nest
 from headrace.data.block import Block, concat
 from headrace.data.elements import Indices
-from headrace.data.errors import CheckpointError, DataError, MemoryBudgetError, ending
+from headrace.data.errors import (
+    CheckpointError,
+    DataError,
+    MemoryBudgetError,
+    TransferError,
+    ending,
+)
 from headrace.data.spans import offsets_of
 from headrace.data.spec import describe
 from headrace.engine.context import BLOCK_BYTES, Context
@@ -32,59 +36,49 @@ from headrace.formats.protocol import (
     check_serves_ranges,
     even_cuts,
 )
+from headrace.formats.stamped import StampedCursor
 from headrace.sources.arrow_columns import Leaf, UnsupportedColumn
 from headrace.sources.arrow_schema import ColumnChoice, Converter
 from headrace.storage import paths
+from headrace.storage.files import File, FileObject, Version
+from headrace.storage.whole_files import local_copy
 
 # Fixed, so that the rows recovered before damage do not depend on how the file is read.
 _STEP_BYTES = 4 * BLOCK_BYTES
 _MOST_STEP_ROWS = 1 << 14
 _TRIAL_ROWS = 64
 _BUFFER_BYTES = 8 << 20  # Shared among the columns.
+_FOOTER_BYTES = 64 << 10  # What Arrow reads first.
+_AHEAD_BYTES = 32 << 20
+_MOST_OPEN_FILES = 32  # Each holds its footer.
 _BUDGET_SHARES = 4  # Decoded row groups may take one of this many shares of the memory budget.
 
 
-def _open_seekable(path: str) -> BinaryIO:
-    if not paths.is_remote(path):
-        if os.path.isdir(path):
-            raise DataError(f"{path} is a folder; name its files, as in {path}/**/*.parquet")
-        return paths.open_file(path)
-    if paths.serves_ranges(path):
-        return paths.open_for_seeking(path)  # Arrow has a buffer for each column.
-    # The footer is needed first, and this server cannot skip to it.
-    with contextlib.ExitStack() as on_failure, paths.open_file(path, block_size=0) as whole:
-        copy = on_failure.enter_context(tempfile.TemporaryFile())
-        shutil.copyfileobj(whole, copy)
-        on_failure.pop_all()
-    return copy
-
-
-@contextlib.contextmanager
-def _damage_as(problem: str) -> Iterator[None]:
-    import pyarrow as pa
-
+def _open_seekable(path: str, version: Version | None) -> File:
     try:
-        yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError, IndexError) as error:
-        if isinstance(error, OSError) and (type(error) is not OSError or error.errno):
-            raise  # The file's own failure, not the format's.
-        cause = " ".join(str(error).split())[:200].rstrip(".")
-        raise DataError(f"{problem} ({cause}); copy or write the file again") from None
+        file = paths.opened(path, version)
+    except IsADirectoryError:
+        raise DataError(f"{path} is a folder; name its files, as in {path}/**/*.parquet") from None
+    # The footer is needed first, and some servers cannot skip to it.
+    return file if file.serves_ranges else local_copy(file)
 
 
 class ParquetFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, version: Version | None = None) -> None:
         import pyarrow.parquet as pq
 
-        with paths.transferring(path):
-            self.path, self._file = path, _open_seekable(path)
+        self.path, self.file = path, _open_seekable(path, version)
+        self._bytes = FileObject(self.file, reads_on=False)  # Arrow has a buffer for each column.
         try:
-            with paths.transferring(path), _damage_as(f"{path} is not a whole Parquet file"):
-                self.metadata = pq.read_metadata(self._file)
+            size = self.file.version.size or 0
+            self.file.prefetch([(max(0, size - _FOOTER_BYTES), size)])  # Kept for small groups.
+            with self._damage_as(f"{path} is not a whole Parquet file"):
+                self.metadata = pq.read_metadata(self._bytes)
+                share = _BUFFER_BYTES // max(8, self.metadata.num_columns)
                 self._reader = pq.ParquetFile(
-                    self._file,
+                    self._bytes,
                     metadata=self.metadata,
-                    buffer_size=max(1 << 16, _BUFFER_BYTES // max(8, self.metadata.num_columns)),
+                    buffer_size=max(1 << 16, share * (4 if paths.is_remote(path) else 1)),
                     pre_buffer=False,
                     page_checksum_verification=True,
                 )
@@ -93,6 +87,33 @@ class ParquetFile:
         except BaseException:
             self.close()
             raise
+
+    @contextlib.contextmanager
+    def _damage_as(self, problem: str) -> Iterator[None]:
+        import pyarrow as pa
+
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError, IndexError) as error:
+            if self._bytes.failure:  # The file's own, not the format's.
+                raise self._bytes.failure from None
+            cause = " ".join(str(error).split())[:200].rstrip(".")
+            raise DataError(f"{problem} ({cause}); copy or write the file again") from None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the file itself could not be read, which is no fault of one row group."""
+        return self._bytes.failure is not None
+
+    def ranges(self, group: int, converter: Converter) -> list[tuple[int, int]]:
+        """Where the chosen columns of a row group are stored."""
+        described, ranges = self.metadata.row_group(group), []
+        starts = tuple(f"{name}." for name in converter.names)
+        for chunk in map(described.column, range(described.num_columns)):
+            if f"{chunk.path_in_schema}.".startswith(starts):
+                start = max(0, chunk.dictionary_page_offset or chunk.data_page_offset)
+                ranges.append((start, start + max(0, chunk.total_compressed_size)))
+        return ranges
 
     def batches(self, group: int, converter: Converter) -> Iterator[Any]:
         """One row group, a few megabytes at a time."""
@@ -116,9 +137,9 @@ class ParquetFile:
         where, batches = f"{self.path}, row group {group}", self.batches(group, converter)
         while first < rows:
             lost = f"{where}: its last {rows - first:,} of {rows:,} rows cannot be read"
-            with paths.transferring(self.path), _damage_as(lost):
+            with self._damage_as(lost):
                 batch = next(batches, None)
-            with _damage_as(lost):
+            with self._damage_as(lost):
                 if batch is None:
                     raise OSError("the data ends early")
                 batch.validate(full=True)
@@ -130,7 +151,47 @@ class ParquetFile:
         return list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
 
     def close(self) -> None:
-        self._file.close()
+        self._bytes.close()
+
+
+class _GroupsAhead:
+    """Fetches the row groups of a remote file before they are decoded, neighbours together.
+
+    A group that is too large to hold is left to Arrow's reads, a buffer at a time.
+    """
+
+    def __init__(self, file: ParquetFile, converter: Converter, groups: Iterable[int]) -> None:
+        self._file = file.file
+        self._unfetched = ((n, file.ranges(n, converter)) for n in groups)
+        self._next = next(self._unfetched, None)
+        self._held: deque[tuple[int, int, int]] = deque()  # Each one's number, start and size.
+        self._size = 0
+
+    def reach(self, group: int) -> None:
+        while self._held and self._held[0][0] < group:
+            self._size -= self._held.popleft()[2]
+        while self._next and self._next[0] < group:
+            self._next = next(self._unfetched, None)
+        if self._held:
+            self._file.release(self._held[0][1])
+        elif self._next:
+            self._file.release(min(self._next[1], default=(0,))[0])
+        if self._next and (not self._held or self._size <= _AHEAD_BYTES // 2):
+            self._fetch()
+
+    def _fetch(self) -> None:
+        wanted: list[tuple[int, int]] = []
+        while self._next and (len(self._held) < 2 or self._size < _AHEAD_BYTES):
+            number, ranges = self._next
+            size = sum(stop - start for start, stop in ranges)
+            if self._file.room(self._size + size) < self._size + size:
+                self._file.room(self._size)
+                break
+            self._held.append((number, min(ranges, default=(0,))[0], size))
+            self._size += size
+            wanted += ranges
+            self._next = next(self._unfetched, None)
+        self._file.prefetch(wanted)
 
 
 def _row_name(group: str, first: int, row: int) -> str:
@@ -162,22 +223,25 @@ class Parquet(Format):
         return _ParquetCursor(context, path, part, self)
 
     def index(self, path: str) -> FileIndex:
-        check_serves_ranges(path)
         try:
-            with contextlib.closing(self.open(path)) as file:
-                counts = [max(0, group.num_rows) for group in file.groups()]
+            with paths.opening_once():
+                check_serves_ranges(path)
+                with contextlib.closing(self.open(path)) as file:
+                    counts = [max(0, group.num_rows) for group in file.groups()]
         except DataError as error:
             return FileIndex(path, 1, range(1), str(error))
-        return FileIndex(path, sum(counts), offsets_of(np.array(counts, np.int64)))
+        edges = offsets_of(np.array(counts, np.int64))
+        return FileIndex(path, sum(counts), edges, version=file.file.version)
 
     def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
         return _ParquetRows(context, self, files)
 
     def divide(self, path: str, count: int) -> list[Part]:
         try:
-            check_serves_ranges(path)
-            with contextlib.closing(self.open(path)) as file:
-                groups = file.groups()
+            with paths.opening_once():
+                check_serves_ranges(path)
+                with contextlib.closing(self.open(path)) as file:
+                    groups = file.groups()
         except (CannotSeek, DataError):  # Streaming the whole file reports the damage.
             return super().divide(path, count)
         firsts = offsets_of(np.array([max(0, group.num_rows) for group in groups], np.int64))
@@ -211,9 +275,9 @@ class Parquet(Format):
         }
         return Description(facts, rows=metadata.num_rows)
 
-    def open(self, path: str) -> ParquetFile:
+    def open(self, path: str, version: Version | None = None) -> ParquetFile:
         """Open a file, and check that it has the model's columns."""
-        file = ParquetFile(path)
+        file = ParquetFile(path, version)
         try:
             self._check_columns(file)
         except BaseException:
@@ -231,6 +295,8 @@ class Parquet(Format):
         for path in self._first_paths():
             try:
                 file = ParquetFile(path)
+            except TransferError:
+                raise
             except (DataError, OSError) as error:  # Reading reports it where its rows would come.
                 failure = failure or error
                 continue
@@ -271,12 +337,13 @@ def _outline(column: Any) -> Any:
     return column.shape, str(column.dtype)
 
 
-class _ParquetCursor(Cursor):
+class _ParquetCursor(StampedCursor):
     """The bookmark is the number of a row group. Damage is one error, and ends its group."""
 
     def __init__(self, context: Context, path: str, part: Part, format: Parquet) -> None:
-        super().__init__(context)
-        self._path, self._format = path, format
+        super().__init__(context, path)
+        self._format = format
+        self._ahead: _GroupsAhead | None = None
         self._file: ParquetFile | None = None
         self._blocks: Iterator[Block] | None = None
         self._group, self._stop = part.start, part.stop
@@ -284,8 +351,13 @@ class _ParquetCursor(Cursor):
         self._finished = False
 
     def _start(self) -> ParquetFile:
-        self._file = self._format.open(self._path)
-        return self._file
+        file = self._file = self._format.open(self.path)
+        self._opened(file.file)
+        if paths.is_remote(self.path):
+            file.file.read_ahead(self.context, None)
+            groups = range(file.metadata.num_row_groups)[self._group : self._stop]
+            self._ahead = _GroupsAhead(file, self._format.model()[1], groups)
+        return file
 
     def _produce(self, wanted: int) -> Block | None:
         if self._finished:
@@ -295,18 +367,21 @@ class _ParquetCursor(Cursor):
             if self._group < file.metadata.num_row_groups and self._group != self._stop:
                 return self._next_block(file)
         except (DataError, OSError) as error:
-            self.close()
-            return Block.of_error(ending(error))
+            return self._last_row(error)
         self.close()
         return None
 
     def _next_block(self, file: ParquetFile) -> Block:
         rows = file.metadata.row_group(self._group).num_rows
+        if self._ahead and not self._blocks:
+            self._ahead.reach(self._group)
         self._blocks = self._blocks or file.blocks(self._group, self._format.model()[1])
         try:
             block = next(self._blocks, None) or Block.of([])
             self._rows_read += block.rows
         except DataError as error:
+            if file.failed:
+                raise
             block, self._rows_read = Block.of_error(ending(error)), rows
         if self._rows_read >= rows:
             self._group, self._rows_read, self._blocks = self._group + 1, 0, None
@@ -320,7 +395,7 @@ class _ParquetCursor(Cursor):
         groups = self._start().metadata.num_row_groups
         if not 0 <= self._group <= groups:
             raise CheckpointError(
-                f"the state was saved at row group {self._group}, but {self._path} has {groups}; "
+                f"the state was saved at row group {self._group}, but {self.path} has {groups}; "
                 "resuming needs unchanged files"
             )
 
@@ -334,7 +409,7 @@ class _ParquetRows(Indexed):
     """Rows by position. The row groups used last stay decoded, in a share of the memory budget."""
 
     def __init__(self, context: Context, format: Parquet, files: Sequence[FileIndex]) -> None:
-        self._format, self._stop = format, context.stop
+        self._format, self._context, self._stop = format, context, context.stop
         # A file that cannot be read counts as one group, whose one row is the error.
         sizes = [[1] if file.damage else np.diff(file.edges).tolist() for file in files]
         self._groups = [
@@ -342,10 +417,13 @@ class _ParquetRows(Indexed):
         ]
         self._firsts = offsets_of(np.fromiter(itertools.chain(*sizes), np.int64))
         self.length = int(self._firsts[-1])
-        self._file: ParquetFile | None = None
+        self._open: dict[str, ParquetFile] = {}  # The latest used is last.
+        self._upcoming: deque[int] = deque()  # The groups that this gather has yet to decode.
         self._kept: dict[int, tuple[Block, int]] = {}  # With their bytes; the latest used is last.
         self._most_bytes = context.budget.limit // _BUDGET_SHARES
         self._reservation = context.reserve("read_parquet by position", "read fewer columns")
+        self._fetched: dict[int, list[tuple[int, int]]] = {}  # The ranges of upcoming groups.
+        self._fetched_bytes = context.reserve("read_parquet by position", "read fewer columns")
 
     def gather(self, positions: Indices) -> Block:
         order = np.argsort(positions, kind="stable")
@@ -354,6 +432,7 @@ class _ParquetRows(Indexed):
         wanted = list(zip(numbers.tolist(), np.split(order, starts[1:]), strict=True))
         # Kept groups come first, before decoding the others pushes them out.
         wanted.sort(key=lambda item: item[0] not in self._kept)
+        self._upcoming = deque(n for n, _ in wanted if n not in self._kept)
         blocks = [self._rows(n, positions[at] - self._firsts[n]) for n, at in wanted]
         block = concat(blocks).move(np.argsort(np.concatenate([at for _, at in wanted])))
         if block.errors:  # A raised error refers to the user's frames, so kept ones are copied.
@@ -380,6 +459,8 @@ class _ParquetRows(Indexed):
                     whole.clear()
                     if done == len(rows):
                         break
+        except TransferError:
+            raise
         except (DataError, OSError) as error:
             whole.clear()
             if lost := len(rows) - done:
@@ -392,14 +473,52 @@ class _ParquetRows(Indexed):
         index, group = self._groups[number]
         if index.damage:
             raise DataError(index.damage)
-        if not self._file or self._file.path != index.path:
-            self._close_file()
-            file = self._format.open(index.path)
-            if [max(0, found.num_rows) for found in file.groups()] != np.diff(index.edges).tolist():
-                file.close()
-                raise DataError(f"{index.path} has changed since it was indexed")
-            self._file = file
-        return self._file.blocks(group, self._format.model()[1])
+        file = self._file(index)
+        if not paths.is_remote(index.path):
+            yield from file.blocks(group, self._format.model()[1])
+            return
+        try:
+            self._fetch_upcoming()
+            yield from file.blocks(group, self._format.model()[1])
+        finally:
+            while self._upcoming and self._upcoming[0] <= number:
+                self._upcoming.popleft()
+            ranges = self._fetched.pop(number, [])
+            self._fetched_bytes.grow(-sum(stop - start for start, stop in ranges))
+            is_needed = any(self._groups[n][0].path == index.path for n in self._fetched)
+            file.file.release(max(ranges, default=(0, 0))[1] if is_needed else None)
+
+    def _fetch_upcoming(self) -> None:
+        """Ask for the next groups together, so that their waits overlap."""
+        most = self._most_bytes // _BUDGET_SHARES
+        for number in itertools.islice(self._upcoming, _MOST_OPEN_FILES // 2):
+            index, group = self._groups[number]
+            if number in self._fetched or index.damage:
+                continue
+            if self._fetched_bytes.bytes >= _AHEAD_BYTES:
+                return
+            try:
+                file = self._file(index)
+                ranges = file.ranges(group, self._format.model()[1])
+                size = sum(stop - start for start, stop in ranges)
+                if self._fetched_bytes.bytes + size > most:
+                    return
+                self._fetched_bytes.grow(size)
+            except TransferError:
+                raise
+            except (DataError, OSError, MemoryBudgetError):  # Its own turn will tell.
+                return
+            self._fetched[number] = ranges
+            file.file.prefetch(ranges)
+
+    def _file(self, index: FileIndex) -> ParquetFile:
+        file = self._open.pop(index.path, None)
+        if file is None or file.failed:
+            if len(self._open) >= _MOST_OPEN_FILES:
+                self._open.pop(next(iter(self._open))).close()
+            file = self._format.open(index.path, index.version)
+        self._open[index.path] = file
+        return file
 
     def _keep(self, number: int, blocks: list[Block], size: int) -> None:
         while self._reservation.bytes + size > self._most_bytes:
@@ -408,12 +527,9 @@ class _ParquetRows(Indexed):
             self._reservation.grow(size)
             self._kept[number] = concat(blocks), size
 
-    def _close_file(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file = None
-
     def close(self) -> None:
         self._kept.clear()
         self._reservation.resize(0)
-        self._close_file()
+        self._fetched_bytes.resize(0)
+        while self._open:
+            self._open.popitem()[1].close()

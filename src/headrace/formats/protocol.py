@@ -4,13 +4,14 @@ import bisect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from headrace.data.elements import Indices
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed
 from headrace.storage import paths
+from headrace.storage.files import Version
 
 # Gives the paths with which a reader's input begins, for formats that take columns from a file.
 FirstPaths: TypeAlias = Callable[[], Iterator[str]]
@@ -31,6 +32,7 @@ class FileIndex:
     rows: int  # With `damage`, the last of them is that error.
     edges: Indices | range  # The offsets between records, or the rows between row groups.
     damage: str | None = None  # Why the rest of the file is missing.
+    version: Version | None = field(default=None, kw_only=True)  # That was indexed.
 
 
 class Part(NamedTuple):
@@ -76,6 +78,14 @@ class Format(ABC):
     def index(self, path: str) -> FileIndex:
         """Find the rows of a file, or raise `CannotSeek`."""
         raise CannotSeek(f"{self.operator} cannot find a row of {path} by position; cache() it")
+
+    def quick_index(self, path: str) -> FileIndex | None:
+        """`index`, if a stored index saves scanning the file."""
+        return None
+
+    def store_index(self, path: str) -> FileIndex:
+        """`index`, which is also stored for later readers if they would have to scan the file."""
+        return self.index(path)
 
     def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
         """Rows by position, counted through `files` in turn.

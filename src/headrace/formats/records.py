@@ -1,21 +1,20 @@
 """Formats whose rows are runs of bytes, read by position through a list of their offsets."""
 
-import contextlib
 import itertools
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from headrace.data.block import Block, merge
 from headrace.data.elements import Indices
-from headrace.data.errors import DataError
+from headrace.data.errors import DataError, TransferError
 from headrace.data.spans import offsets_of
 from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
 from headrace.engine.cursor import Indexed
+from headrace.formats import stored_index
 from headrace.formats.protocol import (
     CannotSeek,
     Description,
@@ -26,9 +25,10 @@ from headrace.formats.protocol import (
     even_cuts,
 )
 from headrace.storage import paths
+from headrace.storage.files import HEAD_BYTES, File
 from headrace.storage.streams import Stream
 
-_MOST_OPEN_FILES = 64
+_MOST_KEPT_FILES = 256  # Local ones share a bound on descriptors, but an archive has its own.
 _SMALL_RECORD_BYTES = 2048
 
 # For a row of a block: its path, its number in that file if known, and its offset.
@@ -39,6 +39,7 @@ class RecordFormat(Format):
     """Its files can be indexed and divided unless they are compressed."""
 
     indexable = True
+    stores_index = True  # False if `find_records` needs no scan.
 
     @abstractmethod
     def open_stream(self, path: str) -> Stream: ...
@@ -60,20 +61,53 @@ class RecordFormat(Format):
                 raise CannotSeek(f"{path} is compressed; unpack it")
         check_serves_ranges(path)
 
+    def index_kind(self, head: bytes) -> str:
+        """Names a file's stored index. Readers that find other records need other kinds."""
+        return self.name
+
     def index(self, path: str) -> FileIndex:
-        self.check_seekable(path)
-        edges, damage = self.find_records(path)
-        return FileIndex(path, len(edges) - 1 + bool(damage), edges, damage)
+        with paths.opening_once():
+            return self.quick_index(path) or self._scanned(path)
+
+    def quick_index(self, path: str) -> FileIndex | None:
+        if not self.stores_index:
+            return self._scanned(path)
+        with paths.opening_once():
+            self.check_seekable(path)
+            with paths.opened(path) as file:
+                edges = stored_index.load(file, self.index_kind(file.read(0, HEAD_BYTES)))
+        if edges is None:
+            return None
+        return FileIndex(path, len(edges) - 1, edges, version=file.version)
+
+    def _scanned(self, path: str) -> FileIndex:
+        with paths.opening_once(), paths.opened(path) as file:
+            self.check_seekable(path)
+            edges, damage = self.find_records(path)
+        return FileIndex(path, len(edges) - 1 + bool(damage), edges, damage, version=file.version)
+
+    def store_index(self, path: str) -> FileIndex:
+        with paths.opening_once():
+            index = self._scanned(path)
+            if self.stores_index and not index.damage:
+                with paths.opened(path, index.version) as file:
+                    kind = self.index_kind(file.read(0, HEAD_BYTES))
+                    stored_index.store(file, kind, np.asarray(index.edges))
+        return index
 
     def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
         return _Records(self, files)
 
     def find_cuts(self, path: str, size: int, count: int) -> Sequence[tuple[int, int | None]]:
         """The offset and the first row of each part but the first."""
-        edges = self.find_records(path)[0]
+        edges = self.index(path).edges
         return [(int(edges[row]), row) for row in even_cuts(edges, count)[1:]]
 
     def divide(self, path: str, count: int) -> list[Part]:
+        with paths.opening_once():
+            return self._parts(path, count)
+
+    def _parts(self, path: str, count: int) -> list[Part]:
         size = paths.file_size(path)
         if size is None or count == 1:
             return [Part(size=size)]
@@ -103,7 +137,8 @@ class _Records(Indexed):
         # Sorting finds more neighbours to read together, but putting rows back copies them.
         stored = sum(int(file.edges[-1]) for file in files)
         self._sorts = stored < self.length * _SMALL_RECORD_BYTES
-        self._open: dict[int, BinaryIO] = {}
+        self._open: dict[int, File] = {}
+        self._changed: dict[int, str] = {}
 
     def gather(self, positions: Indices) -> Block:
         if not self._sorts or (positions[1:] >= positions[:-1]).all():
@@ -125,10 +160,13 @@ class _Records(Indexed):
         errors: list[Exception] = []
         failed = np.zeros(len(positions), np.int64)
         pending = np.c_[runs, counts, numbers[runs], records[runs]][::-1].tolist()
+        fetched = self._fetch(pending)
         while pending:
             row, count, number, record = pending.pop()
             try:
-                pieces.append(self._read(number, record, count))
+                pieces.append(fetched.pop(row, b"") or self._read(number, record, count))
+            except TransferError:
+                raise
             except (DataError, OSError) as error:
                 if count == 1:
                     errors.append(error)
@@ -152,38 +190,55 @@ class _Records(Indexed):
             blocks.insert(0, self._format.decode(b"".join(pieces), edges, locate))
         return merge(blocks, failed)
 
+    def _fetch(self, runs: list[list[int]]) -> dict[int, bytes]:
+        """The bytes of each run by its first row, but for those that `_read` must explain."""
+        wanted: dict[int, dict[int, tuple[int, int]]] = {}
+        for row, count, number, record in runs:
+            edges = self._files[number].edges
+            if record + count < len(edges) and number not in self._changed:
+                wanted.setdefault(number, {})[row] = int(edges[record]), int(edges[record + count])
+        fetched: dict[int, bytes] = {}
+        numbers = list(wanted)
+        for first in range(0, len(numbers), _MOST_KEPT_FILES):
+            files: dict[int, File] = {}
+            try:
+                # Every request is under way before the first is waited for.
+                for number in numbers[first : first + _MOST_KEPT_FILES]:
+                    files[number] = self._file(number)
+                    files[number].prefetch(wanted[number].values())
+                for number, file in files.items():
+                    ranges = wanted[number]
+                    try:
+                        fetched.update(zip(ranges, file.read_ranges(ranges.values()), strict=True))
+                    except (DataError, OSError) as error:
+                        if isinstance(error, TransferError):
+                            raise
+            finally:
+                for file in files.values():
+                    file.release()
+        return fetched
+
     def _read(self, number: int, record: int, count: int) -> bytes:
         index = self._files[number]
         if index.damage and record == index.rows - 1:
             raise DataError(index.damage)
+        if number in self._changed:
+            raise DataError(self._changed[number])
         start = int(index.edges[record])
-        size = int(index.edges[record + count]) - start
-        is_remote = paths.is_remote(index.path)
         try:
-            file = self._open.get(number) or self._open_file(number)
-            data = b"" if is_remote else os.pread(file.fileno(), size, start)
-            while len(data) < size:  # One call reads at most 2 GiB.
-                file.seek(start + len(data))
-                if not (more := file.read(size - len(data))):
-                    break
-                data += more
-        except Exception as error:
-            if not is_remote:
-                raise
-            raise paths.transfer_failure(index.path, error) from error
-        if len(data) < size:
-            raise DataError(
-                f"{index.path}, offset {start}: the file has shrunk since it was indexed"
-            )
-        return data
+            return self._file(number).read(start, int(index.edges[record + count]) - start)
+        except DataError as error:
+            self._changed[number] = str(error)  # Or each of its rows would cost a request.
+            raise
 
-    def _open_file(self, number: int) -> BinaryIO:
-        if len(self._open) == _MOST_OPEN_FILES:
-            self._open.popitem()[1].close()
-        self._open[number] = paths.open_for_seeking(self._files[number].path)
+    def _file(self, number: int) -> File:
+        if number not in self._open:
+            if len(self._open) == _MOST_KEPT_FILES:
+                del self._open[next(iter(self._open))]
+            index = self._files[number]
+            self._open[number] = paths.opened(index.path, index.version)
         return self._open[number]
 
     def close(self) -> None:
         while self._open:
-            with contextlib.suppress(OSError):
-                self._open.popitem()[1].close()
+            self._open.popitem()[1].close()

@@ -72,6 +72,9 @@ class TextLines(RecordFormat):
     def has_mark(self, data: bytes) -> bool:
         return self._line_encoding == "utf-8" and data.startswith(codecs.BOM_UTF8)
 
+    def index_kind(self, head: bytes) -> str:
+        return f"{self.name}-after-mark" if self.has_mark(head) else self.name
+
     def has_only_carriage_returns(self, text: bytes) -> bool:
         """Old Macintosh text would otherwise pass for one long line."""
         return self._encoding is not None and b"\n" not in text and b"\r" in text[:-1]
@@ -109,13 +112,12 @@ class TextLines(RecordFormat):
     def find_cuts(self, path: str, size: int, count: int) -> list[tuple[int, None]]:
         """Cut after the first line end from each even offset on, which needs no index."""
         cuts, offset = [], 0
-        with paths.transferring(path), paths.open_for_seeking(path) as file:
+        with paths.opened(path) as file:
             for target in (size * number // count for number in range(1, count)):
                 if target <= offset:
                     continue
                 offset, found = target - 1, b""
-                file.seek(offset)
-                while not found and (data := file.read(_SEARCH_BYTES)):
+                while not found and (data := file.read(offset, _SEARCH_BYTES)):
                     line, found, _ = data.partition(b"\n")
                     offset += len(line) + len(found)
                 if found and offset < size:

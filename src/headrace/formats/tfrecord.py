@@ -61,7 +61,7 @@ class TFRecord(RecordFormat):
 
     def find_records(self, path: str) -> tuple[Indices, str | None]:
         ends, offset, step, damage = [np.zeros(1, np.int64)], 0, BLOCK_BYTES, ""
-        with paths.open_for_seeking(path) as file:
+        with paths.open_file(path) as file:
             size = file.seek(0, 2)
             while offset < size and not damage:
                 file.seek(offset)

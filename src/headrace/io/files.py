@@ -3,37 +3,49 @@
 import os
 import threading
 import zlib
+from collections.abc import Mapping
 from typing import Any, Self
 
 from headrace import _native
 from headrace.data import checks
-from headrace.data.machine import check_fits
-from headrace.storage import paths
+from headrace.data.errors import warn
+from headrace.storage import urls, whole_files
 
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB"}
 
 
-def read_file(filename: str | os.PathLike[str], name: str | None = None) -> bytes:
+def read_file(
+    filename: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+) -> bytes:
     """The bytes of a local or remote file, as they are stored."""
-    path = checks.path("filename", filename)
-    with paths.open_file(path) as file:
-        check_fits(paths.file_size(path) or 0, f"reading {path} whole", "read it as a dataset")
-        return file.read()
+    options = urls.storage_options(storage_options)
+    return whole_files.read_whole(urls.checked_path("filename", filename, options))
 
 
 class TFRecordWriter:
     """Writes a TFRecord file that TensorFlow can read too. Use it as a context manager.
 
     Args:
-        path: A local path or a URL. An existing file is replaced.
+        path: A local path or a URL. An existing file is replaced. A remote file is written
+            to the temporary folder, and sent on closing.
         options: The compression: GZIP or ZLIB, or an object with a `compression_type`. By default
             there is none, unless the path ends in .gz or .zlib.
+        storage_options: Arguments for the fsspec file system of a URL, such as credentials.
     """
 
     _is_open = False  # Our own, since not every file system's files know that they are closed.
 
-    def __init__(self, path: str | os.PathLike[str], options: Any = None) -> None:
-        name = checks.path("path", path)
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        options: Any = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        name = urls.checked_path("path", path, urls.storage_options(storage_options))
         given = getattr(options, "compression_type", options)
         if given is None:
             given = _SUFFIXES.get(os.path.splitext(name)[1].lower(), "")
@@ -42,7 +54,7 @@ class TFRecordWriter:
         window = {"GZIP": 31, "ZLIB": 15}.get(given.upper())
         self._compressor = zlib.compressobj(wbits=window) if window else None
         self._lock = threading.Lock()
-        self._file = paths.create_file(name)
+        self._file = whole_files.create_file(name)
         self._is_open = True
 
     def write(self, record: bytes) -> None:
@@ -70,6 +82,8 @@ class TFRecordWriter:
             if self._compressor:
                 self._file.write(self._compressor.flush(zlib.Z_SYNC_FLUSH))
             self._file.flush()
+        if isinstance(self._file, whole_files.Upload):
+            warn("flush cannot make part of a remote file readable; it is stored on closing")
 
     def _require_open(self) -> None:
         if not self._is_open:

@@ -6,8 +6,10 @@ from typing import Any, Self
 
 from headrace.data import checks
 from headrace.data.errors import DataError
+from headrace.engine.context import Context
 from headrace.storage import paths
 from headrace.storage.compression import ERRORS, READERS, detect
+from headrace.storage.files import HEAD_BYTES, File
 
 _SKIP_STEP = 1 << 18
 
@@ -29,6 +31,7 @@ class Stream(ABC):
     """Bytes in order. An error is raised only once the bytes before it are read."""
 
     compression = ""
+    file: File  # That the bytes come from.
 
     @abstractmethod
     def read(self, size: int) -> bytes:
@@ -37,6 +40,10 @@ class Stream(ABC):
     def read_after(self, latest: bytes, size: int) -> bytes:
         """`latest + read(size)`, where `latest` is the end of what has been read."""
         return latest + self.read(size)
+
+    def read_ahead(self, context: Context, stop: int | None) -> None:
+        """Say that reading will go on up to the offset `stop`, or to the end."""
+        self.file.read_ahead(context, None)
 
     @abstractmethod
     def seek(self, offset: int) -> None:
@@ -54,69 +61,41 @@ class Stream(ABC):
 
 class _File(Stream):
     def __init__(self, path: str) -> None:
-        self._path, self._file, self._offset = path, paths.open_file(path), 0
+        self.file, self._offset = paths.opened(path), 0
         self._is_remote = paths.is_remote(path)
-        self.head = b""
-        self.failure: OSError | None = None
+        self.failure: BaseException | None = None
         try:
-            self.head = self._unread = self._read(4096)
+            self.head = self.file.read(0, HEAD_BYTES)
         except BaseException:
             self.close()
             raise
 
-    def _read(self, size: int) -> bytes:
+    def read(self, size: int) -> bytes:
         if self.failure:
             raise self.failure
-        data = self._read_remote(size) if self._is_remote else self._file.read(size)
+        try:
+            data = self.file.read_on(self._offset, size)
+        except BaseException as error:
+            self.failure = error
+            raise
         self._offset += len(data)
         return data
 
-    def _read_remote(self, size: int) -> bytes:
-        try:
-            try:
-                return self._file.read(size)
-            except ValueError:
-                self._stream_from_start()
-                return self._file.read(size)
-        except Exception as error:  # Each protocol's client has exceptions of its own.
-            raise paths.transfer_failure(self._path, error) from error
-
-    def _stream_from_start(self) -> None:
-        """For a server that does not serve parts of files."""
-        self._file.close()
-        self._file, left = paths.open_file(self._path, block_size=0), self._offset
-        while left and (data := self._file.read(min(left, _SKIP_STEP))):
-            left -= len(data)
-
-    def read(self, size: int) -> bytes:
-        data, self._unread = self._unread[:size], self._unread[size:]
-        try:
-            return data + self._read(size - len(data)) if len(data) < size else data
-        except OSError as error:
-            self.failure = error
-            if not data:
-                raise
-            return data
-
     def read_after(self, latest: bytes, size: int) -> bytes:
-        if self._unread or len(latest) > size // 8 or self._is_remote:
+        if len(latest) > size // 8 or self._is_remote:
             return super().read_after(latest, size)
         # Reading a little again is cheaper than copying everything once more.
-        self._offset = self._file.seek(self._offset - len(latest))
-        data = self._read(len(latest) + size)
-        return data if len(data) >= len(latest) else latest
+        self._offset -= len(latest)
+        return self.read(len(latest) + size)
+
+    def read_ahead(self, context: Context, stop: int | None) -> None:
+        self.file.read_ahead(context, stop)
 
     def seek(self, offset: int) -> None:
-        self._unread = self._unread[offset:]
-        if offset > self._offset:
-            self._offset = offset
-            try:
-                self._file.seek(offset)
-            except ValueError:
-                self._stream_from_start()
+        self._offset = offset
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
 
 class Derived(Stream):
@@ -124,6 +103,7 @@ class Derived(Stream):
 
     def __init__(self, source: Stream, pieces: Iterator[bytes], compression: str) -> None:
         self._source, self._pieces, self.compression = source, pieces, compression
+        self.file = source.file
         self._unread = b""
         self._damage: Exception | None = None
 
@@ -158,8 +138,8 @@ def _decompressed(path: str, file: _File, compression: str) -> Iterator[bytes]:
             offset += len(piece)
             yield piece
     except ERRORS as error:
-        if isinstance(error, OSError) and file.failure:  # The file's own, not the codec's.
-            raise
+        if file.failure:  # The file's own, not the codec's.
+            raise file.failure from None
         problem = "it is cut short" if isinstance(error, EOFError) else error
         raise DataError(
             f"{path} is not whole {compression} data: {problem}, at uncompressed offset {offset}; "

@@ -48,6 +48,7 @@ class Url(str):
 
     address: str
     options: StorageOptions
+    listed_size: int | None = None  # If a listing gave it.
 
     def __new__(cls, address: str, options: StorageOptions) -> Self:
         url = super().__new__(cls, _SECRET_QUERY.sub("?...", without_secrets(address)))

@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from support import outcomes, restored, saved, values
+from support import restored, saved, values
 from support.csv_files import in_order, table
 from support.file_server import serving
 
@@ -48,6 +48,5 @@ def test_a_missing_file_is_named(server):
 def test_a_dropped_connection_is_an_error_that_names_the_file(server):
     if server.kind == "no-size":
         pytest.skip("without a length, HTTP cannot tell a dropped connection from the end")
-    *_, last = outcomes(hr.CsvDataset(f"{server.url}/dropped.csv", [0, ""], header=True))
-    assert issubclass(last.kind, OSError)
-    assert "dropped.csv" in last.message
+    with pytest.raises(hr.TransferError, match=r"dropped\.csv"):
+        list(hr.CsvDataset(f"{server.url}/dropped.csv", [0, ""], header=True))

@@ -2,7 +2,6 @@
 
 import errno
 import gzip
-import io
 import os
 import zlib
 
@@ -14,7 +13,6 @@ from support.records import COMPRESSORS, flipped, stored
 import headrace as hr
 from headrace.engine.context import Context
 from headrace.formats import text_lines
-from headrace.storage import paths
 
 LINES = ["café", "", " a\rb ", "\0\f\x1c", "x" * 100, "last"]
 
@@ -155,23 +153,19 @@ def test_a_bad_encoding_is_named(encoding):
         hr.TextLineDataset("a", encoding=encoding)
 
 
-@pytest.mark.parametrize(("packing", "readable"), [("", 4096), ("GZIP", 4096), ("GZIP", 150_000)])
-def test_lines_that_were_read_come_before_a_failed_read(tmp_path, monkeypatch, packing, readable):
-    rng = np.random.default_rng(0)
-    data = COMPRESSORS[packing](
-        b"".join(rng.bytes(8).hex().encode() + b"\n" for _ in range(30_000))
-    )
-    ends = []
+@pytest.mark.parametrize(("packing", "bad"), [("", 1_500_000), ("GZIP", 150_000)])
+def test_lines_that_were_read_come_before_a_failed_read(tmp_path, monkeypatch, packing, bad):
+    text = np.random.default_rng(0).bytes(800_000).hex("\n", 8).encode()
+    data, ends, pread = COMPRESSORS[packing](text), [], os.pread
 
-    class Failing(io.BytesIO):
-        def read(self, size):
-            if self.tell() + size > readable:
-                ends.append(self.tell())
-                raise OSError(errno.EIO, "bad sector")
-            return super().read(size)
+    def failing(descriptor, size, offset):
+        if offset <= bad < offset + size:
+            ends.append(offset)
+            raise OSError(errno.EIO, "bad sector")
+        return pread(descriptor, size, offset)
 
     dataset = hr.TextLineDataset(stored(tmp_path / "a", data))
-    monkeypatch.setattr(paths, "open_file", lambda _: Failing(data))
+    monkeypatch.setattr(os, "pread", failing)
     *lines, error = outcomes(dataset)
     text = zlib.decompressobj(31).decompress(data[: ends[0]]) if packing else data[: ends[0]]
     assert error.kind is OSError and lines == text.decode().split("\n")[:-1] != []

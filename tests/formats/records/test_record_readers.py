@@ -104,7 +104,7 @@ def test_global_shuffle_refuses_compressed_files(tmp_path, form):
 def test_global_shuffle_notices_a_file_that_shrank(tmp_path, form):
     dataset = form.read(stored(tmp_path / "a", form.encode(numbered(3)))).global_shuffle(1)
     stored(tmp_path / "a", form.encode(numbered(2)))
-    assert set(values(dataset)) == {*numbered(2), hr.DataError}
+    assert set(values(dataset)) == {hr.DataError}
 
 
 def test_neighbouring_records_are_read_together(tmp_path, form, monkeypatch):
@@ -119,10 +119,9 @@ def test_a_failed_transfer_under_global_shuffle_names_the_file(form):
     with serving({"a.data": form.encode(numbered(20))}) as server:
         dataset = form.read(f"{server.url}/a.data").global_shuffle(1)
         assert sorted(dataset) == numbered(20)
-        server.fails = True
-        errors = outcomes(dataset)
-    assert len(errors) == 20
-    assert all(error.kind is OSError and "/a.data" in error.message for error in errors)
+        server.fails = 500
+        with pytest.raises(hr.TransferError, match=r"/a\.data"):
+            list(dataset.ignore_errors())
 
 
 def test_global_shuffle_warns_at_once_of_a_cut_file(tmp_path):

@@ -1,0 +1,81 @@
+"""Bookmarks that say which file they were made in."""
+
+import zlib
+from typing import TypeAlias
+
+from headrace.data.block import Block
+from headrace.data.errors import CheckpointError, DataError, TransferError, ending
+from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor
+from headrace.engine.snapshot import Snapshot, Tagged
+from headrace.storage.files import File
+
+_TAG = "file"
+_TAIL_BYTES = 512
+
+# A file's size and a checksum of its end, where a server gives them. Not its time or its ETag: a
+# state must fit a copy. Not its start: headers are alike, while gzip ends in a checksum of it all.
+Stamp: TypeAlias = tuple[int | None, int | None]
+
+
+def _stamp_of(file: File) -> Stamp:
+    size = file.version.size
+    if size is None or not file.serves_ranges:
+        return size, None
+    tail = file.read(max(0, size - _TAIL_BYTES), _TAIL_BYTES)
+    return size, zlib.crc32(tail) >> 1  # Small enough to be a number in a state.
+
+
+class StampedCursor(Cursor):
+    """A cursor over one file, which is not restored into a file that has changed.
+
+    The stamp is wrapped round the subclass's bookmark. States without one load unchecked.
+    """
+
+    def __init__(self, context: Context, path: str) -> None:
+        super().__init__(context)
+        self.path = path
+        self._stamp: Stamp | None = None
+        self._saved_stamp: Stamp | None = None
+
+    def _opened(self, file: File) -> None:
+        """Call this on opening the file."""
+        stamp = _stamp_of(file)
+        if saved := self._saved_stamp:
+            resized = None not in (saved[0], stamp[0]) and saved[0] != stamp[0]
+            if resized or (None not in (saved[1], stamp[1]) and saved[1] != stamp[1]):
+                how = f"from {saved[0]:,} to {stamp[0]:,} bytes" if resized else "in its content"
+                raise CheckpointError(
+                    f"{self.path} has changed since the state was saved, {how}; resuming needs "
+                    "unchanged files"
+                )
+        self._stamp = stamp
+        self._stamp_mark()
+
+    def _last_row(self, error: Exception) -> Block:
+        """Close the cursor, and give the error that ends the file as a row, if it is one."""
+        self.close()
+        if isinstance(error, TransferError) or (self._saved_stamp and not self._stamp):
+            raise error
+        return Block.of_error(ending(error))
+
+    def _stamp_mark(self) -> None:
+        position, anchor, bookmark = self._mark
+        if self._stamp and not (isinstance(bookmark, Tagged) and bookmark.tag == _TAG):
+            self._mark = Snapshot(position, anchor, Tagged(_TAG, (*self._stamp, bookmark)))
+
+    def _remember(self) -> None:
+        super()._remember()
+        self._stamp_mark()
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        position, anchor, bookmark = snapshot
+        if isinstance(bookmark, Tagged) and bookmark.tag == _TAG:
+            size, checksum, bookmark = bookmark.content
+            self._saved_stamp = size, checksum
+        try:
+            super()._restore(Snapshot(position, anchor, bookmark))
+        except DataError as error:
+            raise CheckpointError(
+                f"{self.path} has changed since the state was saved: {error}"
+            ) from None
