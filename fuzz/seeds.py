@@ -1,6 +1,7 @@
 """Valid inputs for each target to start from, made with the standard library alone."""
 
 import struct
+import tarfile
 from collections.abc import Iterator
 
 
@@ -106,7 +107,15 @@ def tokens() -> Iterator[bytes]:
         yield bytes([rules, 0, 1, 0, 3]) + "It's an  extraordinarily\tCAFÉ. ".encode() + b"\xff an"
 
 
+def tar() -> Iterator[bytes]:
+    for sizes, time in ((0, 0, 0, 0), 0), ((5, 0, 0), 0), ((0, 0), 0.5):
+        members = [tarfile.TarInfo(f"d/{n // 2}.{n}") for n in range(1, len(sizes) + 1)]
+        members[0].size, members[0].mtime = sizes[0], time
+        yield b"".join(member.tobuf() + bytes(512 * bool(member.size)) for member in members)
+
+
 BY_TARGET = {
+    "tar": tar,
     "tfrecord": tfrecord,
     "example": example,
     "csv": csv,

@@ -83,6 +83,11 @@ def make_strings(
     values: NDArray[np.uint8], starts: _Indices, stops: _Indices, encoding: str, /
 ) -> tuple[NDArray[Any], list[int]]: ...
 
+# native/records/tar.cpp
+def read_plain_samples(
+    data: bytes, max_samples: int, url: str, /
+) -> tuple[list[dict[str, Any]], int]: ...
+
 # native/example/example.cpp
 def parse_examples(
     records: list[bytes] | NDArray[Any],
