@@ -80,13 +80,57 @@ class JaxTarget(Target):
         return _take(table, positions)
 
 
-def jax_target(name: str, place: Any, *, single: bool) -> Target | None:
+class _GlobalTarget(JaxTarget):
+    """Each process sends its own rows, and together they make arrays that span all processes."""
+
+    def __init__(self, place: NamedSharding, num_shards: int) -> None:
+        super().__init__(place)
+        self._num_shards = num_shards
+
+    def send(self, element: Any) -> Any:
+        def put(array: Any, is_part: bool) -> Any:
+            if is_part:
+                raise DataError(
+                    "is Ragged or Sparse, whose parts cannot be joined across processes; make it "
+                    "dense with padded_batch or map"
+                )
+            shape = array.shape and (len(array) * self._num_shards, *array.shape[1:])
+            place = self._placement(shape, is_part)
+            return jax.make_array_from_process_local_data(place, narrowed(array), shape)  # type: ignore[no-untyped-call]
+
+        return map_arrays(put, element)
+
+
+def _process_shares(place: NamedSharding) -> int:
+    """How many different sets of a batch's rows the processes hold."""
+    by_rows = place.update(spec=PartitionSpec(*place.spec[:1]))  # type: ignore[no-untyped-call]
+    every, own = by_rows.devices_indices_map((place.mesh.size,)), by_rows.addressable_devices
+    return len({every[d][0].start for d in every}) // len({every[d][0].start for d in own})
+
+
+def _sharding_target(name: str, place: Any, num_shards: int | None) -> Target:
+    if place.is_fully_addressable or (num_shards or 1) == 1:
+        return JaxTarget(place)
+    if not isinstance(place, NamedSharding):
+        raise TypeError(f"{name} must be a NamedSharding, to join the rows of several processes")
+    shares = _process_shares(place)
+    if shares != num_shards:
+        raise ValueError(
+            f"the dataset is divided among {num_shards} ranks, but {name} divides a batch among "
+            f"{shares}, by {place.spec} over the mesh {dict(place.mesh.shape)}; give shard_batches "
+            "that number, or partition the first axis over all processes"
+        )
+    return _GlobalTarget(place, shares)
+
+
+def jax_target(name: str, place: Any, *, single: bool, num_shards: int | None) -> Target | None:
     """None if `place` is nothing of JAX's."""
     if isinstance(place, jax.Array):
         place = place.sharding
-    if isinstance(place, jax.sharding.Sharding):
-        devices = place.device_set
-        if single and len(devices) > 1:
-            raise ValueError(f"{name} spans {len(devices)} devices; give a single one")
-        return JaxTarget(next(iter(devices)) if single else place)
-    return JaxTarget(place) if isinstance(place, jax.Device) else None
+    if not isinstance(place, jax.sharding.Sharding):
+        return JaxTarget(place) if isinstance(place, jax.Device) else None
+    if not single:
+        return _sharding_target(name, place, num_shards)
+    if len(place.device_set) > 1:
+        raise ValueError(f"{name} spans {len(place.device_set)} devices; give a single one")
+    return JaxTarget(next(iter(place.device_set)))

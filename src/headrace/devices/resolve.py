@@ -8,7 +8,10 @@ from headrace.data.extras import require
 from headrace.devices.target import Target
 
 
-def resolve_device(name: str, device: Any, *, single: bool = False) -> Target:
+def resolve_device(
+    name: str, device: Any, *, single: bool = False, num_shards: int | None = None
+) -> Target:
+    """`num_shards` is the number of ranks among which the elements to be sent were divided."""
     torch = require("torch", "torch") if isinstance(device, str) else sys.modules.get("torch")
     if torch and isinstance(device, str | torch.device | torch.Tensor):
         from headrace.devices.torch_target import torch_target
@@ -17,7 +20,7 @@ def resolve_device(name: str, device: Any, *, single: bool = False) -> Target:
     if "jax" in sys.modules:
         from headrace.devices.jax_target import jax_target
 
-        if target := jax_target(name, device, single=single):
+        if target := jax_target(name, device, single=single, num_shards=num_shards):
             return target
     raise TypeError(
         f"{name} must be a torch device or its name, such as 'cuda:0', a JAX device"

@@ -46,7 +46,10 @@ class TorchTarget(Target):
         # index_select lacks kernels for the wide unsigned types, whose bits are all that matter.
         signed = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
         bits = table.view(signed.get(table.dtype, table.dtype))
-        return bits.index_select(0, torch.tensor(positions, device=self.device)).view(table.dtype)
+        return bits.index_select(0, self._positions(positions)).view(table.dtype)
+
+    def _positions(self, positions: Array) -> torch.Tensor:
+        return torch.tensor(positions, device=self.device)
 
 
 class CudaTarget(TorchTarget):
@@ -68,6 +71,10 @@ class CudaTarget(TorchTarget):
 
         with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
             return map_arrays(copy, element), tensors, self._stream.record_event()
+
+    def _positions(self, positions: Array) -> torch.Tensor:
+        # A blocking copy would wait for all that the stream holds, such as the last training step.
+        return torch.tensor(positions, device="cpu").pin_memory().to(self.device, non_blocking=True)
 
     def receive(self, sent: Any) -> Any:
         element, tensors, copied = sent

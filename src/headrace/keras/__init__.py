@@ -1,4 +1,4 @@
-"""Keras 3, on JAX and torch: a layer for feature columns and a callback for exact resume."""
+"""Keras 3: a layer for feature columns and a callback for exact resume."""
 
 from headrace.data.extras import require
 

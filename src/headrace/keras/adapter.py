@@ -15,8 +15,8 @@ from headrace.engine import random
 from headrace.engine.facts import INFINITE_CARDINALITY
 from headrace.engine.plan import Node
 from headrace.feature_column.encoding import encodable_columns
-from headrace.keras import internals
-from headrace.keras.batches import checked_class_weight, prepare
+from headrace.keras import internals, processes
+from headrace.keras.batches import as_tf_tensor, checked_class_weight, prepare
 from headrace.ops.to_device import Convert
 
 _STEPS_ARGUMENT = {"fit": "steps_per_epoch", "validation": "validation_steps"}
@@ -26,14 +26,15 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
     """A dataset for `fit`, `evaluate` and `predict`. Each call reads it through its own `Feed`."""
 
     def __init__(self, plan: Node, feature_columns: Any, class_weight: Any) -> None:
-        if keras.backend.backend() not in ("jax", "torch"):
+        if keras.backend.backend() not in ("jax", "tensorflow", "torch"):
             raise RuntimeError(
-                f"to_keras needs the jax or torch back end, got {keras.backend.backend()!r}; set "
-                "KERAS_BACKEND before importing keras"
+                "to_keras needs the jax, tensorflow or torch back end, got "
+                f"{keras.backend.backend()!r}; set KERAS_BACKEND before importing keras"
             )
         if feature_columns is not None:
             feature_columns = encodable_columns("feature_columns", feature_columns)
         self._plan = plan
+        self._length = plan.length  # Of the latest call, which may leave out a short batch.
         self._columns = feature_columns
         self._class_weight = checked_class_weight(class_weight)
 
@@ -41,7 +42,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
     def num_batches(self) -> int | None:
         # This is the first thing that Keras asks of an adapter.
         internals.take_over(sys._getframe(1), self._feed)
-        return self._plan.length
+        return self._length
 
     def _feed(self, call: internals.Call) -> "Feed":
         for name in ("y", "sample_weight"):
@@ -72,12 +73,14 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
             class_weight=class_weight or self._class_weight,
             features_only=call.purpose == "predict",
         )
-        return Feed(Convert(self._plan, "to_keras", convert), call)
+        plan = processes.own_part(self._plan, call.purpose)
+        self._length = plan.length
+        return Feed(Convert(plan, "to_keras", convert), call)
 
     def _bypassed(self, *_: Any, **__: Any) -> None:
         internals.unsupported("it reads an adapter in a way that could lose batches")
 
-    get_numpy_iterator = get_jax_iterator = get_torch_dataloader = _bypassed
+    get_numpy_iterator = get_jax_iterator = get_tf_dataset = get_torch_dataloader = _bypassed
 
 
 class Feed(internals.DataAdapter):  # type: ignore[misc]
@@ -184,7 +187,17 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
 
     def get_jax_iterator(self, super_batch: int | None = None) -> Any:
         batches = self.get_numpy_iterator()
-        return internals.super_batch_iterator(batches, super_batch) if super_batch else batches
+        return internals.super_batches(batches, super_batch) if super_batch else batches
+
+    def get_tf_dataset(self) -> Any:
+        """Keras insists on one to distribute, but takes its steps from `get_tf_iterator`."""
+        return sys.modules["tensorflow"].data.Dataset.range(0).batch(1)
+
+    def get_tf_iterator(self) -> Iterator[Any]:
+        def convert(leaf: Any) -> Any:
+            return None if leaf is None else as_tf_tensor(leaf)
+
+        return (keras.tree.map_structure(convert, batch) for batch in self.get_numpy_iterator())
 
     def get_torch_dataloader(self) -> Iterator[Any]:
         # A real DataLoader would draw a seed from torch's global generator, and so change dropout.

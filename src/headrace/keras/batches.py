@@ -1,5 +1,6 @@
 """Turns an element into the batch that a model takes, or says why it cannot be one."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from headrace.data.ragged import Ragged
 from headrace.data.sparse import Sparse
 from headrace.devices.target import is_numeric
 from headrace.feature_column.encoding import encode_features
+from headrace.keras.internals import is_tensorflow
 
 _PARTS = ("features", "labels", "sample_weight")
 
@@ -57,6 +59,9 @@ def prepare(
     if columns is not None:
         parts[0] = encode_features(parts[0], columns)
     leaves = _named_leaves(parts)
+    if any(_is_swapped(leaf) for _, leaf in leaves):
+        parts = [nest.map_leaves(_in_native_order, part) for part in parts]
+        leaves = _named_leaves(parts)
     for name, leaf in leaves:
         _check_numbers(name, leaf)
         if len(leaf) != len(leaves[0][1]):
@@ -67,6 +72,34 @@ def prepare(
     if class_weight is not None and not features_only:
         parts[2:] = [_sample_weight(class_weight, *parts[1:])]
     return tuple(parts)
+
+
+def _is_swapped(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and not leaf.dtype.isnative
+
+
+def _in_native_order(leaf: Any) -> Any:
+    return leaf.astype(leaf.dtype.newbyteorder("=")) if _is_swapped(leaf) else leaf
+
+
+def _is_text(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and (
+        leaf.dtype.kind in "SUT"
+        or (leaf.dtype == object and all(isinstance(item, str | bytes) for item in leaf.flat))
+    )
+
+
+def as_tf_tensor(leaf: Any) -> Any:
+    tf = sys.modules["tensorflow"]
+    if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "OSUT":
+        return tf.convert_to_tensor(leaf.astype(object), tf.string)
+    return tf.convert_to_tensor(leaf)
+
+
+def _cuts_to_32_bits() -> bool:
+    if is_tensorflow():
+        return False
+    return bool(keras.config.x64_mode() == "off")
 
 
 class _Name(NamedTuple):
@@ -96,6 +129,8 @@ def _check_numbers(name: _Name, leaf: Any) -> None:
             f"{name} is {type(leaf).__name__}, which Keras cannot take; make it dense with "
             "padded_batch or map, or give to_keras a feature column for it"
         )
+    if is_tensorflow() and _is_text(leaf):
+        return
     if not (is_numeric(leaf) or keras.ops.is_tensor(leaf)):
         if name.root == "features":
             remedy = "give to_keras feature_columns that encode it, or drop it with map"
@@ -103,7 +138,7 @@ def _check_numbers(name: _Name, leaf: Any) -> None:
             remedy = "turn it into numbers with map"
         raise DataError(f"{name} holds text or other objects, which Keras cannot take; {remedy}")
     dtype = str(leaf.dtype).removeprefix("torch.")
-    if dtype in ("int64", "uint64") and 0 not in leaf.shape and keras.config.x64_mode() == "off":
+    if dtype in ("int64", "uint64") and 0 not in leaf.shape and _cuts_to_32_bits():
         low, high = int(leaf.min()), int(leaf.max())
         limits = np.iinfo(dtype.replace("64", "32"))
         if low < limits.min or high > limits.max:

@@ -15,7 +15,7 @@ from headrace.data.elements import Array
 from headrace.data.errors import CheckpointError, warn
 from headrace.engine import random
 from headrace.engine.random import Draw, Seed
-from headrace.keras import internals
+from headrace.keras import internals, processes
 from headrace.keras.adapter import Feed, KerasData
 from headrace.storage.atomic import AtomicFile
 from headrace.storage.paths import local_folder
@@ -69,6 +69,17 @@ def _layout(array: Array) -> str:
     return f"{array.dtype.name}{list(array.shape)}"
 
 
+def _check_other_processes(saved: dict[str, Any]) -> None:
+    """A run may have been killed after some processes had saved, and before others had."""
+    place = [saved.get(key) for key in ("epoch", "step")]
+    places = processes.gather([-1 if number is None else number for number in place])
+    if any(other != places[0] for other in places):
+        raise CheckpointError(
+            f"the processes have saved different places, [epoch, step] = {places} with -1 for "
+            "none; let them share one directory, and keep one checkpoint.zip in it"
+        )
+
+
 class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
     """Makes `fit` on `dataset.to_keras()` go on exactly where an earlier run was stopped.
 
@@ -106,11 +117,15 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
         self._resumed_epoch: int | None = None
         self._saved_step = 0
         self._mid_epoch_arrays: list[Array] | None = None
-        if os.path.exists(self._path):
-            try:
-                self._restore()
-            except CheckpointError as error:
-                raise CheckpointError(f"{self._path}: {error}") from None
+        if internals.is_tensorflow():  # That back end makes its variables only in the first step.
+            internals.build(self.model, next(feed.get_tf_iterator()))
+        try:
+            loaded = self._load() if os.path.exists(self._path) else None
+            _check_other_processes(loaded[0] if loaded else {})  # Restoring may need them all.
+            if loaded:
+                self._restore(*loaded)
+        except CheckpointError as error:
+            raise CheckpointError(f"{self._path}: {error}") from None
         feed.before_step = self._before_step
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -196,8 +211,7 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
                     f"it is damaged or was not written by ExactResume ({error}); {_AFRESH}"
                 ) from None
 
-    def _restore(self) -> None:
-        saved, contents = self._load()
+    def _restore(self, saved: dict[str, Any], contents: list[bytes]) -> None:
         slots = _slots(self.model)
         if len(slots) != len(contents):
             raise CheckpointError(

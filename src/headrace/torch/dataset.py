@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
-import math
 import pickle
 import sys
-import weakref
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from types import FrameType
 from typing import Any, Self
 
 from torch.utils.data import IterableDataset, get_worker_info
 
 from headrace.data import checks
-from headrace.data.errors import CheckpointError
+from headrace.data.errors import CheckpointError, warn
 from headrace.devices.target import map_arrays
 from headrace.devices.torch_target import as_tensor
-from headrace.engine import random
+from headrace.engine import glances, random
 from headrace.engine.plan import Node
+from headrace.engine.random import Draw
 from headrace.engine.turns import Turns
 from headrace.executors.calls import dumps
 from headrace.iterator import Iterator
+from headrace.planner.data_parallel import warn_if_undivided
 from headrace.planner.shares import share
+from headrace.torch import accelerate_loaders, lightning_internals, process_group
 from headrace.torch import epochs as worker_epochs
 
 _NO_STATE_IN_WORKERS = (
     "DataLoader workers read ahead of the training loop, so the dataset cannot know its place; "
     "for exact resume, iterate over to_torch() itself, with num_parallel_calls and prefetch in "
-    "place of workers"
+    "place of workers, or save the state of a StatefulDataLoader"
+)
+_NO_STATE_IN_ACCELERATE = (
+    "a DataLoader that Accelerate has prepared reads a batch ahead, which this state would lose; "
+    + accelerate_loaders.REMEDY
+)
+_RANK_0_IN_LIGHTNING = (
+    "Lightning gives rank 0's state to every rank, unless the run was saved and is resumed with "
+    "the callback hr.lightning.RankStates()"
 )
 
 
@@ -48,55 +57,143 @@ class TorchDataset(IterableDataset[Any]):
             )
         self._plan = plan
         self._epochs = worker_epochs.SharedEpochs(plan.seeds)
+        self._reset()
+
+    def _reset(self) -> None:
         self._loaded: Iterator | None = None  # For the next pass.
         # The place in the latest pass, or None between epochs.
         self._place: Iterator | dict[str, Any] | None = None
         self._latest_pass: object = None
+        self._accelerate_is_starting = self._is_read_ahead = False
+        self._share: Iterator | None = None  # In a worker: its latest pass.
+        self._share_is_loaded = False
 
     def __iter__(self) -> _Tensors | Generator[Any, None, None]:
-        worker = get_worker_info()
-        if worker is None:
-            callers = _lightning_callers(sys._getframe().f_back)
-            # Without a fetcher, Lightning is only checking that this is iterable.
-            fit_loop = callers.get("fit_loop") if "fetchers" in callers else None
-            if dropped := _state_dropped_by(fit_loop, self):
-                self.load_state_dict(dropped)
-                self._begin().close()  # Lightning starts a new epoch, whatever was left of this.
-            self._place, self._latest_pass = None, object()
-            return _Pass(self, callers.get("fetchers"))
+        if worker := get_worker_info():
+            return self._pass_in_worker(worker)
         try:
-            random.rewind_epochs(self._epochs.claim(worker.id), used=False)
-        except RuntimeError as refusal:  # Raised here, it would kill a persistent worker.
-            return _failing(refusal)
+            fetcher = self._join_lightning(sys._getframe().f_back)
+        except (RuntimeError, CheckpointError) as refusal:
+            return _failing(refusal)  # Raised here, Lightning's clean-up would hide it.
+        if not self._accelerate_is_starting:
+            self._is_read_ahead = False
+            warn_if_undivided(self._plan, process_group.ranks().workers)
+        self._place, self._latest_pass, self._accelerate_is_starting = None, object(), False
+        return _Pass(self, fetcher)
+
+    def _join_lightning(self, caller: FrameType | None) -> lightning_internals.Fetcher | None:
+        callers = lightning_internals.callers(caller)
+        if dropped := lightning_internals.dropped_state(callers, self):
+            self._load(dropped, in_lightning=True)
+            self._begin().close()  # Lightning starts a new epoch, whatever was left of this.
+        return lightning_internals.Fetcher.among(callers)
+
+    def _pass_in_worker(self, worker: Any) -> _Tensors | Generator[Any, None, None]:
+        is_loaded, self._share_is_loaded = self._share_is_loaded, False
+        if not is_loaded:
+            try:
+                random.rewind_epochs(self._epochs.claim(worker.id), used=False)
+            except RuntimeError as refusal:  # Raised here, it would kill a persistent worker.
+                return _failing(refusal)
+            self._share = self._new_share(worker)
+        return _Tensors(self._share)
+
+    def _new_share(self, worker: Any) -> Iterator:
         if worker.num_workers == 1:
-            return _Tensors(Iterator(self._plan))
-        return _Tensors(Iterator(share(self._plan, Turns(worker.num_workers, worker.id))))
+            return Iterator(self._plan)
+        return Iterator(share(self._plan, Turns(worker.num_workers, worker.id)))
+
+    @property
+    def epoch(self) -> int:
+        """The epoch to loop from after `load_state_dict`. During a pass, that pass's epoch."""
+        place = self._loaded or (self._place if isinstance(self._place, Iterator) else None)
+        return (place or Iterator(self._plan)).epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch, and later ones the following epochs.
+
+        A place that `load_state_dict` has given in this very epoch is kept.
+        """
+        epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX - 1)
+        upcoming = self._loaded or Iterator(self._plan)
+        loader = accelerate_loaders.starting_loader(self, epoch)
+        if loader is not None:
+            accelerate_loaders.check(loader, self._plan)
+            self._accelerate_is_starting = True
+            self._is_read_ahead = not loader.use_stateful_dataloader
+            # Its count starts from 0 in a resumed run, and stands still after `break`.
+            if epoch <= upcoming.epoch:
+                return
+        if self._loaded and epoch == upcoming.epoch:
+            return
+        if self._loaded and epoch < upcoming.epoch:
+            warn(
+                f"set_epoch({epoch}) drops the place that was loaded in epoch {upcoming.epoch}; "
+                "to resume, loop from loader.epoch"
+            )
+        upcoming.close()
+        self._loaded = self._place = self._latest_pass = None
+        self._epochs.resuming = False
+        draws = random.peek_epochs(upcoming._seeds)
+        glances.forget_passes(draws)
+        random.rewind_epochs({s: Draw(draw.value, epoch) for s, draw in draws.items()}, used=False)
+        worker_epochs.synchronize()
+
+    @property
+    def dataset(self) -> Any:
+        # Trainer asks its loader for this when it resumes, in order to skip batches.
+        raise AttributeError(
+            "to_torch() is no DataLoader, and has no dataset; to resume in Trainer or Accelerate, "
+            + accelerate_loaders.REMEDY
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last element consumed; after a loop has ended, the next epoch.
 
         Raises:
-            CheckpointError: The latest pass ran in DataLoader workers.
+            CheckpointError: DataLoader workers, or Accelerate's DataLoader, have read ahead.
         """
-        if get_worker_info() is None:
-            worker_epochs.synchronize()
-        if get_worker_info() is not None or self._epochs.in_workers:
+        if worker := get_worker_info():  # A StatefulDataLoader asks each for its share's place.
+            return (self._share or self._new_share(worker)).state_dict()
+        worker_epochs.synchronize()
+        if self._epochs.in_workers:
             raise CheckpointError(_NO_STATE_IN_WORKERS)
+        if self._is_read_ahead and self._place:
+            raise CheckpointError(_NO_STATE_IN_ACCELERATE)
         place = self._loaded or self._place or Iterator(self._plan)
         return dict(place) if isinstance(place, dict) else place.state_dict()
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next pass go on from a saved place, and later ones with the following epochs."""
-        if get_worker_info() is not None:
-            raise CheckpointError(_NO_STATE_IN_WORKERS)
+    def load_state_dict(self, state_dict: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
+        """Make the next pass go on from a saved place, and later ones with the following epochs.
+
+        It takes what an iterator's `load_state_dict` takes.
+        """
+        if worker := get_worker_info():
+            self._load_share(worker, state_dict)
+        else:
+            callers = lightning_internals.callers(sys._getframe().f_back)
+            self._load(state_dict, in_lightning=bool(callers))
+
+    def _load(self, state: Any, *, in_lightning: bool) -> None:
         worker_epochs.synchronize()
         elements = Iterator(self._plan)
-        elements.load_state_dict(state_dict)
+        try:
+            elements.load_state_dict(state)
+        except CheckpointError as error:
+            if in_lightning and process_group.ranks().worker:
+                raise CheckpointError(f"{error}. {_RANK_0_IN_LIGHTNING}") from None
+            raise
         # Between epochs, the seeds that were just rewound are the whole state.
-        self._loaded = elements if state_dict["started"] else None
+        self._loaded = elements if elements._started else None
         self._place = self._latest_pass = None
         self._epochs.in_workers, self._epochs.resuming = False, self._loaded is not None
         worker_epochs.synchronize()
+
+    def _load_share(self, worker: Any, state: Any) -> None:
+        elements = self._new_share(worker)
+        elements.load_state_dict(state)
+        self._epochs.claim(worker.id, restored=elements._draws)
+        self._share, self._share_is_loaded = elements, True
 
     def _begin(self) -> Iterator:
         worker_epochs.synchronize()
@@ -113,7 +210,7 @@ class TorchDataset(IterableDataset[Any]):
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         self._plan, self._epochs = pickle.loads(fields["content"])
-        self._loaded = self._place = self._latest_pass = None
+        self._reset()
         if fields["loaded"]:
             self._loaded = Iterator(self._plan)
             self._loaded.load_state_dict(fields["loaded"])
@@ -146,17 +243,15 @@ class _Tensors:
 class _Pass(_Tensors):
     """A pass in the main process, which keeps its dataset's place up to date."""
 
-    def __init__(self, dataset: TorchDataset, fetcher: Any) -> None:
+    def __init__(self, dataset: TorchDataset, fetcher: lightning_internals.Fetcher | None) -> None:
         super().__init__(None)
         self._dataset, self._token = dataset, dataset._latest_pass
-        self._fetcher = None if fetcher is None else weakref.ref(fetcher)
+        self._fetcher = fetcher
 
     def __next__(self) -> Any:
         is_first = self._elements is None
         if self._elements is None:  # A pass that is never advanced uses up nothing.
-            fetcher = self._fetcher() if self._fetcher else None
-            if fetcher and fetcher.length and fetcher.fetched >= fetcher.length:
-                # With max_steps, Lightning resumes into the finished epoch, for one batch only.
+            if self._fetcher and self._fetcher.has_finished:
                 raise StopIteration
             self._elements = self._dataset._begin()
         self._report(self._place_after_fetch(self._elements))
@@ -177,40 +272,14 @@ class _Pass(_Tensors):
         """Lightning stops at its limit without meeting the end, and expects the next epoch when it
         resumes from there. Without a length, it holds one batch that it has not yet trained on.
         """
-        fetcher = self._fetcher() if self._fetcher else None
-        if fetcher is None:
+        if self._fetcher is None:
             return elements
-        holds_one = fetcher.length is None and getattr(fetcher, "prefetch_batches", 0) > 0
-        limit = fetcher.length or max(fetcher.combined_loader.limits or [math.inf])
-        if fetcher.fetched + (not holds_one) >= limit:
+        if self._fetcher.ends_after_fetch:
             return None
-        return elements.state_dict() if holds_one else elements
+        return elements.state_dict() if self._fetcher.holds_one else elements
 
-    def __del__(self) -> None:
+    # At exit, this module's globals may be gone before the last pass is.
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         # The dataset keeps the iterator for its place, which must not keep its threads and files.
-        if self._elements is not None and not sys.is_finalizing():
+        if self._elements is not None and not is_exiting():
             self._elements.close()
-
-
-def _lightning_callers(frame: FrameType | None) -> dict[str, Any]:
-    """Lightning's objects that are calling, by module. No interface tells a loader about them."""
-    callers: dict[str, Any] = {}
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if not module.startswith(("lightning.", "pytorch_lightning.")):
-            break
-        callers.setdefault(module.rpartition(".")[2], frame.f_locals.get("self"))
-        frame = frame.f_back
-    return callers
-
-
-def _state_dropped_by(fit_loop: Any, loader: TorchDataset) -> Any:
-    """Lightning saves a loader's state at an epoch's end, but never loads it from there, so the
-    resumed run would repeat the first epoch's order.
-    """
-    states = getattr(fit_loop, "_combined_loader_states_to_load", None)
-    if not states or not getattr(fit_loop, "is_resuming", False):
-        return None
-    loaders = fit_loop._combined_loader.flattened
-    stateful = [one for one in loaders if hasattr(one, "load_state_dict")]
-    return next((state for one, state in zip(stateful, states, strict=True) if one is loader), None)

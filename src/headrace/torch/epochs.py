@@ -24,6 +24,8 @@ if sys.platform != "win32":
     import fcntl
 
 _REMEMBERED_PASSES = 256
+# What workers have done to a seed since its parent last looked.
+_UNTOUCHED, _CLAIMED, _RESTORED = range(3)
 
 
 class _Ledger:
@@ -90,12 +92,14 @@ def synchronize() -> None:
     with _ledger.edit() as entries:
         seeds = list(_seed_names.items())
         for seed, name in seeds:
-            _, next_epoch, claimed = entries["seeds"].get(name, (0, 0, False))
-            if claimed:
+            value, next_epoch, change = entries["seeds"].get(name, (0, 0, _UNTOUCHED))
+            if change == _RESTORED:
+                seed.value, seed.next_epoch = value, next_epoch
+            elif change == _CLAIMED:
                 seed.next_epoch = max(seed.next_epoch, next_epoch)
         for reader in _readers:
             reader.in_workers |= entries["readers"].get(reader.name) == "in workers"
-        entries["seeds"] = {name: (seed.value, seed.next_epoch, False) for seed, name in seeds}
+        entries["seeds"] = {name: (seed.value, seed.next_epoch, _UNTOUCHED) for seed, name in seeds}
         entries["readers"] = {one.name: "resuming" if one.resuming else "free" for one in _readers}
 
 
@@ -131,8 +135,11 @@ class SharedEpochs:
             _seed_names.update(self._seeds)
             _readers.add(self)
 
-    def claim(self, worker: int) -> dict[Seed, Draw]:
-        """In a worker: the draws of its next pass, which are the same for its whole team."""
+    def claim(self, worker: int, restored: dict[Seed, Draw] | None = None) -> dict[Seed, Draw]:
+        """In a worker: the draws of its next pass, which are the same for its whole team.
+
+        If the pass was `restored` from a state, the parent's later epochs follow on from it.
+        """
         stranger = RuntimeError(
             "this dataset was made inside a DataLoader worker, so the workers cannot agree on "
             "their shares; call to_torch() in the main process"
@@ -145,16 +152,20 @@ class SharedEpochs:
             passes, seeds, readers = entries["passes"], entries["seeds"], entries["readers"]
             if self.name not in readers:
                 raise stranger
-            if readers[self.name] == "resuming":
+            if readers[self.name] == "resuming" and restored is None:
                 raise RuntimeError(
                     "load_state_dict left this dataset mid-epoch, where DataLoader workers cannot "
                     "start; iterate over the dataset itself, or use num_workers=0"
                 )
             if key not in passes:
                 readers[self.name] = "in workers"
-                passes[key] = [seeds[name][:2] for name in self._seeds.values()]
+                change = _RESTORED if restored else _CLAIMED
+                passes[key] = [
+                    restored[seed] if restored else seeds[name][:2]
+                    for seed, name in self._seeds.items()
+                ]
                 for name, (value, epoch) in zip(self._seeds.values(), passes[key], strict=True):
-                    seeds[name] = (value, epoch + 1, True)
+                    seeds[name] = (value, epoch + 1, max(change, seeds[name][2]))
                 entries["passes"] = dict(list(passes.items())[-_REMEMBERED_PASSES:])
         return {seed: Draw(*draw) for seed, draw in zip(self._seeds, passes[key], strict=True)}
 

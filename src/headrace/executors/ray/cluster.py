@@ -145,6 +145,15 @@ def cluster_cpus() -> int:
     return max(1, int(ray.cluster_resources().get("CPU", 0)))
 
 
+def held_cpus() -> float:
+    """The CPUs that Ray has reserved for this process, if it runs a task or an actor."""
+    if not is_connected():
+        return 0
+    here = ray.get_runtime_context()
+    is_worker = here.worker.mode == ray.WORKER_MODE
+    return float(here.get_assigned_resources().get("CPU", 0)) if is_worker else 0
+
+
 def result_of(reference: Any, stop: Stop, seconds: float = float("inf")) -> Any:
     """`ray.get` that heeds `stop`. After `seconds` it raises Ray's GetTimeoutError."""
     deadline = time.monotonic() + seconds

@@ -1,5 +1,6 @@
 """executor="ray": each chunk of rows is a Ray task."""
 
+import math
 import os
 import pickle
 import threading
@@ -16,6 +17,7 @@ from headrace.executors.ray.cluster import (
     check_connected,
     cluster_cpus,
     connect,
+    held_cpus,
     is_connected,
     ray,
     result_of,
@@ -49,6 +51,9 @@ def _map_rows(token: bytes, pickled: Array, parcel: Parcel) -> Parcel | SentErro
 
 # `_Call` retries, because it can also redo a result that was lost along with its node.
 _task = ray.remote(num_cpus=1, max_retries=0)(_map_rows)
+# A task lends out its CPUs only while its own thread waits in `ray.get`, which it never does for
+# ours. If it and its like hold all there are, tasks that asked for one would wait for ever.
+_nested_task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy="SPREAD")(_map_rows)
 
 
 class RayTasks:
@@ -57,6 +62,8 @@ class RayTasks:
 
     def concurrency(self, wanted: int | None) -> int:
         most = _TASKS_A_CPU * cluster_cpus()
+        if held := held_cpus():  # Ray queues no nested task, so each one runs at once.
+            most = math.ceil(min(held + ray.available_resources().get("CPU", 0), cluster_cpus()))
         return min(wanted or most, most)
 
     def bind(self, function: RowFunction) -> "_Call":
@@ -72,6 +79,7 @@ class _Call:
         self._token = os.urandom(16)
         self._lock = threading.Lock()
         self._stored: Any = None
+        self._task = _nested_task if held_cpus() else _task
 
     def _stored_function(self, stop: Stop) -> Any:
         if self._stored is None:
@@ -87,7 +95,7 @@ class _Call:
         for _ in range(ATTEMPTS):
             stop.check()
             check_connected()
-            task = _task.remote(self._token, function, parcel)
+            task = self._task.remote(self._token, function, parcel)
             try:
                 answer = result_of(task, stop)
             except _LOSSES as error:

@@ -78,6 +78,10 @@ class FromHandle(Node):
             rank=self.consumer,
         ).drawing(self.counter)
 
+    @property
+    def num_shards(self) -> int:
+        return self.shared.consumers
+
     def settings(self) -> str:
         return f"consumer {self.consumer} of {self.shared.consumers}"
 

@@ -1,0 +1,45 @@
+"""Keras on several processes."""
+
+import sys
+from typing import Any
+
+import keras  # type: ignore[import-untyped]
+import numpy as np
+
+from headrace.engine.plan import Node
+from headrace.engine.turns import Turns
+from headrace.planner.data_parallel import own_batches, warn_if_undivided
+
+
+def own_part(plan: Node, purpose: str) -> Node:
+    """Keras takes each batch of ours as this process's share, so make it one."""
+    distribution, is_torch = keras.distribution.distribution(), keras.backend.backend() == "torch"
+    if purpose == "predict" and is_torch:  # Its outputs are never joined across processes.
+        return plan
+    if distribution is None:
+        if is_torch:  # Keras trains data-parallel there whenever a process group exists.
+            warn_if_undivided(plan, _torch_processes())
+        return plan
+    if not distribution.auto_shard_dataset or distribution.num_data_shards == 1:
+        return plan
+    ranks = Turns(distribution.num_data_shards, distribution.data_shard_id)
+    return own_batches(plan, ranks, "keras.distribution")
+
+
+def _torch_processes() -> int:
+    dist = sys.modules["torch"].distributed
+    return int(dist.get_world_size()) if dist.is_available() and dist.is_initialized() else 1
+
+
+def gather(numbers: list[int]) -> list[Any]:
+    """The numbers of each process that trains together with this one. All must call this."""
+    backend, distribution = keras.backend.backend(), keras.distribution.distribution()
+    if backend == "torch" and (count := _torch_processes()) > 1:
+        gathered = [numbers] * count
+        sys.modules["torch"].distributed.all_gather_object(gathered, numbers)
+        return gathered
+    if backend == "jax" and distribution is not None and distribution.num_processes > 1:
+        from jax.experimental import multihost_utils
+
+        return list(multihost_utils.process_allgather(np.array(numbers, np.int32)).tolist())
+    return [numbers]

@@ -1,0 +1,39 @@
+"""Noticing that a dataset is read through a `DataLoader` that Accelerate has prepared."""
+
+import sys
+from typing import Any
+
+from headrace.data.errors import warn
+from headrace.engine.plan import Node
+from headrace.planner.data_parallel import count_shards
+from headrace.torch import process_group
+
+REMEDY = "use hr.accelerate.prepare, or hr.huggingface.Trainer"
+
+
+def starting_loader(dataset: Any, epoch: int) -> Any:
+    """The prepared loader that is starting `epoch` over `dataset`, if there is one."""
+    state = sys.modules.get("accelerate.state")
+    if state is None or not state.is_initialized():
+        return None
+    loader = state.GradientState().active_dataloader
+    if loader is None or loader.iteration != epoch:
+        return None
+    inner = loader.dataset
+    if isinstance(inner, sys.modules["accelerate.data_loader"].IterableDatasetShard):
+        inner = inner.dataset
+    return loader if inner is dataset else None
+
+
+def check(loader: Any, plan: Node) -> None:
+    processes = process_group.ranks().workers
+    if processes > 1 and count_shards(plan) == processes:
+        raise ValueError(
+            f"this dataset is divided among {processes} ranks, and Accelerate divides a DataLoader "
+            f"again, which would lose rows; {REMEDY}"
+        )
+    if loader.skip_batches and plan.length is None and not plan.facts.endless:
+        warn(
+            f"Accelerate resumes by skipping {loader.skip_batches} batches, which without a length "
+            f"finds the place only in the first epoch; {REMEDY}"
+        )

@@ -1,0 +1,105 @@
+"""Every dealing with Lightning's private parts.
+
+Lightning reads a batch before any callback can see the loader, stops at a limit without meeting the
+end, and drops the state that it saved at an epoch's end. No hook tells a loader of these, so we
+find its loops in the calling frames. A name that has gone raises: it is never taken for a default.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+import weakref
+from types import FrameType
+from typing import Any, NoReturn
+
+_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+
+
+def _unsupported(change: str) -> NoReturn:
+    raise RuntimeError(
+        f"headrace cannot resume exactly in this Lightning: {change}; install lightning==2.6.*"
+    )
+
+
+def _read(owner: Any, name: str) -> Any:
+    if not hasattr(owner, name):
+        _unsupported(f"its {type(owner).__name__} lacks {name}")
+    return getattr(owner, name)
+
+
+def callers(frame: FrameType | None) -> dict[str, Any]:
+    """Lightning's objects that are calling, by the last part of their module's name."""
+    found: dict[str, Any] = {}
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        package = next((name for name in _PACKAGES if module.startswith(f"{name}.")), None)
+        if package is None:
+            break
+        for needed in (f"{package}.loops.fetchers", f"{package}.loops.fit_loop"):
+            if needed not in sys.modules:
+                _unsupported(f"it lacks {needed}")
+        found.setdefault(module.rpartition(".")[2], frame.f_locals.get("self"))
+        frame = frame.f_back
+    return found
+
+
+class Fetcher:
+    """What takes a loader's batches for Lightning."""
+
+    def __init__(self, fetcher: Any) -> None:
+        self._fetcher = weakref.ref(fetcher)  # It holds our iterator.
+        hands_over_iterator = type(fetcher).__name__ == "_DataLoaderIterDataFetcher"
+        self._reads_ahead = not hands_over_iterator and _read(fetcher, "prefetch_batches") > 0
+        _read(fetcher, "fetched"), _read(fetcher, "length")
+        _read(_read(fetcher, "combined_loader"), "limits")
+
+    @staticmethod
+    def among(callers: dict[str, Any]) -> Fetcher | None:
+        """Without a fetcher, Lightning is only checking that the loader is iterable."""
+        return Fetcher(callers["fetchers"]) if "fetchers" in callers else None
+
+    @property
+    def has_finished(self) -> bool:
+        """With max_steps, Lightning resumes into the finished epoch, for one batch only."""
+        fetcher = self._fetcher()
+        return bool(fetcher and fetcher.length and fetcher.fetched >= fetcher.length)
+
+    @property
+    def holds_one(self) -> bool:
+        """Whether the batch that it fetches next waits, while the one before is trained on."""
+        fetcher = self._fetcher()
+        return bool(fetcher and fetcher.length is None and self._reads_ahead)
+
+    @property
+    def ends_after_fetch(self) -> bool:
+        """Whether the step that follows the next fetch is the last of the epoch."""
+        fetcher = self._fetcher()
+        if fetcher is None:
+            return False
+        limit = fetcher.length or max(fetcher.combined_loader.limits or [math.inf])
+        return bool(fetcher.fetched + (not self.holds_one) >= limit)
+
+
+def dropped_state(callers: dict[str, Any], loader: Any) -> Any:
+    """The state that Lightning saved for `loader` at an epoch's end, and is not going to load."""
+    if "fit_loop" not in callers or "fetchers" not in callers:
+        return None
+    fit_loop = callers["fit_loop"]
+    states = _read(fit_loop, "_combined_loader_states_to_load")
+    if not states or not _read(fit_loop, "is_resuming"):
+        return None
+    loaders = _read(_read(fit_loop, "_combined_loader"), "flattened")
+    stateful = [one for one in loaders if hasattr(one, "load_state_dict")]
+    return next((state for one, state in zip(stateful, states, strict=True) if one is loader), None)
+
+
+def loader_states(checkpoint: dict[str, Any]) -> list[Any]:
+    """The list, inside a checkpoint, of the states of the training loaders."""
+    if "loops" not in checkpoint:  # It holds only weights.
+        return []
+    try:
+        states: list[Any] = checkpoint["loops"]["fit_loop"]["state_dict"].get("combined_loader", [])
+    except KeyError as error:
+        _unsupported(f"its checkpoints lack {error}")
+    return states
