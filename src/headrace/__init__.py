@@ -28,9 +28,13 @@ from headrace.readers.parquet import ParquetDataset
 from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 if TYPE_CHECKING:
+    from headrace import accelerate as accelerate
     from headrace import audio, feature_column, image, io, layers, nn, summary
     from headrace import distributed as distributed
+    from headrace import huggingface as huggingface
     from headrace import keras as keras
+    from headrace import lightning as lightning
+    from headrace import orbax as orbax
     from headrace import testing as testing
     from headrace import torch as torch
 
@@ -82,14 +86,18 @@ __all__ = [
 ]
 
 _LAZY_MODULES = {
+    "accelerate",
     "audio",
     "distributed",
     "feature_column",
+    "huggingface",
     "image",
     "io",
     "keras",
     "layers",
+    "lightning",
     "nn",
+    "orbax",
     "summary",
     "testing",
     "torch",

@@ -58,6 +58,7 @@ from headrace.ops.to_device import Convert
 from headrace.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
 from headrace.ops.windowing.window import HeldRows, Window
 from headrace.planner import hazards
+from headrace.planner.data_parallel import count_shards
 from headrace.planner.partitions import MOST_PARTITIONS
 from headrace.planner.positions import block_shuffled, for_shuffling
 from headrace.planner.rebuilding import concatenated, rebuilt
@@ -927,7 +928,7 @@ class Dataset:
             buffer_size: Elements to keep ready on the device. None and `AUTOTUNE` mean 2.
         """
         size = checks.parallelism("buffer_size", buffer_size) or checks.AUTOTUNE
-        target = resolve_device("device", device)
+        target = resolve_device("device", device, num_shards=count_shards(self._plan))
         sent = Convert(self._plan, "send_to_device", target.send, str(target))
         ahead = Prefetch(sent, 2 if size == checks.AUTOTUNE else size)
         return Dataset(Convert(ahead, "prefetch_to_device", target.receive, str(target)), name)

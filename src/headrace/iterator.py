@@ -225,8 +225,9 @@ class Iterator:
             _open_runs.discard(run)
             run.close()
 
-    def __del__(self) -> None:
-        if getattr(self, "_run", None) and not sys.is_finalizing():
+    # At exit, this module's globals may be gone before the last iterator is.
+    def __del__(self, is_exiting: Any = sys.is_finalizing) -> None:
+        if getattr(self, "_run", None) and not is_exiting():
             self._stop_run()
 
     def _snapshot(self) -> Snapshot:

@@ -200,7 +200,7 @@ class Node:
     @property
     def is_one_share(self) -> bool:
         """Whether other processes run this plan too, and deliver its other elements."""
-        return False
+        return (self.num_shards or 1) > 1
 
     @property
     def own_partitions(self) -> Sequence[int] | None:

@@ -154,10 +154,6 @@ class Shard(Operator):
         is_vast = self.source.facts.endless and self.turns.workers > 2**32
         return Cost.READ_AHEAD if is_vast else Cost.FREE
 
-    @property
-    def is_one_share(self) -> bool:
-        return self.turns.workers > 1
-
     def input_rows(self, rows: int) -> int:
         return rows and int(self.turns.locate(rows - 1)) + 1
 

@@ -94,8 +94,8 @@ class PartitionedBatches(Operator):
         return rank_spec(self.source.spec(), self.ranks, self.pad)
 
     @property
-    def is_one_share(self) -> bool:
-        return self.ranks.workers > 1
+    def num_shards(self) -> int:
+        return self.ranks.workers
 
     @property
     def own_partitions(self) -> range:

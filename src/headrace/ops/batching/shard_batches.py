@@ -76,10 +76,6 @@ class ShardBatches(Operator):
     def spec(self) -> Any:
         return rank_spec(self.source.spec(), self.ranks, self.pad)
 
-    @property
-    def is_one_share(self) -> bool:
-        return self.ranks.workers > 1
-
     def input_rows(self, rows: int) -> int | None:
         may_drop_midway = not (self.pad or isinstance(self.source, Batch))
         return None if may_drop_midway else rows
