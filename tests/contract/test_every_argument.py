@@ -80,6 +80,10 @@ def methods(cls):
             yield name
 
 
+def has_foreign_constructor(cls):
+    return not getattr(cls.__init__, "__module__", "headrace").startswith("headrace")
+
+
 def public_callables(part):
     """The name, the callable, and the class if it is a method."""
     for prefix in ["", *MODULES[part]]:
@@ -89,7 +93,8 @@ def public_callables(part):
             is_class = inspect.isclass(member)
             if not callable(member) or (is_class and issubclass(member, BaseException)):
                 continue
-            yield label, member, None
+            if not (is_class and has_foreign_constructor(member)):
+                yield label, member, None
             for method in methods(member) if is_class else ():
                 yield f"{label}.{method}", getattr(member, method), member
 
