@@ -87,6 +87,15 @@ def test_a_state_counts_delivered_batches_and_fits_the_host_pipeline(name):
             next(iterator)
 
 
+@pytest.mark.parametrize("dtype", [">f4", ">f8", ">i8", ">u2", ">c8"])
+@pytest.mark.parametrize("name", DEVICES)
+def test_big_endian_arrays_keep_their_values(name, dtype):
+    values = np.arange(3).astype(dtype)
+    rows = Dataset.from_tensors((values, hr.Ragged(values, [0, 1, 3])))
+    ((dense, ragged),) = rows.prefetch_to_device(device_of(name))
+    assert on_host(dense, name).tolist() == on_host(ragged.values, name).tolist() == [0, 1, 2]
+
+
 def test_an_error_keeps_its_place():
     iterator = iter(Dataset.range(3).map(fail_on(1)).prefetch_to_device("cpu"))
     assert next(iterator) == 0

@@ -113,6 +113,19 @@ def test_arrays_are_writable_on_both_sides(width):
     assert (data == 1).all()
 
 
+def test_a_task_that_holds_every_cpu_can_map_on_ray():
+    @ray.remote(num_cpus=ray.cluster_resources()["CPU"])
+    def train():
+        doubled = Dataset.range(6).map(lambda x: 2 * x, executor="ray")
+        return [int(row) for row in doubled.prefetch(2)]
+
+    task = train.remote()
+    try:
+        assert ray.get(task, timeout=90) == [0, 2, 4, 6, 8, 10]
+    finally:
+        ray.cancel(task, force=True)
+
+
 def test_exception_keeps_type_and_traceback():
     def explode_here(x):
         raise KeyError("missing")

@@ -12,6 +12,7 @@ import warnings
 import keras
 import numpy as np
 import pytest
+from keras.src.trainers.epoch_iterator import EpochIterator
 from support import keras_training, no_leaked_threads
 from support.keras_training import BATCHES, EPOCHS, At, new_model, new_rows, train
 
@@ -206,6 +207,27 @@ def test_batches_may_already_be_on_the_device():
     model.fit(batches.prefetch_to_device(device).to_keras(class_weight={0: 2}), verbose=0)
     assert model.notes.trained == ids_of(batches, [0])
     assert sum(map(sum, model.notes.weights)) == 15
+
+
+def test_big_endian_arrays_keep_their_values():
+    ids, model = np.arange(3)[:, None], Recorder()
+    batch = one_batch((ids.astype(">f4"), ids.astype(">i2")))
+    model.fit(batch.to_keras(class_weight={1: 2}), verbose=0)
+    assert (model.notes.trained, model.notes.weights) == ([[0, 1, 2]], [[1, 2, 1]])
+    with pytest.raises(hr.DataError, match="would cut to int32"):
+        model.fit(one_batch(((ids + 2**40).astype(">i8"), ids)).to_keras(), verbose=0)
+
+
+def test_fit_is_recognised_behind_a_constructor_that_keras_may_add(monkeypatch):
+    (kind,) = (kind for kind in EpochIterator.__subclasses__() if BACKEND in kind.__module__)
+    monkeypatch.setattr(
+        kind, "__init__", lambda self, **given: EpochIterator.__init__(self, **given)
+    )
+    endless, model = pairs().repeat(), Recorder()
+    model.fit(endless.to_keras(), epochs=2, steps_per_epoch=2, verbose=0)
+    assert model.notes.trained == ids_of(endless.take(4), [0])
+    with pytest.raises(RuntimeError, match="made outside fit, evaluate and predict"):
+        EpochIterator(endless.to_keras())
 
 
 def test_a_keras_that_bypasses_the_feed_is_refused():

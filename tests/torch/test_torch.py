@@ -8,8 +8,9 @@ import os
 import numpy as np
 import pytest
 import torch
-from support import no_leaked_threads, run_python
+from support import finish, no_leaked_threads, run_python, start_python
 from torch.utils.data import DataLoader, IterableDataset
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import headrace as hr
 from headrace import Dataset
@@ -271,3 +272,76 @@ def test_a_dataset_made_inside_a_worker_is_refused():
             return iter(numbers().shuffle(ROWS).to_torch())
 
     assert_refused(in_workers(Wrapper()), "in the main process")
+
+
+def test_set_epoch_chooses_the_order_of_a_loop_and_of_workers():
+    dataset = numbers().shuffle(ROWS).batch(4)
+    want, loader = [values(dataset.iterator(epoch=e)) for e in range(7)], dataset.to_torch()
+    for reader in (loader, in_workers(loader, persistent_workers=True)):
+        for epoch in (5, 0, 0):
+            loader.set_epoch(epoch)
+            assert loader.epoch == epoch
+            assert [values(reader), values(reader)] == want[epoch : epoch + 2]
+
+
+@pytest.mark.parametrize("shape", [lambda rows: rows.shuffle(ROWS, seed=0), lambda rows: rows])
+def test_set_epoch_keeps_a_loaded_place_only_in_its_own_epoch(shape):
+    loader, whole = shape(numbers()).to_torch(), shape(numbers())
+    loader.set_epoch(2)
+    next(iter(loader))
+    state = loader.state_dict()
+
+    def resumed_in(epoch):
+        fresh = shape(numbers()).to_torch()
+        fresh.load_state_dict(state)
+        assert fresh.epoch == 2
+        fresh.set_epoch(epoch)
+        return values(fresh)
+
+    assert resumed_in(2) == values(whole.iterator(epoch=2))[1:]
+    assert resumed_in(3) == values(whole.iterator(epoch=3))
+    with pytest.warns(UserWarning, match="drops the place that was loaded in epoch 2"):
+        assert resumed_in(0) == values(whole.iterator(epoch=0))
+
+
+@pytest.mark.filterwarnings("ignore:.*set_vital")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": None},
+        {"batch_size": None, "num_workers": 2},
+        {"batch_size": 2, "num_workers": 2, "persistent_workers": True},
+    ],
+    ids=str,
+)
+def test_a_stateful_dataloader_resumes_everywhere(options):
+    def build():  # Without a seed, so that later epochs too depend on the state.
+        dataset = streamed().shuffle(9).random_map(jitter).batch(5, True).to_torch()
+        return StatefulDataLoader(dataset, **options)
+
+    loader, seen, saves = build(), [], []
+    saves.append((0, 0, loader.state_dict()))
+    for epoch in range(3):
+        for batch in loader:
+            seen.append(batch.tolist())
+            saves.append((epoch, len(seen), copy.deepcopy(loader.state_dict())))
+        saves.append((epoch + 1, len(seen), loader.state_dict()))
+    assert len({str(batch) for batch in seen}) == len(seen)
+
+    for first_epoch, count, state in saves:
+        if count == 0 or first_epoch in (1, 2):
+            resumed = build()
+            resumed.load_state_dict(state)
+            assert [b for _ in range(first_epoch, 3) for b in values(resumed)] == seen[count:]
+
+
+def test_a_script_that_ends_inside_a_pass_is_silent():
+    program = """
+        import ctypes
+        batches = iter(hr.Dataset.range(99).map(lambda x: x).batch(2).prefetch(2).to_torch())
+        next(batches)
+        for module in list(sys.modules.values()):  # Python empties modules that outlive its end.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(module))
+    """
+    done = finish(start_python(program))
+    assert (done.returncode, done.stderr) == (0, "")

@@ -74,3 +74,12 @@ def test_a_checkpoint_saved_after_fit_repeats_no_batch(tmp_path, sized, options,
     trainer.save_checkpoint(tmp_path / "stopped.ckpt")
     resumed, _ = fit(tmp_path, sized, tmp_path / "stopped.ckpt", **options)
     assert resumed.seen == unbroken.seen[first:]
+
+
+def test_a_lightning_without_a_name_that_we_read_is_refused(tmp_path, monkeypatch):
+    """Lightning 2.5.1 has no `is_resuming`. It would repeat the first epoch's order."""
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1)
+    fit(tmp_path, False, callbacks=[saver])
+    monkeypatch.delattr("lightning.pytorch.loops.loop._Loop.is_resuming")
+    with pytest.raises(RuntimeError, match="lacks is_resuming; install lightning"):
+        fit(tmp_path, False, tmp_path / "step=3.ckpt")
