@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from headrace.data.columns import AnyColumn, Objects, stack_leaf
 from headrace.data.elements import Indices, from_python, object_array
 from headrace.data.spec import TensorSpec
 
+_NUMBERS = {bool, int, float}
 _DTYPES: dict[type, Any] = {
     bool: np.bool_,
     int: np.int64,
@@ -41,7 +43,25 @@ class PythonRows(Objects):
             for index, values in enumerate(leaves)
         ], structure
 
+    def _stacked_if_flat(self) -> dict[Any, Any] | None:
+        """A fast path for dicts with the same keys and no dicts inside."""
+        rows = self.items
+        if set(map(type, rows)) != {dict} or len(set(map(len, rows))) > 1:
+            return None
+        batch = {}
+        for key in rows[0]:
+            try:
+                values = tuple(map(operator.itemgetter(key), rows))
+            except KeyError:
+                return None
+            if dict in (kinds := set(map(type, values))):
+                return None
+            batch[key] = _array_of(values, kinds)
+        return batch
+
     def stacked(self) -> Any:
+        if (batch := self._stacked_if_flat()) is not None:
+            return batch
         leaves, structure = self.transposed()
         return structure.unflatten(
             [_batch_of(values, structure, index) for index, values in enumerate(leaves)]
@@ -66,15 +86,19 @@ def _as_array(items: list[Any]) -> Any:
 
 
 def _batch_of(values: tuple[Any, ...], structure: nest.Structure, index: int) -> Any:
-    """Numbers become 64-bit arrays where that changes none; all else is an array of objects."""
-    kinds = set(map(type, values))
-    if dict in kinds:
+    if dict in (kinds := set(map(type, values))):
         return stack_leaf(values, structure, index)  # It names the structures that differ.
-    with contextlib.suppress(OverflowError):
-        if kinds in ({bool}, {int}, {float}):
-            return np.array(values, _DTYPES[kinds.pop()])
-        if kinds == {int, float} and all(float(x) == x for x in values if type(x) is int):
-            return np.array(values, np.float64)
+    return _array_of(values, kinds)
+
+
+def _array_of(values: tuple[Any, ...], kinds: set[type]) -> Any:
+    """Numbers become 64-bit arrays where that changes none; all else is an array of objects."""
+    if kinds <= _NUMBERS:
+        with contextlib.suppress(OverflowError):
+            if len(kinds) == 1:
+                return np.array(values, _DTYPES[kinds.pop()])
+            if bool not in kinds and all(float(x) == x for x in values if type(x) is int):
+                return np.array(values, np.float64)
     return object_array(values)
 
 

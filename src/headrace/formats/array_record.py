@@ -1,21 +1,19 @@
 """Reading ArrayRecord files, through the array_record library."""
 
 import contextlib
-import os
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from headrace.data.block import Block, concat
 from headrace.data.elements import Indices, object_array
-from headrace.data.errors import NOT_ROWS, DataError, ending
+from headrace.data.errors import DataError
 from headrace.data.extras import require
 from headrace.data.spans import offsets_of
 from headrace.data.spec import TensorSpec
 from headrace.engine.context import BLOCK_BYTES, Context
-from headrace.engine.cursor import Cursor, Indexed
+from headrace.engine.cursor import Cursor, Indexed, Piecewise
 from headrace.formats.protocol import (
     WHOLE,
     CannotSeek,
@@ -27,8 +25,10 @@ from headrace.formats.protocol import (
     even_cuts,
     has_suffix,
 )
+from headrace.formats.stamped import StampedCursor
 from headrace.storage import paths
-from headrace.storage.streams import open_stream
+from headrace.storage.files import File
+from headrace.storage.whole_files import local_copy
 
 _SIGNATURE = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"  # Of Riegeli, the container.
 # The library's threads would not survive a fork, and read far ahead of a shuffle's positions.
@@ -40,27 +40,23 @@ def library() -> Any:
     return require("array_record.python.array_record_module", "array-record")
 
 
-class _File:
-    def __init__(self, path: str, context: Context | None = None) -> None:
-        self.path = self._local_path = path
+class _Reader:
+    """It takes over `file`, through which it notices a change."""
+
+    def __init__(self, file: File) -> None:
+        self.path = file.path
+        self._file = local_copy(file) if paths.is_remote(file.path) else file
         self._reader: Any = None
-        with contextlib.ExitStack() as cleanup:
-            with open_stream(path, "") as stream:  # The library names no cause for a missing file.
-                if paths.is_remote(path):
-                    folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="headrace-"))
-                    self._local_path = os.path.join(folder, "records")
-                    with open(self._local_path, "wb") as copy:
-                        while data := stream.read(8 * BLOCK_BYTES):
-                            copy.write(data)
-                            if context:
-                                context.stop.check()
+        try:
             self.rows: int = self._opened().num_records()
-            self._cleanup = cleanup.pop_all()
+        except BaseException:
+            self.close()
+            raise
 
     def _opened(self) -> Any:
         if self._reader is None:
             reader = library().ArrayRecordReader(
-                self._local_path, _OPTIONS, file_reader_buffer_size=1 << 15
+                self._file.path, _OPTIONS, file_reader_buffer_size=1 << 15
             )
             if not reader.ok():
                 try:
@@ -92,6 +88,7 @@ class _File:
             size += len(records[-1]) + 64
             if most_bytes and size >= most_bytes:
                 break
+        self._file.read(0, 1)  # Raises if the file has changed.
         block = Block.of_column(object_array(records))
         block.errors = errors
         return block
@@ -104,7 +101,7 @@ class _File:
 
     def close(self) -> None:
         self._drop_reader()
-        self._cleanup.close()
+        self._file.close()
 
 
 class ArrayRecord(Format):
@@ -121,11 +118,14 @@ class ArrayRecord(Format):
     def index(self, path: str) -> FileIndex:
         if paths.is_remote(path):
             raise CannotSeek(f"array_record seeks only in local files; download or mount {path}")
-        with contextlib.closing(_File(path)) as file:
-            return FileIndex(path, file.rows, range(file.rows + 1))
+        with contextlib.closing(_Reader(file := paths.opened(path))) as reader:
+            return FileIndex(path, reader.rows, range(reader.rows + 1), version=file.version)
+
+    def quick_index(self, path: str) -> FileIndex:
+        return self.index(path)
 
     def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
-        return _ArrayRecords(files)
+        return _ArrayRecords(context, files)
 
     def divide(self, path: str, count: int) -> list[Part]:
         try:
@@ -152,49 +152,61 @@ class ArrayRecord(Format):
         return Description(facts, rows, may_hold_examples=True)
 
 
-class _ArrayRecordCursor(Cursor):
+class _ArrayRecordCursor(StampedCursor):
     """Its position is all that it needs to resume."""
 
     def __init__(self, context: Context, path: str, part: Part) -> None:
-        super().__init__(context)
-        self._path, self._part = path, part
-        self._file: _File | None = None
-        self._failure: Exception | None = None
+        super().__init__(context, path)
+        self._part, self._finished = part, False
+        self._reader: _Reader | None = None
+
+    def _opened_reader(self) -> _Reader:
+        if self._reader is None:
+            with contextlib.ExitStack() as cleanup:
+                self._opened(file := cleanup.enter_context(paths.opened(self.path)))
+                self._reader = _Reader(file)
+                cleanup.pop_all()
+        return self._reader
 
     def _rows_left(self) -> range:
-        if self._file is None and self._failure is None:
-            try:
-                self._file = _File(self._path, self.context)
-            except NOT_ROWS:
-                raise
-            except (DataError, OSError) as error:
-                self._failure = ending(error)
-        rows = self._file.rows if self._file else 0
-        return range(rows)[self._part.start : self._part.stop][self.position :]
+        rows = range(self._opened_reader().rows)
+        return rows[self._part.start : self._part.stop][self.position :]
 
     def _produce(self, wanted: int) -> Block | None:
-        left = self._rows_left()
-        if self._file and left:
-            return self._file.read(left[: self.context.block_rows], BLOCK_BYTES)
+        try:
+            if not self._finished and (left := self._rows_left()):
+                return self._opened_reader().read(left[: self.context.block_rows], BLOCK_BYTES)
+        except (DataError, OSError) as error:
+            return self._last_row(error)
         self.close()
-        return Block.of_error(self._failure) if self._failure and not self.position else None
+        return None
 
     def _skip(self, rows: int) -> int:
-        return min(rows, len(self._rows_left()))
+        with contextlib.suppress(DataError, OSError):  # `_produce` meets it again.
+            return 0 if self._finished else min(rows, len(self._rows_left()))
+        return 0
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        self._finished = True
+        if self._reader:
+            self._reader.close()
 
 
-class _ArrayRecords(Indexed):
-    def __init__(self, files: Sequence[FileIndex]) -> None:
-        self._files = files
+class _ArrayRecords(Piecewise):
+    def __init__(self, context: Context, files: Sequence[FileIndex]) -> None:
+        self._files, self._sizer = files, context.sizer(max_bytes=context.block_bytes)
         self._firsts = offsets_of(np.array([file.rows for file in files], np.int64))
         self.length = int(self._firsts[-1])
-        self._open: dict[int, _File] = {}
+        self._open: dict[int, _Reader] = {}
 
-    def gather(self, positions: Indices) -> Block:
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        while len(positions):
+            ready = [self._gather(positions[: self._sizer.rows])]
+            self._sizer.observe(ready[0])
+            positions = positions[ready[0].rows :]
+            yield ready.pop()  # Nothing here may go on referring to rows that have a new owner.
+
+    def _gather(self, positions: Indices) -> Block:
         order = np.argsort(positions)  # So that each chunk is unpacked once.
         numbers = np.searchsorted(self._firsts, positions[order], side="right") - 1
         records = positions[order] - self._firsts[numbers]
@@ -207,12 +219,10 @@ class _ArrayRecords(Indexed):
             if number not in self._open:
                 if len(self._open) == _MOST_OPEN_FILES:
                     self._open.popitem()[1].close()
-                self._open[number] = _File(index.path)
-            if self._open[number].rows != index.rows:
-                raise DataError(f"{index.path} has changed since it was indexed")
+                self._open[number] = _Reader(paths.opened(index.path, index.version))
+            return self._open[number].read(records.tolist())
         except (DataError, OSError) as error:
             return Block.of([None] * len(records), dict.fromkeys(range(len(records)), error))
-        return self._open[number].read(records.tolist())
 
     def close(self) -> None:
         while self._open:

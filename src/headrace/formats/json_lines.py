@@ -24,6 +24,7 @@ from headrace.storage.encoding import encoding_name
 MAX_DEPTH = 60  # Elements may be 64 deep, which leaves room for `zip` and the like.
 _SPACE = b" \t\r\n"
 _IS_SPACE = np.isin(np.arange(256), list(_SPACE))
+_SCAN_BYTES = 1 << 16  # Larger temporary arrays would cost page faults.
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
@@ -52,41 +53,46 @@ class JsonLines(TextLines):
         return False  # Such a file is one line that is no JSON, and its error names the cause.
 
     def lines(self, spans: ByteStrings, locate: Locate) -> Block:
-        import msgspec
-
-        decode, view = msgspec.json.Decoder().decode, spans.values.data
         lines = _filled_lines(spans)
-        starts, stops = spans.starts[lines], spans.stops[lines]
-        # msgspec is the fast path. It leaves NaN, half a surrogate pair and all errors to `json`.
-        is_plain = _bracket_counts(spans, starts, stops) <= MAX_DEPTH
-        is_plain &= self._line_encoding == "utf-8"
-        records: list[Any] = []
-        errors: dict[int, Exception] = {}
-        for start, stop, plain in zip(
-            starts.tolist(), stops.tolist(), is_plain.tolist(), strict=True
-        ):
-            if plain:
-                try:
-                    records.append(decode(view[start:stop]))
-                    continue
-                except ValueError:
-                    pass
-            try:
-                records.append(self._record(bytes(view[start:stop]), decode))
-            except ValueError as problem:
-                errors[len(records)] = _error(locate(int(lines[len(records)])), problem)
-                records.append(None)
+        records, problems = self._records(spans, spans.starts[lines], spans.stops[lines])
         if self._columns is not None:
             for row, record in enumerate(records):
                 try:
                     records[row] = {name: record[name] for name in self._columns}
                 except (KeyError, TypeError):
-                    place = locate(int(lines[row]))
-                    errors.setdefault(row, _error(place, self._missing_column(record)))
+                    problems.setdefault(row, self._missing_column(record))
                     records[row] = None
         block = Block.of_column(PythonRows(records))
-        block.errors = errors
+        block.errors = {n: _error(locate(int(lines[n])), problems[n]) for n in sorted(problems)}
         return block
+
+    def _records(
+        self, spans: ByteStrings, starts: Indices, stops: Indices
+    ) -> tuple[list[Any], dict[int, str]]:
+        """msgspec is the fast path. It leaves NaN, half a surrogate pair and all errors to json."""
+        import msgspec
+
+        decode, view = msgspec.json.Decoder().decode, spans.values.data
+        is_plain = _bracket_counts(spans, starts, stops) <= MAX_DEPTH
+        is_plain &= self._line_encoding == "utf-8"
+        lines = list(map(view.__getitem__, map(slice, starts.tolist(), stops.tolist())))
+        if is_plain.all():
+            with contextlib.suppress(ValueError):
+                return list(map(decode, lines)), {}
+        records: list[Any] = [None] * len(lines)
+        problems = {}
+        for row, plain in enumerate(is_plain.tolist()):
+            if plain:
+                try:
+                    records[row] = decode(lines[row])
+                    continue
+                except ValueError:
+                    pass
+            try:
+                records[row] = self._record(bytes(lines[row]), decode)
+            except ValueError as problem:
+                problems[row] = str(problem)
+        return records, problems
 
     def _record(self, line: bytes, decode_quickly: Any) -> Any:
         encoding = self._line_encoding or "utf-8"
@@ -189,9 +195,11 @@ def _filled_lines(spans: ByteStrings) -> Indices:
 
 def _bracket_counts(spans: ByteStrings, starts: Indices, stops: Indices) -> Indices:
     """How often [ or { occurs in each line, which bounds its depth. They differ in one bit."""
-    if not len(starts):
-        return starts
-    brackets = starts[0] + np.flatnonzero(spans.values[starts[0] : stops[-1]] | 0x20 == ord("{"))
+    steps = range(0, int(stops.max(initial=0)), _SCAN_BYTES)
+    found = [
+        at + (spans.values[at : at + _SCAN_BYTES] | 0x20 == ord("{")).nonzero()[0] for at in steps
+    ]
+    brackets = np.concatenate(found) if found else starts
     return np.searchsorted(brackets, stops) - np.searchsorted(brackets, starts)
 
 
@@ -217,7 +225,7 @@ def _explained(text: str, error: json.JSONDecodeError) -> str:
     )
 
 
-def _error(place: tuple[str, int | None, int], problem: object) -> DataError:
+def _error(place: tuple[str, int | None, int], problem: str) -> DataError:
     path, number, offset = place
     line = "the line at offset" if number is None else f"line {number + 1}, offset"
     return DataError(f"{path}, {line} {offset}: {problem}")

@@ -149,3 +149,26 @@ def test_the_copy_of_a_remote_file_is_removed(tmp_path, monkeypatch):
         with block_rows(1), iter(hr.ArrayRecordDataset(f"{server.url}/a")) as iterator:
             assert next(iterator) == b"a" and os.listdir(tmp_path)
         assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("encode", "read"),
+    [
+        (llm_c_file, lambda path: hr.TokenDataset(path, 1)),
+        (lambda numbers: array_record_file(b"%d" % n for n in numbers), hr.ArrayRecordDataset),
+    ],
+    ids=["tokens", "array_record"],
+)
+def test_a_file_that_is_written_again_is_noticed(tmp_path, encode, read):
+    dataset = read(stored(tmp_path / "a", encode(TOKENS)))
+    stored(tmp_path / "a", encode(TOKENS[::-1]))
+    os.utime(tmp_path / "a", (1, 1))
+    with pytest.raises(hr.DataError, match="has changed"):
+        next(iter(dataset))
+
+
+def test_mixtures_of_token_files_go_by_position(tmp_path):
+    paths = {name: stored(tmp_path / name, llm_c_file([n] * 40)) for n, name in enumerate("ab")}
+    sources = {name: hr.TokenDataset(path, 4).repeat() for name, path in paths.items()}
+    mixture = hr.Dataset.mix(sources, {"a": 3, "b": 1})
+    assert abs(sum(int(mixture.at(10**12 + n)[0]) for n in range(40)) - 10) <= 2

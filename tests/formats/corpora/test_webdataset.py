@@ -9,6 +9,7 @@ from support.corpora import tar_file
 from support.records import flipped, stored
 
 import headrace as hr
+from headrace import _native
 
 DIALECTS = [tarfile.USTAR_FORMAT, tarfile.PAX_FORMAT, tarfile.GNU_FORMAT]
 # Each member is a header and one block, so sample n begins at 2048 n.
@@ -132,3 +133,23 @@ def test_a_sparse_member_is_not_misread(tmp_path):
 def test_another_kind_of_file(tmp_path):
     (error,) = keys(read(tmp_path, b"text\n" * 1000))
     assert "it is no tar file" in error
+
+
+def test_the_fast_path_changes_nothing(tmp_path, monkeypatch):
+    rng, files = random.Random(0), []
+    stems = ["a", "b", "c", "d.d/e", "é", "__x", "__x__/a", "", "d/", "d" * 99 + "/f"]
+    for _ in range(60):
+        members = []
+        for _ in range(30):
+            stem = rng.choices(stems, [9] * 4 + [1] * 6)[0]
+            field = rng.choices(
+                [f".{rng.randrange(9)}", ".A", ".", "", ".__key__"], [30, 1, 1, 1, 1]
+            )
+            members.append(tarfile.TarInfo(stem + field[0]))
+            members[-1].mtime = rng.choice([1, 1.5])
+        data = tar_file(members, rng.choice(DIALECTS))
+        files.append(flipped(data, rng.randrange(512, 15_000)))
+    with block_rows(2):
+        fast = [outcomes(read(tmp_path, data)) for data in files]
+    monkeypatch.setattr(_native, "read_plain_samples", lambda *_: ([], 0))
+    assert [outcomes(read(tmp_path, data)) for data in files] == fast

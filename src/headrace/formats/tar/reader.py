@@ -2,10 +2,11 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 
+from headrace import _native
 from headrace.data import nest
 from headrace.data.block import Block
 from headrace.data.checks import brief
@@ -16,11 +17,20 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
 from headrace.formats.file_cursor import FileCursor
 from headrace.formats.first_row import spec_of_first_row
-from headrace.formats.protocol import WHOLE, Description, FirstPaths, Flags, Part, has_suffix
+from headrace.formats.protocol import (
+    WHOLE,
+    CannotSeek,
+    Description,
+    FirstPaths,
+    Flags,
+    Part,
+    has_suffix,
+)
 from headrace.formats.records import Locate, RecordFormat
 from headrace.formats.tar.members import BLOCK, MAX_MEMBER_BYTES, Member, stated_size
 from headrace.formats.tar.samples import Sample, Samples
 from headrace.storage import paths
+from headrace.storage.files import File
 from headrace.storage.streams import Stream, open_stream
 
 
@@ -83,19 +93,14 @@ def _block_of(outcomes: list[Any]) -> Block:
 class _FileBytes:
     """Slices of a file, so that a walk over the headers need not read what lies between them."""
 
-    def __init__(self, file: BinaryIO, step: int) -> None:
-        self._file, self._step, self._size = file, step, file.seek(0, 2)
-        self._start, self._held = 0, b""
+    def __init__(self, file: File) -> None:
+        self._file = file
 
     def __len__(self) -> int:
-        return self._size
+        return self._file.version.size or 0
 
     def __getitem__(self, part: slice) -> bytes:
-        start, stop = min(part.start, self._size), min(part.stop, self._size)
-        if not self._start <= start <= stop <= self._start + len(self._held):
-            self._start = self._file.seek(start)
-            self._held = self._file.read(max(stop - start, self._step))
-        return self._held[start - self._start : stop - self._start]
+        return self._file.read_on(part.start, part.stop - part.start)
 
 
 @dataclass(frozen=True)
@@ -119,9 +124,10 @@ class Tar(RecordFormat):
     def find_records(self, path: str) -> tuple[Indices, str | None]:
         starts: list[int] = []
         stop = 0
-        with paths.transferring(path), paths.open_for_seeking(path) as file:
-            # A request costs as much as megabytes of transfer.
-            data = _FileBytes(file, 8 << 20 if paths.is_remote(path) else 4096)
+        with paths.opened(path) as file:
+            if file.version.size is None:
+                raise CannotSeek(f"the server of {path} withholds its size; download it")
+            data = _FileBytes(file)
             try:
                 _check_start(path, data[0:BLOCK])
             except DataError as error:
@@ -174,6 +180,10 @@ class _TarCursor(FileCursor):
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
         if self.offset == 0:
             _check_start(self.path, data)
+        rows, used = _native.read_plain_samples(data, self.context.block_rows, str(self.path))
+        if rows:
+            self.count += len(rows)
+            return Block.of_column(PythonRows(rows)), used
         samples = Samples(data)
         found = list(itertools.islice(samples, self.context.block_rows))
         used = found[-1].stop if found else samples.used

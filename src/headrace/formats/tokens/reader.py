@@ -49,6 +49,7 @@ class Tokens(RecordFormat):
 
     operator = "read_tokens"
     name = "tokens"
+    stores_index = False
 
     def __init__(
         self, files: TokenFiles, length: int | None, stride: int | None, *, spec_is_known: bool

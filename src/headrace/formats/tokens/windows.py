@@ -1,6 +1,6 @@
 """Windows of tokens by position. Unlike records, they may overlap or leave gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,12 @@ class WindowRows(Indexed):
         self._files, self._tokens, self._stored = files, tokens, stored
         self._firsts = offsets_of(np.array([file.rows for file in files], np.int64))
         self.length = int(self._firsts[-1])
+        self._block_rows = max(1, context.block_bytes // (tokens * stored.itemsize))
         self._reservation = context.reserve("TokenDataset", "use a smaller length or batch size")
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        for start in range(0, len(positions), self._block_rows):
+            yield self.gather(positions[start : start + self._block_rows])
 
     def gather(self, positions: Indices) -> Block:
         self._reservation.check(2 * len(positions) * self._tokens * self._stored.itemsize)
@@ -50,15 +55,11 @@ class WindowRows(Indexed):
         width, first = self._tokens * item, int(index.edges[0])
         starts = first + windows * (int(index.edges[1]) - first)
         is_apart = np.diff(starts) > width
-        ranges = zip(
-            starts[np.r_[True, is_apart]].tolist(),
-            (starts[np.r_[is_apart, True]] + width).tolist(),
-            strict=True,
-        )
-        with paths.transferring(index.path), paths.open_for_seeking(index.path) as file:
-            data = b"".join(file.read(stop - file.seek(start)) for start, stop in ranges)
+        stops = starts[np.r_[is_apart, True]] + width
+        ranges = list(zip(starts[np.r_[True, is_apart]].tolist(), stops.tolist(), strict=True))
+        with paths.opened(index.path, index.version) as file:
+            file.prefetch(ranges)
+            data = b"".join(file.read_ranges(ranges))
         places = offsets_of(np.minimum(np.diff(starts), width))
-        if len(data) != places[-1] + width:
-            raise DataError(f"{index.path} has shrunk since it was indexed")
         tokens = np.frombuffer(data, self._stored)
         return np.lib.stride_tricks.sliding_window_view(tokens, self._tokens)[places // item]

@@ -136,6 +136,24 @@ class DocumentReader:
         return list(map(np.concatenate, zip(*documents, strict=True))), lengths
 
     def _document(self, element: Any) -> list[Array] | None:
+        return self._as_it_is(element) or self._checked(element)
+
+    def _as_it_is(self, element: Any) -> list[Array] | None:
+        """The usual case, quickly."""
+        given = element if type(element) is dict else {BARE_KEY: element}
+        if len(given) != len(self._wanted):
+            return None
+        arrays: list[Array] = []
+        for key, wanted in self._wanted.items():
+            array = given.get(key)
+            if type(array) is not np.ndarray or (array.dtype, array.shape[1:]) != wanted:
+                return None
+            arrays.append(array)
+            if not array.ndim or not 0 < len(array) == len(arrays[0]):
+                return None
+        return arrays
+
+    def _checked(self, element: Any) -> list[Array] | None:
         arrays = {key: _tokens(key, value) for key, value in by_key(element).items()}
         lengths = set(map(len, arrays.values()))
         if len(lengths) > 1:

@@ -124,8 +124,8 @@ class _PackCursor(OneInput):
         if not node.source.facts.runs_user_code:
             return most
         missing = wanted * node.row_length - self._tokens
-        # Half of what seems needed, so that the user's functions seldom run far ahead.
-        return min(most, 1 + missing * self._rows_read // (2 * self._tokens_read + node.row_length))
+        # What seems needed, so that the user's functions do not run far ahead.
+        return min(most, 1 + missing * self._rows_read // (self._tokens_read + node.row_length))
 
     def _produce(self, wanted: int) -> Block | None:
         node, first, held = self._node, self.source.position, self._tokens
