@@ -1,19 +1,21 @@
 """Photographs in a TFRecord file: shuffled, decoded, cropped at random, resized and batched.
 
-Both systems draw crops of 8% to 100% of the area, with ratios from 3/4 to 4/3, and deliver uint8.
-They differ in three ways, each of which leaves tf.data less to do:
+All systems draw crops of 8% to 100% of the area, with ratios from 3/4 to 4/3, and deliver uint8.
+They differ in these ways, each of which leaves the peers less to do:
 
-- Both decode only the crop, but it reads no further than the crop's last row. headrace walks the
-  whole file, and so finds damage anywhere in it.
-- It uses its default, the fast and less exact inverse DCT. headrace uses the exact one.
-- Its fastest form does not antialias. headrace always does. Both forms are measured.
+- tf.data and DALI also decode only the crop, but read no further than its last row. headrace walks
+  the whole file, and so finds damage anywhere in it.
+- tf.data uses its default, the fast and less exact inverse DCT. headrace uses the exact one.
+- The peers' fastest forms do not antialias. headrace always does. Both forms are measured.
+- The DataLoader has the files in memory.
 
-Each photograph's blue is replaced by its green plus a tint, which ties any crop to its label.
+torchvision's published builds do not import beside a CPU-only torch, so the DataLoader reaches the
+same codec, libjpeg-turbo, through OpenCV.
 """
 
-import importlib.util
-import io
-from collections.abc import Callable
+import math
+import random
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -23,7 +25,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.epochs import Batch, Epoch, measure_epochs
-from benchmarks.peers import TF_DATA
+from benchmarks.peers import DATALOADER, TF_DATA, WORKERS, dataloader_epoch
+from benchmarks.photographs import SOURCES, check_images, jpeg_files
 from benchmarks.workload import (
     HEADRACE,
     Contender,
@@ -37,38 +40,20 @@ from benchmarks.workload import (
 ROWS = 2_048
 SHUFFLE_SIZE = 1_024
 BATCH_SIZE = 64
-HEIGHT, WIDTH, SIDE = 375, 500, 224
+SIDE = 224
 SCALE, RATIO, ATTEMPTS = (0.08, 1.0), (3 / 4, 4 / 3), 10
-# scikit-image's samples; its `data` module gives their authors and licences.
-PHOTOGRAPHS = ["astronaut.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"]
-# A row's number sets the mean of blue less green, a mark that every crop keeps.
-TINTS = np.array([-24, -12, 0, 12, 24])
 
+DALI = "DALI"
 ANTIALIASED = "antialiased"
 ALIASED = "peer does not antialias"
 
 
 def write_photographs(path: Path) -> None:
-    from PIL import Image
-
     import headrace as hr
 
-    package = importlib.util.find_spec("skimage")
-    if package is None or package.origin is None:
-        raise ImportError("the photographs come from scikit-image; run make bench")
-    folder = Path(package.origin).parent / "data"
-    sources = [np.asarray(Image.open(folder / name).convert("RGB")) for name in PHOTOGRAPHS]
-    rng = np.random.default_rng(0)
     with hr.io.TFRecordWriter(path) as writer:
-        for row in range(ROWS):
-            source = sources[row % len(sources)]
-            top, left = rng.integers(np.subtract(source.shape[:2], (HEIGHT, WIDTH)) + 1)
-            pixels = source[top : top + HEIGHT, left : left + WIDTH].copy()
-            pixels[..., 1] = pixels[..., 1].clip(24, 231)
-            pixels[..., 2] = pixels[..., 1] + TINTS[row % len(TINTS)]
-            file = io.BytesIO()
-            Image.fromarray(pixels).save(file, "JPEG", quality=90)
-            writer.write(hr.io.serialize_example({"image": file.getvalue(), "label": row}))
+        for row, data in enumerate(jpeg_files(ROWS)):
+            writer.write(hr.io.serialize_example({"image": data, "label": row}))
 
 
 @dataclass(frozen=True)
@@ -83,13 +68,8 @@ class Photographs:
 
     def identify(self, batch: Batch) -> NDArray[np.int64]:
         images, ids = (np.asarray(part) for part in batch)
-        require(images.dtype == np.uint8, f"images are {images.dtype}")
-        require(images.shape == (len(ids), SIDE, SIDE, 3), f"images are {images.shape}")
-        sample = images[:, ::4, ::4].astype(np.int16)
-        tints = (sample[..., 2] - sample[..., 1]).mean(axis=(1, 2))
-        require(np.abs(tints - TINTS[ids % len(TINTS)]).max() < 4, "images do not match labels")
-        require(sample[..., 0].std(axis=(1, 2)).min() > 0, "an image is blank")
-        self.brightness.extend(sample[ids % len(PHOTOGRAPHS) == 0, ..., 0].mean(axis=(1, 2)))
+        sample = check_images(images, ids, SIDE, np.uint8)
+        self.brightness.extend(sample[ids % len(SOURCES) == 0, ..., 0].mean(axis=(1, 2)))
         return ids
 
 
@@ -149,6 +129,84 @@ def tf_data(data: Photographs, antialias: bool) -> Epoch:
     return lambda: dataset
 
 
+def record_spans(path: str) -> Iterator[tuple[int, int]]:
+    """Where each record starts, and its size with its length and two checksums."""
+    content, start = Path(path).read_bytes(), 0
+    while start < len(content):
+        size = 16 + int.from_bytes(content[start : start + 8], "little")
+        yield start, size
+        start += size
+
+
+def dali(data: Photographs, antialias: bool) -> Epoch:
+    from nvidia.dali import Pipeline, fn, tfrecord
+
+    def write_index(path: Path) -> None:
+        path.write_text("".join(f"{start} {size}\n" for start, size in record_spans(data.path)))
+
+    with Pipeline(BATCH_SIZE, num_threads=WORKERS, device_id=None, seed=0) as pipeline:
+        example = fn.readers.tfrecord(
+            path=data.path,
+            index_path=str(cached_file("photographs.dali-index", write_index)),
+            features={
+                "image": tfrecord.FixedLenFeature((), tfrecord.string, ""),
+                "label": tfrecord.FixedLenFeature((), tfrecord.int64, -1),
+            },
+            random_shuffle=True,
+            initial_fill=SHUFFLE_SIZE,
+        )
+        part = fn.decoders.image_random_crop(
+            example["image"],
+            random_area=list(SCALE),
+            random_aspect_ratio=list(RATIO),
+            num_attempts=ATTEMPTS,
+        )
+        image = fn.resize(part, size=[SIDE, SIDE], antialias=antialias)
+        pipeline.set_outputs(image, example["label"])
+
+    def epoch() -> Iterator[Batch]:
+        for _ in range(ROWS // BATCH_SIZE):
+            images, labels = pipeline.run()
+            yield images.as_array(), labels.as_array().ravel()
+
+    return epoch
+
+
+class CroppedRows:
+    def __init__(self, files: list[bytes]) -> None:
+        self.files = files
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, row: int) -> Batch:
+        import cv2
+
+        image = cv2.imdecode(np.frombuffer(self.files[row], np.uint8), cv2.IMREAD_COLOR_RGB)
+        height, width = image.shape[:2]
+        for _ in range(ATTEMPTS):
+            area = height * width * random.uniform(*SCALE)
+            ratio = math.exp(random.uniform(*map(math.log, RATIO)))
+            rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if rows <= height and columns <= width:
+                top, left = random.randint(0, height - rows), random.randint(0, width - columns)
+                image = image[top : top + rows, left : left + columns]
+                break
+        return cv2.resize(image, (SIDE, SIDE)), row
+
+
+def dataloader(data: Photographs) -> Epoch:
+    import cv2
+
+    import headrace as hr
+
+    cv2.setNumThreads(0)  # The workers already fill the cores.
+    feature = {"image": hr.io.FixedLenFeature([], bytes)}
+    records = hr.TFRecordDataset(data.path)
+    files = [hr.io.parse_single_example(record, feature)["image"] for record in records]
+    return dataloader_epoch(CroppedRows(files), BATCH_SIZE, workers=WORKERS)
+
+
 def whole_epochs(build: Callable[[Photographs], Epoch]) -> Callable[[], Measurement]:
     def measure() -> Measurement:
         data = Photographs(str(cached_file("photographs.tfrecord", write_photographs)))
@@ -177,6 +235,19 @@ WORKLOAD = Workload(
             whole_epochs(partial(tf_data, antialias=False)),
             ALIASED,
         ),
+        Contender(
+            DALI,
+            "image_random_crop, antialiased resize",
+            whole_epochs(partial(dali, antialias=True)),
+            ANTIALIASED,
+        ),
+        Contender(
+            DALI,
+            "image_random_crop, plain resize",
+            whole_epochs(partial(dali, antialias=False)),
+            ALIASED,
+        ),
+        Contender(DATALOADER, "workers, OpenCV, plain resize", whole_epochs(dataloader), ALIASED),
     ],
-    targets=[Speedup(1.1, ANTIALIASED), Speedup(1.1, ALIASED)],
+    targets=[Speedup(1.5, ANTIALIASED), Speedup(1.5, ALIASED)],
 )

@@ -25,10 +25,16 @@ namespace warping {
 
 constexpr int kRun = 256;
 
-// Neither lets NaN through.
-HEADRACE_INLINE float at_least(float x, float least) { return x > least ? x : least; }
-HEADRACE_INLINE float at_most(float x, float most) { return x < most ? x : most; }
-HEADRACE_INLINE float whole_part(float x) { return float(int(at_most(at_least(x, -1e9f), 1e9f))); }
+// Working past a run's end is quicker than finishing it one by one.
+inline int whole_vectors(int length) { return (length + 7) / 8 * 8; }
+
+// Lets no NaN through. It is a loop of its own, since GCC vectorises no arithmetic after a choice.
+inline void clamp(float* values, int length, float least, float most) {
+  for (int i = 0; i < length; ++i) {
+    const float raised = values[i] > least ? values[i] : least;
+    values[i] = raised < most ? raised : most;
+  }
+}
 
 // A run of pixels of one new row, on their way back to the source.
 struct Trace {
@@ -38,45 +44,51 @@ struct Trace {
 
   template <bool kRounds>
   void follow(const Step* steps, int64_t count, int left, int top, int length) {
-    for (int i = 0; i < length; ++i) x[i] = float(left + i), y[i] = float(top);
+    const int padded = whole_vectors(length);
+    for (int i = 0; i < padded; ++i) x[i] = float(left + i), y[i] = float(top);
     has_constant = false;
     while (count--) {
       const Step step = steps[count];
-      for (int i = 0; i < length; ++i) {
+      for (int i = 0; i < padded; ++i) {
         const float across = x[i], down = y[i];
         x[i] = step.xx * across + step.xy * down + step.x0;
         y[i] = step.yx * across + step.yy * down + step.y0;
       }
       if (step.fill == float(kConstant) && !has_constant) {
-        std::fill_n(kept, length, 1.0f), std::fill_n(added, length, 0.0f);
+        std::fill_n(kept, padded, 1.0f), std::fill_n(added, padded, 0.0f);
         has_constant = true;
       }
-      bring_inside<kRounds>(x, length, step.width, step);
-      bring_inside<kRounds>(y, length, step.height, step);
+      bring_inside<kRounds>(x, padded, step.width, step);
+      bring_inside<kRounds>(y, padded, step.height, step);
     }
   }
 
   template <bool kRounds>
   void bring_inside(float* __restrict at, int length, float side, Step step) {
+    constexpr float kFarthest = 1e9f;  // Within an int.
     if (step.fill == float(kReflect)) {
+      clamp(at, length, -kFarthest, kFarthest);
       const float period = 2 * side, frequency = 1 / period;
       for (int i = 0; i < length; ++i) {
         const float from_edge = std::abs(at[i] + 0.5f);
-        const float in_period = from_edge - period * whole_part(from_edge * frequency);
-        at[i] = at_most(in_period, period - in_period) - 0.5f;
+        const float in_period = from_edge - period * float(int(from_edge * frequency));
+        at[i] = side - 0.5f - std::abs(in_period - side);
       }
     } else if (step.fill == float(kWrap) && side > 1) {  // As TensorFlow wraps.
-      for (int i = 0; i < length; ++i)
-        at[i] -= side * (whole_part(at[i] / (side - 1)) - float(at[i] < 0));
+      clamp(at, length, -kFarthest, kFarthest);
+      for (int i = 0; i < length; ++i) at[i] -= side * float(int(at[i] / (side - 1)) - (at[i] < 0));
     } else if (step.fill == float(kConstant)) {
+      float inside[kRun];
+      for (int i = 0; i < length; ++i)
+        inside[i] = (side + 1) / 2 - std::abs(at[i] - (side - 1) / 2);
+      clamp(inside, length, 0, 1);
       for (int i = 0; i < length; ++i) {
-        const float inside = at_most(at_least(at_most(at[i] + 1, side - at[i]), 0), 1);
-        const float share = kRounds ? float(inside > 0.5f) : inside;
+        const float share = kRounds ? float(int(inside[i] > 0.5f)) : inside[i];
         added[i] += kept[i] * (1 - share) * step.value;
         kept[i] *= share;
       }
     }
-    for (int i = 0; i < length; ++i) at[i] = at_most(at_least(at[i], 0), side - 1);
+    clamp(at, length, 0, side - 1);
   }
 };
 
@@ -99,46 +111,51 @@ void for_each_run(Image<T> target, const Step* steps, int64_t count, const Make&
 
 // `steps` are in the order in which they apply. There is at least one, the first has the source's
 // height and width, and the source has fewer than 2^31 pixels.
-template <class T>
-void warp_bilinear(Image<const T> source, Image<float> target, const Step* steps, int64_t count) {
+template <class T, class Count>
+void warp_bilinear(Image<const T> source, Image<float> target, const Step* steps, int64_t count,
+                   Count channels) {
   using namespace warping;
-  const int64_t channels = source.channels;
   const int64_t right = source.width > 1 ? channels : 0;
   const int64_t below = source.height > 1 ? source.pitch() : 0;
   const int last_x = int(std::max<int64_t>(source.width - 2, 0)),
             last_y = int(std::max<int64_t>(source.height - 2, 0)), width = int(source.width);
-  // A vector may reach into the next pixel, so the last ones are done singly.
   const int64_t last_whole =
       channels == 3 || channels == 4 ? source.size() - below - right - 4 : -1;
 
   for_each_run<false>(target, steps, count, [=](Trace& trace, int length, float* out) {
-    int corners[kRun];
-    for (int i = 0; i < length; ++i) {
+    int corners[kRun], farthest = 0;
+    for (int i = 0; i < whole_vectors(length); ++i) {
       const int x = std::min(int(trace.x[i]), last_x), y = std::min(int(trace.y[i]), last_y);
       trace.x[i] -= float(x), trace.y[i] -= float(y);
       corners[i] = y * width + x;
+      farthest = std::max(farthest, corners[i]);
     }
-    for (int i = 0; i < length; ++i) {
-      const int64_t at = corners[i] * channels;
-      const float across = trace.x[i], down = trace.y[i];
-      const auto blend = [&](const T* corner, auto read) {
-        const auto a = read(corner), b = read(corner + right);
-        const auto c = read(corner + below), d = read(corner + below + right);
-        const auto upper = a + (b - a) * across, lower = c + (d - c) * across;
-        return upper + (lower - upper) * down;
-      };
-      if (at <= last_whole && i + 1 < length) {
-        blend(source.data + at, [](const T* p) { return Four::of(p); }).store(out + i * channels);
-        continue;
-      }
+    const auto blend = [&](int i, int64_t channel, auto read) {
+      const T* corner = source.data + corners[i] * channels + channel;
+      const auto a = read(corner), b = read(corner + right);
+      const auto c = read(corner + below), d = read(corner + below + right);
+      const auto upper = a + (b - a) * trace.x[i], lower = c + (d - c) * trace.x[i];
+      return upper + (lower - upper) * trace.y[i];
+    };
+    // A vector reaches into the next pixel, so those at the ends of the arrays are done singly.
+    const int in_vectors = farthest * channels <= last_whole ? length - 1 : 0;
+    for (int i = 0; i < in_vectors; ++i)
+      blend(i, 0, [](const T* at) { return Four::of(at); }).store(out + i * channels);
+    for (int i = in_vectors; i < length; ++i) {
       for (int64_t c = 0; c < channels; ++c)
-        out[i * channels + c] = blend(source.data + at + c, [](const T* p) { return float(*p); });
+        out[i * channels + c] = blend(i, c, [](const T* at) { return float(*at); });
     }
     for (int i = 0; trace.has_constant && i < length; ++i) {
       for (int64_t c = 0; trace.kept[i] < 1 && c < channels; ++c)
         out[i * channels + c] = out[i * channels + c] * trace.kept[i] + trace.added[i];
     }
   });
+}
+
+template <class T>
+void warp_bilinear(Image<const T> source, Image<float> target, const Step* steps, int64_t count) {
+  const auto warp = [&](auto channels) { warp_bilinear(source, target, steps, count, channels); };
+  source.channels == 3 ? warp(std::integral_constant<int64_t, 3>()) : warp(source.channels);
 }
 
 // Only copies, so `channels` counts bytes, and a step's `value` is the number of a pixel in
