@@ -3,9 +3,15 @@
 import typer
 
 from headrace.cli import events
+from headrace.cli.index import index
 from headrace.cli.output import complain, explained
 from headrace.cli.peek import peek
 from headrace.cli.verify import verify
+from headrace.engine.context import Context
+from headrace.engine.options import Options
+from headrace.storage.running import running
+
+_RETRIES = 6  # A few seconds' worth: someone is waiting, and may have mistyped the URL.
 
 app = typer.Typer(
     help="Look at data files as headrace reads them.",
@@ -15,12 +21,14 @@ app = typer.Typer(
 )
 app.command(no_args_is_help=True)(peek)
 app.command(no_args_is_help=True)(verify)
+app.command(no_args_is_help=True)(index)
 app.add_typer(events.app, name="events")
 
 
 def main() -> None:
     try:
-        app(prog_name="headrace")
+        with running(Context.start(Options(retries=_RETRIES), {})):
+            app(prog_name="headrace")
     except Exception as error:
         complain(explained(error))
         raise SystemExit(1) from None

@@ -54,8 +54,6 @@ def explained(error: BaseException) -> str:
     """An error in one line, with the options that stand for the arguments it names."""
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, FileNotFoundError):
-        return f"{error}: not found, or its server cannot be reached"
     message = str(error) or type(error).__name__
     options = [option for pattern, option in _OPTIONS.items() if re.search(pattern, message)]
     return f"{message} (here: {', '.join(options)})" if options else message

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from headrace.formats.file_order import FileOrder
 from headrace.formats.indexing import for_each_file, with_progress
 from headrace.formats.protocol import CannotSeek, FileIndex, Format
 from headrace.formats.shares import file_shares
+from headrace.formats.stamped import StampedGather
 from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
 from headrace.storage.paths import describe_files, file_size, is_remote
 from headrace.storage.urls import StorageOptions, Url, address_of, checked_path
@@ -174,6 +175,7 @@ class ReadFiles(Expansion):
         return IndexedFiles(*fields, listed, name=self.name, identity=self.identity)
 
     def _indexes(self, paths: list[str], quickly: bool) -> dict[str, FileIndex]:
+        @cache
         def stored(path: str) -> FileIndex:
             if index := self.format.quick_index(path):
                 return index
@@ -204,6 +206,9 @@ class IndexedFiles(ReadFiles):
 
     def declare(self, facts: Facts) -> Facts:
         return super().declare(facts).sized(sum(file.rows for file in self.files))
+
+    def _gather(self, context: Context) -> Cursor:
+        return StampedGather(context, self.open_index(context), self.files)
 
     def index(self, context: Context) -> Indexed:
         by_path = {file.path: file for file in self.files}

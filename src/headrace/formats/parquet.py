@@ -485,30 +485,33 @@ class _ParquetRows(Indexed):
                 self._upcoming.popleft()
             ranges = self._fetched.pop(number, [])
             self._fetched_bytes.grow(-sum(stop - start for start, stop in ranges))
-            is_needed = any(self._groups[n][0].path == index.path for n in self._fetched)
+            following = next(iter(self._fetched), None)
+            is_needed = following is not None and self._groups[following][0].path == index.path
             file.file.release(max(ranges, default=(0, 0))[1] if is_needed else None)
 
     def _fetch_upcoming(self) -> None:
-        """Ask for the next groups together, so that their waits overlap."""
+        """Ask for the next groups together, so that neighbours merge and waits overlap."""
         most = self._most_bytes // _BUDGET_SHARES
-        for number in itertools.islice(self._upcoming, _MOST_OPEN_FILES // 2):
+        wanted: dict[ParquetFile, list[tuple[int, int]]] = {}
+        for number in self._upcoming:
             index, group = self._groups[number]
-            if number in self._fetched or index.damage:
-                continue
-            if self._fetched_bytes.bytes >= _AHEAD_BYTES:
-                return
+            is_full = self._fetched_bytes.bytes >= _AHEAD_BYTES or len(wanted) >= _MOST_OPEN_FILES
+            if is_full or number in self._fetched or index.damage:
+                break
             try:
                 file = self._file(index)
                 ranges = file.ranges(group, self._format.model()[1])
                 size = sum(stop - start for start, stop in ranges)
                 if self._fetched_bytes.bytes + size > most:
-                    return
+                    break
                 self._fetched_bytes.grow(size)
             except TransferError:
                 raise
             except (DataError, OSError, MemoryBudgetError):  # Its own turn will tell.
-                return
+                break
             self._fetched[number] = ranges
+            wanted.setdefault(file, []).extend(ranges)
+        for file, ranges in wanted.items():
             file.file.prefetch(ranges)
 
     def _file(self, index: FileIndex) -> ParquetFile:

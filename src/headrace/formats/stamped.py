@@ -1,17 +1,19 @@
 """Bookmarks that say which file they were made in."""
 
 import zlib
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from headrace.data.block import Block
 from headrace.data.errors import CheckpointError, DataError, TransferError, ending
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor
+from headrace.engine.cursor import Cursor, Gather, Indexed
 from headrace.engine.snapshot import Snapshot, Tagged
+from headrace.formats.protocol import FileIndex
 from headrace.storage.files import File
 
-_TAG = "file"
-_TAIL_BYTES = 512
+_TAG, _SIZES_TAG = "file", "file sizes"
+_TAIL_BYTES, _PADDED_TAIL_BYTES = 512, 16 << 10
 
 # A file's size and a checksum of its end, where a server gives them. Not its time or its ETag: a
 # state must fit a copy. Not its start: headers are alike, while gzip ends in a checksum of it all.
@@ -23,6 +25,8 @@ def _stamp_of(file: File) -> Stamp:
     if size is None or not file.serves_ranges:
         return size, None
     tail = file.read(max(0, size - _TAIL_BYTES), _TAIL_BYTES)
+    if not any(tail):  # Archives end in zeros.
+        tail = file.read(max(0, size - _PADDED_TAIL_BYTES), _PADDED_TAIL_BYTES)
     return size, zlib.crc32(tail) >> 1  # Small enough to be a number in a state.
 
 
@@ -79,3 +83,23 @@ class StampedCursor(Cursor):
             raise CheckpointError(
                 f"{self.path} has changed since the state was saved: {error}"
             ) from None
+
+
+class StampedGather(Gather):
+    """Indexed files from start to end. It is not restored once their sizes have changed."""
+
+    def __init__(self, context: Context, rows: Indexed, files: Sequence[FileIndex]) -> None:
+        super().__init__(context, rows, read_ahead=True)
+        self._files = files
+        sizes = str([file.version and file.version.size for file in files])
+        self._mark = Snapshot(0, 0, Tagged(_SIZES_TAG, zlib.crc32(sizes.encode()) >> 1))
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        saved = snapshot.bookmark
+        if isinstance(saved, Tagged) and saved.tag == _SIZES_TAG and saved != self._mark.bookmark:
+            others = " or a later file" * (len(self._files) > 1)
+            raise CheckpointError(
+                f"{self._files[0].path}{others} has changed since the state was saved; resuming "
+                "needs unchanged files"
+            )
+        super()._restore(snapshot)

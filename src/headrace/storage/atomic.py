@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Self
 
-from headrace.storage.urls import as_url, is_remote
+from headrace.storage.urls import check_local
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -19,11 +19,7 @@ class AtomicFile:
     """A new file that appears under its name only once it is whole and on disk."""
 
     def __init__(self, path: str) -> None:
-        if is_remote(path):
-            raise ValueError(
-                f"{as_url(path)} is a URL, and this needs a local path; write locally and copy "
-                "the file there, or mount the storage"
-            )
+        check_local("path", path)
         self._path = path
         _remove_abandoned_drafts(path)
         while True:

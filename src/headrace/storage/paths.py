@@ -15,7 +15,7 @@ from headrace.storage.files import File, FileObject, Version
 from headrace.storage.local import LocalFile
 from headrace.storage.patterns import expand_patterns as expand_patterns
 from headrace.storage.patterns import matching_files as matching_files
-from headrace.storage.urls import Url, as_url
+from headrace.storage.urls import Url, as_url, check_local
 from headrace.storage.urls import is_remote as is_remote
 
 _openings: ContextVar[dict[str, Any] | None] = ContextVar("headrace_openings", default=None)
@@ -103,11 +103,7 @@ def file_sizes(paths: Sequence[str]) -> list[int | OSError | None]:
 def local_folder(name: str, value: Any) -> str:
     """A folder to write to. A URL would silently become a local folder with an odd name."""
     folder = checks.path(name, value)
-    if is_remote(folder):
-        raise ValueError(
-            f"{name} must be a local folder, got {checks.brief(str(as_url(folder)))}; write "
-            "locally and copy the files there, or mount the storage"
-        )
+    check_local(name, folder, "folder")
     return folder
 
 

@@ -37,7 +37,10 @@ def _causes(error: BaseException | None) -> list[BaseException]:
 
 def status_of(error: BaseException) -> int | None:
     """The HTTP status behind an error of aiohttp, botocore, gcsfs, requests or httpx."""
-    for cause in _causes(error):
+    causes = _causes(error)
+    if any(type(cause).__module__ == "aiohttp.http_exceptions" for cause in causes):
+        return None  # aiohttp gives a broken answer the status 400.
+    for cause in causes:
         response = getattr(cause, "response", None)
         if isinstance(response, dict):
             status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
@@ -76,7 +79,7 @@ def _judged(url: Url, error: Exception) -> tuple[Exception, bool]:
     if status and status < 500 and status not in (408, 429) and not isinstance(error, TimeoutError):
         message = f"the request was rejected ({cause}); check the URL and storage_options"
         return TransferError(errno.EINVAL, message, str(url)), False
-    message = f"the transfer failed ({cause}); try again, or raise hr.Options(retries=...)"
+    message = f"the transfer failed ({cause}); try again when the server is back"
     return TransferError(errno.EIO, message, str(url)), True
 
 

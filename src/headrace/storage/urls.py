@@ -87,6 +87,14 @@ def checked_path(name: str, value: Any, options: StorageOptions | None = None) -
     return os.path.expanduser(path) if path[0] == "~" and not os.path.lexists(path) else path
 
 
+def check_local(name: str, path: str, kind: str = "path") -> None:
+    if is_remote(path):
+        raise ValueError(
+            f"{name} must be a local {kind}, got {checks.brief(str(as_url(path)))}; write locally "
+            "and copy the files there, or mount the storage"
+        )
+
+
 def with_suffix(path: str, suffix: str, *, in_place_of: str = "") -> str:
     """The path of a file beside another, which is reached in the same way."""
     if not is_remote(path):
