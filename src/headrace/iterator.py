@@ -27,7 +27,8 @@ from headrace.engine.random import Draw, Seed
 from headrace.engine.snapshot import START, Snapshot
 from headrace.engine.threads import Stopped
 from headrace.planner import positions
-from headrace.storage.atomic import AtomicFile
+from headrace.storage import urls, whole_files
+from headrace.storage.running import RUNNING, running
 
 _MOST_READY_ELEMENTS = 1024
 _LARGEST_STATE_FILE = 64 << 20
@@ -72,7 +73,8 @@ class _Run:
         self._pid = os.getpid()
         try:
             if start.snapshot.position:
-                self.cursor.restore(start.snapshot)
+                with running(self.context):
+                    self.cursor.restore(start.snapshot)
         except BaseException:
             self.close()
             raise
@@ -188,7 +190,11 @@ class Iterator:
         before = self._place.after
         if self._closed:  # While the run was starting, when `close` could not yet reach it.
             raise Stopped
-        block = run.cursor.next(run.sizer.rows if run.sizer else 1)
+        outer = RUNNING.set(run.context)
+        try:
+            block = run.cursor.next(run.sizer.rows if run.sizer else 1)
+        finally:
+            RUNNING.reset(outer)
         run.context.stop.check()  # A signal handler may have closed the input under the read.
         if block is None or (run.agreement and not run.agreement.goes_on(before.position)):
             self._ended = True
@@ -245,7 +251,9 @@ class Iterator:
         return self._snapshot().position
 
     def _states(self) -> state.Codec:
-        self._codec = self._codec or state.Codec(self._plan)
+        if self._codec is None:
+            with running(Context.start(self._plan.options, {})):  # It measures the files.
+                self._codec = state.Codec(self._plan)
         return self._codec
 
     @property
@@ -302,17 +310,23 @@ class Iterator:
             self._place = _place_at(saved.snapshot, saved.reached)
             self._ended = self._closed = False
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
         """Write `state_dict()` as JSON. If this is interrupted, the previous file stays whole."""
-        content = json.dumps(self.state_dict()).encode()
-        with AtomicFile(checks.path("path", path)) as draft:
-            draft.file.write(content)
+        name = urls.checked_path("path", path, urls.storage_options(storage_options))
+        whole_files.write_whole(name, json.dumps(self.state_dict()).encode())
 
-    def restore(self, path: str | os.PathLike[str], *, strict: bool = True) -> None:
+    def restore(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        strict: bool = True,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
         """`load_state_dict` from a file that `save` wrote."""
-        name = checks.path("path", path)
-        with open(name, "rb") as file:
-            content = file.read(min(os.path.getsize(name), _LARGEST_STATE_FILE))
+        name = urls.checked_path("path", path, urls.storage_options(storage_options))
+        content = whole_files.read_whole(name, _LARGEST_STATE_FILE)
         try:
             fields = json.loads(content)
         except (ValueError, RecursionError) as error:

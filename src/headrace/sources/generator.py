@@ -93,6 +93,8 @@ class GeneratorCursor(Cursor):
         if self._values is None and not self._finished:
             try:
                 self._values = self._iterator()
+            except NOT_ROWS:
+                raise
             except Exception as error:
                 self._finished = True
                 return Block.of_error(ending(located(error, self._node.title, 0)))

@@ -1,15 +1,14 @@
 """Finding the chosen columns in each of several CSV files."""
 
-import contextlib
 import os
 from collections.abc import Sequence
 
-from headrace.data.errors import DataError
+from headrace.data.errors import DataError, TransferError
 from headrace.formats.csv.dialect import CsvOptions
 from headrace.formats.csv.layout import Layout, sniff
 from headrace.formats.csv.schema import check_distinct
 from headrace.formats.protocol import FirstPaths
-from headrace.storage.paths import file_size, is_remote
+from headrace.storage.paths import is_remote, opened
 
 _MOST_REMEMBERED_LAYOUTS = 256
 
@@ -60,9 +59,12 @@ class CsvFiles:
     def _first_with_header(self, first_paths: FirstPaths) -> Layout | None:
         for path in first_paths():
             # If it cannot be read, that is reported where its own rows would come.
-            with contextlib.suppress(DataError, OSError):
+            try:
                 if (layout := sniff(path, self.options, self._width)).header:
                     return layout
+            except (DataError, OSError) as error:
+                if isinstance(error, TransferError):
+                    raise
         return None
 
     def locate(self, path: str, fields: Sequence[int]) -> tuple[Layout, list[int]]:
@@ -84,7 +86,8 @@ class CsvFiles:
 def _version(path: str) -> object:
     """What changes when a file is written again, as far as that is cheap to learn."""
     if is_remote(path):
-        return file_size(path)
+        with opened(path) as file:
+            return file.version
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns, status.st_ino
 

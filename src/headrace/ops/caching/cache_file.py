@@ -18,6 +18,7 @@ from headrace.engine.plan import frozen
 from headrace.engine.state import Fingerprint
 from headrace.ops.caching.cache import Cache, Draft
 from headrace.storage.atomic import AtomicFile
+from headrace.storage.urls import check_local
 
 _MAGIC = b"headrace-cache\r\n"
 _VERSION = 1
@@ -56,6 +57,7 @@ class Frame(NamedTuple):
 
 
 def checked_path(filename: str) -> str:
+    check_local("filename", filename)
     path = os.path.abspath(filename)
     if os.path.isdir(path):
         raise ValueError(f"filename must name a file, but {filename} is a folder")
