@@ -7,7 +7,17 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import outcomes, restored, run_python, saved, stream, values, with_optimizer
+from support import (
+    outcomes,
+    restored,
+    run_python,
+    saved,
+    stream,
+    traced,
+    values,
+    with_budget,
+    with_optimizer,
+)
 
 import headrace as hr
 from headrace import Dataset
@@ -18,16 +28,7 @@ HUGE = [10**8, 2**30, 2 * 10**17, 2**63, 10**30]
 
 def peak_bytes(work):
     work()  # The first run imports modules.
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
-def with_budget(dataset, budget):
-    return dataset.with_options(hr.Options(memory_budget=budget))
+    return traced(work)[1]
 
 
 def flat(windows):

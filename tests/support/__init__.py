@@ -10,6 +10,7 @@ import sys
 import textwrap
 import threading
 import time
+import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -150,6 +151,19 @@ def fail_on(*bad):
         return value
 
     return check
+
+
+def with_budget(dataset, budget):
+    return dataset.with_options(hr.Options(memory_budget=budget))
+
+
+def traced(work):
+    """What `work` returns, and the most bytes that it held."""
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def with_optimizer(dataset, optimize):

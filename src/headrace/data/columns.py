@@ -230,9 +230,14 @@ def check_stackable(
     )
 
 
+def is_untyped(leaf: Any) -> bool:
+    """Whether this may have been an empty list, which becomes a vector of floats."""
+    return isinstance(leaf, np.ndarray) and leaf.shape == (0,) and leaf.dtype.kind == "f"
+
+
 def _with_typed_empties(rows: list[Array]) -> list[Array]:
-    """An empty list becomes a vector of floats, but has no say: it takes after the other rows."""
-    untyped = [row.shape == (0,) and row.dtype.kind == "f" for row in rows]
+    """An empty list has no say in a batch's dtype or rank: it takes after the other rows."""
+    untyped = list(map(is_untyped, rows))
     if not any(untyped) or all(untyped) or not (model := rows[untyped.index(False)]).ndim:
         return rows
     return [model[:0] if is_empty else row for row, is_empty in zip(rows, untyped, strict=True)]

@@ -122,6 +122,14 @@ class Narrowing:
         warn(f"{self.subject} has {loss}, so different values can become equal; {self.remedy}")
 
 
+class _Unchecked(Narrowing):
+    def report(self, dtype: Any) -> None:
+        """Nothing is lost."""
+
+
+UNCHECKED = _Unchecked("it", "")  # For a caller that will not use the narrowed values.
+
+
 def from_python_numbers(numbers: NDArray[Any], narrowing: Narrowing) -> NDArray[Any]:
     """Python's numbers, given as int64 or float64, in 32 bits unless one would overflow."""
     if numbers.dtype == np.int64:

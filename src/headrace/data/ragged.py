@@ -22,6 +22,7 @@ from headrace.data.elements import (
     refuse_huge_range,
 )
 from headrace.data.errors import DataError
+from headrace.data.narrowing import Narrowing
 from headrace.data.spans import Spans, filled, offsets_of, plain_strings
 from headrace.data.spec import Shape, TensorSpec, as_dtype, as_shape, cast, dtype_name, spec_of_leaf
 
@@ -94,14 +95,17 @@ class Ragged(Composite):
     @classmethod
     def from_rows(cls, rows: Sequence[Any], dtype: Any = None) -> Ragged:
         """Copy rows that are lists, arrays or `Ragged`s. Rows of uneven rows nest."""
-        rows = checks.sequence("rows", rows)
+        return cls._from_rows(checks.sequence("rows", rows), dtype, "rows")
+
+    @classmethod
+    def _from_rows(cls, rows: list[Any], dtype: Any, name: str) -> Ragged:
         for number, row in enumerate(rows):
             if type(row) is range:
                 refuse_huge_range(row, f"rows[{number}]")
             if not _has_items(row):
                 raise TypeError(f"rows[{number}] must be a list or an array: {checks.brief(row)}")
         offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
-        return cls._of(_joined([row for row in rows if len(row)] or rows[:1], dtype), offsets)
+        return cls._of(_joined([row for row in rows if len(row)] or rows[:1], dtype, name), offsets)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -243,7 +247,7 @@ def _check_joinable(rows: list[Array]) -> None:
         raise TypeError(f"rows mix {names}; cast them to one dtype")
 
 
-def _joined(rows: list[Any], dtype: Any) -> Any:
+def _joined(rows: list[Any], dtype: Any, name: str) -> Any:
     """The rows end to end, as an array if their items agree in shape, or else as a Ragged."""
     values: Any
     if rows and is_tensor(rows[0]):
@@ -256,7 +260,7 @@ def _joined(rows: list[Any], dtype: Any) -> Any:
     else:
         items = list(itertools.chain.from_iterable(rows))
         if items and _has_items(items[0]):
-            inner = Ragged.from_rows(items, dtype)
+            inner = Ragged._from_rows(items, dtype, name)
             lengths = inner.row_lengths()
             is_even = inner.ragged_rank == 1 and (lengths == lengths[0]).all()
             if not is_even or any(isinstance(row, Ragged) for row in rows):
@@ -264,9 +268,10 @@ def _joined(rows: list[Any], dtype: Any) -> Any:
             return inner.values.reshape(len(items), lengths[0], *inner.values.shape[1:])
         if rows and isinstance(rows[0], Ragged):  # All are empty, but have a dtype.
             return rows[0].copy()
-        values = from_python(items, "rows") if dtype is None else items
+        values = from_python(items, name) if dtype is None else items
     try:
-        return values if dtype is None else cast(values, as_dtype("dtype", dtype))
+        narrowing = Narrowing(name, "give a wider dtype, such as float64")
+        return values if dtype is None else cast(values, as_dtype("dtype", dtype), narrowing)
     except ValueError as error:
         raise ValueError(f"rows do not fit dtype: {error}") from None
 

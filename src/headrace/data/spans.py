@@ -16,6 +16,8 @@ from headrace.data.machine import check_fits
 from headrace.data.narrowing import Narrowing
 from headrace.data.spec import cast, dtype_name, spec_of_leaf
 
+EXACT_PADDING = "pad with a value that the dtype holds exactly, or make the rows float64"
+
 
 def offsets_of(lengths: Indices) -> Indices:
     offsets = np.zeros(len(lengths) + 1, np.int64)
@@ -28,7 +30,12 @@ def plain_strings(array: Array) -> Array:
 
 
 def filled(
-    shape: Sequence[int], like: Array, value: Any, name: str, remedy: str = "pad less"
+    shape: Sequence[int],
+    like: Array,
+    value: Any,
+    name: str,
+    remedy: str = "pad less",
+    narrowing: Narrowing | None = None,
 ) -> Array:
     """A new array of `like`'s dtype that holds `value`, or else zeros or empty strings."""
     dtype: Any = like.dtype
@@ -42,7 +49,7 @@ def filled(
             return np.zeros(shape, like.dtype)
         value = b"" if dtype is bytes else ""
     try:
-        fill = cast(value, dtype, Narrowing(name, "pad with a value that the dtype holds exactly"))
+        fill = cast(value, dtype, narrowing or Narrowing(name, EXACT_PADDING))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} {brief(value)} does not fit {dtype_name(dtype)}: {error}"

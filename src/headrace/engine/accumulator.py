@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 from headrace.data.block import Block, concat
-from headrace.data.elements import Indices
 from headrace.engine.context import BlockSizer
-from headrace.engine.cursor import Indexed
 from headrace.engine.memory import Reservation
 
 
@@ -39,13 +37,6 @@ class Accumulator:
         """Add what `read` gives for a number of rows, until there are `rows` or it ends."""
         while self.rows < rows and (block := read(min(sizer.rows, rows - self.rows))):
             self.add(block, sizer.observe(block))
-
-    def gather(self, source: Indexed, positions: Indices) -> None:
-        """Add the rows at `positions`, so that the budget sees them as they are made."""
-        pieces, rows = source.pieces(positions), self.rows + len(positions)
-        while self.rows < rows:
-            block = next(pieces)
-            self.add(block, block.nbytes)
 
     def join(self) -> Block:
         """All rows as one block. None are held afterwards."""

@@ -87,6 +87,22 @@ class Supply:
         return block.slice(0, rows)
 
 
+def piece_reader(source: Indexed, positions: Indices) -> Callable[[int], Block]:
+    """A function that gives up to that many more of the rows at `positions`; some must be left."""
+    supply, start, stop = Supply(iter(())), 0, 0
+
+    def read(rows: int) -> Block:
+        nonlocal supply, start, stop
+        if start == stop:
+            stop = min(start + rows, len(positions))
+            supply = Supply(source.pieces(positions[start:stop]))
+        block = supply.take(min(rows, supply.ready()))
+        start += block.rows
+        return block
+
+    return read
+
+
 def in_step(parts: Sequence[Indexed], positions: Indices) -> Iterator[list[Block]]:
     """The pieces of several sources, cut to equal lengths."""
     supplies, left = [Supply(part.pieces(positions)) for part in parts], len(positions)

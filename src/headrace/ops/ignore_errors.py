@@ -52,6 +52,7 @@ class _IgnoreErrorsCursor(Following):
             if self._left_to_log:
                 self._left_to_log -= 1
                 warn(f"ignore_errors dropped an element: {text}")
+        block.drop_frames()  # They refer to this block, so only the collector would free them.
         good = block.move(block.good_rows())
         self._has_news = True
         dropped = self.source.position - self.position - good.rows

@@ -141,6 +141,7 @@ class _PrefetchCursor(Cursor):
             self.context.meter.hold(more_bytes)
 
     def _start(self, snapshot: Snapshot) -> None:
+        self._pid = os.getpid()
         self._started = True  # First: a start that Ctrl-C interrupts may still leave a thread.
         self._threads = [threads.start_thread("prefetch", lambda: self._work(snapshot))]
 
@@ -158,6 +159,7 @@ class _PrefetchCursor(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         if not self._started:
             self._start(START)
+        threads.check_same_process(self._pid)  # After a fork, the lock may be held for ever.
         with self._lock:
             self._awaited = wanted - 1
             if self._variables is None:

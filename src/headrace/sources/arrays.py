@@ -97,7 +97,10 @@ class TensorSlices(Node):
 def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
     given, borrowed, structure = _borrowed_leaves(tensors, argument)
     has_cells = [is_pandas(value, "Series") and value.dtype.kind == "O" for value in given]
-    leaves = [joined_cells(x) if cells else x for x, cells in zip(borrowed, has_cells, strict=True)]
+    leaves = borrowed
+    if any(has_cells):
+        named = zip(borrowed, has_cells, nest.leaf_names(structure, argument), strict=True)
+        leaves = [joined_cells(leaf, name) if cells else leaf for leaf, cells, name in named]
     name = functools.partial(nest.leaf_name, structure, root=argument)
     columns = [leaf._as_table() if isinstance(leaf, Composite) else leaf for leaf in leaves]
     for index, column in enumerate(columns):

@@ -44,7 +44,7 @@ def _paths_from(items: Iterator[Any], name: str) -> list[Any]:
     return paths
 
 
-def joined_cells(cells: Array) -> Array | Ragged:
+def joined_cells(cells: Array, name: str) -> Array | Ragged:
     """A table's column of lists or arrays as one array, which is ragged if their lengths differ.
 
     A column that holds anything else, such as missing cells or lists of dicts, stays as it is.
@@ -55,7 +55,7 @@ def joined_cells(cells: Array) -> Array | Ragged:
     if len({cell.shape[1:] for cell in arrays if cell.size}) > 1:  # Such as photos.
         return cells
     try:
-        rows = Ragged.from_rows(cells.tolist())
+        rows = Ragged._from_rows(cells.tolist(), None, name)
     except (TypeError, ValueError):
         return cells
     lengths = rows.row_lengths()

@@ -43,8 +43,10 @@ def rows_of(element: Any, operator: str) -> Block:
         elif isinstance(leaf, Composite) or getattr(leaf, "ndim", 0) > 0:
             try:
                 columns.append(_as_column(leaf, operator))
-            except (TypeError, DataError) as error:
-                return Block.of_error(DataError(str(error)))
+            except MemoryError:
+                raise
+            except Exception as error:  # Any object may be a leaf, and raise anything.
+                return Block.of_error(error)
         else:
             return Block.of_error(DataError(_no_rows(operator, structure, index)))
     lengths = sorted(set(map(len, columns)))

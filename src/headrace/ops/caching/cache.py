@@ -165,7 +165,9 @@ class _Filling(OneInput):
         whole = block is None or (
             self._node.facts.indexed and self.source.position == self._node.length
         )
-        if self._small and (whole or self._small_bytes >= BLOCK_BYTES):
+        if self._small and (
+            whole or self._small_bytes >= min(BLOCK_BYTES, self.context.block_bytes)
+        ):
             draft.add(concat(self._small).compacted())
             self._small, self._small_bytes = [], 0
         if whole:

@@ -6,7 +6,7 @@ from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne, Piecewise
-from headrace.engine.pieces import Supply, joined_up
+from headrace.engine.pieces import joined_up, piece_reader
 from headrace.engine.snapshot import Snapshot
 from headrace.ops.mapping.parallel import Chunk, Runner
 from headrace.ops.mapping.row_function import Apply, split_rest
@@ -21,20 +21,17 @@ class Mapped(Piecewise):
         return joined_up(self._results(positions), len(positions), self._max_bytes)
 
     def _results(self, positions: Indices) -> Iterator[Block]:
-        runner, unread = self._runner, positions
-        inputs, owed = Supply(iter(())), 0
+        runner, rows_of, start = self._runner, piece_reader(self._source, positions), 0
 
         def read(rows: int) -> Chunk | None:
-            nonlocal unread, inputs, owed
-            if not len(unread):
+            nonlocal start
+            if start == len(positions):
                 return None
             if runner.workers:  # So that all of them have work.
                 rows = min(rows, -(-len(positions) // (2 * runner.workers)))
-            if not owed:
-                inputs, owed = Supply(self._source.pieces(unread[:rows])), min(rows, len(unread))
-            rows = min(rows, inputs.ready())
-            part, unread, owed = unread[:rows], unread[rows:], owed - rows
-            return Chunk(inputs.take(rows), part)
+            block = rows_of(rows)
+            start += block.rows
+            return Chunk(block, positions[start - block.rows : start])
 
         def step() -> Block:
             done = runner.next(read, len(positions))

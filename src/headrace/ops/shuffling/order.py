@@ -70,7 +70,8 @@ class SlidingOrder:
         self._table: Indices | None = None
         self._step = 0
         # A ring of what the steps from `_recent_from` to `_step` delivered.
-        self._recent = np.empty(min(self._steps, _RECENT_STEPS), np.int64)
+        affordable = max(2 * _CHUNK_STEPS, reservation.spare // 128)
+        self._recent = np.empty(min(self._steps, _RECENT_STEPS, affordable), np.int64)
         self._recent_from = 0
         self._scanned = 0  # Draws spent on steps outside the ring.
 
