@@ -11,6 +11,7 @@ import numpy as np
 from headrace.data import nest, serialize
 from headrace.data.columns import AnyColumn, Objects, stack_leaf
 from headrace.data.elements import Indices, from_python, object_array
+from headrace.data.narrowing import UNCHECKED
 from headrace.data.spec import TensorSpec
 
 _NUMBERS = {bool, int, float}
@@ -80,7 +81,7 @@ def _copied(value: Any) -> Any:
 def _as_array(items: list[Any]) -> Any:
     """A list that is no tensor, such as a chat's messages, stays a list."""
     with contextlib.suppress(TypeError, ValueError):
-        array = from_python(items, "a list")
+        array = from_python(items, "a list", UNCHECKED)
         return np.array(items, np.float64) if array.dtype.kind == "f" else array
     return items
 

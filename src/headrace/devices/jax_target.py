@@ -6,8 +6,10 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
+from headrace.data.arrays import is_jax, to_numpy
 from headrace.data.elements import Array
 from headrace.data.errors import DataError
+from headrace.data.narrowing import Narrowing
 from headrace.data.spec import cast
 from headrace.devices.target import Target, map_arrays
 
@@ -16,12 +18,20 @@ def _jax_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(jax.dtypes.canonicalize_dtype(dtype.newbyteorder("=")))
 
 
-def narrowed(value: Any) -> Array:
+def _narrowing() -> Narrowing:
+    remedy = "subtract an offset with map, or keep float64 with JAX's setting jax_enable_x64"
+    return Narrowing("an array on its way to JAX", remedy)
+
+
+def narrowed(value: Any, narrowing: Narrowing | None = None) -> Array:
     """The array in the dtype that JAX would give it, which JAX itself would wrap round silently."""
-    array = np.asarray(value)
+    try:
+        array = to_numpy(value, "is a tensor that")
+    except TypeError as error:
+        raise DataError(str(error)) from None
     dtype = _jax_dtype(array.dtype)
     try:
-        return array if dtype == array.dtype else cast(array, dtype)
+        return array if dtype == array.dtype else cast(array, dtype, narrowing or _narrowing())
     except ValueError:
         raise DataError(
             f"is {array.dtype} with values from {array.min()} to {array.max()}, which JAX would "
@@ -40,7 +50,7 @@ _take = jax.jit(lambda table, positions: table[positions])
 
 class JaxTarget(Target):
     def __init__(self, place: Any) -> None:
-        self.place = place
+        self.place, self._narrowing = place, _narrowing()
 
     def __str__(self) -> str:
         return f"JAX {self.place}"
@@ -63,7 +73,8 @@ class JaxTarget(Target):
 
     def send(self, element: Any) -> Any:
         def put(array: Any, is_part: bool) -> Any:
-            return jax.device_put(narrowed(array), self._placement(array.shape, is_part))
+            sent = array if is_jax(array) else narrowed(array, self._narrowing)
+            return jax.device_put(sent, self._placement(sent.shape, is_part))
 
         return map_arrays(put, element)
 
@@ -73,7 +84,7 @@ class JaxTarget(Target):
             return jax.device_put(jax.numpy.zeros(shape, _jax_dtype(dtype)), self.place)
 
     def write(self, table: Any, start: int, rows: Array) -> Any:
-        on_device = jax.device_put(narrowed(rows), self.place)
+        on_device = jax.device_put(narrowed(rows, self._narrowing), self.place)
         return _write_in_place(table, on_device, start).block_until_ready()
 
     def take(self, table: Any, positions: Array) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace.data import nest
+from headrace.data.arrays import is_tensor
 from headrace.data.elements import Array
 from headrace.data.errors import DataError
 from headrace.data.ragged import Ragged
@@ -32,7 +33,7 @@ def map_arrays(convert: Callable[[Any, bool], Any], element: Any) -> Any:
             return leaf if values is leaf.values else Ragged._of(values, visit(leaf.offsets, True))
         if isinstance(leaf, Sparse) and is_numeric(leaf.values):
             return Sparse._of(visit(leaf.indices, True), visit(leaf.values, True), leaf.dense_shape)
-        return convert(leaf, is_part) if is_numeric(leaf) else leaf
+        return convert(leaf, is_part) if is_numeric(leaf) or is_tensor(leaf) else leaf
 
     leaves, structure = nest.flatten(element)
     for index, leaf in enumerate(leaves):

@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from headrace.data.arrays import is_jax
 from headrace.data.elements import Array
 from headrace.data.errors import DataError
 from headrace.devices.target import Target, map_arrays
 
 
 def as_tensor(value: Any) -> torch.Tensor:
-    """A CPU tensor that shares the memory of a numeric array."""
-    array = np.asarray(value)
+    """A tensor that shares the memory of a numeric array, unless that cannot be written to."""
+    if isinstance(value, torch.Tensor):
+        return value
+    array = np.array(value) if is_jax(value) else np.asarray(value)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
@@ -66,7 +69,10 @@ class CudaTarget(TorchTarget):
 
         def copy(array: Any, _: bool) -> torch.Tensor:
             # PyTorch's pinned allocator keeps the staging buffer until this copy has finished.
-            tensors.append(as_tensor(array).pin_memory().to(self.device, non_blocking=True))
+            tensor = as_tensor(array)
+            if not tensor.is_cpu or tensor.is_sparse:  # Its maker has placed it.
+                return tensor
+            tensors.append(tensor.pin_memory().to(self.device, non_blocking=True))
             return tensors[-1]
 
         with torch.cuda.device(self.device), torch.cuda.stream(self._stream):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from headrace.data import nest
 from headrace.data.block import Block
+from headrace.data.columns import is_untyped
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Cost, Facts
@@ -388,12 +389,22 @@ class Transparent(Operator):
 
 
 def first_good(blocks: Iterator[Block], operator: str) -> Any:
-    """The first element of `blocks` that is no error, to learn a spec from."""
+    """The first element of `blocks` that is no error, to learn a spec from.
+
+    One with an empty list, which has no dtype, serves only if there is no other.
+    """
+    untyped: list[Any] = []
     errors: list[Exception] = []
     for block in blocks:
         if not block.errors:
-            return block.elements()[0]
-        errors.append(block.errors[0])
+            element = block.elements()[0]
+            if not any(map(is_untyped, nest.flatten(element)[0])):
+                return element
+            untyped = untyped or [element]
+        else:
+            errors.append(block.errors[0])
+    if untyped:
+        return untyped[0]
     if errors:
         raise errors[0]
     raise ValueError(f"element_spec is unknown, because {operator} has no element to learn it from")

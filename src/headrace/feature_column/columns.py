@@ -12,6 +12,7 @@ import numpy as np
 from headrace.data import checks
 from headrace.data.elements import Array
 from headrace.data.machine import check_fits
+from headrace.data.narrowing import Narrowing
 from headrace.data.spec import DType
 from headrace.feature_column import hashing, inputs
 from headrace.feature_column.inputs import Bags, Features
@@ -83,7 +84,11 @@ class NumericColumn(Column):
                 f"{checks.brief(values)}; for text, use a categorical column"
             )
         self._check_shape(values.shape)
-        return values.astype(np.float32).reshape(rows, *self.shape)
+        narrow = values.astype(np.float32)
+        if not np.can_cast(values.dtype, np.float32):
+            remedy = "scale or shift them in normalizer_fn, which gets float64 or int64 unchanged"
+            Narrowing(f"feature {self.key!r}", remedy).check(values, narrow)
+        return narrow.reshape(rows, *self.shape)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from headrace.data import checks
 from headrace.data.elements import Array, Indices, object_array
 from headrace.data.errors import DataError
 from headrace.data.machine import check_fits
+from headrace.data.narrowing import Narrowing
 from headrace.data.ragged import Ragged, RaggedRows
 from headrace.data.spans import filled, offsets_of
 from headrace.data.sparse import Sparse
@@ -77,7 +78,8 @@ class Feature(ABC):
 
     def _default(self, value: Any) -> Array:
         try:
-            return cast(value, self.dtype)
+            remedy = "choose one that float32 holds exactly, since an Example has no float64"
+            return cast(value, self.dtype, Narrowing("default_value", remedy))
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"default_value {checks.brief(value)} is no {dtype_name(self.dtype)}: {error}"

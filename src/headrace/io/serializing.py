@@ -8,6 +8,7 @@ import numpy as np
 from headrace import _native
 from headrace.data import checks
 from headrace.data.elements import Array, borrow
+from headrace.data.narrowing import Narrowing
 from headrace.data.spec import cast
 from headrace.io.features import Kind
 
@@ -39,11 +40,13 @@ def serialize_example(features: Mapping[str, Any]) -> bytes:
 def _feature(name: str, value: Any) -> bytes:
     if isinstance(value, list | tuple) and not value:  # No kind, so it reads back as any.
         return b""
-    array = borrow(_with_plain_bytes(value), name)
+    remedy = "an Example has no float64, so store them as integers, or as the bytes of an array"
+    narrowing = Narrowing(name, remedy)
+    array = borrow(_with_plain_bytes(value), name, narrowing)
     try:
         if not isinstance(array, np.ndarray):
             raise ValueError("store its parts as separate features")
-        kind, items = _items(array.ravel())
+        kind, items = _items(array.ravel(), narrowing)
     except ValueError as error:
         raise ValueError(f"{name} cannot be stored, {checks.brief(value)}: {error}") from None
     return length_delimited(kind, b"".join(length_delimited(1, item) for item in items))
@@ -59,11 +62,11 @@ def _with_plain_bytes(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def _items(values: Array) -> tuple[Kind, list[bytes]]:
+def _items(values: Array, narrowing: Narrowing) -> tuple[Kind, list[bytes]]:
     if values.dtype.kind in "OSUT":
         return Kind.BYTES, cast(values, bytes).tolist()
     if values.dtype.kind == "f":
-        kind, packed = Kind.FLOAT, cast(values, np.dtype("<f4")).tobytes()
+        kind, packed = Kind.FLOAT, cast(values, np.dtype("<f4"), narrowing).tobytes()
     else:
         kind, packed = Kind.INT64, _native.encode_varints(cast(values, np.dtype(np.int64)))
     return kind, [packed] if packed else []

@@ -19,7 +19,7 @@ def jitter(row, rng):
 
 
 def running_sum(total, row):
-    total += row["x"]
+    total += np.asarray(row["x"])
     return total, (row["id"], total)
 
 

@@ -15,9 +15,10 @@ from headrace.data.checks import brief
 from headrace.data.columns import AnyColumn, Objects, check_stackable, stack_leaf
 from headrace.data.elements import Array, from_python
 from headrace.data.errors import DataError
+from headrace.data.narrowing import UNCHECKED, Narrowing
 from headrace.data.python_rows import PythonRows
 from headrace.data.ragged import Ragged, RaggedRows, RaggedSpec
-from headrace.data.spans import filled, offsets_of
+from headrace.data.spans import EXACT_PADDING, filled, offsets_of
 from headrace.data.sparse import Sparse, SparseSpec
 from headrace.data.spec import Shape, TensorSpec, as_shape, dtype_name
 from headrace.engine.context import Context
@@ -59,7 +60,7 @@ def checked_values(values: Any) -> Any:
     """A copy of the argument `padding_values`."""
     for value in nest.flatten(values)[0]:
         if value is not None:
-            from_python(value, "padding_values")
+            from_python(value, "padding_values", UNCHECKED)
     return copy.deepcopy(values)
 
 
@@ -80,6 +81,7 @@ class _Target(NamedTuple):
     name: str
     shape: Shape | None
     value: Any
+    narrowing: Narrowing
 
 
 class Padding:
@@ -113,7 +115,12 @@ class Padding:
             given = _for_every_key(self._values, structure.unflatten([0] * len(values)))
             values = _per_leaf("padding_values", given, structure)
         targets = [
-            _Target(name, None if shape is None else as_shape("padded_shapes", shape), value)
+            _Target(
+                name,
+                None if shape is None else as_shape("padded_shapes", shape),
+                value,
+                Narrowing(f"padding_values for {name}", EXACT_PADDING),
+            )
             for name, shape, value in zip(nest.leaf_names(structure), shapes, values, strict=True)
         ]
         self._latest = structure, targets
@@ -122,13 +129,15 @@ class Padding:
     def spec(self, rows: Any, batch_size: int | None) -> Any:
         leaves, structure = nest.flatten(rows)
         batches = []
-        for leaf, (name, target, value) in zip(leaves, self._targets(structure), strict=True):
+        for leaf, (name, target, value, narrowing) in zip(
+            leaves, self._targets(structure), strict=True
+        ):
             if isinstance(leaf, SparseSpec):
                 raise _sparse_error(name)
             if target is not None and leaf.shape is not None:
                 _check_rank(name, target, len(leaf.shape))
             if leaf.shape != () and not isinstance(leaf.dtype, type):
-                _fill((), np.zeros(0, leaf.dtype), value, name)
+                _fill((), np.zeros(0, leaf.dtype), value, name, narrowing)
             batches.append(TensorSpec(target or leaf.shape, leaf.dtype)._batched(batch_size))
         return structure.unflatten(batches)
 
@@ -140,7 +149,7 @@ class Padding:
         """
         rows = _by_leaf(rows)
         structure, batches = rows.structure, []
-        for index, (name, target, value) in enumerate(self._targets(structure)):
+        for index, (name, target, value, narrowing) in enumerate(self._targets(structure)):
             column = _uneven(rows.columns[index], structure, index)
             if not target and isinstance(column, np.ndarray) and column.ndim == 1:
                 batches.append(column)
@@ -165,7 +174,7 @@ class Padding:
                 if known and not like.size and isinstance(known[index].dtype, type):
                     like = np.zeros(0, known[index].dtype)  # Empty rows show no type of string.
                 column = _write(
-                    column, _fill((rows.rows, *shape), like, value, name), self._at_left
+                    column, _fill((rows.rows, *shape), like, value, name, narrowing), self._at_left
                 )
             batches.append(column)
         return structure.unflatten(batches)
@@ -191,9 +200,9 @@ def _check_rank(name: str, target: Shape, rank: int) -> None:
         raise DataError(f"padded_shapes has {list(target)} for {name}, which has {rank} axes")
 
 
-def _fill(shape: Sequence[int], like: Array, value: Any, name: str) -> Array:
+def _fill(shape: Sequence[int], like: Array, value: Any, name: str, narrowing: Narrowing) -> Array:
     try:
-        return filled(shape, like, value, f"for {name}, padding_values")
+        return filled(shape, like, value, f"for {name}, padding_values", narrowing=narrowing)
     except ValueError as error:
         raise DataError(str(error)) from None
 

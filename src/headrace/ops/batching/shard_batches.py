@@ -14,6 +14,7 @@ from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, close_all
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.pieces import piece_reader
 from headrace.engine.plan import Node, Operator, frozen
 from headrace.engine.snapshot import Snapshot
 from headrace.engine.turns import Turns
@@ -142,7 +143,7 @@ class _RankCursor(Cursor):
             return None
         positions = start + share[0]
         rows = Accumulator(self._reservation, len(positions))
-        rows.fill(len(positions), lambda n: source.gather(positions[rows.rows :][:n]), self._sizer)
+        rows.fill(len(positions), piece_reader(source, positions), self._sizer)
         return self._step(rows.join(), share[1])
 
     def _slice(self, batches: Cursor) -> Block | None:
