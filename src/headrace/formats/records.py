@@ -2,7 +2,7 @@
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from headrace.data.spans import offsets_of
 from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
 from headrace.engine.cursor import Indexed
+from headrace.engine.pieces import cut_by_size
 from headrace.formats import stored_index
 from headrace.formats.protocol import (
     CannotSeek,
@@ -96,7 +97,7 @@ class RecordFormat(Format):
         return index
 
     def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
-        return _Records(self, files)
+        return _Records(self, files, context.block_bytes)
 
     def find_cuts(self, path: str, size: int, count: int) -> Sequence[tuple[int, int | None]]:
         """The offset and the first row of each part but the first."""
@@ -129,8 +130,9 @@ class RecordFormat(Format):
 
 
 class _Records(Indexed):
-    def __init__(self, format: RecordFormat, files: Sequence[FileIndex]) -> None:
-        self._format, self._files = format, files
+    def __init__(self, format: RecordFormat, files: Sequence[FileIndex], max_bytes: int) -> None:
+        self._format, self._files, self._max_bytes = format, files, max_bytes
+        self._largest = max((int(np.diff(f.edges).max(initial=0)) for f in files), default=0)
         self._firsts = offsets_of(np.array([file.rows for file in files]))
         self._whole_records = np.array([len(file.edges) - 1 for file in files])
         self.length = int(self._firsts[-1])
@@ -139,6 +141,18 @@ class _Records(Indexed):
         self._sorts = stored < self.length * _SMALL_RECORD_BYTES
         self._open: dict[int, File] = {}
         self._changed: dict[int, str] = {}
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        if len(positions) * self._largest <= self._max_bytes:
+            return super().pieces(positions)
+        numbers = np.searchsorted(self._firsts, positions, side="right") - 1
+        records, sizes = positions - self._firsts[numbers], np.empty_like(positions)
+        for row, (number, record) in enumerate(
+            zip(numbers.tolist(), records.tolist(), strict=True)
+        ):
+            edges = self._files[number].edges[record : record + 2]
+            sizes[row] = edges[-1] - edges[0]
+        return map(self.gather, cut_by_size(positions, sizes, self._max_bytes))
 
     def gather(self, positions: Indices) -> Block:
         if not self._sorts or (positions[1:] >= positions[:-1]).all():
