@@ -214,3 +214,17 @@ def test_lists_from_json_are_padded_and_packed(tmp_path):
         (batch,) = dataset
         assert batch["ids"].tolist() == [[0, 0], [1, 2], [3, 0]] and batch["ids"].dtype.kind == "i"
     assert next(iter(rows.pack(3)))["ids"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_ranks_pack_their_own_partitions(tmp_path, method):
+    lines = (json.dumps({"input_ids": [n] * (1 + n % 9)}) for n in range(400))
+    (path := tmp_path / "a.jsonl").write_text("\n".join(lines))
+    batches = hr.JsonLinesDataset(path).repeat().pack(16, method=method, buffer_size=20).batch(4)
+
+    def steps(ranks):
+        shards = [batches.shard_batches(ranks, rank, partitions=4) for rank in range(ranks)]
+        tokens = [[batch["input_ids"] for batch in outcomes(shard, 40)] for shard in shards]
+        return np.concatenate(tokens, axis=1)
+
+    assert np.array_equal(steps(1), steps(4)) and len(np.unique(steps(2))) == 400

@@ -38,6 +38,11 @@ class BatchByTokens(Operator):
         return facts.fallible().sized(UNKNOWN_CARDINALITY)
 
     def check(self) -> None:
+        if self.padding.multiple > self.max_tokens:
+            raise ValueError(
+                f"pad_to_multiple_of must be at most max_tokens, {self.max_tokens}; got "
+                f"{self.padding.multiple}"
+            )
         self.known_leaves()
 
     def arguments(self) -> str:
