@@ -50,9 +50,9 @@ class Jpeg:
 
     palette = b""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, frame: tuple[int, int, int, int] | None = None) -> None:
         self._data = data
-        bits, self.height, self.width, self._components = _read_frame(data)
+        bits, self.height, self.width, self._components = frame or _read_frame(data)
         if bits != 8 or not (self.height and self.width):
             raise _unreadable(f"{self.height} x {self.width} pixels of {bits}-bit samples")
         check_header_size("JPEG", self.height, self.width)
@@ -77,7 +77,8 @@ class Jpeg:
         if cut is None:
             return box.of(self.pixels(channels, reduction), reduction)
         data, cut_top, cut_left = cut
-        pixels = Jpeg(data).pixels(channels, reduction)
+        height, width = min(edges[2], self.height) - cut_top, min(edges[3], self.width) - cut_left
+        pixels = Jpeg(data, (8, height, width, self._components)).pixels(channels, reduction)
         return Box(top - cut_top, left - cut_left, rows, columns).of(pixels, reduction)
 
     def pixels(self, channels: int, reduction: int = 1) -> NDArray[Any]:
