@@ -943,6 +943,73 @@ class Dataset:
             return Dataset(MemoryCache(self._plan), name)
         return Dataset(FileCache(self._plan, checked_path(checks.path("filename", filename))), name)
 
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        compression: str | None = None,
+        shard_func: None = None,
+        checkpoint_args: None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write the first epoch to a folder of Parquet files, which `Dataset.load` reads.
+
+        A dataset that the folder holds is replaced only once the new one is whole. If this is
+        killed, or an element fails, the same call goes on where it was: so delete the folder if
+        you change a function in between.
+
+        Args:
+            path: A folder, or a URL.
+            compression: ZSTD, SNAPPY, GZIP, or None.
+            shard_func: Must be None, as must `checkpoint_args`.
+        """
+        from headrace.saving import api
+
+        unsupported = {"shard_func": shard_func, "checkpoint_args": checkpoint_args}
+        api.save(self._plan, path, compression, storage_options, **unsupported)
+
+    @staticmethod
+    def load(
+        path: str | os.PathLike[str],
+        element_spec: Any = None,
+        compression: str | None = None,
+        reader_func: None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The elements that `save` wrote, in their order. They can be read by position.
+
+        Args:
+            element_spec: Not needed, nor is `compression`: the folder records both.
+            reader_func: Must be None.
+        """
+        from headrace.saving import api
+
+        return Dataset(api.load(path, compression, storage_options, reader_func=reader_func), name)
+
+    def snapshot(
+        self,
+        path: str | os.PathLike[str],
+        compression: str | None = "AUTO",
+        reader_func: None = None,
+        shard_func: None = None,
+        name: str | None = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Dataset:
+        """`save` now, unless `path` holds this pipeline's elements already; then `load`.
+
+        Each pipeline has a folder of its own in `path`, by its operators and files. Functions are
+        not seen: delete `path` when you change one.
+        """
+        from headrace.saving import api
+
+        name, unsupported = _name(name), {"reader_func": reader_func, "shard_func": shard_func}
+        return Dataset(
+            api.snapshot(self._plan, path, compression, storage_options, **unsupported), name
+        )
+
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
         """Set options for the whole pipeline. For each setting, the last one given wins."""
         if not isinstance(options, Options):

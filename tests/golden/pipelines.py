@@ -143,3 +143,12 @@ def cached_element(i):
 
 def cached(path, function=cached_element):
     return hr.Dataset.range(4).map(function).cache(path)
+
+
+def saved_element(i):
+    ragged = hr.Ragged.from_rows([[i], [], [1, 2]], np.int16)
+    return (
+        {"tokens": np.arange(i), "text": "ž" * i, "none": None},
+        np.ones((i, 2), np.float16),
+        ragged,
+    )

@@ -116,7 +116,7 @@ def _lookalike(name: str, fields: tuple[str, ...]) -> Any:
     return namedtuple(name, fields, rename=True)
 
 
-def _named_tuple_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
+def named_tuple_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
     """The original class if it is already imported; otherwise one with the same fields."""
     found: Any = sys.modules.get(module)
     for part in name.split("."):
@@ -159,7 +159,7 @@ class _Loader:
             case ["list", *items]:
                 return list(map(self.load, items))
             case ["namedtuple", module, name, fields, items]:
-                return _named_tuple_class(module, name, tuple(fields))._make(self.load(items))
+                return named_tuple_class(module, name, tuple(fields))._make(self.load(items))
             case [tag, *arguments]:
                 return _READERS[tag](*map(self.load, arguments))
         return description
