@@ -75,21 +75,21 @@ class JsonLines(TextLines):
         decode, view = msgspec.json.Decoder().decode, spans.values.data
         is_plain = _bracket_counts(spans, starts, stops) <= MAX_DEPTH
         is_plain &= self._line_encoding == "utf-8"
-        lines = list(map(view.__getitem__, map(slice, starts.tolist(), stops.tolist())))
+        bounds = starts.tolist(), stops.tolist()
         if is_plain.all():
             with contextlib.suppress(ValueError):
-                return list(map(decode, lines)), {}
-        records: list[Any] = [None] * len(lines)
+                return list(map(decode, map(view.__getitem__, map(slice, *bounds)))), {}
+        records: list[Any] = [None] * len(starts)
         problems = {}
-        for row, plain in enumerate(is_plain.tolist()):
+        for row, (start, stop, plain) in enumerate(zip(*bounds, is_plain.tolist(), strict=True)):
             if plain:
                 try:
-                    records[row] = decode(lines[row])
+                    records[row] = decode(view[start:stop])
                     continue
                 except ValueError:
                     pass
             try:
-                records[row] = self._record(bytes(lines[row]), decode)
+                records[row] = self._record(bytes(view[start:stop]), decode)
             except ValueError as problem:
                 problems[row] = str(problem)
         return records, problems

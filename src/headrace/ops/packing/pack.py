@@ -205,6 +205,8 @@ class _PackCursor(OneInput):
         is_full = offsets[-1] == count * length
 
         def laid_out(values: Array, starts: Array, filler: Any) -> Array:
+            if is_full and (starts == places).all():
+                return values[: count * length].reshape(count, length, *values.shape[1:])
             target = np.empty((count * length, *values.shape[1:]), values.dtype)
             if not is_full:
                 target[...] = filler
@@ -216,10 +218,7 @@ class _PackCursor(OneInput):
             key: laid_out(values, placed.starts, filler) for (key, *_), values, filler in fields
         }
         numbers = (np.arange(1, len(firsts) + 1) - firsts).astype(np.int32)
-        segments = np.repeat(numbers, placed.lengths)
-        rows["segment_ids"] = (
-            segments.reshape(count, length) if is_full else laid_out(segments, offsets[:-1], 0)
-        )
+        rows["segment_ids"] = laid_out(np.repeat(numbers, placed.lengths), offsets[:-1], 0)
         ramp = np.arange(placed.lengths.max(), dtype=np.int32)
         rows["position_ids"] = laid_out(ramp, np.zeros_like(places), 0)
         columns, structure = nest.flatten(rows)
