@@ -91,7 +91,7 @@ class StampedGather(Gather):
     def __init__(self, context: Context, rows: Indexed, files: Sequence[FileIndex]) -> None:
         super().__init__(context, rows, read_ahead=True)
         self._files = files
-        sizes = str([file.version and file.version.size for file in files])
+        sizes = str([(file.rows, file.version and file.version.size) for file in files])
         self._mark = Snapshot(0, 0, Tagged(_SIZES_TAG, zlib.crc32(sizes.encode()) >> 1))
 
     def _restore(self, snapshot: Snapshot) -> None:

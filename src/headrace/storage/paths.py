@@ -49,10 +49,6 @@ def open_file(path: str) -> BinaryIO:
     return cast(BinaryIO, FileObject(opened(path)))
 
 
-open_for_seeking = open_file
-transferring = contextlib.nullcontext
-
-
 def serves_ranges(url: str) -> bool:
     with opened(url) as file:
         return file.serves_ranges
