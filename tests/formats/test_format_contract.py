@@ -3,15 +3,17 @@
 import contextlib
 import gzip
 import io
+import os
 import pickle
 import sys
+from pathlib import Path
 
 import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import block_rows, outcomes, restored, saved
+from support import Failure, block_rows, outcomes, restored, saved, values
 from support.corpora import array_record_file, llm_c_file, tar_file
 from support.file_server import serving
 from support.format_case import FormatCase
@@ -284,3 +286,112 @@ def test_peek_and_verify(case, tmp_path, monkeypatch, capsys):
     assert run("verify", path) == (0, f"ok     {path}: 24 rows\n")
     code, shown = run("verify", write_cut(case, tmp_path))
     assert code == 1 and "1 error" in shown
+
+
+def replace(path, data):
+    os.replace(stored(Path(f"{path}.new"), data), path)
+
+
+def overwrite(path, data):
+    later = os.stat(path).st_mtime_ns + 10**9  # The clock of a file system ticks slowly.
+    os.utime(stored(Path(path), data), ns=(later, later))
+
+
+OTHER_NUMBERS = {"shrinks": NUMBERS[:12], "grows": NUMBERS * 2, "is replaced": NUMBERS[::-1]}
+every_change = pytest.mark.parametrize("other", OTHER_NUMBERS.values(), ids=OTHER_NUMBERS)
+
+
+@every_format
+@every_change
+@pytest.mark.parametrize("change", [overwrite, replace])
+def test_a_file_that_changes_while_it_is_read(case, tmp_path, other, change):
+    path = write(case, tmp_path)
+    for shuffled in [False, True][: 1 + format_of(case, path).indexable]:
+        overwrite(path, case.encode(NUMBERS))
+        dataset = case.read(path).global_shuffle(1) if shuffled else case.read(path)
+        with block_rows(1):
+            expected, iterator = numbers_in(case, dataset.iterator(0)), dataset.iterator(0)
+            found = outcomes(iterator, 2)
+            change(path, case.encode(other))
+            found += outcomes(iterator)
+        errors = [row for row in found if isinstance(row, Failure)]
+        for row, number in zip(found, expected, strict=not errors):
+            assert isinstance(row, Failure) or case.number(row) == number
+        assert errors or change is replace  # An open file keeps its content.
+        assert all(e.kind is hr.DataError and f"{path} has changed" in e.message for e in errors)
+
+
+@every_format
+@every_change
+def test_a_file_that_changes_before_a_restore(case, tmp_path, other):
+    def build(path):
+        return hr.Dataset.from_tensor_slices([case.file_name]).interleave(
+            lambda name: case.read(str(path.parent / name))
+        )
+
+    path = Path(write(case, tmp_path))
+    with iter(build(path)) as iterator:
+        outcomes(iterator, 5)
+        state = saved(iterator)
+    copy = Path(write(case, tmp_path / "moved"))
+    assert numbers_in(case, restored(build(copy), state)) == NUMBERS[5:]
+    overwrite(path, case.encode(other))
+    if len(other) == len(NUMBERS) and case.read(path).cardinality() >= 0:
+        return  # Of files that are read by position, a state knows only the sizes.
+    with pytest.raises(hr.CheckpointError, match=f"{case.file_name} has changed"):
+        restored(build(path), state)
+
+
+@every_format
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning")
+def test_a_forked_child_leaves_its_parent_alone(case, tmp_path):
+    with block_rows(1), iter(case.read(write(case, tmp_path))) as iterator:
+        first = outcomes(iterator, 2)
+        if not (child := os.fork()):
+            try:
+                os._exit(numbers_in(case, iterator) != NUMBERS[2:])
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+        assert numbers_in(case, first + list(iterator)) == NUMBERS
+
+
+@every_format
+def test_an_unreliable_server_changes_no_row(case, tmp_path):
+    contents = {f"{n}-{case.file_name}": NUMBERS[n::3] for n in range(3)}
+    files = {name: case.encode(numbers) for name, numbers in contents.items()}
+    local = [stored(tmp_path / name, data) for name, data in files.items()]
+    by_position = format_of(case, local).indexable and case.seeks_remotely
+
+    def ranks(paths):
+        dataset = case.read(paths)
+        for rows in [dataset, dataset.global_shuffle(1)] if by_position else [dataset]:
+            batches = rows.map(case.number).batch(4)
+            yield from (batches.shard_batches(2, rank) for rank in range(2))
+
+    with serving(files, failing_share=1 / 8) as server:
+        server.faults = [503, 429, "reset", "drop"]
+        server.random.seed(1)
+        urls = [f"{server.url}/{name}" for name in files]
+        for here, there in zip(ranks(local), ranks(urls), strict=True):
+            with there.iterator(0) as iterator:
+                first, state = values(iterator, 3), saved(iterator)
+            assert first + values(restored(there, state)) == values(here.iterator(0))
+        assert server.failures
+
+
+@every_format
+def test_a_run_goes_on_exactly_after_an_outage(case):
+    files = {f"{n}-{case.file_name}": case.encode(NUMBERS[4 * n : 4 * n + 4]) for n in range(6)}
+    with serving(files) as server, block_rows(1):
+        dataset = case.read([f"{server.url}/{name}" for name in files])
+        iterator = iter(dataset.ignore_errors().with_options(hr.Options(retries=1)))
+        rows = [next(iterator)]
+        server.fails = 503
+        with pytest.raises(hr.TransferError, match="503"):
+            rows.extend(iterator)
+        with pytest.raises(hr.TransferError):
+            next(iterator)
+        assert iterator.position == len(rows)
+        server.fails = None
+        assert numbers_in(case, [*rows, *iterator]) == NUMBERS

@@ -30,7 +30,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             unlucky = server.random.random() < server.failing_share
             fault = server.fails or (unlucky and server.random.choice(server.faults))
             server.failures += bool(fault)
+            server.waiting += 1
+            server.most_at_once = max(server.most_at_once, server.waiting)
         time.sleep(server.delay)
+        with server.lock:
+            server.waiting -= 1
         if fault == "reset":
             self.close_connection = True
         elif fault and isinstance(fault, int):
@@ -92,10 +96,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 class _Server(http.server.ThreadingHTTPServer):
     request_queue_size = 256
+    waiting = 0
 
     def forget(self):
         """Count requests and bytes from now on."""
-        self.requests, self.bytes_sent, self.failures = [], 0, 0
+        self.requests, self.bytes_sent, self.failures, self.most_at_once = [], 0, 0, 0
 
 
 @contextlib.contextmanager

@@ -1,0 +1,42 @@
+"""Ways to name files, and the bound on how many are open."""
+
+import os
+
+import pytest
+from support.records import stored
+
+import headrace as hr
+
+
+def test_paths_globs_ranges_and_the_home_folder(tmp_path, monkeypatch):
+    paths = [stored(tmp_path / f"{n:02}.txt", b"%d" % n) for n in (8, 9, 10)]
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for names in (paths, tmp_path.glob("*.txt"), tmp_path / "{08..10}.txt", "~/*.txt"):
+        assert list(hr.TextLineDataset(names)) == ["8", "9", "10"]
+    assert list(hr.TextLineDataset(stored(tmp_path / "{1..2}", b"literal"))) == ["literal"]
+
+
+def test_a_range_without_end_is_refused():
+    with pytest.raises(ValueError, match="at most 10,000,000 files"):
+        hr.TextLineDataset("{0..9999}-{0..9999}")
+
+
+def test_a_name_with_brackets_gets_a_hint(tmp_path):
+    (tmp_path / "run[1]").mkdir()
+    stored(tmp_path / "run[1]" / "a", b"1")
+    with pytest.raises(FileNotFoundError, match=r"write \[\[\]"):
+        hr.TextLineDataset(tmp_path / "run[1]" / "*")
+    assert list(hr.TextLineDataset(tmp_path / "run[[]1]" / "*")) == ["1"]
+
+
+def test_open_files_have_one_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr("headrace.storage.local._MOST_OPEN_FILES", 10)
+    paths = [stored(tmp_path / str(n), b"%d\n" % n * 3) for n in range(30)]
+    readers = [hr.TextLineDataset(paths).global_shuffle(seed) for seed in range(5)]
+    readers.append(hr.TextLineDataset(paths, num_parallel_reads=30))
+    before, most, rows = len(os.listdir("/dev/fd")), 0, []
+    for row in hr.Dataset.zip(*readers):
+        most = max(most, len(os.listdir("/dev/fd")) - before)
+        rows += row
+    assert sorted(map(int, rows)) == sorted(list(range(30)) * 18)
+    assert 0 < most <= 10 + 30 // 3  # A thread may still be reading one that has made room.

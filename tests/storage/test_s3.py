@@ -1,0 +1,105 @@
+"""Reading from and writing to a real S3 server."""
+
+import gzip
+import pickle
+
+import pytest
+from support import outcomes, restored, saved
+from support.s3_server import serving_s3
+
+import headrace as hr
+
+
+@pytest.fixture(scope="module")
+def options():
+    with serving_s3() as options:
+        yield options
+
+
+@pytest.fixture
+def s3(options):
+    import s3fs
+
+    return s3fs.S3FileSystem(**options, use_listings_cache=False)
+
+
+@pytest.fixture
+def lines(options):
+    return lambda names, **more: hr.TextLineDataset(names, storage_options=options | more)
+
+
+def test_writing_reading_and_resuming(options):
+    records = [b"%05d" % n * 200 for n in range(300)]
+    for part in range(2):
+        with hr.io.TFRecordWriter(f"s3://bin/w/{part}.tfr", storage_options=options) as writer:
+            for record in records[150 * part :][:150]:
+                writer.write(record)
+            with pytest.warns(UserWarning, match="stored on closing"):
+                writer.flush()
+    dataset = hr.TFRecordDataset("s3://bin/w/*.tfr", storage_options=options)
+    dataset = pickle.loads(pickle.dumps(dataset))
+    iterator = iter(dataset)
+    first = outcomes(iterator, 200)
+    iterator.save("s3://bin/state.json", storage_options=options)
+    again = iter(hr.TFRecordDataset("s3://bin/w/{0..1}.tfr", storage_options=options))
+    again.restore("s3://bin/state.json", storage_options=options)
+    assert first + list(again) == records
+    assert sorted(dataset.global_shuffle(1).batch(300).unbatch()) == records
+    assert "dummy" not in f"{dataset!r} {dataset.explain()} {saved(iterator)}"
+
+
+def test_storage_options_reach_a_dataset_of_paths(s3, options, lines):
+    s3.pipe({"bin/d/a": b"1\n", "bin/d/empty": b""})
+    listed = hr.Dataset.list_files("s3://bin/d/*", shuffle=False, storage_options=options)
+    assert list(listed) == ["s3://bin/d/a", "s3://bin/d/empty"]
+    assert list(hr.TextLineDataset(listed.repeat(2))) == ["1", "1"]
+    assert list(lines(listed.map(str))) == ["1"]
+    contents = listed.map(lambda path: hr.io.read_file(path, storage_options=options))
+    assert list(contents) == [b"1\n", b""]
+
+
+def test_a_folder_and_a_missing_object_are_as_on_disk(s3, lines):
+    s3.pipe("bin/folder/a", b"1\n")
+    for name, kind in [("folder", IsADirectoryError), ("absent", FileNotFoundError)]:
+        (error,) = outcomes(lines(f"s3://bin/{name}"))
+        assert error.kind is kind and f"s3://bin/{name}" in error.message
+
+
+def test_a_glob_sees_the_present_objects(s3, lines):
+    s3.pipe("bin/g/a", b"1\n")
+    assert list(lines("s3://bin/g/*")) == ["1"]
+    s3.pipe({"bin/g/a": b"2\n3\n", "bin/g/b": b"4\n"})
+    assert list(lines("s3://bin/g/*")) == ["2", "3", "4"]
+
+
+def test_an_object_that_is_rewritten_is_noticed(s3, lines):
+    s3.pipe("bin/r", b"1\n2\n")
+    dataset = lines("s3://bin/r").global_shuffle(1)
+    s3.pipe("bin/r", b"3\n4\n")
+    assert ["has changed" in error.message for error in outcomes(dataset)] == [True, True]
+
+
+def test_versions_and_names_with_brackets(s3, lines):
+    s3.mkdir("versioned")
+    s3.make_bucket_versioned("versioned")
+    first = s3.call_s3("put_object", Bucket="versioned", Key="k", Body=b"old")["VersionId"]
+    s3.pipe({"versioned/k": b"new", "bin/k[1]": b"odd", "bin/k1": b"matched"})
+    assert list(lines([f"s3://versioned/k?versionId={first}", "s3://bin/k[1]"])) == ["old", "odd"]
+    assert list(lines("s3://bin/k[0-9]")) == ["matched"]
+
+
+def test_an_object_with_a_content_encoding(s3, lines):
+    text = b"".join(b"%d\n" % n for n in range(10_000))
+    s3.pipe_file("bin/encoded", gzip.compress(text), ContentEncoding="gzip")
+    assert list(lines("s3://bin/encoded")) == text.decode().split()
+
+
+def test_a_chain_keeps_local_copies(s3, options, tmp_path):
+    s3.pipe({"bin/c/a.txt": b"1\n2\n", "bin/c/b.txt": b"3\n"})
+    chained = {"s3": options, "simplecache": {"cache_storage": str(tmp_path)}}
+    dataset = hr.TextLineDataset("simplecache::s3://bin/c/*.txt", storage_options=chained)
+    iterator = iter(dataset)
+    assert next(iterator) == "1"
+    assert list(restored(dataset, saved(iterator))) == ["2", "3"]
+    s3.rm("bin/c", recursive=True)
+    assert list(dataset) == ["1", "2", "3"]
