@@ -1,6 +1,7 @@
 """The runs that test_torch_trainers.py judges: Trainer, Accelerate and Lightning on two ranks."""
 
 import contextlib
+import gc
 import importlib
 import warnings
 
@@ -65,6 +66,10 @@ class KillAt(transformers.TrainerCallback):
             die()
 
 
+class Combined(hr.huggingface.Trainer, transformers.Seq2SeqTrainer):
+    pass
+
+
 def trainer(rank, ranks, kind, folder, resume=None, kill_at=None):
     def note_rows(module, _, inputs):
         note("rows" if module.training else "evaluated", inputs["input_ids"][:, 0].tolist())
@@ -76,7 +81,7 @@ def trainer(rank, ranks, kind, folder, resume=None, kill_at=None):
     model = transformers.GPT2LMHeadModel(config)
     model.register_forward_pre_hook(note_rows, with_kwargs=True)
     accumulation = 4 if kind == "no length" else 2  # 4 leaves a short group at an epoch's end.
-    arguments = transformers.TrainingArguments(
+    arguments = transformers.Seq2SeqTrainingArguments(
         folder,
         use_cpu=True,
         ddp_backend="gloo" if ranks > 1 else None,
@@ -89,6 +94,8 @@ def trainer(rank, ranks, kind, folder, resume=None, kill_at=None):
         learning_rate=0.01,
     )
     data, kind_of_trainer = batches(kind, rank, ranks), hr.huggingface.Trainer
+    if kind == "shard":
+        kind_of_trainer = Combined
     if kind == "rows":
         data, kind_of_trainer = data.to_torch(), transformers.Trainer
     run = kind_of_trainer(model, arguments, train_dataset=data, callbacks=[KillAt(kill_at)])
@@ -218,8 +225,11 @@ RUNS = {
 }
 
 if __name__ == "__main__":
-    for name in ("torch._dynamo", "headrace.huggingface", "headrace.lightning"):
+    for name in ("torch._dynamo", "headrace.accelerate", "headrace.lightning"):
         importlib.import_module(name)  # Or each rank of each run would.
     importlib.import_module("transformers.models.gpt2.modeling_gpt2")
+    with contextlib.suppress(ImportError):
+        importlib.import_module("gcsfs")  # Lightning does, to compare classes.
+    gc.freeze()  # Trainer collects garbage as it starts.
     results = {name: unbroken_killed_resumed(*run) for name, run in RUNS.items()}
     report({**results, "mistakes": launch(mistakes, join=join_torch)})

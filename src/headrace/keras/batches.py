@@ -99,7 +99,7 @@ def as_tf_tensor(leaf: Any) -> Any:
 def _cuts_to_32_bits() -> bool:
     if is_tensorflow():
         return False
-    return bool(keras.config.x64_mode() == "off")
+    return not hasattr(keras.config, "x64_mode") or keras.config.x64_mode() == "off"  # Since 3.16.
 
 
 class _Name(NamedTuple):
@@ -145,7 +145,7 @@ def _check_numbers(name: _Name, leaf: Any) -> None:
             raise DataError(
                 f"{name} is {dtype} with values from {low} to {high}, which Keras would cut to "
                 f"{limits.dtype}; hash or look up ids with a feature column, or call "
-                "keras.config.set_x64_mode('explicit_x64')"
+                "keras.config.set_x64_mode('explicit_x64') in Keras 3.16 or later"
             )
 
 

@@ -76,7 +76,8 @@ def _check_other_processes(saved: dict[str, Any]) -> None:
     if any(other != places[0] for other in places):
         raise CheckpointError(
             f"the processes have saved different places, [epoch, step] = {places} with -1 for "
-            "none; let them share one directory, and keep one checkpoint.zip in it"
+            "none; unless the data is divided by shard, copy one checkpoint.zip to every process, "
+            f"or else {_AFRESH}"
         )
 
 

@@ -8,19 +8,24 @@ import numpy as np
 
 from headrace.engine.plan import Node
 from headrace.engine.turns import Turns
+from headrace.keras.internals import unsupported
 from headrace.planner.data_parallel import own_batches, warn_if_undivided
 
 
 def own_part(plan: Node, purpose: str) -> Node:
     """Keras takes each batch of ours as this process's share, so make it one."""
     distribution, is_torch = keras.distribution.distribution(), keras.backend.backend() == "torch"
-    if purpose == "predict" and is_torch:  # Its outputs are never joined across processes.
+    if purpose == "predict":  # Its outputs are never joined across processes.
         return plan
     if distribution is None:
         if is_torch:  # Keras trains data-parallel there whenever a process group exists.
             warn_if_undivided(plan, _torch_processes())
         return plan
-    if not distribution.auto_shard_dataset or distribution.num_data_shards == 1:
+    if not distribution.auto_shard_dataset or distribution.num_processes == 1:
+        return plan
+    if not hasattr(distribution, "num_data_shards"):
+        unsupported("its distributions do not say how the data is divided among processes")
+    if distribution.num_data_shards == 1:
         return plan
     ranks = Turns(distribution.num_data_shards, distribution.data_shard_id)
     return own_batches(plan, ranks, "keras.distribution")

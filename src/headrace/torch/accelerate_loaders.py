@@ -16,11 +16,12 @@ def starting_loader(dataset: Any, epoch: int) -> Any:
     state = sys.modules.get("accelerate.state")
     if state is None or not state.is_initialized():
         return None
-    loader = state.GradientState().active_dataloader
-    if loader is None or loader.iteration != epoch:
+    kinds, loader = sys.modules["accelerate.data_loader"], state.GradientState().active_dataloader
+    is_prepared = isinstance(loader, kinds.DataLoaderShard | kinds.DataLoaderDispatcher)
+    if not is_prepared or loader.iteration != epoch:
         return None
     inner = loader.dataset
-    if isinstance(inner, sys.modules["accelerate.data_loader"].IterableDatasetShard):
+    if isinstance(inner, kinds.IterableDatasetShard):
         inner = inner.dataset
     return loader if inner is dataset else None
 
