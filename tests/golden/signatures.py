@@ -47,7 +47,7 @@ def current():
     found = dict(commands("headrace", typer.main.get_command(app)))
     for prefix, module in [
         ("hr", hr),
-        *((f"hr.{n}", getattr(hr, n)) for n in api_reference.MODULES),
+        *((f"hr.{n}", getattr(hr, n)) for n in sorted(hr._LAZY_MODULES)),
     ]:
         for name in module.__all__:
             found.update(described(f"{prefix}.{name}", getattr(module, name)))
