@@ -34,7 +34,7 @@ class Stage:
     seconds: float
     rows: int
     buffered_bytes: int  # At most, at any one time.
-    note: str  # Such as what AUTOTUNE chose.
+    note: str  # Such as whether its function is vectorised, and what AUTOTUNE chose.
 
     @property
     def rows_per_second(self) -> float:
@@ -158,7 +158,8 @@ def profile(dataset: Dataset, steps: int = 100) -> Profile:
         # A prefetch only waits for the stages before it, whose time is already counted.
         waits = isinstance(node, Prefetch)
         note = f"waited {_duration(meter.seconds)}" if waits else ""
-        note = "; ".join(filter(None, [_tuning(node, meter.most_buffered), note]))
+        notes = [node.vectorising(plan.options), _tuning(node, meter.most_buffered), note]
+        note = "; ".join(filter(None, notes))
         own = 0.0 if waits else meter.seconds
         stages[node] = Stage(explain.label(node), own, meter.rows, meter.most_buffered, note)
     slowest = max(stages, key=lambda node: stages[node].seconds)
@@ -192,7 +193,9 @@ def _advice(node: Node, stage: Stage, nodes: list[Node]) -> str:
     later = [other for other in nodes if other is not node and node in other.walk()]
     is_cheap = stage.seconds < stage.rows * _CHEAP_ROW_SECONDS
     before_batch = any(isinstance(other, Batch) for other in later)
-    if isinstance(node, Map):
+    if stage.note.startswith("vectorised"):
+        pass  # The function already handles many rows a call.
+    elif isinstance(node, Map):
         if node.tuning and node.tuning.workers:
             return "threads already help; cache() its results, or add machines with executor='ray'"
         if is_cheap and before_batch:

@@ -48,7 +48,7 @@ def test_it_says_what_autotune_chose():
     waiting = Dataset.range(300).map(slow, hr.AUTOTUNE)
     assert "threads" in by_operator(hr.profile(waiting, 300))["map"].note
     cheap = Dataset.range(3).map(abs, hr.AUTOTUNE)
-    assert by_operator(hr.profile(cheap))["map"].note == "AUTOTUNE chose to run inline"
+    assert by_operator(hr.profile(cheap))["map"].note.endswith("AUTOTUNE chose to run inline")
 
 
 def test_inner_datasets_count_towards_flat_map():

@@ -29,7 +29,8 @@ def _rows(node: Node, options: Options, indent: str, gathered: bool) -> Iterator
     costs = [source.facts.position_cost for source in node.inputs]
     is_obstacle = node.facts.position_cost == Cost.IMPOSSIBLE and Cost.IMPOSSIBLE not in costs
     remark = node.remark() or "positions stop here" * (is_obstacle and not gathered)
-    runs = "; ".join(filter(None, ["by position" if gathered else "streamed", remark]))
+    notes = ["by position" if gathered else "streamed", remark, node.vectorising(options)]
+    runs = "; ".join(filter(None, notes))
     yield indent + label(node), count_in_words(node), runs
 
 

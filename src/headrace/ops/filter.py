@@ -1,16 +1,28 @@
 """filter."""
 
 from collections.abc import Callable
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from headrace.data.block import Block
 from headrace.data.checks import brief
+from headrace.data.elements import Indices
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Following
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.options import Options
 from headrace.engine.plan import Operator, frozen
+from headrace.engine.threads import Stop
+from headrace.ops.mapping.block_function import (
+    Ahead,
+    BlockFunction,
+    Vectoriser,
+    block_function,
+    described,
+    may_run_ahead,
+)
 from headrace.ops.mapping.row_function import RowFunction
 
 
@@ -32,28 +44,80 @@ def as_predicate(function: Callable[..., Any], operator: str) -> RowFunction:
 @frozen
 class Filter(Operator):
     predicate: Callable[..., Any]
+    vectoriser: Vectoriser | None = field(default=None, kw_only=True)
 
     operator = "filter"
 
     def declare(self, facts: Facts) -> Facts:
         return facts.calling_user_code(keeps_spec=True).sized(UNKNOWN_CARDINALITY)
 
+    def vectorising(self, options: Options) -> str:
+        if not self.vectoriser:
+            return ""
+        return described(self, self.vectoriser, self.predicate, options.optimize)
+
     def stream(self, context: Context) -> Cursor:
-        predicate = as_predicate(self.predicate, self.title)
-        return _FilterCursor(context, self.source.open(context), predicate)
+        by_row, source = as_predicate(self.predicate, self.title), self.source.open(context)
+        by_block = block_function(self, self.vectoriser, self.predicate, context)
+        if by_block and may_run_ahead(self, context) and by_block.is_pure():
+            return _AheadCursor(context, source, by_row, by_block)
+        return _FilterCursor(context, source, by_row, by_block)
+
+
+def _kept_rows(answers: Block | None) -> Indices | None:
+    """None unless each answer is one boolean: the row path has the error for any other."""
+    if not (answers and answers.structure.is_leaf()):
+        return None
+    column = answers.columns[0]
+    return np.flatnonzero(column) if column.dtype == bool and column.ndim == 1 else None
+
+
+def _filtered(block: Block, start: int, predicate: RowFunction, stop: Stop) -> Block:
+    answers = predicate.beside(block, start, stop)
+    block.errors = answers.errors
+    kept = [row for row, keep in enumerate(answers.elements()) if keep or keep is None]
+    return block if len(kept) == block.rows else block.move(np.array(kept, np.int64))
 
 
 class _FilterCursor(Following):
-    def __init__(self, context: Context, source: Cursor, predicate: RowFunction) -> None:
+    def __init__(
+        self, context: Context, source: Cursor, by_row: RowFunction, by_block: BlockFunction | None
+    ) -> None:
         super().__init__(context, source)
-        self._predicate, self._sizer = predicate, context.input_sizer()
+        self._by_row, self._by_block, self._sizer = by_row, by_block, context.input_sizer()
 
     def _produce(self, wanted: int) -> Block | None:
         start = self.source.position
         block = self.source.next_sized(wanted, self._sizer)
         if block is None:
             return None
-        answers = self._predicate.beside(block, start, self.context.stop)
-        block.errors = answers.errors
-        kept = [row for row, keep in enumerate(answers.elements()) if keep or keep is None]
-        return block if len(kept) == block.rows else block.move(np.array(kept, np.int64))
+        kept = _kept_rows(self._by_block(block)) if self._by_block else None
+        if kept is None:
+            return _filtered(block, start, self._by_row, self.context.stop)
+        return block if len(kept) == block.rows else block.move(kept)
+
+
+class _AheadCursor(Following):
+    def __init__(
+        self, context: Context, source: Cursor, by_row: RowFunction, by_block: BlockFunction
+    ) -> None:
+        super().__init__(context, source)
+        self._by_row, self._ahead = by_row, Ahead(context, source, by_block)
+        self._kept: Indices | None = None  # Of the rows that are held and not yet used.
+
+    def _produce(self, wanted: int) -> Block | None:
+        ahead = self._ahead
+        if not (rows := ahead.fill(wanted)):
+            return None
+        if not (ahead.start and ahead.results):
+            self._kept = _kept_rows(ahead.results)
+        if self._kept is None:
+            start = ahead.position
+            return _filtered(ahead.take(rows, wanted), start, self._by_row, self.context.stop)
+        kept, self._kept = self._kept[:wanted], self._kept[wanted:]
+        # Like the row path, this stops at the last row that was asked for.
+        ahead.use(int(kept[-1]) + 1 - ahead.start if len(kept) == wanted else ahead.held)
+        return rows.take(kept)
+
+    def _bookmark(self) -> Any:
+        return self._ahead.snapshot()

@@ -15,11 +15,20 @@ from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne
 from headrace.engine.facts import Cost, Facts
+from headrace.engine.options import Options
 from headrace.engine.plan import Division, Operator, first_good, frozen
 from headrace.engine.random import Seed, derive
 from headrace.engine.snapshot import Snapshot
 from headrace.engine.threads import Stop
 from headrace.engine.turns import Turns
+from headrace.ops.mapping.block_function import (
+    Ahead,
+    BlockFunction,
+    Vectoriser,
+    block_function,
+    described,
+    may_run_ahead,
+)
 from headrace.ops.mapping.generators import generator_at
 from headrace.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Chunk, Runner
 from headrace.ops.mapping.row_function import Apply, Executor, RowFunction
@@ -39,6 +48,7 @@ class Map(Operator):
     executor: type[Executor] | None = None
     # If the input is a share: random draws and messages still go by positions in the whole.
     share: Turns | None = field(default=None, kw_only=True)
+    vectoriser: Vectoriser | None = field(default=None, kw_only=True)
 
     operator = "map"
     is_row_wise = True
@@ -65,8 +75,18 @@ class Map(Operator):
         ]
         return ", ".join(str(part) for part in parts if part)
 
+    def vectorising(self, options: Options) -> str:
+        if not self.vectoriser or self.executor:
+            return ""
+        return described(self, self.vectoriser, self.function, options.optimize)
+
     def row_function(self, context: Context) -> RowFunction:
         return RowFunction(self.function, self.title)
+
+    def _block_function(self, context: Context) -> BlockFunction | None:
+        # Another process has its own copy of the globals, so its results may differ from ours.
+        vectoriser = None if self.executor else self.vectoriser
+        return block_function(self, vectoriser, self.function, context)
 
     def spec(self) -> Any:
         observed = self.kept(_Observed)
@@ -112,15 +132,25 @@ class Map(Operator):
         return Runner(context, apply, workers, seconds)
 
     def index(self, context: Context) -> Indexed:
-        runner = self._runner(context, *self._prepare(context))
+        apply, workers = self._prepare(context)
+        runner = self._runner(context, _preferring(self._block_function(context), apply), workers)
         return _Mapped(self.source.open_index(context), runner)
 
     def stream(self, context: Context) -> Cursor:
         apply, workers = self._prepare(context)
-        source = self.source.open(context)
+        source, by_block = self.source.open(context), self._block_function(context)
+        if by_block and not workers and may_run_ahead(self, context) and by_block.is_pure():
+            return _AheadCursor(context, source, apply, by_block)
+        apply = _preferring(by_block, apply)
         if not workers:
             return _MapCursor(context, source, apply)
         return _ParallelCursor(context, source, self._runner(context, apply, workers), self.length)
+
+
+def _preferring(by_block: BlockFunction | None, by_row: Apply) -> Apply:
+    if by_block is None:
+        return by_row
+    return lambda block, positions, stop: by_block(block) or by_row(block, positions, stop)
 
 
 def _in_share(apply: Apply, share: Turns, block: Block, positions: Any, stop: Stop) -> Block:
@@ -179,6 +209,31 @@ class _MapCursor(OneToOne):
         if block is None:
             return None
         return self._apply(block, range(self.position, self.source.position), self.context.stop)
+
+
+class _AheadCursor(OneToOne):
+    def __init__(
+        self, context: Context, source: Cursor, by_row: Apply, by_block: BlockFunction
+    ) -> None:
+        super().__init__(context, source)
+        self._by_row, self._ahead = by_row, Ahead(context, source, by_block)
+
+    def _produce(self, wanted: int) -> Block | None:
+        ahead = self._ahead
+        if not (rows := ahead.fill(wanted)):
+            return None
+        if ahead.results:
+            return ahead.take(ahead.results, wanted)
+        block = ahead.take(rows, wanted)
+        return self._by_row(block, range(self.position, ahead.position), self.context.stop)
+
+    def _skip(self, rows: int) -> int:
+        if held := min(rows, self._ahead.held):
+            self._ahead.use(held)
+        return held or self.source.skip(rows)
+
+    def _remember(self) -> None:
+        self._mark = self._ahead.snapshot()
 
 
 class _ParallelCursor(OneToOne):

@@ -1,0 +1,135 @@
+"""Calling a row function once a block, through the hook that `map` and `filter` are given."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+from headrace.data.block import Block, concat
+from headrace.engine.context import BLOCK_ROWS, Context
+from headrace.engine.cursor import Cursor
+from headrace.engine.facts import Cost
+from headrace.engine.plan import Node, Operator
+from headrace.engine.snapshot import Snapshot
+
+FEWEST_ROWS = 16  # One call on a block costs about as much as this many calls on rows.
+_SHORTEST_DATASET = 64  # Fewer rows do not repay the proof.
+
+
+class BlockFunction(Protocol):
+    def is_pure(self) -> bool: ...
+
+    def __call__(self, block: Block) -> Block | None:
+        """Just what the row path would give, or None. It leaves `block` as it was."""
+
+    @property
+    def best_rows(self) -> int: ...
+
+    def conditions(self) -> object | None:
+        """Equal at two times only if the function does the same at both. None if not known."""
+
+    def describe(self, spec: Any) -> str:
+        """Whether it is vectorised, by its runs so far, or else for rows of `spec` if given."""
+
+
+Vectoriser: TypeAlias = Callable[[Callable[..., Any], Node], BlockFunction]
+
+
+def block_function(
+    node: Operator, vectoriser: Vectoriser | None, function: Callable[..., Any], context: Context
+) -> BlockFunction | None:
+    """`function` for blocks, if that may help in this run."""
+    if not vectoriser or context.peeking or not context.options.optimize or _is_short(node):
+        return None
+    return vectoriser(function, node)
+
+
+def _is_short(node: Operator) -> bool:
+    return 0 <= node.source.cardinality < _SHORTEST_DATASET
+
+
+def described(
+    node: Operator, vectoriser: Vectoriser, function: Callable[..., Any], optimize: bool
+) -> str:
+    if not optimize:
+        return "not vectorised: optimize is off"
+    facts = node.source.facts
+    is_at_hand = facts.spec_is_known and facts.position_cost == Cost.FREE
+    text = vectoriser(function, node).describe(node.source.spec() if is_at_hand else None)
+    if _is_short(node) and text.startswith("vectorised"):
+        return f"not vectorised: there are fewer than {_SHORTEST_DATASET} rows"
+    return text
+
+
+def may_run_ahead(node: Operator, context: Context) -> bool:
+    """Such an input has no effects and no bookmarks, so reading it early changes no state."""
+    return node.source.gathers(context.options) and not node.source.facts.runs_user_code
+
+
+class Ahead:
+    """Computes results beyond the demand, so that one call serves several small requests.
+
+    The rows are kept too. If anything that the function reads has changed by the time that a result
+    is asked for, the results are dropped, and no more are computed early.
+    """
+
+    def __init__(self, context: Context, source: Cursor, function: BlockFunction) -> None:
+        self._source, self._function = source, function
+        self._early, self._demanded = context.sizer(), context.input_sizer()
+        self._conditions: object = None
+        self._has_changed = False
+        self._step = 1  # The largest demand so far, which is probably the size of a batch.
+        self.rows: Block | None = None
+        self.results: Block | None = None
+        self.start = 0  # The first of `rows` that is not yet used.
+
+    @property
+    def held(self) -> int:
+        return self.rows.rows - self.start if self.rows else 0
+
+    @property
+    def position(self) -> int:
+        return self._source.position - self.held
+
+    def snapshot(self) -> Snapshot:
+        """The input's, as if only the rows that were used had been read."""
+        return self._source.snapshot().at(self.position)
+
+    def fill(self, wanted: int) -> Block | None:
+        """`rows`, with `results` if they could be computed; None at the end."""
+        self._step = max(self._step, wanted)
+        if not self.rows:
+            self._conditions = None if self._has_changed else self._function.conditions()
+            self.rows, self.start = self._read(wanted), 0
+            self.results = self.rows and self._function(self.rows)
+        elif self.results and self._function.conditions() != self._conditions:
+            self.results, self._has_changed = None, True
+        return self.rows
+
+    def _read(self, wanted: int) -> Block | None:
+        first = None
+        if self._early.rows == 1 and (first := self._source.next(1)):
+            self._observe(first)
+        spare = min(self._early.rows, self._function.best_rows) - wanted if self._conditions else 0
+        rows = min(wanted, self._demanded.rows) + max(spare, 0) // self._step * self._step
+        if first:
+            rest = self._source.read(rows - 1)
+            return concat([first, rest]) if rest else first
+        if block := self._source.next(rows):
+            self._observe(block)
+        return block
+
+    def _observe(self, block: Block) -> None:
+        # Rows of arrays are of one size, so the sizers need not grow gradually.
+        for sizer in (self._early, self._demanded):
+            sizer.rows = max(sizer.rows, BLOCK_ROWS * block.is_dense)
+            sizer.observe(block)
+
+    def use(self, rows: int) -> None:
+        self.start += rows
+        if not self.held:
+            self.rows = self.results = None
+
+    def take(self, block: Block, most: int) -> Block:
+        """Use up to `most` rows, and return them from `block`, which is `rows` or `results`."""
+        start, rows = self.start, min(most, self.held)
+        self.use(rows)
+        return block if rows == block.rows else block.hand_over(start, start + rows)
