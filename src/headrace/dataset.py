@@ -63,6 +63,7 @@ from headrace.planner.partitions import MOST_PARTITIONS
 from headrace.planner.positions import block_shuffled, for_shuffling
 from headrace.planner.rebuilding import concatenated, rebuilt
 from headrace.planner.shares import shard_batches
+from headrace.planner.vectorise import vectorised
 from headrace.sources.arrays import one_element, tensor_slices
 from headrace.sources.generator import Generator
 from headrace.sources.indexable import indexable
@@ -378,7 +379,8 @@ class Dataset:
         """Apply `map_func` to each element. A tuple is unpacked into arguments.
 
         The function is plain Python. It may change its arguments, and may return a buffer that it
-        reuses. Its exception takes the place of that element.
+        reuses. Its exception takes the place of that element. One that only computes with NumPy
+        runs once for many rows, with the same results.
 
         Args:
             map_func: Returns the new element. A list becomes a tuple; Python numbers become int32
@@ -395,7 +397,8 @@ class Dataset:
         checks.flag("use_unbounded_threadpool", use_unbounded_threadpool)
         if checks.optional_flag("synchronous", synchronous, False) and calls is not None:
             raise ValueError("synchronous=True cannot be combined with num_parallel_calls")
-        return Dataset(Map(self._plan, function, calls, executor_class(executor, function)), name)
+        workers = executor_class(executor, function)
+        return Dataset(Map(self._plan, function, calls, workers, vectoriser=vectorised), name)
 
     def random_map(
         self,
@@ -420,7 +423,8 @@ class Dataset:
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
-        return Dataset(Filter(self._plan, checks.function("predicate", predicate)), name)
+        function = checks.function("predicate", predicate)
+        return Dataset(Filter(self._plan, function, vectoriser=vectorised), name)
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs of an int64 count from `start` and the element."""

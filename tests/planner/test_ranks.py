@@ -185,4 +185,4 @@ def test_shard_batches_follows_rebatch():
 
 @pytest.mark.parametrize("source, runs", [(Dataset.range, "by position"), (stream, "streamed")])
 def test_explain_shows_whether_a_rank_maps_only_its_own_rows(source, runs):
-    assert source(8).map(abs).batch(4).shard_batches(2, 0).explain().splitlines()[2].endswith(runs)
+    assert runs in source(8).map(abs).batch(4).shard_batches(2, 0).explain().splitlines()[2]
