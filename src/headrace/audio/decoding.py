@@ -1,13 +1,12 @@
 """From the bytes of a sound file to float32 samples."""
 
 import io
-import re
 import struct
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.audio import arguments
+from headrace.audio import arguments, damage
 from headrace.audio.resampling import resample
 from headrace.data import checks
 from headrace.data.elements import Array
@@ -16,9 +15,6 @@ from headrace.data.extras import require
 
 _PLAIN_HEADER = struct.Struct("<4s4x8sIHHI4xHH4sI")
 _MOST_CHANNELS = 1024  # libsndfile's own limit.
-_UNKNOWN_FRAMES = 2**63 - 1
-# Programs that write to a pipe cannot know the size, and give a huge one: from this up.
-_UNKNOWN_SIZE = 0x7FFF0000
 
 
 class Sound(NamedTuple):
@@ -116,33 +112,20 @@ def _read_plain_wav(data: bytes, most_samples: int | None) -> tuple[Array, int] 
 
 
 def _read_any(data: bytes, most_samples: int | None) -> tuple[Array, int]:
-    soundfile = require("soundfile", "audio")
+    soundfile, stream = require("soundfile", "audio"), io.BytesIO(data)
     try:
-        with soundfile.SoundFile(io.BytesIO(data)) as file:
-            _check_whole(file)
+        with soundfile.SoundFile(stream) as file:
+            damage.check_header(file, data)
             count = file.frames if most_samples is None else min(file.frames, most_samples)
             try:
                 arguments.check_size(count * file.channels, "contents holds", "split the file")
             except ValueError as error:
                 raise DataError(str(error)) from None
             audio = file.read(count, "float32", always_2d=True)
-            # An MP3 without a Xing header only lets its length be estimated.
-            if len(audio) < count and file.format != "MP3":
-                raise DataError(
-                    f"contents is cut short: it has {len(audio):,} of its {file.frames:,} samples"
-                )
+            damage.check_read(file, data, count, len(audio), len(data) - stream.tell())
             return audio if len(audio) == count else audio.copy(), file.samplerate
     except soundfile.LibsndfileError as error:
         raise DataError(
             f"contents is no whole WAV, FLAC, OGG or MP3 file ({error.error_string.strip('. ')}); "
             f"it has {len(data):,} bytes and begins with {data[:12]!r}"
         ) from None
-
-
-def _check_whole(file: Any) -> None:
-    """libsndfile reads what there is of a file that was cut, and says so only in its log."""
-    cut = re.search(r"(?m)^data : (\d+) \(should be (\d+)\)", file.extra_info)
-    if cut and int(cut[2]) < int(cut[1]) < _UNKNOWN_SIZE:
-        raise DataError(f"contents is cut short: it has {cut[2]} of its {cut[1]} bytes of samples")
-    if file.frames == _UNKNOWN_FRAMES:
-        raise DataError("contents does not give its length, so it may be cut short; save it anew")
