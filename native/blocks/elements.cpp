@@ -22,18 +22,27 @@ bool holds_memory_alone(PyArrayObject* array) {
          2 * PyArray_NBYTES(array) >= PyArray_NBYTES(as_array(base));
 }
 
-template <class T>
-nb::object scalar(T value, int type) {
-  PyArray_Descr* dtype = PyArray_DescrFromType(type);
-  nb::object holder = nb::steal(reinterpret_cast<PyObject*>(dtype));
-  return checked(PyArray_Scalar(&value, dtype, nullptr));
+template <class Object, class T>
+nb::object scalar(PyTypeObject& type, T value) {
+  nb::object made = checked(type.tp_alloc(&type, 0));
+  reinterpret_cast<Object*>(made.ptr())->obval = value;
+  return made;
+}
+
+// The usual types come first, because asking for a base class is slow.
+bool is_numpy_number(PyObject* value) {
+  const PyTypeObject* type = Py_TYPE(value);
+  return type == &PyInt32ArrType_Type || type == &PyInt64ArrType_Type ||
+         type == &PyFloatArrType_Type || type == &PyBoolArrType_Type ||
+         PyArray_IsScalar(value, Number);
 }
 
 nb::object from_int(nb::handle value) {
   int overflow = 0;
   const int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
   if (overflow) return nb::borrow(value);
-  return number == int32_t(number) ? scalar(int32_t(number), NPY_INT32) : scalar(number, NPY_INT64);
+  if (number != int32_t(number)) return scalar<PyInt64ScalarObject>(PyInt64ArrType_Type, number);
+  return scalar<PyInt32ScalarObject>(PyInt32ArrType_Type, int32_t(number));
 }
 
 bool overflows_float32(double number) {
@@ -64,16 +73,22 @@ struct Owner {
     }
     if (PyTuple_CheckExact(object)) return own_items(value, alone, depth, key);
     if (PyDict_CheckExact(object)) return own_values(value, alone, depth);
-    if (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || value.is_none() ||
-        PyArray_IsScalar(object, Number) || PyArray_IsScalar(object, Bool)) {
-      return nb::borrow(value);
+    if (PyBool_Check(object)) {
+      return nb::borrow(object == Py_True ? PyArrayScalar_True : PyArrayScalar_False);
     }
-    if (PyBool_Check(object)) return scalar(npy_bool(object == Py_True), NPY_BOOL);
     if (PyLong_CheckExact(object)) return from_int(value);
     if (PyFloat_CheckExact(object)) {
       const double number = PyFloat_AS_DOUBLE(object);
-      if (overflows_float32(number)) return scalar(number, NPY_FLOAT64);
-      if (!changes_whole_part(number)) return scalar(float(number), NPY_FLOAT32);
+      if (overflows_float32(number)) {
+        return scalar<PyDoubleScalarObject>(PyDoubleArrType_Type, number);
+      }
+      if (!changes_whole_part(number)) {
+        return scalar<PyFloatScalarObject>(PyFloatArrType_Type, float(number));
+      }
+    }
+    if (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || value.is_none() ||
+        is_numpy_number(object)) {
+      return nb::borrow(value);
     }
     return convert(value, key);
   }
@@ -139,11 +154,7 @@ struct Scale {
   int64_t measure(PyObject* value, int depth) const {
     int64_t bytes = kObjectBytes;
     if (depth > kMaxDepth || value == Py_None) return bytes;
-    if (PyArray_Check(value)) {
-      PyArrayObject* array = as_array(value);
-      const bool has_objects = PyArray_TYPE(array) == NPY_OBJECT && PyArray_ISCARRAY_RO(array);
-      return bytes + PyArray_NBYTES(array) + (has_objects ? measure_objects(array, depth) : 0);
-    }
+    if (PyArray_CheckExact(value)) return bytes + measure_array(as_array(value), depth);
     if (PyUnicode_Check(value)) return bytes + PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value);
     if (PyBytes_Check(value)) return bytes + PyBytes_GET_SIZE(value);
     if (PyTuple_Check(value) || PyList_Check(value)) {
@@ -159,11 +170,14 @@ struct Scale {
       }
       return bytes;
     }
-    return is_number(value) ? bytes / 2 : bytes + measure_other(value, depth);
+    if (PyLong_Check(value) || is_numpy_number(value) || PyFloat_Check(value)) return bytes / 2;
+    if (PyArray_Check(value)) return bytes + measure_array(as_array(value), depth);
+    return bytes + measure_other(value, depth);
   }
 
-  static bool is_number(PyObject* value) {
-    return PyLong_Check(value) || PyFloat_CheckExact(value) || PyArray_IsScalar(value, Generic);
+  int64_t measure_array(PyArrayObject* array, int depth) const {
+    const bool has_objects = PyArray_TYPE(array) == NPY_OBJECT && PyArray_ISCARRAY_RO(array);
+    return PyArray_NBYTES(array) + (has_objects ? measure_objects(array, depth) : 0);
   }
 
   // Long object arrays are sampled: visiting every string would cost as much as moving it. Bytes
@@ -211,36 +225,53 @@ struct Scale {
 
 // Appends an element that has just been made, and returns its size. Its maker may still refer to
 // its arrays.
-int64_t keep(nb::handle element, nb::list elements) {
+nb::object keep(nb::handle element, nb::handle elements) {
   const int64_t bytes = Scale{2}.measure(element.ptr(), 0);
-  elements.append(element);
-  return bytes;
+  if (PyList_Append(elements.ptr(), element.ptr()) < 0) throw nb::python_error();
+  return nb::int_(bytes);
 }
+
+using Arguments = PyObject* const*;
+
+// These run once a row, where nanobind's dispatch would cost more than their work.
+template <Py_ssize_t kCount, nb::object (*kBody)(Arguments)>
+void define(nb::module_& module, const char* name) {
+  const auto call = +[](PyObject*, Arguments arguments, Py_ssize_t count) -> PyObject* {
+    try {
+      if (count == kCount) return kBody(arguments).release().ptr();
+      PyErr_Format(PyExc_TypeError, "expected %zd arguments", kCount);
+    } catch (nb::python_error& error) {
+      error.restore();
+    } catch (const std::bad_alloc&) {
+      PyErr_NoMemory();
+    } catch (const std::exception& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    }
+    return nullptr;
+  };
+  const auto entry = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call));
+  static PyMethodDef method{name, entry, METH_FASTCALL, nullptr};
+  module.attr(name) = checked(PyCFunction_New(&method, nullptr));
+}
+
+nb::object own(Arguments given) { return Owner{given[1]}.own(given[0], true, 0); }
+nb::object own_result(Arguments given) { return Owner{given[1]}.own_result(given[0]); }
+nb::object duplicate(Arguments given) { return Owner{given[1]}.own(given[0], false, 0); }
+nb::object keep_owned(Arguments given) { return keep(given[0], given[1]); }
+nb::object keep_result(Arguments given) {
+  return keep(Owner{given[2]}.own_result(given[0]), given[1]);
+}
+nb::object measure(Arguments given) { return nb::int_(Scale{1}.measure(given[0], 0)); }
 
 }  // namespace
 
 void bind_elements(nb::module_& module) {
-  const auto any = nb::arg().none();
-  module.def(
-      "own",
-      [](nb::handle value, nb::handle convert) { return Owner{convert}.own(value, true, 0); }, any,
-      nb::arg());
-  module.def(
-      "own_result",
-      [](nb::handle value, nb::handle convert) { return Owner{convert}.own_result(value); }, any,
-      nb::arg());
-  module.def(
-      "duplicate",
-      [](nb::handle value, nb::handle convert) { return Owner{convert}.own(value, false, 0); }, any,
-      nb::arg());
-  module.def("keep", keep, any, nb::arg());
-  module.def(
-      "keep_result",
-      [](nb::handle value, nb::list elements, nb::handle convert) {
-        return keep(Owner{convert}.own_result(value), elements);
-      },
-      any, nb::arg(), nb::arg());
-  module.def("measure", [](nb::handle value) { return Scale{1}.measure(value.ptr(), 0); }, any);
+  define<2, own>(module, "own");
+  define<2, own_result>(module, "own_result");
+  define<2, duplicate>(module, "duplicate");
+  define<2, keep_owned>(module, "keep");
+  define<3, keep_result>(module, "keep_result");
+  define<1, measure>(module, "measure");
 }
 
 }  // namespace headrace

@@ -92,17 +92,17 @@ def to_numpy(value: Any, name: str) -> Array:
     """`np.asarray`, for every kind of array, and without a silent change of values."""
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
-    if is_torch(value):
+    if isinstance(value, list | tuple):
+        if not isinstance(sample := first_item(value)[0], int | float) and is_torch(sample):
+            value = _without_tensors(value, name)
+    elif is_torch(value):
         return _torch_to_numpy(value, name)
-    if is_scipy_sparse(value):
+    elif is_scipy_sparse(value):
         raise TypeError(
             f"{name} is a SciPy sparse matrix; call .toarray(), or make an hr.Sparse of it"
         )
-    sample = first_item(value)[0]
-    if is_torch(sample):
-        value = _without_tensors(value, name)
     array = np.asarray(value)
-    if array.ndim and not is_jax(value):
+    if array.ndim and array.dtype.kind in "fmM":
         _check_promotion(value, array, name)
     return array
 

@@ -16,6 +16,7 @@ from headrace.data.elements import Indices
 from headrace.data.tracebacks import drop_frames
 
 NO_ERRORS: Mapping[int, Exception] = MappingProxyType({})
+_DENSE = frozenset([np.ndarray])
 
 
 class Block:
@@ -61,7 +62,7 @@ class Block:
 
     @property
     def is_dense(self) -> bool:
-        return set(map(type, self.columns)) <= {np.ndarray}
+        return _DENSE.issuperset(map(type, self.columns))
 
     def elements(self) -> list[Any]:
         """The rows as nested elements, which share the block's memory."""

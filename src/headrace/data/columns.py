@@ -13,7 +13,7 @@ import numpy as np
 from headrace import _native
 from headrace.data import nest
 from headrace.data.arrays import is_scipy_sparse, is_torch, to_numpy
-from headrace.data.elements import Array, Composite, Indices, duplicate, object_array
+from headrace.data.elements import Array, Composite, Indices, convert_other, object_array
 from headrace.data.errors import DataError
 from headrace.data.narrowing import convert_times
 from headrace.data.spec import describe, spec_of_leaf
@@ -89,7 +89,8 @@ class Objects(Column):
     def __getitem__(self, rows: slice | Indices) -> Objects:
         if isinstance(rows, slice):
             return type(self)(self.items[rows])
-        return Objects([duplicate(self.items[row]) for row in rows.tolist()])
+        items, duplicate = self.items, _native.duplicate
+        return Objects([duplicate(items[row], convert_other) for row in rows.tolist()])
 
     def moved(self, positions: Indices) -> Objects:
         return type(self)([self.items[row] for row in positions.tolist()])

@@ -25,9 +25,11 @@ def exact_limit(dtype: np.dtype[Any]) -> int:
 
 
 def beyond(values: NDArray[Any], limit: int) -> bool:
-    """Whether any real number is at least `limit` in size. It allocates nothing."""
+    """Whether any real number is at least `limit` in size."""
     if not values.size:
         return False
+    if values.size <= 16:  # Such as a list in one row, for which NumPy's calls take longer.
+        return any(abs(value) >= limit for value in values.ravel().tolist())
     low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     return float(high) >= limit or float(low) <= -limit
 

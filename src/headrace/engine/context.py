@@ -101,7 +101,7 @@ class Context(NamedTuple):
     @property
     def block_bytes(self) -> int:
         """The size at which whatever makes rows ends its block, however many were asked for."""
-        return max(1, self.budget.limit // _BLOCKS_IN_BUDGET // self.sharers)
+        return self.budget.limit // _BLOCKS_IN_BUDGET // self.sharers or 1
 
     def shared_by(self, count: int) -> Context:
         """The context of each of `count` inputs or workers that hold blocks at the same time."""

@@ -47,10 +47,13 @@ class Table(Piecewise):
 
     def __init__(self, rows: Block, max_bytes: int) -> None:
         self._rows, self._max_bytes, self.length = rows, max_bytes, rows.rows
-        self._uneven = [c for c in rows.columns if type(c) is not np.ndarray or c.dtype == object]
-        self._even_bytes = sum(
-            c.nbytes for c in rows.columns if type(c) is np.ndarray and c.dtype != object
-        ) // max(1, rows.rows)
+        self._uneven, size = [], 0
+        for column in rows.columns:
+            if type(column) is np.ndarray and not column.dtype.hasobject:
+                size += column.nbytes
+            else:
+                self._uneven.append(column)
+        self._even_bytes = size // (rows.rows or 1)
 
     def _take(self, positions: Indices) -> Block:
         return self._rows.take(positions)

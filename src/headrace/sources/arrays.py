@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace import _native
 from headrace.data import nest
 from headrace.data.arrays import is_pandas, is_scipy_sparse
 from headrace.data.block import Block
@@ -26,6 +27,8 @@ def _as_nest(value: Any, depth: int = 0) -> Any:
     """Mappings and data frames become dicts."""
     if depth > 64:
         raise ValueError("tensors is nested more than 64 levels deep")
+    if type(value) is np.ndarray:
+        return value
     if isinstance(value, tuple):
         items = [_as_nest(item, depth + 1) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
@@ -37,6 +40,8 @@ def _as_nest(value: Any, depth: int = 0) -> Any:
 
 
 def _borrowed(value: Any, name: str) -> Any:
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value
     if is_scipy_sparse(value):
         return Sparse._from_scipy(value)
     return borrow(with_paths_as_text(value, name), name)
@@ -64,10 +69,10 @@ class _Table(Table):
         ]
 
     def _take(self, positions: Indices) -> Block:
-        block = self._rows.take(positions)
+        columns = _native.take(self._rows.columns, positions)
         for index in self._strings:
-            block.columns[index] = block.columns[index].astype(object)
-        return block
+            columns[index] = columns[index].astype(object)
+        return Block(self._rows.structure, columns, len(positions))
 
 
 @frozen
@@ -96,7 +101,10 @@ class TensorSlices(Node):
 
 def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
     given, borrowed, structure = _borrowed_leaves(tensors, argument)
-    has_cells = [is_pandas(value, "Series") and value.dtype.kind == "O" for value in given]
+    has_cells = [
+        value is not leaf and is_pandas(value, "Series") and value.dtype.kind == "O"
+        for value, leaf in zip(given, borrowed, strict=True)
+    ]
     leaves = borrowed
     if any(has_cells):
         named = zip(borrowed, has_cells, nest.leaf_names(structure, argument), strict=True)

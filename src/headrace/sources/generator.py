@@ -5,7 +5,7 @@ from types import GeneratorType
 from typing import Any
 
 from headrace import _native
-from headrace.data.block import Block, add_error
+from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.elements import Converter
 from headrace.data.errors import NOT_ROWS, ending, located
@@ -67,7 +67,6 @@ class GeneratorCursor(Cursor):
         if node.declared_spec is not None:
             self._history.caster = self._history.caster or Caster(node.declared_spec)
         self._convert = node.kept(Converter).serving(f"an element of {node.title}")
-        self._room = 0  # Bytes, in the block being filled.
         self._values: Iterator[Any] | None = None
         self._finished = False
 
@@ -101,15 +100,15 @@ class GeneratorCursor(Cursor):
             self._refuse_if_spent(self._values)
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
-        count, self._room = min(wanted, self.context.block_rows), self.context.block_bytes
-        while len(elements) < count and self._room > 0 and not self._finished:
+        count = min(wanted, self.context.block_rows)
+        if not self._finished:
             try:
                 self._read(elements, count)
             except NOT_ROWS:
                 raise
-            except Exception as error:
+            except Exception as error:  # It ends the block.
                 row = len(elements)
-                add_error(errors, row, located(error, self._node.title, self.position + row))
+                errors[row] = located(error, self._node.title, self.position + row)
                 if self._finished:
                     ending(errors[row])
                 elements.append(None)
@@ -121,11 +120,15 @@ class GeneratorCursor(Cursor):
         return None
 
     def _read(self, elements: list[Any], count: int) -> None:
-        """Extend `elements` to `count`. Each value is copied before the generator can refill it."""
+        """Extend `elements` to `count`, or until they fill a block.
+
+        Each value is copied before the generator can refill it.
+        """
         assert self._values is not None
         cast, convert, stop = self._history.caster, self._convert, self.context.stop
         # A value that does not fit spoils only itself, but an iterator that raises is finished.
-        while len(elements) < count and self._room > 0:
+        keep, duplicate, room = _native.keep, _native.duplicate, self.context.block_bytes
+        for _ in range(count):
             if stop.requested:
                 raise Stopped
             self._finished = True
@@ -134,8 +137,9 @@ class GeneratorCursor(Cursor):
             except StopIteration:
                 return
             self._finished = False
-            element = cast(value) if cast else _native.duplicate(value, convert)
-            self._room -= _native.keep(element, elements)
+            room -= keep(cast(value) if cast else duplicate(value, convert), elements)
+            if room <= 0:
+                return
 
     def close(self) -> None:
         values, self._values, self._finished = self._values, None, True

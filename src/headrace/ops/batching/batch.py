@@ -172,7 +172,7 @@ class _Batches(Piecewise):
 
     def _batches(self, positions: Indices, offsets: Indices) -> Iterator[Block]:
         size, left = len(offsets), len(positions)
-        pieces = self._source.pieces((positions[:, None] * self._size + offsets).ravel())
+        pieces = self._source.pieces(((positions * self._size)[:, None] + offsets).ravel())
         rows: Block | None = None
         while left:
             rows = rows or next(pieces)

@@ -14,9 +14,8 @@ from headrace.data.errors import DataError
 from headrace.data.spec import Shape, TensorSpec, spec_of
 from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Indexed, OneInput, input_changed
+from headrace.engine.cursor import Computed, Cursor, Indexed, OneInput, input_changed
 from headrace.engine.facts import Cost, Facts
-from headrace.engine.pieces import Table
 from headrace.engine.plan import Node, Operator, frozen
 from headrace.engine.snapshot import Snapshot
 
@@ -62,7 +61,7 @@ class HeldRows(Node):
         return self.known_spec or spec_of(self.rows.slice(0, 1).elements()[0])
 
     def index(self, context: Context) -> Indexed:
-        return Table(self.rows, context.block_bytes)
+        return Computed(self.length, self.rows.take)
 
 
 @frozen
