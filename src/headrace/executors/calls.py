@@ -12,7 +12,7 @@ from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.data.errors import holding_warnings, located, warn
 from headrace.engine.threads import Stop
-from headrace.ops.mapping.row_function import Partial, RowFunction
+from headrace.ops.mapping.row_function import Partial, RowFunction, split_rest
 
 ATTEMPTS = 3  # For rows whose worker dies.
 _SMALLEST_SEPARATE_ARRAY = 32 << 10
@@ -104,7 +104,8 @@ class Request(NamedTuple):
         skipped = dict.fromkeys(self.failed_rows, Exception())
         rows = Block(self.structure, self.columns, len(self.positions), skipped)
         with np.errstate(**self.float_errors), holding_warnings() as messages:
-            reply = Reply.of(function(rows, self.positions, Stop()), self.failed_rows)
+            results, _ = split_rest(function.until_full(rows, self.positions, Stop()))
+        reply = Reply.of(results, self.failed_rows)
         return reply._replace(warnings=list(dict.fromkeys(messages)))
 
 
@@ -135,7 +136,7 @@ class Reply(NamedTuple):
         block = Block.of(results)
         return self._replace(structure=block.structure, columns=block.columns, errors=errors)
 
-    def block(self, given: Block) -> Block:
+    def block(self, given: Block) -> Block | Partial:
         errors = {row: sent.exception() for row, sent in self.errors.items()}
         errors |= {row: error for row, error in given.errors.items() if row < self.rows}
         for message in self.warnings:

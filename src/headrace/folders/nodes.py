@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace import _native
 from headrace.data import nest
-from headrace.data.block import Block
+from headrace.data.block import Block, add_error
 from headrace.data.columns import Objects
 from headrace.data.elements import Indices, convert_other
 from headrace.data.errors import NOT_ROWS, DataError, add_note
@@ -21,7 +21,7 @@ from headrace.engine.threads import Stop
 from headrace.folders.labels import Labels
 from headrace.io.files import read_file
 from headrace.ops.mapping.map import Map
-from headrace.ops.mapping.row_function import RowFunction
+from headrace.ops.mapping.row_function import Partial, RowFunction
 
 _FILES_AT_ONCE, _SMALL_FILE_BYTES = 64, 1 << 17
 
@@ -72,7 +72,10 @@ class Load(Map):
         return (self.decoded, self.labels.spec()) if self.labels else self.decoded
 
     def row_function(self, context: Context) -> RowFunction:
-        return _Loading(self.function, self.title, paths=self.paths, labels=self.labels)
+        max_bytes = self._of_one_call(context).block_bytes
+        return _Loading(
+            self.function, self.title, None, max_bytes, paths=self.paths, labels=self.labels
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,23 +83,28 @@ class _Loading(RowFunction):
     paths: list[str]
     labels: Labels | None
 
-    def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
-        numbers = block.columns[0]
+    def until_full(
+        self, block: Block, positions: Sequence[int] | Indices, stop: Stop
+    ) -> Block | Partial:
+        numbers, room = block.columns[0], self.max_bytes
         contents: list[Any] = []
         errors: dict[int, Exception] = {}
         for path, data in _with_contents([self.paths[number] for number in numbers.tolist()]):
             stop.check()
             try:
-                contents.append(_decoded(path, data, self.function))
+                room -= _native.keep(_decoded(path, data, self.function), contents)
             except NOT_ROWS:
                 raise
             except Exception as error:
-                errors[len(contents)] = error
+                add_error(errors, len(contents), error)
                 contents.append(None)
-        if not self.labels:
-            return Block.of(contents, errors)
-        pair = nest.flatten((0, 0))[1]
-        return Block(pair, [Objects(contents), self.labels.of(numbers)], block.rows, errors)
+            if room <= 0:
+                break
+        results, done = Block.of(contents, errors), len(contents)
+        if self.labels:
+            columns = [Objects(contents), self.labels.of(numbers[:done])]
+            results = Block(nest.flatten((0, 0))[1], columns, done, errors)
+        return results if done == block.rows else Partial(results, block.slice(done, block.rows))
 
 
 def _with_contents(paths: list[str]) -> Iterator[tuple[str, bytes | None]]:

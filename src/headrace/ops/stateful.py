@@ -77,7 +77,7 @@ class _ScanCursor(OneInput):
         positions = range(self.position, self.source.position)
         context = self.context
         step = RowFunction(self._step, self._node.title, None, context.block_bytes, self._convert)
-        results, self._rest = split_rest(step(whole, positions, context.stop))
+        results, self._rest = split_rest(step.until_full(whole, positions, context.stop))
         return results
 
 

@@ -16,7 +16,7 @@ from headrace.data.elements import Indices
 from headrace.engine.threads import POLL_SECONDS, Stop, Stopped, cpu_count
 from headrace.executors.calls import ATTEMPTS, Reply, Request, SentError, dump_function, gave_up
 from headrace.executors.processes.channel import Channel, create_shared_memory
-from headrace.ops.mapping.row_function import RowFunction
+from headrace.ops.mapping.row_function import Partial, RowFunction
 
 # A new interpreter: forking a process that has threads is not safe, and multiprocessing's spawn
 # would run the user's script again.
@@ -143,12 +143,14 @@ class Processes:
 
 
 class _Call:
-    """Acts as a `RowFunction`. Each call waits for one worker, so a thread drives each."""
+    """Acts as `RowFunction.until_full`. Each call waits for one worker, so a thread drives each."""
 
     def __init__(self, processes: Processes, function: bytes, operator: str) -> None:
         self._processes, self._function, self._operator = processes, function, operator
 
-    def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
+    def __call__(
+        self, block: Block, positions: Sequence[int] | Indices, stop: Stop
+    ) -> Block | Partial:
         request, ending = Request.of(block, positions), ""
         for _ in range(ATTEMPTS):
             stop.check()

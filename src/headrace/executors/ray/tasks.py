@@ -23,7 +23,7 @@ from headrace.executors.ray.cluster import (
     result_of,
 )
 from headrace.executors.ray.parcel import Parcel
-from headrace.ops.mapping.row_function import RowFunction
+from headrace.ops.mapping.row_function import Partial, RowFunction
 
 _TASKS_A_CPU = 2  # One runs while the next is on its way.
 _MOST_KEPT_FUNCTIONS = 8
@@ -72,7 +72,7 @@ class RayTasks:
 
 
 class _Call:
-    """Acts as a `RowFunction`. Each call waits for one task, so a thread drives each."""
+    """Acts as `RowFunction.until_full`. Each call waits for one task, so a thread drives each."""
 
     def __init__(self, function: bytes, operator: str) -> None:
         self._function, self._operator = function, operator
@@ -89,7 +89,9 @@ class _Call:
                 self._stored = ray.put(np.frombuffer(self._function, np.uint8))
         return self._stored
 
-    def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
+    def __call__(
+        self, block: Block, positions: Sequence[int] | Indices, stop: Stop
+    ) -> Block | Partial:
         function, ending = self._stored_function(stop), ""
         parcel = Parcel.of(Request.of(block, positions))
         for _ in range(ATTEMPTS):

@@ -111,7 +111,7 @@ class Ahead:
         spare = min(self._early.rows, self._function.best_rows) - wanted if self._conditions else 0
         rows = min(wanted, self._demanded.rows) + max(spare, 0) // self._step * self._step
         if first:
-            rest = self._source.read(rows - 1)
+            rest = self._source.next(rows - 1) if rows > 1 else None
             return concat([first, rest]) if rest else first
         if block := self._source.next(rows):
             self._observe(block)

@@ -9,7 +9,7 @@ from headrace.engine.cursor import Cursor, Indexed, OneToOne, Piecewise
 from headrace.engine.pieces import joined_up, piece_reader
 from headrace.engine.snapshot import Snapshot
 from headrace.ops.mapping.parallel import Chunk, Runner
-from headrace.ops.mapping.row_function import Apply, split_rest
+from headrace.ops.mapping.row_function import Apply, Partial
 
 
 class Mapped(Piecewise):
@@ -56,7 +56,8 @@ class MapCursor(OneToOne):
         if block is None:
             return None
         positions = range(self.position, self.source.position)
-        block, self._rest = split_rest(self._apply(block, positions, self.context.stop))
+        outcome = self._apply(block, positions, self.context.stop)
+        block, self._rest = outcome if isinstance(outcome, Partial) else (outcome, None)
         return block
 
     def _skip(self, rows: int) -> int:

@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
 from headrace.data import nest
-from headrace.data.block import Block, concat
+from headrace.data.block import Block
 from headrace.data.checks import AUTOTUNE
-from headrace.data.elements import Indices
+from headrace.data.elements import Converter
 from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne
@@ -18,7 +18,6 @@ from headrace.engine.facts import Cost, Facts
 from headrace.engine.options import Options
 from headrace.engine.plan import Division, Operator, first_good, frozen
 from headrace.engine.random import Seed, derive
-from headrace.engine.snapshot import Snapshot
 from headrace.engine.threads import Stop
 from headrace.engine.turns import Turns
 from headrace.ops.mapping.block_function import (
@@ -29,10 +28,13 @@ from headrace.ops.mapping.block_function import (
     described,
     may_run_ahead,
 )
+from headrace.ops.mapping.cursors import MapCursor, Mapped, ParallelCursor
 from headrace.ops.mapping.generators import generator_at
-from headrace.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Chunk, Runner
-from headrace.ops.mapping.row_function import Apply, Executor, RowFunction
+from headrace.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Runner
+from headrace.ops.mapping.row_function import Apply, Executor, Partial, RowFunction, split_rest
 from headrace.ops.mapping.tuning import Tuning
+
+_USUAL_CALLS = 8
 
 
 class _Observed:
@@ -81,7 +83,13 @@ class Map(Operator):
         return described(self, self.vectoriser, self.function, options.optimize)
 
     def row_function(self, context: Context) -> RowFunction:
-        return RowFunction(self.function, self.title)
+        converter = self.kept(Converter).serving(f"the result of {self.title}")
+        max_bytes = self._of_one_call(context).block_bytes
+        return RowFunction(self.function, self.title, None, max_bytes, converter)
+
+    def _of_one_call(self, context: Context) -> Context:
+        is_chosen_later = self.calls == AUTOTUNE or (self.executor and not self.calls)
+        return context.shared_by(_USUAL_CALLS if is_chosen_later else self.calls or 1)
 
     def _block_function(self, context: Context) -> BlockFunction | None:
         # Another process has its own copy of the globals, so its results may differ from ours.
@@ -117,7 +125,7 @@ class Map(Operator):
     def _prepare(self, context: Context) -> tuple[Apply, int | Tuning]:
         """What to call for a block, and how many calls may run at once; 0 for no other thread."""
         function = self.row_function(context)
-        apply: Apply = function
+        apply: Apply = function.until_full
         workers: int | Tuning = self.tuning or context.threads(self.calls or 0)
         if context.peeking:
             workers = 0
@@ -129,12 +137,12 @@ class Map(Operator):
 
     def _runner(self, context: Context, apply: Apply, workers: int | Tuning) -> Runner:
         seconds = self.executor.chunk_seconds if self.executor else THREAD_CHUNK_SECONDS
-        return Runner(context, apply, workers, seconds)
+        return Runner(self._of_one_call(context), apply, workers, seconds)
 
     def index(self, context: Context) -> Indexed:
         apply, workers = self._prepare(context)
         runner = self._runner(context, _preferring(self._block_function(context), apply), workers)
-        return _Mapped(self.source.open_index(context), runner)
+        return Mapped(context, self.source.open_index(context), runner)
 
     def stream(self, context: Context) -> Cursor:
         apply, workers = self._prepare(context)
@@ -143,8 +151,8 @@ class Map(Operator):
             return _AheadCursor(context, source, apply, by_block)
         apply = _preferring(by_block, apply)
         if not workers:
-            return _MapCursor(context, source, apply)
-        return _ParallelCursor(context, source, self._runner(context, apply, workers), self.length)
+            return MapCursor(context, source, apply)
+        return ParallelCursor(context, source, self._runner(context, apply, workers), self.length)
 
 
 def _preferring(by_block: BlockFunction | None, by_row: Apply) -> Apply:
@@ -153,7 +161,9 @@ def _preferring(by_block: BlockFunction | None, by_row: Apply) -> Apply:
     return lambda block, positions, stop: by_block(block) or by_row(block, positions, stop)
 
 
-def _in_share(apply: Apply, share: Turns, block: Block, positions: Any, stop: Stop) -> Block:
+def _in_share(
+    apply: Apply, share: Turns, block: Block, positions: Any, stop: Stop
+) -> Block | Partial:
     return apply(block, share.locate(np.asarray(positions, np.int64)), stop)
 
 
@@ -172,43 +182,7 @@ class RandomMap(Map):
     def row_function(self, context: Context) -> RowFunction:
         key, rank = context.key(self.seed), self.facts.rank
         make_generator = functools.partial(generator_at, derive(key, rank) if rank else key)
-        return RowFunction(self.function, self.title, make_generator)
-
-
-class _Mapped(Indexed):
-    def __init__(self, source: Indexed, runner: Runner) -> None:
-        self._source, self._runner, self.length = source, runner, source.length
-
-    def gather(self, positions: Indices) -> Block:
-        runner, unread = self._runner, positions
-
-        def read(rows: int) -> Chunk | None:
-            nonlocal unread
-            if runner.workers:  # So that all of them have work.
-                rows = min(rows, -(-len(positions) // (2 * runner.workers)))
-            part, unread = unread[:rows], unread[rows:]
-            return Chunk(self._source.gather(part), part) if len(part) else None
-
-        parts = []
-        while (len(unread) or runner.is_ahead) and (done := runner.next(read, len(unread))):
-            parts.append(done[0])
-        return concat(parts)
-
-    def close(self) -> None:
-        self._runner.close()
-        self._source.close()
-
-
-class _MapCursor(OneToOne):
-    def __init__(self, context: Context, source: Cursor, apply: Apply) -> None:
-        super().__init__(context, source)
-        self._apply, self._sizer = apply, context.input_sizer()
-
-    def _produce(self, wanted: int) -> Block | None:
-        block = self.source.next_sized(wanted, self._sizer)
-        if block is None:
-            return None
-        return self._apply(block, range(self.position, self.source.position), self.context.stop)
+        return replace(super().row_function(context), extra_argument=make_generator)
 
 
 class _AheadCursor(OneToOne):
@@ -224,8 +198,11 @@ class _AheadCursor(OneToOne):
             return None
         if ahead.results:
             return ahead.take(ahead.results, wanted)
-        block = ahead.take(rows, wanted)
-        return self._by_row(block, range(self.position, ahead.position), self.context.stop)
+        block = rows.slice(ahead.start, ahead.start + min(wanted, ahead.held))
+        positions = range(self.position, self.position + block.rows)
+        results, _ = split_rest(self._by_row(block, positions, self.context.stop))
+        ahead.use(results.rows)
+        return results
 
     def _skip(self, rows: int) -> int:
         if held := min(rows, self._ahead.held):
@@ -234,39 +211,3 @@ class _AheadCursor(OneToOne):
 
     def _remember(self) -> None:
         self._mark = self._ahead.snapshot()
-
-
-class _ParallelCursor(OneToOne):
-    def __init__(
-        self, context: Context, source: Cursor, runner: Runner, length: int | None
-    ) -> None:
-        super().__init__(context, source)
-        self._runner, self._length = runner, length
-        self._delivered: Snapshot | None = None
-
-    def _read(self, rows: int) -> Chunk | None:
-        start = self.source.position
-        if self._length is not None and self._runner.is_ahead:  # So that the workers end together.
-            share = (self._length - start) // (2 * self._runner.workers)
-            rows = min(rows, max(share, rows // 16, 1))
-        block = self.source.next(rows)
-        if block is None:
-            return None
-        return Chunk(block, range(start, self.source.position), self.source.snapshot())
-
-    def _produce(self, wanted: int) -> Block | None:
-        block, self._delivered = self._runner.next(self._read, wanted) or (None, self._delivered)
-        return block
-
-    def _skip(self, rows: int) -> int:
-        if self._runner.is_ahead:
-            return 0
-        self._delivered = None
-        return self.source.skip(rows)
-
-    def _remember(self) -> None:
-        self._mark = self._delivered or self.source.snapshot()
-
-    def close(self) -> None:
-        self._runner.close()
-        super().close()

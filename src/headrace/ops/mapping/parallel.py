@@ -11,7 +11,7 @@ from headrace.data.elements import Indices
 from headrace.engine.context import Context
 from headrace.engine.snapshot import Snapshot
 from headrace.engine.threads import Stop, Task
-from headrace.ops.mapping.row_function import Apply, split_rest
+from headrace.ops.mapping.row_function import Apply, Partial, split_rest
 from headrace.ops.mapping.tuning import Tuning
 
 THREAD_CHUNK_SECONDS = 0.008  # Long enough to hide the cost of handing work to a thread.
@@ -30,13 +30,15 @@ class Chunk(NamedTuple):
 
 class _Flight(NamedTuple):
     chunk: Chunk
-    task: Task[tuple[Block, float]] | None  # None for rows that an earlier task left over.
+    task: (
+        Task[tuple[Block | Partial, float]] | None
+    )  # None for rows that an earlier task left over.
 
 
 Read: TypeAlias = Callable[[int], Chunk | None]  # Gives up to that many rows.
 
 
-def _timed(apply: Apply, chunk: Chunk, stop: Stop) -> tuple[Block, float]:
+def _timed(apply: Apply, chunk: Chunk, stop: Stop) -> tuple[Block | Partial, float]:
     start = time.perf_counter()
     return apply(chunk.block, chunk.positions, stop), time.perf_counter() - start
 
@@ -119,13 +121,13 @@ class Runner:
         task = self._pool.submit(functools.partial(_timed, self._apply, chunk, self._pool.stop))
         return _Flight(chunk, task)
 
-    def _run_inline(self, chunk: Chunk) -> tuple[Block, float]:
+    def _run_inline(self, chunk: Chunk) -> tuple[Block | Partial, float]:
         if not self._tuning:
             return _timed(self._apply, chunk, self._context.stop)
         cpu = time.thread_time()
         # With the context variables that a thread would see, so that nobody can tell the choice.
         block, seconds = self._pool.variables().run(_timed, self._apply, chunk, self._context.stop)
-        self._tuning.record(block.rows, seconds, time.thread_time() - cpu)
+        self._tuning.record(split_rest(block)[0].rows, seconds, time.thread_time() - cpu)
         return block, seconds
 
     def _try_threads(self, tuning: Tuning, read: Read) -> None:
@@ -136,7 +138,7 @@ class Runner:
         chunks = [chunk for _ in range(2 * workers) if (chunk := self._read(read))]
         start = time.perf_counter()
         self._flying += map(self._submit, chunks)
-        rows = sum(task.result()[0].rows for _, task in self._flying if task)
+        rows = sum(split_rest(task.result()[0])[0].rows for _, task in self._flying if task)
         tuning.judge(workers, rows, time.perf_counter() - start)
 
     def close(self) -> None:

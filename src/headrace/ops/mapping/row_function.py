@@ -3,15 +3,37 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from headrace import _native
-from headrace.data.block import Block, add_error
+from headrace.data.block import Block, add_error, concat
 from headrace.data.elements import Converter, Indices
 from headrace.data.errors import NOT_ROWS, located
 from headrace.engine.threads import Stop
 
-Apply: TypeAlias = Callable[[Block, Sequence[int] | Indices, Stop], Block]
+
+class Partial(NamedTuple):
+    """The outcome of a call whose first results were enough to fill a block."""
+
+    results: Block
+    rest: Block  # The rows for which the function has not run.
+
+
+Apply: TypeAlias = Callable[[Block, Sequence[int] | Indices, Stop], Block | Partial]
+
+
+def split_rest(outcome: Block | Partial) -> tuple[Block, Block | None]:
+    return outcome if isinstance(outcome, Partial) else (outcome, None)
+
+
+def in_full(apply: Apply, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
+    """The results for all rows, whatever their size."""
+    results, rest = split_rest(apply(block, positions, stop))
+    parts = [results]
+    while rest:
+        results, rest = split_rest(apply(rest, positions[len(positions) - rest.rows :], stop))
+        parts.append(results)
+    return concat(parts)
 
 
 class Executor(Protocol):
@@ -24,29 +46,12 @@ class Executor(Protocol):
         """How many calls to keep in flight. None asks for as many as the hardware can run."""
 
     def bind(self, function: "RowFunction") -> Apply:
-        """A stand-in for `function`, which may be called from many threads."""
+        """A stand-in for `function.until_full`, which may be called from many threads."""
 
 
 def call_with(function: Callable[..., Any], element: Any) -> Any:
     """A plain tuple is unpacked into arguments; anything else, a named tuple too, is one."""
     return function(*element) if type(element) is tuple else function(element)
-
-
-class Partial(Block):
-    """The results for the first rows only, which were enough to fill a block."""
-
-    __slots__ = ("rest",)
-
-    def __init__(self, results: Block, rest: Block) -> None:
-        super().__init__(results.structure, results.columns, results.rows, results.errors)
-        self.rest = rest  # The rows for which the function has not run.
-
-
-def split_rest(results: Block) -> tuple[Block, Block | None]:
-    """What a call returned, as the results and the rows left over, if any."""
-    if not isinstance(results, Partial):
-        return results, None
-    return Block(results.structure, results.columns, results.rows, results.errors), results.rest
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,19 @@ class RowFunction:
     operator: str
     # Makes the function's last argument from the row's position.
     extra_argument: Callable[[int], Any] | None = None
-    # A call whose results reach this size returns a `Partial`.
-    max_bytes: int = sys.maxsize
+    max_bytes: int = sys.maxsize  # The size at which a block of results is full.
     converter: Converter = field(default_factory=Converter)
 
     def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
         """The result for each row, or its exception. This uses up `block`."""
-        failed, errors = block.errors, dict[int, Exception]()
+        return in_full(self.until_full, block, positions, stop)
+
+    def until_full(
+        self, block: Block, positions: Sequence[int] | Indices, stop: Stop
+    ) -> Block | Partial:
+        """The same, but it stops early if the results fill a block."""
+        failed = block.errors
+        errors: dict[int, Exception] = {}
         waiting = block.drain()
         waiting.reverse()
         results: list[Any] = []
