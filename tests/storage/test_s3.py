@@ -9,10 +9,12 @@ from support.s3_server import serving_s3
 
 import headrace as hr
 
+LUCK = []  # Whether each of the next requests fails.
+
 
 @pytest.fixture(scope="module")
 def options():
-    with serving_s3() as options:
+    with serving_s3(lambda: LUCK and LUCK.pop()) as options:
         yield options
 
 
@@ -46,6 +48,28 @@ def test_writing_reading_and_resuming(options):
     assert first + list(again) == records
     assert sorted(dataset.global_shuffle(1).batch(300).unbatch()) == records
     assert "dummy" not in f"{dataset!r} {dataset.explain()} {saved(iterator)}"
+
+
+def test_failures_and_an_outage(s3, lines, request):
+    request.addfinalizer(LUCK.clear)
+    rows = [f"{n:03}" * 300 for n in range(120)]
+    s3.pipe({f"bin/f/{n}": "\n".join(rows[40 * n :][:40]).encode() for n in range(3)})
+    LUCK[:] = [False, False, True] * 100
+    assert list(lines("s3://bin/f/{0..2}")) == rows
+    iterator = iter(lines("s3://bin/f/{0..2}").ignore_errors().with_options(hr.Options(retries=1)))
+    LUCK[:] = [True] * 100
+    with pytest.raises(hr.TransferError, match="503"):
+        next(iterator)
+    LUCK.clear()
+    assert list(iterator) == rows
+
+
+def test_an_index_is_stored_beside_its_object(s3, lines, monkeypatch):
+    s3.pipe("bin/i/a", b"1\n2\n")
+    reader = lines("s3://bin/i/*")._plan
+    reader.format.store_index(reader.source.paths[0])
+    monkeypatch.delattr(type(reader.format), "find_records")
+    assert sorted(lines("s3://bin/i/**/*").global_shuffle(1)) == ["1", "2"]
 
 
 def test_storage_options_reach_a_dataset_of_paths(s3, options, lines):

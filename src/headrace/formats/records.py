@@ -129,10 +129,14 @@ class RecordFormat(Format):
         return Description(facts, plain_bytes=None if compression else paths.file_size(path))
 
 
+def _largest_record(edges: Indices | range) -> int:
+    return edges.step if isinstance(edges, range) else int(np.diff(edges).max(initial=0))
+
+
 class _Records(Indexed):
     def __init__(self, format: RecordFormat, files: Sequence[FileIndex], max_bytes: int) -> None:
         self._format, self._files, self._max_bytes = format, files, max_bytes
-        self._largest = max((int(np.diff(f.edges).max(initial=0)) for f in files), default=0)
+        self._largest = max((_largest_record(file.edges) for file in files), default=0)
         self._firsts = offsets_of(np.array([file.rows for file in files]))
         self._whole_records = np.array([len(file.edges) - 1 for file in files])
         self.length = int(self._firsts[-1])

@@ -66,6 +66,16 @@ class TextLines(RecordFormat):
         with self.open_stream(path) as stream:
             return marked_encoding(stream.read(4)) or "utf-8"
 
+    def open_bytewise(self, path: str) -> Stream:
+        with contextlib.ExitStack() as on_failure:
+            stream = on_failure.enter_context(self.open_stream(path))
+            if self._encoding == "utf-8" and not stream.compression:  # It saves opening it twice.
+                encoding = marked_encoding(stream.file.read(0, 4))
+            else:
+                encoding = self.encoding_of(path)
+            on_failure.pop_all()
+        return as_bytewise(stream, path, encoding or "ascii")
+
     def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
         return _LineCursor(context, path, part, self)
 
@@ -174,8 +184,7 @@ class _LineCursor(FileCursor):
         self._knows_numbers = part.first_row is not None
 
     def _open(self) -> Stream:
-        encoding = self._format.encoding_of(self.path) or "ascii"
-        return as_bytewise(self._format.open_stream(self.path), self.path, encoding)
+        return self._format.open_bytewise(self.path)
 
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
         if self.offset == 0 and self._format.has_mark(data):

@@ -36,7 +36,7 @@ def _most_open_files() -> int:
 
 def _read(descriptor: _Descriptor, start: int, size: int) -> bytes:
     data = b""
-    while wanted := min(size - len(data), _LONGEST_READ):
+    while (wanted := min(size - len(data), _LONGEST_READ)) > 0:
         if sys.platform == "win32":
             descriptor.seek(start + len(data))
             more = descriptor.read(wanted)
@@ -78,7 +78,8 @@ class LocalFile(File):
 
     def read_ranges(self, ranges: Iterable[tuple[int, int]]) -> list[bytes]:
         descriptor = _descriptors.get(id(self)) or self._open()
-        pieces = [_read(descriptor, start, stop - start) for start, stop in ranges]
+        end = self.version.size or sys.maxsize  # Files in /proc state no size.
+        pieces = [_read(descriptor, start, min(stop, end) - start) for start, stop in ranges]
         # Afterwards, so that a change during the reads is seen too.
         if (now := version_of(os.fstat(descriptor.fileno()))) != self.version:
             self.version.check(self.path, now)

@@ -4,6 +4,7 @@ The modules for remote files import asyncio and fsspec, so they are imported on 
 """
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
@@ -89,7 +90,9 @@ def file_sizes(paths: Sequence[str]) -> list[int | OSError | None]:
             listed = as_url(path).listed_size
             return next(asked) if listed is None else listed
         try:
-            return IsADirectoryError(path) if os.path.isdir(path) else os.path.getsize(path)
+            if os.path.isdir(path):
+                return IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+            return os.path.getsize(path)
         except (FileNotFoundError, NotADirectoryError) as error:
             return error
 

@@ -55,7 +55,15 @@ def status_of(error: BaseException) -> int | None:
 def _is_missing(error: Exception) -> bool:
     """fsspec calls an HTTP file missing whatever went wrong, but keeps that as the cause."""
     root = _causes(error)[-1]
-    return isinstance(error, FileNotFoundError) and isinstance(root, FileNotFoundError | KeyError)
+    is_plain = isinstance(error, FileNotFoundError) and isinstance(
+        root, FileNotFoundError | LookupError | StopIteration
+    )
+    return is_plain or _ftp_code(error) == "550"
+
+
+def _ftp_code(error: Exception) -> str:
+    root = _causes(error)[-1]
+    return str(root)[:3] if type(root).__module__ == "ftplib" else ""
 
 
 def _judged(url: Url, error: Exception) -> tuple[Exception, bool]:
@@ -71,7 +79,8 @@ def _judged(url: Url, error: Exception) -> tuple[Exception, bool]:
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(url)), False
     if isinstance(error, IsADirectoryError):
         return IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(url)), False
-    if status in (401, 403) or isinstance(error, PermissionError) or "Credentials" in kind:
+    lacks_login = "Credentials" in kind or _ftp_code(error) == "530"
+    if status in (401, 403) or isinstance(error, PermissionError) or lacks_login:
         message = f"access was refused ({cause}); check the credentials and storage_options"
         return Refused(errno.EACCES, message, str(url)), False
     if not status and isinstance(error, ValueError | TypeError | NotImplementedError):
