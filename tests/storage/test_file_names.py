@@ -1,4 +1,4 @@
-"""Ways to name files, and the bound on how many are open."""
+"""Ways to name files, what a state knows of them, and the bound on how many are open."""
 
 import os
 
@@ -27,6 +27,18 @@ def test_a_name_with_brackets_gets_a_hint(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"write \[\[\]"):
         hr.TextLineDataset(tmp_path / "run[1]" / "*")
     assert list(hr.TextLineDataset(tmp_path / "run[[]1]" / "*")) == ["1"]
+
+
+@pytest.mark.parametrize("calls", [None, 2])
+def test_a_state_knows_the_files_that_threads_read(tmp_path, calls):
+    names = hr.Dataset.from_tensor_slices([stored(tmp_path / n, b"1\n" * 50) for n in "ab"])
+    dataset = names.interleave(hr.TextLineDataset, 2, num_parallel_calls=calls)
+    with iter(dataset) as iterator:
+        next(iterator)
+        state = iterator.state_dict()
+    stored(tmp_path / "a", b"2\n" * 60)
+    with pytest.raises(hr.CheckpointError, match="from 100 to 120 bytes"):
+        iter(dataset).load_state_dict(state)
 
 
 def test_open_files_have_one_bound(tmp_path, monkeypatch):

@@ -13,10 +13,11 @@ from headrace.engine.cursor import Cursor
 from headrace.engine.facts import Facts
 from headrace.engine.plan import Share, frozen
 from headrace.engine.turns import Turns
+from headrace.formats.indexing import for_each_file
 from headrace.formats.protocol import Format, Part
 from headrace.ops.combining.nested import Expansion, Schedule
 from headrace.sources.ranges import Range
-from headrace.storage.paths import file_size
+from headrace.storage.paths import file_sizes
 
 _EVEN_ENOUGH = 1.05  # The largest share over the smallest.
 _PIECES_A_SHARE = (1, 2, 4, 8, 16, 32)  # Few are better: every cut costs each rank a read.
@@ -80,12 +81,20 @@ def file_shares(
 
 
 def _pieces(format: Format, paths: list[str], partitions: int) -> list[Piece]:
-    stated = list(map(file_size, paths))
+    stated: list[int | None] = []
+    for size_or_error in file_sizes(paths):
+        if isinstance(size_or_error, OSError):
+            raise size_or_error
+        stated.append(size_or_error)
     known = [size for size in stated if size is not None] or [1]
     sizes = [sum(known) / len(known) if size is None else size for size in stated]
+    counts = dict(zip(paths, _piece_counts(sizes, partitions), strict=True))
+    cut = [path for path, count in counts.items() if count > 1]
+    found = for_each_file(lambda path: format.divide(path, counts[path]), cut)
+    divided = dict(zip(cut, found, strict=True))
     pieces = []
-    for path, size, count in zip(paths, sizes, _piece_counts(sizes, partitions), strict=True):
-        parts = format.divide(path, count) if count > 1 else [Part()]
+    for path, size in zip(paths, sizes, strict=True):
+        parts = divided.get(path, [Part()])
         # A format's own sizes may leave out headers and footers, and whole files have those.
         weights = [1 if part.size is None else max(part.size, 1) for part in parts]
         total = sum(weights)

@@ -13,7 +13,7 @@ from support import assert_same, outcomes, plain, restored, saved, values
 from support.csv_files import in_order, table, write
 
 import headrace as hr
-from headrace.storage import paths
+from headrace.storage import local
 
 ROWS = [(n, f"row {n}") for n in range(20)]
 TEXT = "".join(f"{n},{s}\n" for n, s in [("n", "s"), *ROWS]).encode()
@@ -33,15 +33,15 @@ def rows_of(path, **arguments):
 @pytest.fixture(autouse=True)
 def opened(monkeypatch):
     """Lists the files that are opened, and checks that every test leaves them closed."""
-    files, open_file = [], paths.open_file
+    files, open_file = [], local._Descriptor
 
     def recording(path):
         files.append(open_file(path))
         return files[-1]
 
-    monkeypatch.setattr(paths, "open_file", recording)
+    monkeypatch.setattr(local, "_Descriptor", recording)
     yield files
-    assert all(file.closed for file in files)
+    assert not any(file in local._descriptors.values() for file in files)
 
 
 @each_codec
@@ -138,7 +138,7 @@ def test_a_warning_turned_into_an_error_leaves_no_file_open(tmp_path, opened):
     rows = iter(in_order(write(tmp_path, "a,b\n1,x\n,y\n"), num_rows_for_inference=1))
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning):
         list(rows)
-    assert {file.closed for file in opened} == {True}
+    assert {file in local._descriptors.values() for file in opened} == {False}
 
 
 def test_a_huge_shuffle_buffer_over_one_wide_row(tmp_path):

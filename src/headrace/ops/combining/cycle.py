@@ -29,6 +29,7 @@ class _ReadAhead(Cursor):
         self._sizer = context.sizer(max_bytes=2 * most_bytes, seconds=_TASK_SECONDS)
         self._task: Task[tuple[Block | None, Snapshot, bool]] | None = None
         self._delivered = START
+        self._after_first_row: Snapshot | None = None
 
     def start(self) -> None:
         self._task = self._pool.submit(self._read)
@@ -42,6 +43,8 @@ class _ReadAhead(Cursor):
             if block.errors and blocks:
                 block.drop_frames()
             blocks.append(block)
+            if self._source.position == 1:  # Unlike START, it tells which file was opened.
+                self._after_first_row = self._source.snapshot()
             previous, latest = latest, time.perf_counter()
             size += self._sizer.observe(block, latest - previous)
             if size >= self._most_bytes or latest - began >= _TASK_SECONDS:
@@ -53,6 +56,8 @@ class _ReadAhead(Cursor):
             return None
         block, self._delivered, has_more = self._task.result()
         self._task = None
+        if not self.position and self._after_first_row:
+            self._mark = self._after_first_row
         if has_more:
             self.start()
         return block
