@@ -121,14 +121,16 @@ class ParquetFile:
         def read(rows: int) -> Any:
             return self._reader.iter_batches(rows, [group], converter.names, use_threads=False)
 
-        described = self.metadata.row_group(group)
-        row_bytes = 8 * len(converter.leaves)
-        varies = any(leaf.shape or isinstance(leaf.dtype, type) for leaf in converter.leaves)
-        if varies and described.num_rows > _TRIAL_ROWS:
+        def measure() -> int:
+            described = self.metadata.row_group(group)
+            if described.num_rows <= _TRIAL_ROWS:
+                return 0
             # The stated size is that of the encoded values, which may be far smaller.
             trial = next(read(_TRIAL_ROWS), None)
             found = trial.get_total_buffer_size() // _TRIAL_ROWS if trial else 0
-            row_bytes = max(row_bytes, found, described.total_byte_size // described.num_rows)
+            return int(max(found, described.total_byte_size // described.num_rows))
+
+        row_bytes = converter.row_bytes(measure)
         yield from read(max(1, min(_STEP_BYTES // row_bytes, _MOST_STEP_ROWS)))
 
     def blocks(self, group: int, converter: Converter) -> Iterator[Block]:
@@ -301,7 +303,7 @@ class Parquet(Format):
                 failure = failure or error
                 continue
             with contextlib.closing(file):
-                return path, Converter(file.schema, self._choice, path)
+                return path, self._choice.converter(file.schema, path)
         raise failure or ValueError("filenames is empty; give at least one path or pattern")
 
     def _check_columns(self, file: ParquetFile) -> None:
@@ -309,15 +311,15 @@ class Parquet(Format):
 
         model, converter = self.model()
         remedy = "the files must have the same columns, or name those that they share in columns="
-        present = set(file.names)
+        present, expected_names = set(file.names), set(converter.names)
         for name in converter.names:
             if name not in present:
                 raise DataError(f"{file.path} lacks the column {name!r} of {model}; {remedy}")
         for name in self._choice.among(file.names, file.path):
-            if name not in converter.columns:
+            if name not in expected_names:
                 raise DataError(f"{file.path} has the column {name!r}, unlike {model}; {remedy}")
             kind = file.schema.field(name).type
-            if pa.types.is_null(kind):  # Its writer saw no value to tell the type from.
+            if self._choice.as_python or pa.types.is_null(kind):
                 continue
             try:
                 found = self._choice.leaves(name, kind)

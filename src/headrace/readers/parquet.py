@@ -24,6 +24,7 @@ class ParquetDataset(Dataset):
         columns: The names of the columns to read. By default, all.
         column_defaults: For some columns by name: the value for nulls; or a dtype, to refuse
             nulls. A float makes an integer column float64, so that NaN can mark its nulls.
+        as_python: Give rows as Arrow's `to_pylist` does: lists, dicts and None, with no arrays.
         num_parallel_reads: Take rows from this many files in turn, and read them on threads.
         storage_options: Arguments for the fsspec file system of the URLs, such as credentials.
     """
@@ -36,16 +37,16 @@ class ParquetDataset(Dataset):
         columns: Sequence[str] | None = None,
         *,
         column_defaults: Mapping[str, Any] | None = None,
+        as_python: bool = False,
         num_parallel_reads: int | None = None,
         name: str | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        choice = ColumnChoice.checked(columns, column_defaults)
+        choice = ColumnChoice.checked(columns, column_defaults, as_python)
         reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
         names = file_names(filenames, storage_options)
-        format = Parquet(
-            choice, partial(first_paths, names), spec_is_known=not names.facts.runs_user_code
-        )
+        spec_is_known = not (names.facts.runs_user_code or choice.as_python)  # Any may be None.
+        format = Parquet(choice, partial(first_paths, names), spec_is_known=spec_is_known)
         if isinstance(names, FileNames):  # Report a wrong column now, not at the first row.
             format.model()
         super().__init__(ReadFiles(names, format, reads), name)

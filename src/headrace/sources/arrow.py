@@ -23,10 +23,10 @@ from headrace.sources.arrow_schema import ColumnChoice, Converter
 MOST_BYTES_TO_MERGE = 256 << 20
 
 
-def arrow_source(source: Any, columns: Any, column_defaults: Any) -> Node:
+def arrow_source(source: Any, columns: Any, column_defaults: Any, as_python: Any = False) -> Node:
     import pyarrow as pa
 
-    choice = ColumnChoice.checked(columns, column_defaults)
+    choice = ColumnChoice.checked(columns, column_defaults, as_python)
     if _is_instance(source, "datasets", "Dataset"):
         # select, shuffle and filter leave the table as it is, and keep the chosen rows apart.
         order = None if source._indices is None else source._indices.column(0).cast("int64")
@@ -85,7 +85,7 @@ def _from_pandas(frame: Any, choice: ColumnChoice) -> Any:
 
 def _table(table: Any, choice: ColumnChoice, order: Any = None) -> Node:
     """`order` is an Arrow column of the rows to deliver, if they are not all in turn."""
-    converter = Converter(table.schema, choice, "source")
+    converter = choice.converter(table.schema, "source")
     if order is not None:
         chunks = [np.from_dlpack(chunk) for chunk in order.chunks if len(chunk)]
         order = np.concatenate([np.empty(0, np.int64), *chunks])
@@ -93,7 +93,7 @@ def _table(table: Any, choice: ColumnChoice, order: Any = None) -> Node:
 
 
 def _stream(reader: Any, choice: ColumnChoice, reopen: Callable[[], Any] | None) -> Node:
-    return ArrowStream(choice, Converter(reader.schema, choice, "source"), _Supply(reader, reopen))
+    return ArrowStream(choice, choice.converter(reader.schema, "source"), _Supply(reader, reopen))
 
 
 @frozen
@@ -124,7 +124,9 @@ class ArrowTable(_ArrowNode):
 
     def declare(self, facts: Facts) -> Facts:
         rows = self.table.num_rows if self.order is None else len(self.order)
-        return Facts(rows, may_fail=any(leaf.required for leaf in self.converter.leaves))
+        return Facts(
+            rows, may_fail=self.converter.may_fail, spec_is_known=not self.choice.as_python
+        )
 
     def index(self, context: Context) -> Indexed:
         most_bytes = min(MOST_BYTES_TO_MERGE, context.budget.limit // 8)
@@ -239,7 +241,7 @@ class ArrowStream(_ArrowNode):
     supply: "_Supply"
 
     def declare(self, facts: Facts) -> Facts:
-        return facts.fallible()
+        return facts.fallible()._replace(spec_is_known=not self.choice.as_python)
 
     def stream(self, context: Context) -> Cursor:
         return _StreamCursor(context, self)

@@ -281,6 +281,19 @@ def _scalar_dtype(kind: Any) -> DType | None:
     return None
 
 
+def python_spec_of(kind: Any) -> Any:
+    """The spec of a column's Python values, with the dtypes that batches without nulls have."""
+    family = _family(kind)
+    if family in ("dictionary", "run_end_encoded"):
+        return python_spec_of(kind.value_type)
+    if family == "struct":
+        return {child.name: python_spec_of(child.type) for child in kind}
+    dtype = None if family == "null" or family.startswith("decimal") else _scalar_dtype(kind)
+    if isinstance(dtype, np.dtype):
+        dtype = np.dtype({"b": "?", "i": "i8", "u": "i8", "f": "f8"}.get(dtype.kind, "O"))
+    return TensorSpec((), object if dtype is None else dtype)
+
+
 def leaves_of(
     kind: Any, path: tuple[str, ...], default: Any, shape: tuple[int | None, ...] = ()
 ) -> Any:

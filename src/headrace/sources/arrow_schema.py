@@ -1,5 +1,6 @@
 """Which columns of an Arrow table or a Parquet file are read, and as what."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,19 +12,21 @@ from headrace.data import checks, nest
 from headrace.data.block import Block
 from headrace.data.elements import Array
 from headrace.data.errors import DataError, warn
+from headrace.data.python_rows import PythonRows
 from headrace.data.spec import dtype_name
-from headrace.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of
+from headrace.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of, python_spec_of
 
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    """The user's `columns` and `column_defaults`."""
+    """The user's `columns`, `column_defaults` and `as_python`."""
 
     names: list[str] | None
     defaults: dict[str, Any]
+    as_python: bool = False
 
     @staticmethod
-    def checked(columns: Any, defaults: Any) -> "ColumnChoice":
+    def checked(columns: Any, defaults: Any, as_python: Any = False) -> "ColumnChoice":
         names = None
         if columns is not None:
             names = [checks.text("each of columns", n) for n in checks.sequence("columns", columns)]
@@ -31,7 +34,15 @@ class ColumnChoice:
                 raise ValueError(f"columns must be distinct names, got {checks.brief(names)}")
         if not isinstance(defaults, Mapping | None):
             raise TypeError(f"column_defaults must be a dict by name, got {checks.brief(defaults)}")
-        return ColumnChoice(names, dict(defaults or {}))
+        if (as_python := checks.flag("as_python", as_python)) and defaults:
+            raise ValueError(
+                "column_defaults does not go with as_python=True, which gives nulls as None; fill "
+                "them with map"
+            )
+        return ColumnChoice(names, dict(defaults or {}), as_python)
+
+    def converter(self, schema: Any, where: str) -> "Converter":
+        return (PythonConverter if self.as_python else Converter)(schema, self, where)
 
     def among(self, available: Sequence[str], where: str) -> list[str]:
         counts = Counter(available)
@@ -58,6 +69,8 @@ class ColumnChoice:
         parts = [f"columns={self.names}"] if self.names else []
         if self.defaults:
             parts.append(f"column_defaults={_in_words(self.defaults)}")
+        if self.as_python:
+            parts.append("as_python=True")
         return ", ".join(parts)
 
 
@@ -78,6 +91,12 @@ class Converter:
         self.leaves: list[Leaf]
         self.leaves, self.structure = nest.flatten(self.columns)
         self._warned_of: set[str] = set()
+        self.may_fail = any(leaf.required for leaf in self.leaves)
+
+    def row_bytes(self, measure: Callable[[], int]) -> int:
+        """About how large a converted row is. `measure` gives its size in Arrow, at some cost."""
+        varies = any(leaf.shape or isinstance(leaf.dtype, type) for leaf in self.leaves)
+        return max(8 * len(self.leaves), measure() if varies else 0)
 
     def spec(self) -> Any:
         return self.structure.unflatten([leaf.spec() for leaf in self.leaves])
@@ -124,3 +143,44 @@ class Converter:
             f"confirm it with column_defaults={example}, or choose another value there, such as "
             "float('nan') for numbers"
         )
+
+
+class PythonConverter(Converter):
+    """Gives rows as `to_pylist` does. It has no leaves, since nothing becomes an array."""
+
+    def __init__(self, schema: Any, choice: ColumnChoice, where: str) -> None:
+        self.names = choice.among(schema.names, where)
+        self._spec = {name: python_spec_of(schema.field(name).type) for name in self.names}
+        self.leaves, self.may_fail = [], True
+
+    def row_bytes(self, measure: Callable[[], int]) -> int:
+        return 64 * len(self.names) + 8 * measure()  # A number of 4 bytes takes 36 in a list.
+
+    def spec(self) -> Any:
+        return nest.map_leaves(lambda spec: spec, self._spec)
+
+    def block(
+        self, batch: Any, place: Callable[[int], str], ready: Mapping[int, Array] | None = None
+    ) -> Block:
+        errors: dict[int, Exception] = {}
+        columns = [_python_values(batch.column(name), name, place, errors) for name in self.names]
+        rows = [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return Block(nest.leaf(), [PythonRows(rows)], len(rows), errors)
+
+
+def _python_values(
+    array: Any, name: str, place: Callable[[int], str], errors: dict[int, Exception]
+) -> list[Any]:
+    """A value that Python cannot hold, such as the year 10000, adds its row to `errors`."""
+    with contextlib.suppress(ValueError, OverflowError):
+        return list(array.to_pylist())
+    values: list[Any] = [None] * len(array)
+    for row, value in enumerate(array):
+        try:
+            values[row] = value.as_py()
+        except (ValueError, OverflowError) as error:
+            errors[row] = errors.get(row) or DataError(
+                f"{place(row)}, column {name!r}: Python cannot hold the value ({error}); cast the "
+                "column, or leave it out with columns="
+            )
+    return values
