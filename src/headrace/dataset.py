@@ -201,6 +201,7 @@ class Dataset:
         *,
         columns: Sequence[str] | None = None,
         column_defaults: Mapping[str, Any] | None = None,
+        as_python: bool = False,
         name: str | None = None,
     ) -> Dataset:
         """The rows of a table, each as a dict by column.
@@ -211,10 +212,11 @@ class Dataset:
                 Tables in memory are borrowed.
             columns: The columns to read; by default all.
             column_defaults: For some columns by name, the value that stands in for nulls.
+            as_python: Give rows as `to_pylist` does: lists, dicts and None, with no arrays.
         """
         from headrace.sources.arrow import arrow_source  # It imports pyarrow.
 
-        return Dataset(arrow_source(source, columns, column_defaults), name)
+        return Dataset(arrow_source(source, columns, column_defaults, as_python), name)
 
     @staticmethod
     def list_files(

@@ -73,8 +73,10 @@ def _copied(value: Any) -> Any:
     if type(value) is dict:
         return {key: _copied(item) for key, item in value.items()}
     if type(value) is list:
-        is_flat = {dict, list}.isdisjoint(map(type, value))
+        is_flat = {dict, list, tuple}.isdisjoint(map(type, value))
         return value.copy() if is_flat else list(map(_copied, value))
+    if type(value) is tuple:  # An entry of an Arrow map.
+        return tuple(map(_copied, value))
     return value
 
 
