@@ -1,7 +1,6 @@
 """Keras's image classification example: a folder of JPEGs, flipped and rotated in batches.
 
-The labels are given as the files' numbers, so that every row can be checked. tf.data uses its
-default, the fast and less exact inverse DCT; headrace uses the exact one.
+The labels are given as the files' numbers, so that every row can be checked.
 """
 
 from collections.abc import Callable

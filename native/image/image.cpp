@@ -1,6 +1,7 @@
-// Cutting a JPEG file, and resizing and warping pixels.
+// Cutting a JPEG file, unfiltering a PNG, and resizing and warping pixels.
 #include "common/byte_spans.h"
 #include "image/jpeg_cut.h"
+#include "image/png_rows.h"
 #include "image/resample.h"
 #include "image/resize.h"
 #include "image/warp.h"
@@ -176,10 +177,26 @@ void warp(nb::handle source_array, nb::handle target_array, nb::handle step_arra
   }
 }
 
+// Fills a batch of one image of bytes from a PNG's inflated rows. Returns whether they were sound.
+bool unfilter_png(nb::bytes rows, nb::handle target_array) {
+  const Batch target(target_array);
+  require(target.count == 1 && target.channels <= 4 && target.holds(NPY_UINT8) &&
+              PyArray_ISWRITEABLE(target.array),
+          "expected one writable image of up to four bytes a pixel");
+  const auto image = target.at<uint8_t>(0);
+  if (int64_t(rows.size()) != image.size() + image.height) return false;
+  const auto* filtered = reinterpret_cast<const uint8_t*>(rows.c_str());
+  constexpr std::array kByChannels{png::unfilter<1>, png::unfilter<2>, png::unfilter<3>,
+                                   png::unfilter<4>};
+  ReleaseGil unlocked(4.0 * target.bytes());
+  return kByChannels[image.channels - 1](image.data, filtered, image.height, image.pitch());
+}
+
 }  // namespace
 
 void bind_image(nb::module_& module) {
   module.def("cut_jpeg", cut_jpeg);
+  module.def("unfilter_png", unfilter_png);
   module.def("resize", resize);
   module.def("resample", resample);
   module.def("warp", warp, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());

@@ -154,6 +154,14 @@ void warp_bilinear(Image<const T> source, Image<float> target, const Step* steps
 
 template <class T>
 void warp_bilinear(Image<const T> source, Image<float> target, const Step* steps, int64_t count) {
+  // The processor foresees no reads along a slant, so a source that fits its cache is fetched
+  // first.
+  constexpr int64_t kCachedBytes = 4 << 20;
+  const int64_t bytes = source.size() * int64_t(sizeof(T));
+  if (bytes <= kCachedBytes && source.size() <= 4 * target.size()) {
+    const volatile char* memory = reinterpret_cast<const char*>(source.data);
+    for (int64_t at = 0; at < bytes; at += 64) static_cast<void>(memory[at]);
+  }
   const auto warp = [&](auto channels) { warp_bilinear(source, target, steps, count, channels); };
   source.channels == 3 ? warp(std::integral_constant<int64_t, 3>()) : warp(source.channels);
 }

@@ -126,6 +126,8 @@ def test_agrees_with_pillow(name, capfd):
     for channels in (None, 0, 1, 3, 4):
         pixels = hr.image.decode(data, channels)
         expected = pillow(data, ["L", "LA", "RGB", "RGBA"][(channels or own) - 1])
+        if name == "gif transparent" and channels != 4:  # Black, as in TensorFlow.
+            expected = expected & pillow(data, "RGBA")[..., 3:]
         assert pixels.shape == expected.shape and pixels.dtype == np.uint8
         assert pixels.flags.writeable and pixels.flags.c_contiguous
         error = np.abs(pixels.astype(int) - expected)
@@ -152,6 +154,35 @@ def test_a_transparent_grey_at_every_depth(depth):
     lines = b"\0" + ((2**depth - 1) << (32 - depth)).to_bytes(4)[: -(-depth // 4)]
     data = png(1, 2, lines, depth, extra=chunk(b"tRNS", (2**depth - 1).to_bytes(2)))
     assert hr.image.decode(data).tolist() == [[[255, 0], [0, 255]]]
+
+
+@pytest.mark.parametrize(("colour", "samples"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_the_fast_path_for_png_has_libpng_s_pixels_and_errors(colour, samples, monkeypatch):
+    rng, files = np.random.default_rng(0), []
+    for number in range(150):
+        lines = rng.integers(0, 256, (9, 1 + (1 + number % 7) * samples), np.uint8)
+        lines[:, 0] = rng.integers(0, 5, 9)  # Each row's filter.
+        stream = bytearray(zlib.compress(lines.tobytes(), number % 3))
+        if number % 5 == 1:
+            stream[rng.integers(len(stream))] ^= 1 << rng.integers(8)
+        elif number % 5 == 2:
+            stream = stream[: -rng.integers(1, 6)] if number % 2 else stream + b"x"
+        empty = png(9, 1 + number % 7, b"", colour=colour)
+        parts = chunk(b"IDAT", bytes(stream[:9])) + chunk(b"IDAT", bytes(stream[9:]))
+        files.append(empty[:33] + parts + empty[-12:])
+
+    def outcome(data):
+        try:
+            return hr.image.decode(data).tolist()
+        except hr.DataError as error:
+            return str(error)
+
+    calls, libpng = [], imagecodecs.png_decode
+    monkeypatch.setattr(imagecodecs, "png_decode", lambda data: calls.append(1) or libpng(data))
+    fast = [outcome(data) for data in files]
+    assert 30 < len(calls) <= 60
+    monkeypatch.setattr(hr.image.png.Png, "_decode_plain", lambda *_: None)
+    assert fast == [outcome(data) for data in files]
 
 
 def test_libpng_s_warnings_are_kept_from_the_log_only_for_our_files(caplog):

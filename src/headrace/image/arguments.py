@@ -142,8 +142,9 @@ def pair(name: str, value: Any) -> tuple[Any, Any]:
 
 def size(value: Any, name: str = "size") -> tuple[int, int]:
     """(height, width), from that or from the side of a square."""
-    if type(value) is int and value > 0 and value * value <= MAX_PIXELS:
-        return value, value
+    plain = value if type(value) is tuple and len(value) == 2 else (value, value)
+    if type(plain[0]) is type(plain[1]) is int and min(plain) > 0 and within_limits(*plain):
+        return plain
     is_pair = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
     given = pair(name, value) if is_pair else (value, value)
     height, width = checks.integer(name, given[0], 1), checks.integer(name, given[1], 1)

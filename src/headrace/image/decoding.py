@@ -15,6 +15,7 @@ Encoded = bytes | bytearray | memoryview | NDArray[Any]
 File = jpeg.Jpeg | png.Png | pillow.Picture
 
 _DTYPES = ("uint8", "uint16", "float32")
+_DCT_METHODS = ("INTEGER_ACCURATE", "INTEGER_FAST")
 
 
 def decode(
@@ -24,6 +25,7 @@ def decode(
     *,
     exif_transpose: bool = False,
     palette_indices: bool = False,
+    dct_method: str = "INTEGER_ACCURATE",
 ) -> NDArray[Any]:
     """Decode a JPEG, PNG, WebP, GIF or BMP file to an array of shape (height, width, channels).
 
@@ -33,10 +35,12 @@ def decode(
 
     `exif_transpose` turns the image upright, as its EXIF orientation says. `palette_indices` is for
     masks of labels: it gives one channel of a palette's indices, or of a grey file's values, and
-    never scales them.
+    never scales them. A JPEG has Pillow's pixels, or with `dct_method="INTEGER_FAST"` TensorFlow's,
+    which are about a level from them on average.
     """
     count, wanted = arguments.channels(channels), arguments.dtype(dtype, _DTYPES)
     is_turned = checks.flag("exif_transpose", exif_transpose)
+    fast_dct = arguments.choice("dct_method", dct_method, _DCT_METHODS) == "INTEGER_FAST"
     if checks.flag("palette_indices", palette_indices):
         if count > 1:
             raise ValueError(f"channels must be None, 0 or 1 with palette_indices, got {count}")
@@ -44,7 +48,7 @@ def decode(
         pixels = _labels(file, wanted)
     else:
         file = read_header(data)
-        pixels = with_dtype(with_channels(file.pixels(count), count), wanted)
+        pixels = with_dtype(with_channels(file.pixels(count, fast_dct=fast_dct), count), wanted)
         if count == 1 and not pillow.IDENTITY_PALETTE.startswith(file.palette):
             warn(
                 "channels=1 gives the brightness of this image's palette colours. If it is a mask "

@@ -38,7 +38,9 @@ class FittingDecoder:
         return ", ".join([shape, self.method, *(name for name in flags if flags[name])])
 
     def __call__(self, data: bytes) -> NDArray[Any]:
-        pixels = decode(data, self.channels, exif_transpose=self.exif_transpose)
+        pixels = decode(
+            data, self.channels, exif_transpose=self.exif_transpose, dct_method="INTEGER_FAST"
+        )
         if self.crops:
             pixels = Box.shaped_like(*self.size, *pixels.shape[:2]).of(pixels)
         if self.pads:

@@ -81,19 +81,19 @@ class Jpeg:
         pixels = Jpeg(data, (8, height, width, self._components)).pixels(channels, reduction)
         return Box(top - cut_top, left - cut_left, rows, columns).of(pixels, reduction)
 
-    def pixels(self, channels: int, reduction: int = 1) -> NDArray[Any]:
+    def pixels(self, channels: int, reduction: int = 1, *, fast_dct: bool = False) -> NDArray[Any]:
         """Grey or RGB. `channels` only saves a conversion where the codec can do without it."""
         if self._components == 4:  # CMYK, or YCCK, which the codec turns into CMYK.
             # Adobe's convention, which Pillow and OpenCV also assume: 255 is no ink.
-            inks = self._decode("CMYK", reduction)
+            inks = self._decode("CMYK", reduction, fast_dct)
             cv2 = opencv()
             colours = cv2.cvtColor(inks, cv2.COLOR_RGBA2RGB)
             black = cv2.cvtColor(np.ascontiguousarray(inks[..., 3]), cv2.COLOR_GRAY2RGB)
             return np.asarray(cv2.multiply(colours, black, scale=1 / 255))
         is_grey = channels == 1 or self._components == 1
-        return self._decode("GRAY" if is_grey else "RGB", reduction)
+        return self._decode("GRAY" if is_grey else "RGB", reduction, fast_dct)
 
-    def _decode(self, colorspace: str, reduction: int) -> NDArray[np.uint8]:
+    def _decode(self, colorspace: str, reduction: int, fast_dct: bool) -> NDArray[np.uint8]:
         # Zeros ask for the full size.
         height = -(-self.height // reduction) if reduction > 1 else 0
         width = -(-self.width // reduction) if reduction > 1 else 0
@@ -101,7 +101,7 @@ class Jpeg:
         for data in chain([self._data], tidied(self._data)):
             try:
                 pixels: NDArray[np.uint8] = simplejpeg().decode_jpeg(
-                    data, colorspace, min_height=height, min_width=width, strict=True
+                    data, colorspace, fast_dct, min_height=height, min_width=width, strict=True
                 )
                 return pixels
             except ValueError as error:

@@ -49,9 +49,12 @@ class Picture:
     def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
         return box.of(self.pixels(channels))
 
-    def pixels(self, channels: int) -> NDArray[Any]:
-        """A GIF's own channels are 3, as in TensorFlow; its alpha comes only if asked for."""
+    def pixels(self, channels: int, *, fast_dct: bool = False) -> NDArray[Any]:
+        """Unless alpha is wanted, a GIF is RGB and black where transparent, as in TensorFlow."""
         image, is_gif = self._image, self._kind == "GIF"
+        if is_gif and channels != 4 and "transparency" in image.info:
+            with_alpha = self.pixels(4)
+            return np.asarray(with_alpha[..., :3] & with_alpha[..., 3:])
         if channels == 4 or image.mode == "RGBA":
             mode = "RGBA"
         else:

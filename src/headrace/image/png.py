@@ -1,6 +1,7 @@
 """PNG: pypng checks the chunks, and libpng, through imagecodecs, decodes the pixels.
 
 libpng alone passes over a missing end, some wrong checksums and indices beyond the palette.
+Plain 8-bit files have a faster path, which leaves anything unusual to libpng.
 """
 
 import io
@@ -10,8 +11,10 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 
+from headrace import _native
 from headrace.data.errors import DataError
 from headrace.image.arguments import check_header_size
 from headrace.image.geometry import Box
@@ -21,6 +24,7 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 _HEADER = struct.Struct(">IIBB3s")
 _GREY, _RGB, _PALETTE = 0, 2, 3
+_CHANNELS = {_GREY: 1, _RGB: 3, 4: 2, 6: 4}
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
 
@@ -64,15 +68,15 @@ class Png:
     def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
         return box.of(self.pixels(channels))
 
-    def pixels(self, channels: int) -> NDArray[Any]:
+    def pixels(self, channels: int, *, fast_dct: bool = False) -> NDArray[Any]:
         """The file's own channels, as uint8 or uint16."""
         if self._colour == _PALETTE:
             return self._look_up(self.indices())
-        pixels = self._decode(self._colour).reshape(self.height, self.width, -1)
+        pixels = self._decode(self._colour)
         return self._with_alpha(pixels) if self._alpha and self._colour in (_GREY, _RGB) else pixels
 
     def indices(self) -> NDArray[Any]:
-        indices = self._decode(_GREY)
+        indices = self._decode(_GREY)[..., 0]
         if self._stretch > 1:
             indices //= self._stretch
         count, remainder = divmod(len(self.palette), 3)
@@ -102,6 +106,28 @@ class Png:
         return table.take(indices, axis=0)
 
     def _decode(self, colour: int) -> NDArray[Any]:
+        pixels = self._decode_plain(colour)
+        if pixels is None:
+            pixels = self._decode_with_libpng(colour)
+        return pixels.reshape(self.height, self.width, -1)
+
+    def _decode_plain(self, colour: int) -> NDArray[np.uint8] | None:
+        """ISA-L inflates several times as fast as the zlib that libpng calls."""
+        *parts, end = self._needed
+        is_plain = self._depth == 8 and not any(self._methods) and end == (b"IEND", b"")
+        size = self.height * self.width * _CHANNELS.get(colour, 0)
+        if not (is_plain and size and all(kind == b"IDAT" for kind, _ in parts)):
+            return None
+        stream = isal_zlib.decompressobj()
+        try:
+            rows = stream.decompress(b"".join(body for _, body in parts), size + self.height + 1)
+        except isal_zlib.error:  # type: ignore[misc]  # Its stub declares an instance.
+            return None
+        pixels = np.empty((1, self.height, self.width, _CHANNELS[colour]), np.uint8)
+        is_sound = stream.eof and not stream.unused_data and _native.unfilter_png(rows, pixels)
+        return pixels if is_sound else None
+
+    def _decode_with_libpng(self, colour: int) -> NDArray[Any]:
         data = self._data
         if not self._is_bare or colour != self._colour:
             header = _HEADER.pack(self.width, self.height, self._depth, colour, self._methods)
