@@ -36,6 +36,8 @@ def opened(path: str, version: Version | None = None) -> File:
     """With a `version`, nothing is read yet, and reading any other version is an error."""
     if not is_remote(path):
         return LocalFile(path, version)
+    if path.startswith("file:///") and os.sep == "/":
+        return LocalFile(as_url(path).address.removeprefix("file://"), version)
     from headrace.storage.remote import Opening, RemoteFile
 
     known = _openings.get()
