@@ -186,3 +186,33 @@ def test_shard_batches_follows_rebatch():
 @pytest.mark.parametrize("source, runs", [(Dataset.range, "by position"), (stream, "streamed")])
 def test_explain_shows_whether_a_rank_maps_only_its_own_rows(source, runs):
     assert runs in source(8).map(abs).batch(4).shard_batches(2, 0).explain().splitlines()[2]
+
+
+@pytest.mark.parametrize("partitions", [None, 3])
+def test_each_rank_draws_its_own_numbers_after_shard_batches(partitions):
+    def draws(batches):
+        return batches.random_map(lambda _, rng: rng.random(), seed=0)
+
+    batches = Dataset.range(12).repeat().batch(6)
+    ranks = [draws(batches.shard_batches(3, n, partitions=partitions)) for n in range(3)]
+    found = [values(rank.iterator(0), 4) for rank in ranks]
+    assert len({number for rank in found for number in rank}) == 12
+    assert found[0] == values(draws(batches), 4)
+    iterator = ranks[0].iterator(0)
+    next(iterator)
+    assert values(restored(ranks[2], saved(iterator)), 3) == found[2][1:]
+
+
+@pytest.mark.parametrize("divide", [lambda d: d.shard_batches(2, 0), lambda d: d.shard(2, 0)])
+def test_a_look_that_uses_up_an_epoch_of_one_rank_warns_once(divide):
+    rows = Dataset.range(64).shuffle(64, seed=0)
+    rank = divide(rows.batch(4))
+    for look in lambda: next(iter(rank)), lambda: next(iter(rows)), lambda: list(rank.take(2)):
+        look()
+        with pytest.warns(UserWarning, match=r"used up epoch .*at\(0\).*set_epoch"):
+            values(rank)
+        with warnings.catch_warnings(action="error"):
+            rank.at(0), next(rank.iterator(epoch=0)), values(rank), values(rank)
+    with warnings.catch_warnings(action="error"):
+        short = rank.take(1)
+        values(short), values(short), next(iter(rows)), values(rows)

@@ -6,7 +6,9 @@ tuples fold them back into one int, so that any step can follow any other.
 """
 
 import itertools
+import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -337,6 +339,65 @@ class Sample(Step):
             yield row
         if not self.stop_on_empty:
             yield from inputs[1 - choice]
+
+
+@dataclass
+class Mix(Step):
+    other: object
+    seed: int
+    stages: list  # The first row of each, and how many rows in 7 come from `source`.
+
+    def attach(self, dataset):
+        stages = [(row, {"a": sevenths, "b": 7 - sevenths}) for row, sevenths in self.stages]
+        return Dataset.mix({"b": self.other.build(), "a": dataset}, stages, seed=self.seed)
+
+    def choices(self, number, sevenths):
+        key, share = derive(derive(self.seed, *b"mix", 0), number), Fraction(sevenths, 7)
+        phase = Fraction(draw(derive(key, 0), 0, 2**62) % share.denominator, share.denominator)
+        for start in itertools.count(0, 100):
+            ours = math.floor((start + 100) * share + phase) - math.floor(start * share + phase)
+            shuffle = sorted(range(100), key=lambda row: hash64(key, start + row))
+            yield from (int(row >= ours) for row in shuffle)
+
+    def transform(self, rows, run):
+        inputs = [rows, self.other.rows(run)]
+        for number, (first, sevenths) in enumerate(self.stages):
+            count = next((row - first for row, _ in self.stages[number + 1 :]), None)
+            for choice in itertools.islice(self.choices(number, sevenths), count):
+                if (row := next(inputs[choice], None)) is None:
+                    return
+                yield row
+
+
+@dataclass
+class Pack(Step):
+    length: int
+
+    def attach(self, dataset):
+        packed = dataset.map(lambda x: np.full(x % 5, x)).pack(self.length)
+        keys = "input_ids", "segment_ids", "position_ids"
+        return packed.map(lambda row: fold_element(*(row[key] for key in keys)))
+
+    def transform(self, rows, run):
+        segments = []
+        for row in rows:
+            if isinstance(row, Bad):
+                yield row
+                continue
+            segments.append([])
+            for _ in range(row % 5):
+                segments[-1].append(row)
+                if sum(map(len, segments)) == self.length:
+                    yield self.folded(segments)
+                    segments = [[]]
+        if any(segments):
+            yield self.folded(segments)
+
+    def folded(self, segments):
+        numbered = enumerate(filter(None, segments), 1)
+        tokens = [(x, n, at) for n, segment in numbered for at, x in enumerate(segment)]
+        tokens += [(0, 0, 0)] * (self.length - len(tokens))
+        return fold(itertools.chain(*zip(*tokens, strict=True)))
 
 
 @dataclass

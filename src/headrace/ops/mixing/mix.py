@@ -1,6 +1,6 @@
 """mix: rows from several inputs in exact proportions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,8 +10,9 @@ from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.data.spec import common_spec
 from headrace.engine.context import Context
-from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed, close_all, gather_among
+from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed, Piecewise, close_all
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.pieces import pieces_among
 from headrace.engine.plan import Combiner, Timetable, frozen
 from headrace.engine.random import derive
 from headrace.engine.turns import Turns
@@ -90,16 +91,18 @@ class Mix(Combiner):
         return _MixCursor(context, self)
 
 
-class _Mixed(Indexed):
+class _Mixed(Piecewise):
     def __init__(self, context: Context, node: Mix) -> None:
         self._parts = [source.open_index(context) for source in node.sources]
         self._order, self.length = Lookahead(node.order), node.length
         self._note: Callable[[int], None] = partial(node.note_reach, context)
+        self._max_bytes = context.block_bytes
 
-    def gather(self, positions: Indices) -> Block:
+    def pieces(self, positions: Indices) -> Iterator[Block]:
         reached = int(positions.max()) + 1
         self._note(reached + (reached == self.length))  # That it ends there counts as a row.
-        return gather_among(*self._order.locate(positions), self._parts.__getitem__)
+        owners, within = self._order.locate(positions)
+        return pieces_among(owners, within, self._parts.__getitem__, self._max_bytes)
 
     def close(self) -> None:
         close_all(self._parts)
