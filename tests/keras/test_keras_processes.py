@@ -16,4 +16,5 @@ def test_two_processes_train_as_one_does_and_resume(backend, tmp_path):
         assert resumed["weights"][0] == pytest.approx(alone["weights"][0], abs=1e-5)
         assert resumed["steps"] == [STEPS]
         assert resumed["rows"] == [ROWS, ROWS]
+        assert resumed["own rows"] == [ROWS]
         assert "have saved different places" in resumed["apart"][0]

@@ -1,15 +1,20 @@
 """Keras on several processes."""
 
+import itertools
 import sys
+import zlib
 from typing import Any
 
 import keras  # type: ignore[import-untyped]
 import numpy as np
 
+from headrace.data import nest
+from headrace.data.errors import warn
 from headrace.engine.plan import Node
+from headrace.engine.state import Fingerprint
 from headrace.engine.turns import Turns
 from headrace.keras.internals import unsupported
-from headrace.planner.data_parallel import own_batches, warn_if_undivided
+from headrace.planner.data_parallel import count_shards, own_batches, warn_if_undivided
 
 
 def own_part(plan: Node, purpose: str) -> Node:
@@ -25,10 +30,26 @@ def own_part(plan: Node, purpose: str) -> Node:
         return plan
     if not hasattr(distribution, "num_data_shards"):
         unsupported("its distributions do not say how the data is divided among processes")
-    if distribution.num_data_shards == 1:
+    if distribution.num_data_shards == 1 or count_shards(plan):
+        return plan
+    if len({signature for (signature,) in gather([_signature(plan)])}) > 1:
+        warn(
+            "the processes have different datasets, so each trains on the whole of its own; pass "
+            "auto_shard_dataset=False to the distribution to confirm that, or give all the same "
+            "data and seeds to have them divided"
+        )
         return plan
     ranks = Turns(distribution.num_data_shards, distribution.data_shard_id)
     return own_batches(plan, ranks, "keras.distribution")
+
+
+def _signature(plan: Node) -> int:
+    """Differs between processes that have other operators, files, or first rows in their sources."""
+    sources = [node for node in plan.walk() if not node.inputs and node.facts.indexed]
+    rows = [block.elements()[0] for node in sources for block in itertools.islice(node.peek(), 8)]
+    leaves = [x for x in nest.flatten(tuple(rows))[0] if isinstance(x, np.ndarray | np.generic)]
+    numbers = b"".join(leaf.tobytes() for leaf in leaves if not leaf.dtype.hasobject)
+    return zlib.crc32(Fingerprint.of(plan).digest.encode() + numbers) >> 1
 
 
 def _torch_processes() -> int:
