@@ -44,7 +44,7 @@ def own_part(plan: Node, purpose: str) -> Node:
 
 
 def _signature(plan: Node) -> int:
-    """Differs between processes that have other operators, files, or first rows in their sources."""
+    """Differs between processes whose operators, files or first source rows differ."""
     sources = [node for node in plan.walk() if not node.inputs and node.facts.indexed]
     rows = [block.elements()[0] for node in sources for block in itertools.islice(node.peek(), 8)]
     leaves = [x for x in nest.flatten(tuple(rows))[0] if isinstance(x, np.ndarray | np.generic)]
