@@ -88,3 +88,13 @@ def test_folders(options, tmp_path):
     assert_close(labels, RECORDED[f"folder {options} labels"])
     spec = dataset.element_spec[0]
     assert (spec.shape[1:], spec.dtype) == (images.shape[1:], images.dtype)
+
+
+@pytest.mark.parametrize(("channels", "mode"), [(1, "grayscale"), (3, "rgb")])
+def test_the_fast_dct_gives_tensorflow_s_jpeg_pixels(channels, mode, tmp_path):
+    data, expected = RECORDED["jpeg"].tobytes(), RECORDED[f"jpeg {channels}"]
+    assert_close(hr.image.decode(data, channels, dct_method="INTEGER_FAST"), expected)
+    (tmp_path / "a.jpg").write_bytes(data)
+    options = {"color_mode": mode, "image_size": expected.shape[:2], "batch_size": None}
+    (image,) = hr.image_dataset_from_directory(tmp_path, labels=None, **options)
+    np.testing.assert_array_equal(image, expected)

@@ -174,7 +174,7 @@ def statistics(images):
 
 
 def write_folder(folder):
-    """Lossless files, since JPEG decoders differ."""
+    """Lossless files, since JPEG encoders differ."""
     names = ["b/1.png", "a/2.BMP", "a/deeper/3.gif", "b/4.PNG", "a/notes.txt", "b/5.webp"]
     for number, name in enumerate(names):
         picture, path = Image.fromarray(_bytes[number % 2, number:]), Path(folder, name)
@@ -230,6 +230,10 @@ def record():
             results[f"{name} {top}"] = getattr(augment, name)(
                 (INPUTS["rgb"] * 0.7 + 20.5) * top / 255
             )
+    Image.fromarray(_bytes.reshape(18, 12, 3)).save(file := io.BytesIO(), "JPEG", quality=90)
+    results["jpeg"] = np.frombuffer(file.getvalue(), np.uint8)
+    for channels in (1, 3):
+        results[f"jpeg {channels}"] = tf.io.decode_image(file.getvalue(), channels)
     with tempfile.TemporaryDirectory() as folder:
         write_folder(folder)
         for options in FOLDERS:
