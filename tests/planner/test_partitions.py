@@ -1,7 +1,10 @@
 """shard_batches(partitions=): ranks that divide any stream, and resume on any number of ranks."""
 
 import gzip
+import io
 import json
+import re
+import tarfile
 import threading
 import time
 import warnings
@@ -28,7 +31,11 @@ from support import (
 import headrace as hr
 from headrace import Dataset
 
-pytestmark = pytest.mark.filterwarnings("error")
+
+@pytest.fixture(autouse=True)
+def no_unexpected_warnings():
+    with warnings.catch_warnings(action="error"):
+        yield
 
 
 def write_numbers(folder, counts, suffix=".txt"):
@@ -342,3 +349,60 @@ def agreeing(rows, agree=bool):
 def test_what_would_put_ranks_out_of_step_is_refused(build, message):
     with pytest.raises(ValueError, match=message), warnings.catch_warnings(action="ignore"):
         build(Dataset.range(9))
+
+
+def written(path, write):
+    write(path)
+    return path
+
+
+def tfrecords(path):
+    with hr.io.TFRecordWriter(path) as writer:
+        for n in range(48):
+            writer.write(b"%02d" % n)
+
+
+def tar(path):
+    with tarfile.open(path, "w") as archive:
+        for n in range(48):
+            member = tarfile.TarInfo(f"{n}.txt")
+            member.size = 8000
+            archive.addfile(member, io.BytesIO(bytes(member.size)))
+
+
+def lines(line):
+    return lambda path: path.write_text("".join(line % n + "\n" for n in range(48)))
+
+
+SOURCES = {
+    "csv": lambda p: hr.CsvDataset(written(p, lines("%d")), [0]).map(int),
+    "jsonl": lambda p: hr.JsonLinesDataset(written(p, lines('{"n": %2d}'))).map(lambda r: r["n"]),
+    "tfrecord": lambda p: hr.TFRecordDataset(written(p, tfrecords)).map(int),
+    "tar": lambda p: hr.WebDataset(written(p, tar)).map(lambda r: int(r["__key__"])),
+    "tokens": lambda p: hr.TokenDataset(
+        written(p, np.arange(48, dtype=np.uint16).tofile), 1, dtype=np.uint16
+    ).map(sum),
+    "saved": lambda p: Dataset.load(written(p, Dataset.range(48).save)),
+    "arrow": lambda _: Dataset.from_arrow(pa.table({"n": range(48)})).map(lambda r: r["n"]),
+    "blocks": lambda _: Dataset.range(48).block_shuffle(4, 2, seed=0),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_every_kind_of_source_is_divided_and_resumes(tmp_path, source):
+    warnings.filterwarnings("ignore", ".*too few files")
+    rows = source(tmp_path / "data")
+    found = shares(rows, 4)
+    assert sorted(n for share in found for n in share) == list(range(48))
+    assert all(9 <= len(share) <= 15 for share in found)
+    rank = rows.repeat().batch(8).shard_batches(2, 1, partitions=4)
+    iterator = iter(rank)
+    values(iterator, 9)
+    assert values(restored(rank, saved(iterator)), 9) == values(iterator, 9)
+
+
+def test_a_profile_counts_the_rows_of_a_ranks_own_partitions():
+    rows = Dataset.mix({"a": Dataset.counter(), "b": Dataset.counter()}, {"a": 1, "b": 1})
+    rank = rows.filter(lambda _: True).batch(8).shard_batches(2, 0, partitions=4)
+    report = str(hr.profile(rank.take(25)))
+    assert re.search(r"^\W*filter.* 100\b", report, re.MULTILINE), report

@@ -108,9 +108,9 @@ class _Copier:
             self._warn_uneven(reader, f"{min(sizes):,.0f} to {max(sizes):,.0f} bytes")
         elif any(share.turns for share in shares):
             warn(
-                f"{reader.title} has too few files that can be entered for {self._count} "
-                "partitions, so several read each file and keep a part of its rows; to read "
-                "each byte once, use more files or uncompressed ones"
+                f"{reader.title} has too few files or parts of files for {self._count} "
+                "partitions, so several read each and keep some of its rows; to read each byte "
+                "once, use more files, smaller row groups, or uncompressed lines or records"
             )
 
     def _warn_uneven(self, source: Node, sizes: str) -> None:
