@@ -36,6 +36,7 @@ plain_sources = st.builds(model.Source, kinds, st.integers(0, 50), counts)
 indexed_kinds = st.sampled_from(["range", "slices", "indexable"])
 indexed_sources = st.builds(model.Source, indexed_kinds, st.integers(0, 50), counts)
 sources = plain_sources | st.builds(nested.GlobalShuffle, indexed_sources, seeds, flags)
+stages = st.sampled_from([[(0, 4)], [(0, 6)], [(0, 7), (3, 2)], [(0, 3), (5, 0), (7, 6)]])
 engine_settings = st.tuples(st.sampled_from([None, 1, 2, 3, 7]), flags)
 
 
@@ -73,6 +74,8 @@ def steps(source, other):
         st.builds(model.Zip, source, other),
         st.builds(model.Concatenate, source, other),
         st.builds(model.Sample, source, other, seeds, flags, flags),
+        st.builds(model.Mix, source, other, seeds, stages),
+        st.builds(model.Pack, source, sizes),
         st.builds(model.Cache, source),
         st.builds(nested.Interleave, source, kinds, sizes, st.integers(1, 3), threads),
         st.builds(nested.Choose, source, other, st.lists(st.integers(0, 1), min_size=1), flags),
