@@ -116,7 +116,7 @@ def _matches(name: str, pattern: str) -> list[str]:
     else:
         found = glob.glob(pattern, recursive=True)
     if not (found := _without_indexes(found)):
-        hint = "; if [ or ? is part of a name, write [[] or [?]" * bool(re.search("[[?]", pattern))
+        hint = "; if [ or ? is part of a name, write [[] or [?]" * bool(re.search("[?[]", pattern))
         raise FileNotFoundError(errno.ENOENT, f"{name} matches no file{hint}", str(pattern))
     return sorted(found, key=address_of)
 
