@@ -13,7 +13,7 @@ from headrace.data.checks import AUTOTUNE
 from headrace.data.elements import Indices
 from headrace.data.spec import TensorSpec
 from headrace.dataset import Dataset
-from headrace.engine.state import digest
+from headrace.engine.fingerprint import digest
 from headrace.folders import labels as labelling
 from headrace.folders.labels import Labels
 from headrace.folders.nodes import FileNumbers, Load

@@ -10,8 +10,8 @@ import numpy as np
 
 from headrace.data import nest
 from headrace.data.errors import warn
+from headrace.engine.fingerprint import Fingerprint
 from headrace.engine.plan import Node
-from headrace.engine.state import Fingerprint
 from headrace.engine.turns import Turns
 from headrace.keras.internals import unsupported
 from headrace.planner.data_parallel import count_shards, own_batches, warn_if_undivided

@@ -3,8 +3,8 @@
 from typing import Any
 
 from headrace.data import checks
+from headrace.engine.fingerprint import Fingerprint
 from headrace.engine.plan import Node
-from headrace.engine.state import Fingerprint
 from headrace.saving import reader, writer
 from headrace.saving.manifest import FINISHED, Manifest, inside, writing_in
 from headrace.storage import urls

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import Any, BinaryIO, cast
 
 from headrace.data import checks
-from headrace.engine.state import digest
+from headrace.engine.fingerprint import digest
 from headrace.storage.files import File, FileObject, Version
 from headrace.storage.local import LocalFile
 from headrace.storage.patterns import expand_patterns as expand_patterns

@@ -14,8 +14,8 @@ from headrace.data.block import Block
 from headrace.data.errors import DataError, warn
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
+from headrace.engine.fingerprint import Fingerprint
 from headrace.engine.plan import frozen
-from headrace.engine.state import Fingerprint
 from headrace.ops.caching.cache import Cache, Draft
 from headrace.storage.atomic import AtomicFile
 from headrace.storage.urls import check_local
