@@ -20,6 +20,7 @@ from headrace.engine.threads import MOST_THREADS, Pool, Stop
 
 BLOCK_ROWS = 1 << 16
 BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between operators.
+_LEAST_COLUMN_BYTES = 1 << 10
 _BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
 _MOST_SHARERS = 1024
 
@@ -36,7 +37,9 @@ class BlockSizer:
     def observe(self, block: Block, seconds: float = 0.0) -> int:
         """Learn from a block and the time that it took to make. Returns its size in bytes."""
         size = block.nbytes
-        fitting = self._max_bytes * block.rows // size
+        # An array has a fixed cost, which a row or two of thousands of columns would not repay.
+        most_bytes = max(self._max_bytes, _LEAST_COLUMN_BYTES * (len(block.columns) - 1))
+        fitting = most_bytes * block.rows // size
         if seconds and self._max_seconds:
             fitting = min(fitting, math.ceil(self._max_seconds * block.rows / seconds))
         # Growth is gradual, because a few small rows say little about the rest.
