@@ -177,7 +177,9 @@ struct Scale {
 
   int64_t measure_array(PyArrayObject* array, int depth) const {
     const bool has_objects = PyArray_TYPE(array) == NPY_OBJECT && PyArray_ISCARRAY_RO(array);
-    return PyArray_NBYTES(array) + (has_objects ? measure_objects(array, depth) : 0);
+    int64_t bytes = PyArray_ITEMSIZE(array);  // PyArray_NBYTES is a call into NumPy.
+    for (int axis = 0; axis < PyArray_NDIM(array); ++axis) bytes *= PyArray_DIM(array, axis);
+    return bytes + (has_objects ? measure_objects(array, depth) : 0);
   }
 
   // Long object arrays are sampled: visiting every string would cost as much as moving it. Bytes

@@ -122,8 +122,10 @@ class Objects(Column):
         structure = nest.flatten(self.items[0])[1]
         if structure.is_leaf():
             return [tuple(self)], structure
+        is_flat = structure.is_one_level() and set(map(type, self.items)) == {tuple}
         try:
-            return list(zip(*map(structure.flatten_up_to, self.items), strict=True)), structure
+            rows = self.items if is_flat else map(structure.flatten_up_to, self.items)
+            return list(zip(*rows, strict=True)), structure
         except ValueError:
             raise _structure_error(self.items) from None
 
@@ -238,7 +240,7 @@ def is_untyped(leaf: Any) -> bool:
 
 def _with_typed_empties(rows: list[Array]) -> list[Array]:
     """An empty list has no say in a batch's dtype or rank: it takes after the other rows."""
-    untyped = list(map(is_untyped, rows))
+    untyped = [not row.size and is_untyped(row) for row in rows]
     if not any(untyped) or all(untyped) or not (model := rows[untyped.index(False)]).ndim:
         return rows
     return [model[:0] if is_empty else row for row, is_empty in zip(rows, untyped, strict=True)]
@@ -258,6 +260,8 @@ def would_round(dtypes: set[np.dtype[Any]]) -> bool:
 
 
 def _arrays(values: Sequence[Any], structure: nest.Structure, index: int) -> list[Array]:
+    if set(map(type, values)) == {np.ndarray}:
+        return list(values)
     try:
         return list(map(_as_numpy, values))
     except TypeError as error:
@@ -265,8 +269,6 @@ def _arrays(values: Sequence[Any], structure: nest.Structure, index: int) -> lis
 
 
 def _as_numpy(value: Any) -> Array:
-    if type(value) is np.ndarray:
-        return value
     if (hasattr(value, "__array__") and not isinstance(value, str | bytes)) or is_scipy_sparse(
         value
     ):

@@ -83,8 +83,10 @@ class Spans(Column):
         return len(self.starts)
 
     def __getitem__(self, rows: slice | Indices) -> Self:
-        picked = type(self)(self.values, self.starts[rows], self.stops[rows])
-        return picked if isinstance(rows, slice) else self.from_offsets(*picked._copied())
+        if isinstance(rows, slice):
+            return type(self)(self.values, self.starts[rows], self.stops[rows])
+        picked = type(self)(self.values, self.starts.take(rows), self.stops.take(rows))
+        return self.from_offsets(*picked._copied())
 
     @property
     def lengths(self) -> Indices:
@@ -97,7 +99,7 @@ class Spans(Column):
 
     def row_bytes(self, positions: Indices) -> Indices:
         item = math.prod(self.values.shape[1:]) * self.values.itemsize
-        return 16 + item * (self.stops[positions] - self.starts[positions])
+        return 16 + item * (self.stops.take(positions) - self.starts.take(positions))
 
     def _copied(self) -> tuple[Array, Indices]:
         if packed := _native.pack_spans(self.values, self.starts, self.lengths):

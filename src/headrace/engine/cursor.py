@@ -315,6 +315,7 @@ class Gather(Cursor):
     """Reads an `Indexed` from start to end."""
 
     _SMALL_DEMAND = 64
+    _TRUSTED_BLOCKS = 15  # Once the sizer has settled, this many go unmeasured.
 
     def __init__(self, context: Context, source: Indexed, *, read_ahead: bool) -> None:
         super().__init__(context)
@@ -322,7 +323,7 @@ class Gather(Cursor):
         self._end = MAX_POSITION if source.length is None else source.length
         self._sizer = context.sizer(4 * self._SMALL_DEMAND) if read_ahead else None
         self._pieces: Iterator[Block] | None = None  # Of the rows up to `_stop`.
-        self._stop = 0
+        self._stop = self._trusted = 0
 
     def _produce(self, wanted: int) -> Block | None:
         sizer = self._sizer if wanted < self._SMALL_DEMAND else None
@@ -335,8 +336,11 @@ class Gather(Cursor):
         block = next(self._pieces)
         if self.position + block.rows == self._stop:
             self._pieces = None
-        if sizer:
+        self._trusted -= 1
+        if sizer and self._trusted < 0:
+            rows = sizer.rows
             sizer.observe(block)
+            self._trusted = self._TRUSTED_BLOCKS * (sizer.rows == rows)
         return block
 
     def _skip(self, rows: int) -> int:

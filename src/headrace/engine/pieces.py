@@ -12,8 +12,11 @@ import numpy as np
 
 from headrace import _native
 from headrace.data.block import Block, concat, merge
+from headrace.data.columns import Column
 from headrace.data.elements import Indices
 from headrace.engine.cursor import Indexed, Piecewise
+
+_ROWS_AT_ONCE = 1 << 16
 
 
 def joined_up(pieces: Iterator[Block], rows: int, max_bytes: float) -> Iterator[Block]:
@@ -35,38 +38,45 @@ def cut_by_size(positions: Indices, sizes: Indices, max_bytes: int) -> list[Indi
 
 
 def _row_bytes(column: Any, positions: Indices) -> Any:
+    """What a copy of each row takes, or one number if that is the same for all."""
     if not isinstance(column, np.ndarray):
-        return column.row_bytes(positions) if hasattr(column, "row_bytes") else 0
+        return column.row_bytes(positions) if isinstance(column, Column) else 0
     if column.dtype == object and column.ndim == 1 and isinstance(column[0], np.ndarray):
         return np.fromiter(map(_native.measure, column[positions]), np.int64, len(positions))
-    return column[:1].nbytes  # Strings and other objects are shared, not copied.
+    return column.nbytes // len(column)  # Strings and other objects are shared, not copied.
+
+
+def largest_row(rows: Block) -> int:
+    """At least the size of a copy of any one row."""
+    total = 0
+    for column in rows.columns if rows.rows else ():
+        if type(column) is np.ndarray and not column.dtype.hasobject:
+            total += column.nbytes // rows.rows
+        elif isinstance(column, np.ndarray | Column):
+            starts = range(0, rows.rows, _ROWS_AT_ONCE)
+            runs = (np.arange(at, min(at + _ROWS_AT_ONCE, rows.rows)) for at in starts)
+            first = _row_bytes(column, next(runs))
+            rest = (_row_bytes(column, run).max() for run in runs) if np.ndim(first) else ()
+            total += int(max([np.max(first), *rest]))
+    return total
 
 
 class Table(Piecewise):
-    """Copies of the rows of columns that nobody changes."""
+    """Copies of the rows of columns that nobody changes. `largest` is their `largest_row`."""
 
-    def __init__(self, rows: Block, max_bytes: int) -> None:
+    def __init__(self, rows: Block, largest: int, max_bytes: int) -> None:
         self._rows, self._max_bytes, self.length = rows, max_bytes, rows.rows
-        self._uneven, size = [], 0
-        for column in rows.columns:
-            if type(column) is np.ndarray and not column.dtype.hasobject:
-                size += column.nbytes
-            else:
-                self._uneven.append(column)
-        self._even_bytes = size // (rows.rows or 1)
+        self._safe_count = max_bytes // (largest or 1)
 
     def _take(self, positions: Indices) -> Block:
         return self._rows.take(positions)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
-        sizes: Any = self._even_bytes
-        for column in self._uneven:
-            sizes = sizes + _row_bytes(column, positions)
-        total = sizes * len(positions) if type(sizes) is int else sizes.sum()
-        if total <= self._max_bytes:
+        if len(positions) <= self._safe_count:
             return iter((self._take(positions),))
-        sizes = np.broadcast_to(sizes, positions.shape)
-        return map(self._take, cut_by_size(positions, sizes, self._max_bytes))
+        sizes = sum(_row_bytes(column, positions) for column in self._rows.columns)
+        runs = cut_by_size(positions, np.broadcast_to(sizes, positions.shape), self._max_bytes)
+        return map(self._take, runs)
 
 
 class Supply:

@@ -18,7 +18,7 @@ from headrace.data.spec import describe, spec_of_leaf
 from headrace.engine.context import Context
 from headrace.engine.cursor import Indexed
 from headrace.engine.facts import Cost, Facts
-from headrace.engine.pieces import Table
+from headrace.engine.pieces import Table, largest_row
 from headrace.engine.plan import Node, frozen
 from headrace.sources.leaves import columns_of, joined_cells, with_paths_as_text
 
@@ -60,8 +60,8 @@ def _row_spec(structure: nest.Structure, leaves: list[Any]) -> Any:
 
 
 class _Table(Table):
-    def __init__(self, rows: Block, max_bytes: int) -> None:
-        super().__init__(rows, max_bytes)
+    def __init__(self, rows: Block, largest: int, max_bytes: int) -> None:
+        super().__init__(rows, largest, max_bytes)
         self._strings = [
             index
             for index, column in enumerate(rows.columns)
@@ -95,8 +95,16 @@ class TensorSlices(Node):
     def spec(self) -> Any:
         return _row_spec(self.structure, self.leaves)
 
+    @property
+    def _rows(self) -> Block:
+        return Block(self.structure, self.columns, self.cardinality)
+
+    @functools.cached_property
+    def _largest_row(self) -> int:
+        return largest_row(self._rows)
+
     def index(self, context: Context) -> Indexed:
-        return _Table(Block(self.structure, self.columns, self.cardinality), context.block_bytes)
+        return _Table(self._rows, self._largest_row, context.block_bytes)
 
 
 def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:

@@ -151,6 +151,7 @@ class _Batches(Piecewise):
         self._size = node.sizes[0] if rows is None else min(node.sizes[0], rows)
         self._short = None if not rows or rows % self._size == 0 else divmod(rows, self._size)
         self._offsets: Indices | None = None
+        self._only_stacks = node._only_stacks
 
     def _row_offsets(self) -> Indices:
         if self._offsets is None:
@@ -171,9 +172,17 @@ class _Batches(Piecewise):
         return joined_up(chain.from_iterable(pieces), len(positions), self._context.block_bytes)
 
     def _batches(self, positions: Indices, offsets: Indices) -> Iterator[Block]:
-        size, left = len(offsets), len(positions)
+        size = len(offsets)
         pieces = self._source.pieces(((positions * self._size)[:, None] + offsets).ravel())
-        rows: Block | None = None
+        rows, count = next(pieces), len(positions)
+        is_plain = self._only_stacks and rows.rows == count * size
+        if is_plain and (whole := _cut_at_once(rows, count, size)):
+            return iter((whole,))
+        return self._cut_in_turn(rows, pieces, count, size)
+
+    def _cut_in_turn(
+        self, rows: Block | None, pieces: Iterator[Block], left: int, size: int
+    ) -> Iterator[Block]:
         while left:
             rows = rows or next(pieces)
             if rows.rows < size:

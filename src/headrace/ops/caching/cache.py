@@ -18,7 +18,7 @@ from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed, OneInp
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.kept import Identity
 from headrace.engine.memory import Reservation
-from headrace.engine.pieces import Table
+from headrace.engine.pieces import Table, largest_row
 from headrace.engine.plan import Operator
 from headrace.engine.turns import Turns
 
@@ -66,8 +66,8 @@ class Cache(Operator, ABC):
 
 
 class _Contents:
-    # The rows, and the seeds that they came from, since loading a state can change those.
-    whole: tuple[Block, list[int]] | None = None
+    # The rows, the size of the largest, and their seeds, since loading a state can change those.
+    whole: tuple[Block, int, list[int]] | None = None
 
 
 class MemoryCache(Cache):
@@ -78,10 +78,10 @@ class MemoryCache(Cache):
         return [context.draws[seed].value for seed in self.seeds]
 
     def stored(self, context: Context) -> Indexed | None:
-        rows, seed_values = self.kept(_Contents).whole or (None, None)
+        rows, largest, seed_values = self.kept(_Contents).whole or (None, 0, None)
         if rows is None or seed_values != self._seed_values(context):
             return None
-        return Table(rows, context.block_bytes)
+        return Table(rows, largest, context.block_bytes)
 
     def reread(self, context: Context) -> Cursor | None:
         rows = self.stored(context)
@@ -102,7 +102,8 @@ class _MemoryDraft:
         self._blocks.append(block)
 
     def commit(self) -> None:
-        self._contents.whole = _joined(self._blocks), self._seeds
+        rows = _joined(self._blocks)
+        self._contents.whole = rows, largest_row(rows), self._seeds
 
     def discard(self) -> None:
         self._blocks = []
@@ -168,11 +169,17 @@ class _Filling(OneInput):
         if self._small and (
             whole or self._small_bytes >= min(BLOCK_BYTES, self.context.block_bytes)
         ):
-            draft.add(concat(self._small).compacted())
+            self._store(draft, concat(self._small))
             self._small, self._small_bytes = [], 0
         if whole:
             draft.commit()
             self._stop_keeping()
+
+    def _store(self, draft: Draft, rows: Block) -> None:
+        """In parts: rows that share one long string take far more room in a file than here."""
+        step = max(1, 2 * rows.rows * self.context.block_bytes // self._small_bytes)
+        for start in range(0, rows.rows, step):
+            draft.add(rows.slice(start, min(start + step, rows.rows)).compacted())
 
     def _stop_keeping(self) -> None:
         if self._draft is not None:
@@ -194,7 +201,7 @@ class _Loaded(Piecewise):
         )
         self._table: Table | None = None
 
-    def _load(self) -> Block:
+    def _load(self) -> Table:
         rows = Accumulator(self._reservation, self.length)
         with contextlib.closing(self._node.stream(self._context)) as cursor:
             rows.fill(MAX_POSITION, cursor.next, self._context.sizer())
@@ -202,10 +209,10 @@ class _Loaded(Piecewise):
             raise DataError(f"the cache has {rows.rows} elements, not {self.length}; delete it")
         block = rows.join()
         self._reservation.resize(block.nbytes)
-        return block
+        return Table(block, largest_row(block), self._context.block_bytes)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
-        self._table = self._table or Table(self._load(), self._context.block_bytes)
+        self._table = self._table or self._load()
         return self._table.pieces(positions)
 
     def close(self) -> None:
