@@ -57,7 +57,7 @@ from headrace.ops.stateful import Scan, TakeWhile, Unique, fold
 from headrace.ops.to_device import Convert
 from headrace.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
 from headrace.ops.windowing.window import HeldRows, Window
-from headrace.planner import hazards
+from headrace.planner import hazards, keras_layers
 from headrace.planner.data_parallel import count_shards
 from headrace.planner.partitions import MOST_PARTITIONS
 from headrace.planner.positions import block_shuffled, for_shuffling
@@ -395,10 +395,12 @@ class Dataset:
                 "ray" uses a cluster. Both pickle it, and by default use every core.
         """
         function = checks.function("map_func", map_func)
+        keras_layers.check_function(function)
         calls = _parallel_calls(num_parallel_calls, deterministic)
         checks.flag("use_unbounded_threadpool", use_unbounded_threadpool)
         if checks.optional_flag("synchronous", synchronous, False) and calls is not None:
             raise ValueError("synchronous=True cannot be combined with num_parallel_calls")
+        keras_layers.check_function(function)
         workers = executor_class(executor, function)
         return Dataset(Map(self._plan, function, calls, workers, vectoriser=vectorised), name)
 
@@ -417,6 +419,7 @@ class Dataset:
         augmentation resumes exactly, and is the same with any number of workers.
         """
         function, calls = checks.function("fn", fn), _parallel_calls(num_parallel_calls)
+        keras_layers.check_function(function)
         workers = executor_class(executor, function)
         randomness = Seed(checks.seed("seed", seed))
         plan = RandomMap(self._plan, function, calls, workers, seed=randomness)
