@@ -395,7 +395,6 @@ class Dataset:
                 "ray" uses a cluster. Both pickle it, and by default use every core.
         """
         function = checks.function("map_func", map_func)
-        keras_layers.check_function(function)
         calls = _parallel_calls(num_parallel_calls, deterministic)
         checks.flag("use_unbounded_threadpool", use_unbounded_threadpool)
         if checks.optional_flag("synchronous", synchronous, False) and calls is not None:
