@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 from headrace.data.checks import brief
 from headrace.data.errors import CheckpointError
 from headrace.engine.amendments import LateStart
-from headrace.engine.fingerprint import Fingerprint as Fingerprint
-from headrace.engine.fingerprint import added_since, described, line_of
-from headrace.engine.fingerprint import digest as digest
+from headrace.engine.fingerprint import Fingerprint, added_since, described, digest, line_of
 from headrace.engine.kept import Identity
 from headrace.engine.outline import Comparison, Match, Outline, outline_of
 from headrace.engine.plan import Node
