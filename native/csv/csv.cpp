@@ -71,7 +71,7 @@ nb::tuple find_filled(nb::bytes data, nb::handle dialect_object, bool at_end) {
   return nb::make_tuple(found, records.offset());
 }
 
-// The order is that of sources/csv/survey.py's Cell.
+// The order is that of formats/csv/survey.py's Cell.
 enum Cell { kMissing, kInt32, kInt64, kHugeInteger, kFloat32, kFloat64, kCode, kText, kCellKinds };
 
 Cell classify(const Field& field, const Dialect& dialect, Number& number) {
@@ -176,14 +176,17 @@ const char* store_integer(const Number& number, const Column& column, char* out)
   return nullptr;
 }
 
-const char* store_float(const Number& number, const Column& column, char* out) {
+const char* store_float(const Number& number, const Column& column, char* out, Tally& tally) {
   const double value = number.to_double();
   if (column.item_bytes == 8)
     store(out, value);
   else
     store(out, float(value));
   const bool overflows = std::isinf(column.item_bytes == 8 ? value : double(float(value)));
-  return overflows && !number.is_word ? "out of range" : nullptr;
+  if (overflows) return number.is_word ? nullptr : "out of range";
+  tally.rounded += number.float64_changes_whole_part(value) ||
+                   (column.item_bytes == 4 && float32_changes_whole_part(value));
+  return nullptr;
 }
 
 // Less is done before a thread has started. Wide rows need more, or threads share cache lines.
@@ -217,7 +220,7 @@ class Parser {
     }
   }
 
-  // Returns (columns, rows, problems, the count of filled cells in each column, bytes read, lines
+  // Returns (columns, rows, problems, a row with the Tally of each column, bytes read, lines
   // read). A row with a problem is in the columns too, holding fill values. `filled_row` is
   // as for Rows.
   nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row,
@@ -228,10 +231,10 @@ class Parser {
     const int64_t capacity = std::min({max_rows, breaks + 1, int64_t(text.size() / width_ + 1)});
 
     nb::list arrays;
-    nb::object filled = new_vector(columns_.size());
+    npy_intp shape[] = {npy_intp(columns_.size()), sizeof(Tally) / sizeof(int64_t)};
+    nb::object tallies = checked(PyArray_ZEROS(2, shape, NPY_INT64, 0));
     Output output{
-        {}, std::vector<std::vector<Field>>(columns_.size()), data_of<int64_t>(filled), {}};
-    std::fill_n(output.filled, columns_.size(), 0);
+        {}, std::vector<std::vector<Field>>(columns_.size()), data_of<Tally>(tallies), {}};
     for (const Column& column : columns_) {
       nb::object array = new_rows(as_array(column.fill), 1, capacity);
       if (column.is_string()) output.strings[output.columns.size()].resize(capacity);
@@ -259,12 +262,15 @@ class Parser {
             piece->rows) {
           records.go_to({piece->end, line + piece->rows});
           for (int64_t i = 0; i < piece->rows; ++i) lines.push_back(line + i);
-          for (size_t i = 0; i < columns_.size(); ++i) output.filled[i] += piece->filled[i];
+          for (size_t i = 0; i < columns_.size(); ++i) {
+            output.tallies[i].filled += piece->tallies[i].filled;
+            output.tallies[i].rounded += piece->tallies[i].rounded;
+          }
           row_count += piece->rows;
           continue;
         }
         const char* next =
-            plain ? plain->read(at, text.data() + text.size(), row_count, output.filled) : nullptr;
+            plain ? plain->read(at, text.data() + text.size(), row_count, output.tallies) : nullptr;
         if (next) {
           records.go_to({next, line + 1});
           lines.push_back(line);
@@ -285,14 +291,14 @@ class Parser {
                                      to_bytes(found.value.substr(0, 200))));
     }
     for (nb::handle array : arrays) used.append(array[nb::slice(row_count)]);
-    return nb::make_tuple(used, row_count, problems, filled, records.offset(), records.lines());
+    return nb::make_tuple(used, row_count, problems, tallies, records.offset(), records.lines());
   }
 
  private:
   struct Output {
     std::vector<char*> columns;
     std::vector<std::vector<Field>> strings;  // Made into objects later, under the GIL.
-    int64_t* filled;
+    Tally* tallies;
     std::vector<Problem> problems;
   };
 
@@ -346,7 +352,7 @@ class Parser {
         output.strings[i][row] = missing ? Field{nullptr, 0, false} : field;
         if (missing && !column.has_fill) cause = "missing";
       } else {
-        cause = convert_cell(field, column, number, out, output.filled[i]);
+        cause = convert_cell(field, column, number, out, output.tallies[i]);
         if (cause) std::memcpy(out, column.fill_bytes, column.item_bytes);
       }
       if (cause) output.problems.push_back({row, line, cause, i, field.raw()});
@@ -355,12 +361,13 @@ class Parser {
 
   // Returns what is wrong with the cell, if anything.
   const char* convert_cell(const Field& field, const Column& column, Number& number, char* out,
-                           int64_t& filled) const {
+                           Tally& tally) const {
     if (column.kind == 'e') return trimmed(field.raw()).empty() ? nullptr : "not empty";
     if (!dialect_.is_na_number(field)) {
       if (number.read(field.raw(), dialect_.marks)) {
         if (number.has_leading_zero && column.refuses_codes) return "leading zero";
-        return (column.kind == 'f' ? store_float : store_integer)(number, column, out);
+        return column.kind == 'f' ? store_float(number, column, out, tally)
+                                  : store_integer(number, column, out);
       }
       if (column.kind == 'b') {
         *out = equals_in_any_case(trimmed(field.raw()), "true");
@@ -370,7 +377,7 @@ class Parser {
     }
     if (!column.has_fill) return "missing";
     std::memcpy(out, column.fill_bytes, column.item_bytes);
-    ++filled;
+    ++tally.filled;
     return nullptr;
   }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <limits>
 #include <string>
@@ -60,6 +61,11 @@ inline bool is_missing_number(std::string_view text) {
     if (equals_in_any_case(text, word)) return true;
   }
   return false;
+}
+
+// The rule of data/narrowing.py: rounding a fraction is nothing, and changing the whole part is.
+inline bool float32_changes_whole_part(double value) {
+  return std::fabs(value) >= 0x1p24 && std::trunc(value) != double(float(value));
 }
 
 class Number {
@@ -123,6 +129,16 @@ class Number {
       size = round_in_full();
     }
     return negative_ ? -size : size;
+  }
+
+  // Whether `value`, from `to_double`, has other whole digits than those written. Digits that an
+  // exponent only implies, as in 6.02e23, do not count.
+  bool float64_changes_whole_part(double value) const {
+    if (!(std::fabs(value) >= 0x1p53) || std::isinf(value) || exponent_ > 0) return false;
+    char digits[320];
+    const int count = std::snprintf(digits, sizeof digits, "%.0f", std::fabs(value));
+    const size_t whole = std::min(spelling_.find('e'), spelling_.size()) + exponent_;
+    return spelling_.compare(0, whole, digits, count) != 0;
   }
 
  private:

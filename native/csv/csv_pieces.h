@@ -22,7 +22,7 @@ inline int64_t count_of(char wanted, std::string_view text) {
 struct Piece {
   const char *begin, *end;
   int64_t first_row, rows;
-  std::vector<int64_t> filled;  // For each column.
+  std::vector<Tally> tallies;  // For each column.
 };
 
 // Each piece ends at its first row that is not plain. No row from `capacity` on is written.
@@ -40,12 +40,12 @@ inline std::vector<Piece> read_pieces(const PlainRows& plain, std::string_view t
   in_parallel(pieces.size(), threads, [&](int64_t first, int64_t end) {
     const PlainRows own = plain;
     for (Piece* piece = pieces.data() + first; piece < pieces.data() + end; ++piece) {
-      piece->filled.resize(columns);
+      piece->tallies.resize(columns);
       const char *at = piece->begin, *next;
       int64_t done = 0;
       while (done < piece->rows &&
              (next = own.read(at, text.data() + text.size(), piece->first_row + done,
-                              piece->filled.data()))) {
+                              piece->tallies.data()))) {
         at = next, ++done;
       }
       piece->end = at, piece->rows = done;

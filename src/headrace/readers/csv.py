@@ -193,9 +193,10 @@ class CsvDataset(Dataset):
         names = file_names(filenames, storage_options)
         files = CsvFiles(
             options,
+            None,
+            width,
             # Looking ahead at paths that user code makes could use them up.
             None if names.facts.runs_user_code else partial(first_paths, names),
-            width,
             by_name=False,
             number_fields=[column.field for column in columns if column.type.kind not in "US"],
         )

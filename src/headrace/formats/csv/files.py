@@ -1,12 +1,14 @@
 """Finding the chosen columns in each of several CSV files."""
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from headrace.data.errors import DataError, TransferError
 from headrace.formats.csv.dialect import CsvOptions
+from headrace.formats.csv.inference import SAMPLE_FILES
 from headrace.formats.csv.layout import Layout, sniff
-from headrace.formats.csv.schema import check_distinct
+from headrace.formats.csv.marks import SharedMarks
 from headrace.formats.protocol import FirstPaths
 from headrace.storage.paths import is_remote, opened
 
@@ -17,9 +19,10 @@ class CsvFiles:
     """Files that may each be laid out differently.
 
     Args:
-        model: The file whose header gives the order of the columns; or a source of paths, of
-            which the first with a header does.
+        model: The file whose header gives the order of the columns. Without one, the first
+            of `first_paths` with a header does.
         width: The number of columns that the arguments declare, if they do.
+        first_paths: Gives the dataset's first paths, if they can be known ahead.
         by_name: Whether the columns are known by their names in the header.
         number_fields: The model's fields that may hold numbers.
     """
@@ -27,13 +30,18 @@ class CsvFiles:
     def __init__(
         self,
         options: CsvOptions,
-        model: Layout | FirstPaths | None,
+        model: Layout | None,
         width: int | None,
+        first_paths: FirstPaths | None,
         *,
         by_name: bool,
         number_fields: Sequence[int],
     ) -> None:
-        self.options, self._model, self._width = options, model, width
+        self.options, self._width, self._first_paths = options, width, first_paths
+        self._model: Layout | FirstPaths | None = model or first_paths
+        self._marks = SharedMarks(
+            self._first_layouts if first_paths else None, are_at_hand=bool(model)
+        )
         self._by_name, self._number_fields = by_name, number_fields
         self._layouts: dict[str, tuple[object, Layout]] = {}
 
@@ -47,8 +55,19 @@ class CsvFiles:
         return layout
 
     def _numeric(self, layout: Layout) -> list[int]:
-        fields = _fields_in(layout, self._model_for(layout), self._number_fields, by_name=False)
+        fields = self._fields_in(layout, self._number_fields, strictly=False)
         return [field for field in fields if field < layout.width]
+
+    def _first_layouts(self, known: Layout) -> Iterator[Layout]:
+        for path in itertools.islice(
+            self._first_paths() if self._first_paths else (), SAMPLE_FILES
+        ):
+            try:
+                yield known if path == known.path else self._layout(path)
+            except TransferError:
+                raise
+            except (DataError, OSError):  # It is reported where its own rows would come.
+                continue
 
     def _model_for(self, layout: Layout) -> Layout:
         model = self._model
@@ -70,7 +89,7 @@ class CsvFiles:
     def locate(self, path: str, fields: Sequence[int]) -> tuple[Layout, list[int]]:
         """A file's layout, and where it keeps what the model has in `fields`."""
         layout = self._layout(path)
-        found = _fields_in(layout, self._model_for(layout), fields, self._by_name)
+        found = self._fields_in(layout, fields, strictly=self._by_name)
         needed = self._width or max(found) + 1
         if layout.first_row and (
             layout.columns < needed or self._width not in (None, layout.columns)
@@ -80,7 +99,33 @@ class CsvFiles:
                 f"but the arguments describe {needed}; check record_defaults or column_names, "
                 "and field_delim"
             )
-        return layout, found
+        return self._marks.applied_to(layout), found
+
+    def _fields_in(self, layout: Layout, fields: Sequence[int], *, strictly: bool) -> list[int]:
+        """Where `layout`'s file keeps what the model's has in `fields`.
+
+        A header with the same names in another order is followed. One with other names is an error
+        if they are matched `strictly`; otherwise their positions count.
+        """
+        model = self._model_for(layout)
+        ours, theirs = (
+            (layout.names, model.names) if self._by_name else (layout.header, model.header)
+        )
+        if ours is None or theirs is None or ours == theirs:
+            return list(fields)
+        places = {name: field for field, name in enumerate(ours)}
+        wanted = [theirs[field] for field in fields if field < len(theirs)]
+        absent = [name for name in wanted if name not in places]
+        extra = [name for name in ours if name not in theirs] if len(fields) == len(theirs) else []
+        if not (absent or extra) and len(places) == len(ours) and len(wanted) == len(fields):
+            return [places[name] for name in wanted]
+        if not strictly:
+            return list(fields)
+        problem = f"lacks the column {absent[0]!r} of" if absent else f"has {extra[0]!r}, unlike"
+        raise DataError(
+            f"{layout.path} {problem} {model.path}; the files must have the same columns, or name "
+            "those that they share in select_columns"
+        )
 
 
 def _version(path: str) -> object:
@@ -90,28 +135,3 @@ def _version(path: str) -> object:
             return file.version
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns, status.st_ino
-
-
-def _fields_in(layout: Layout, model: Layout, fields: Sequence[int], by_name: bool) -> list[int]:
-    """Where `layout`'s file keeps what `model`'s has in `fields`.
-
-    A header with the same names in another order is followed. One with other names is an error
-    if the columns go `by_name`; otherwise their positions count.
-    """
-    ours, theirs = layout.header, model.header
-    if ours is None or theirs is None or ours == theirs:
-        return list(fields)
-    places = {name: field for field, name in enumerate(ours)}
-    wanted = [theirs[field] for field in fields if field < len(theirs)]
-    absent = [name for name in wanted if name not in places]
-    extra = [name for name in ours if name not in theirs] if len(fields) == len(theirs) else []
-    if not (absent or extra) and len(places) == len(ours) and len(wanted) == len(fields):
-        return [places[name] for name in wanted]
-    if not by_name:
-        return list(fields)
-    check_distinct(ours, layout.path)
-    problem = f"lacks the column {absent[0]!r} of" if absent else f"has {extra[0]!r}, unlike"
-    raise DataError(
-        f"{layout.path} {problem} {model.path}; the files must have the same columns, or name "
-        "those that they share in select_columns"
-    )

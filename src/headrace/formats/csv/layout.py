@@ -13,7 +13,8 @@ from headrace import _native
 from headrace.data.checks import brief
 from headrace.data.errors import DataError, warn
 from headrace.formats.csv.dialect import CsvOptions, Dialect
-from headrace.formats.csv.survey import AmbiguousNumbers, Sample, number_style
+from headrace.formats.csv.schema import distinct_names
+from headrace.formats.csv.survey import Marks, Sample, number_style
 from headrace.formats.csv.table_start import TableStart, find_table
 from headrace.storage.encoding import (
     as_bytewise,
@@ -49,6 +50,11 @@ class Layout:
     offset: int  # Of the first record after the header.
     lines: int  # Before that record.
     ascii_so_far: bool = False  # Then `encoding` is provisional, and `settled` has the last word.
+    marks: Marks | None = None  # What its numbers show, unless they are all plain integers.
+
+    @cached_property
+    def names(self) -> list[str] | None:
+        return self.header and distinct_names(self.header)
 
     @cached_property
     def settled(self) -> "Layout":
@@ -114,7 +120,7 @@ def sniff(
         layout = _find_layout(path, options, head, stream.compression, encoding, expected_width)
         layout = replace(layout, ascii_so_far=not encoding)
         fields = number_fields(layout) if number_fields else ()
-        return replace(layout, dialect=_with_number_style(layout, head, options, fields))
+        return _with_number_style(layout, head, options, fields)
 
 
 def _find_layout(
@@ -217,20 +223,17 @@ def _widths(table: TableStart, has_header: bool, expected: int | None) -> tuple[
 
 def _with_number_style(
     layout: Layout, head: _Head, options: CsvOptions, fields: Sequence[int]
-) -> Dialect:
+) -> Layout:
     dialect = layout.dialect._replace(
         decimal=options.decimal or ("," if options.thousands == "." else "."),
         thousands=options.thousands or "",
     )
+    marks = None
     while fields:
         sample = Sample(layout.path, head.data[layout.offset :], head.at_end, layout.width, fields)
-        try:
-            if found := number_style(sample, dialect, options):
-                return found
-            # Whole numbers so far. Decimal commas may yet come, unless the comma is the delimiter.
-            if dialect.delimiter == "," or not head.extend(_MOST_BYTES_FOR_NUMBERS):
-                break
-        except AmbiguousNumbers:
-            if not head.extend(_MOST_BYTES_FOR_NUMBERS):
-                raise
-    return dialect
+        marks = number_style(sample, dialect, options)
+        # After whole numbers, decimal commas may yet come, unless the comma is the delimiter.
+        is_open = bool(marks.ambiguity) if marks else dialect.delimiter != ","
+        if not (is_open and head.extend(_MOST_BYTES_FOR_NUMBERS)):
+            break
+    return replace(layout, dialect=marks.applied_to(dialect) if marks else dialect, marks=marks)

@@ -10,6 +10,7 @@ from headrace.data import nest
 from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.errors import DataError, warn
+from headrace.data.narrowing import Narrowing
 from headrace.data.spec import TensorSpec, dtype_name
 from headrace.engine.context import BLOCK_BYTES, Context
 from headrace.engine.cursor import Cursor
@@ -58,6 +59,7 @@ class Csv(Format):
         self.columns, self.structure = nest.flatten(element)
         self.files = files
         self._warned_of_zeros = self._warned_of_encoding = False
+        self._rounded: set[int] = set()
 
     def arguments(self) -> str:
         columns = map(str, self.columns)
@@ -79,14 +81,31 @@ class Csv(Format):
                 "encoding='cp1252' to confirm that, or the encoding= that it was saved in"
             )
 
-    def warn_of_zeros(self, names: Sequence[str | None]) -> None:
-        if names and not self._warned_of_zeros:
-            self._warned_of_zeros = True
-            warn(
-                f"missing numbers in {brief(list(names))} are filled with 0; choose the value "
-                f"yourself with column_defaults={{{names[0]!r}: float('nan')}}, or with 0 to "
-                "confirm it"
-            )
+    def warn_of_zeros(self, columns: Sequence[CsvColumn]) -> None:
+        if not columns or self._warned_of_zeros:
+            return
+        self._warned_of_zeros, first = True, columns[0]
+        # NaN needs a float, and none holds every int64.
+        mark = "np.int64(-1)" if first.type.dtype == np.int64 else "np.float64('nan')"
+        warn(
+            f"missing numbers in {brief([column.name for column in columns])} are filled with 0; "
+            f"choose the value yourself, as in column_defaults={{{first.name!r}: {mark}}}, or "
+            f"confirm it with np.{dtype_name(first.type.dtype)}(0)"
+        )
+
+    def warn_of_rounding(self, numbers: Sequence[int]) -> None:
+        """Once for each column, and together for those that a block shows to be alike."""
+        new = [self.columns[number] for number in numbers if number not in self._rounded]
+        self._rounded.update(numbers)
+        for dtype, wider in [(np.float32, "np.float64('nan')"), (np.float64, "str")]:
+            if not (alike := [column for column in new if column.type.dtype == dtype]):
+                continue
+            first, *others = [column.name or column.field + 1 for column in alike]
+            remedy = f"pass column_defaults={{{alike[0].name!r}: {wider}}}"
+            if alike[0].name is None:
+                remedy = f"give it {wider} in record_defaults"
+            subject = f"column {first!r}" + (f" (like {brief(others)})" if others else "")
+            Narrowing(subject, f"{remedy}, or np.int64 if they are whole").report(dtype)
 
     @classmethod
     def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
@@ -163,15 +182,18 @@ class _CsvCursor(FileCursor):
             self._adopt(self._layout.settled)
         format, count = self._format, len(self._fields)
         filled_row = max(0, self._filled_row - self.offset)
-        columns, rows, problems, filled, used, lines = self._parser.parse(
+        columns, rows, problems, tallies, used, lines = self._parser.parse(
             data, at_end, self.context.block_rows, filled_row, self.context.threads(cpu_count())
         )
         if not used and len(data) >= BLOCK_BYTES and self._filled_row <= self.offset:
             self._look_past_empty_rows(data)
         errors = {problem[0]: self._error(*problem[1:]) for problem in reversed(problems)}
         self.count += lines
-        zeroed = np.flatnonzero(self._guessed & (filled[:count] > 0))
-        format.warn_of_zeros([format.columns[index].name for index in zeroed])
+        if tallies.any():
+            filled, rounded = tallies[:count].T > 0
+            zeroed = np.flatnonzero(self._guessed & filled)
+            format.warn_of_zeros([format.columns[index] for index in zeroed])
+            format.warn_of_rounding(np.flatnonzero(rounded).tolist())
         return Block(format.structure, columns[:count], rows, errors), used
 
     def _look_past_empty_rows(self, data: bytes) -> None:

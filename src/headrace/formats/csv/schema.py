@@ -9,7 +9,6 @@ import numpy as np
 
 from headrace.data import checks
 from headrace.data.elements import Array, from_python, object_array
-from headrace.data.errors import DataError
 from headrace.data.spec import DType, as_dtype, dtype_name, spec_of_leaf
 
 
@@ -84,10 +83,18 @@ def field_numbers(name: str, wanted: Any, names: Sequence[str] | None) -> list[i
     return sorted(fields)
 
 
-def check_distinct(names: Sequence[str], where: str) -> None:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise DataError(
-            f"{where} has more than one column called {repeated[0]!r}; give distinct names with "
-            "column_names"
-        )
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """The header itself if no name comes twice; otherwise the names that pandas gives."""
+    if len(set(header)) == len(header):
+        return list(header)
+    names = [name or f"Unnamed: {field}" for field, name in enumerate(header)]
+    taken, uses = set(names), Counter[str]()
+    for field in sorted(range(len(names)), key=lambda field: not header[field]):
+        name = names[field]
+        if uses[name]:
+            while f"{name}.{uses[name]}" in taken:
+                uses[name] += 1
+            names[field] = f"{name}.{uses[name]}"
+            taken.add(names[field])
+        uses[name] += 1
+    return names

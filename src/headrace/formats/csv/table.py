@@ -39,10 +39,15 @@ class CsvTable:
             raise ValueError("header=False needs column_names, since the files do not name any")
         width = len(given) if given else None
         self.model = self._first_with_cells(options, width)
-        names = given or (self.model and self.model.header)
+        names = given or (self.model and self.model.names)
         if not names:
             raise DataError(f"{paths[0]} is empty, so it names no columns; pass column_names")
-        schema.check_distinct(names, self.model.path if self.model else "column_names")
+        if self.model and self.model.header and not given and names != self.model.header:
+            new = [new for new, old in zip(names, self.model.header, strict=True) if new != old]
+            warn(
+                f"the header of {self.model.path} has repeated or blank names, so those columns "
+                f"are called {checks.brief(new)}, as in pandas; pass column_names to name them"
+            )
         if self.model and not options.header and self.model.first_row == given:
             warn(
                 f"the first row of {self.model.path} equals column_names, but header=False, so it "
@@ -70,15 +75,20 @@ class CsvTable:
 
     def columns(
         self, defaults: Any, sample_rows: int | None
-    ) -> tuple[dict[str, CsvColumn], list[str]]:
-        """The columns by name, and the names of those that would be filled with an inferred 0."""
+    ) -> tuple[dict[str, CsvColumn], list[CsvColumn]]:
+        """The columns by name, and those that would be filled with an inferred 0."""
         types = self._declared(defaults)
         fields = dict(zip(self.names, self._fields, strict=True))
         numeric = [
             f for name, f in fields.items() if name not in types or types[name].kind not in "US"
         ]
         self.files = CsvFiles(
-            self._options, self.model, self._width, by_name=not self._width, number_fields=numeric
+            self._options,
+            self.model,
+            self._width,
+            self._paths.__iter__,
+            by_name=not self._width,
+            number_fields=numeric,
         )
         unknown = [name for name in self.names if name not in types]
 
@@ -98,7 +108,8 @@ class CsvTable:
         if unknown:
             inferred, with_gaps = inference.infer_types(self._paths, locate, unknown, sample_rows)
             types |= zip(unknown, inferred, strict=True)
-        return {name: CsvColumn(name, fields[name], types[name]) for name in self.names}, with_gaps
+        columns = {name: CsvColumn(name, fields[name], types[name]) for name in self.names}
+        return columns, [columns[name] for name in with_gaps]
 
     def _declared(self, defaults: Any) -> dict[str, ColumnType]:
         if defaults is None:
