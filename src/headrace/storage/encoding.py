@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +14,7 @@ from headrace.storage.streams import Derived, Stream
 _BYTEWISE = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+|koi8-[ru]|mac-roman|cp437|cp85\d")
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _SAMPLE_BYTES = 1 << 18
-_MOST_CHAOS = 0.2  # Beyond it, charset-normalizer takes a reading for implausible.
+_SYMBOLS = bytes([0x80, *range(0xA0, 0xC0)])  # In Windows-1252: the euro, degrees and the like.
 
 
 def encoding_name(value: Any) -> str | None:
@@ -41,27 +40,19 @@ def detect_encoding(path: str, head: bytes) -> str | None:
     """None if the first bytes are ASCII, and so fit both UTF-8 and Windows-1252."""
     if marked := marked_encoding(head):
         return marked
-    narrow = _narrow_encoding(head)
-    # Zeros that only pad the ends of lines are no sign of UTF-16.
-    if narrow != "cp1252" and not (b"\0" in head and re.search(rb"\0[^\0\r\n]", head)):
-        return narrow
-    import charset_normalizer
-
-    # Whole lines, since half a character would rule UTF-16 out.
-    lines = re.match(rb"(?s).*(\0[\r\n]|[\r\n]\0)", head)
-    may_be_wide = lines or (b"\0" in head and not re.search(rb"[\r\n]", head))
-    matches = charset_normalizer.from_bytes(
-        head[: lines.end() & ~1] if lines else head,
-        cp_isolation=[narrow or "utf-8", *(["utf-16-le", "utf-16-be"] if may_be_wide else [])],
-        threshold=math.inf,  # Tables are full of symbols that would be odd in prose.
-        preemptive_behaviour=False,
-    )
-    best = next((match for match in matches if not lines or re.search("[\r\n]", str(match))), None)
-    if best and best.encoding.startswith("utf_16"):
-        return encoding_name(best.encoding)
+    # In UTF-16, half of each ASCII character is zero. Zeros that only pad lines are no sign of it.
+    start, narrow = head[:2000], _narrow_encoding(head)
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    has_narrow_lines = b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head)
+    is_padded = start.isascii() and not re.search(rb"\0[^\0\r\n]|[\r\n]\0|[\1-\10]", start)
+    least = min(len(start) // 8, start.count(b"\n") // 2 if narrow == "cp1252" else len(start))
+    is_lopsided = max(even, odd) > max(1, least, 2 * min(even, odd))
+    if is_lopsided and not (has_narrow_lines or is_padded):
+        return "utf-16-be" if even > odd else "utf-16-le"
     # Western text has accents here and there; other scripts have whole words of high bytes.
-    is_odd = narrow == "cp1252" and (not best or best.chaos > _MOST_CHAOS)
-    if is_odd and re.search(rb"(?=[\x80-\xff]{4})[\xc0-\xff].?[\xc0-\xff]", head):
+    runs = re.findall(rb"[\x80-\xff]{4,}", head) if narrow == "cp1252" else []
+    words = [run for run in runs if run.strip(_SYMBOLS)]
+    if words and 2 * sum(map(len, words)) > head.decode(errors="replace").count("\ufffd"):
         raise DataError(
             f"{path} is neither UTF-8 nor Windows-1252 text; name its encoding, as in "
             "encoding='cp1251' or encoding='shift_jis'"
@@ -80,7 +71,7 @@ def encoding_after_ascii(stream: Stream) -> str:
 
 
 def _narrow_encoding(sample: bytes) -> str | None:
-    """None for ASCII. charset-normalizer would rule UTF-8 out for a single bad byte."""
+    """None for ASCII. A few bad bytes do not rule UTF-8 out."""
     if sample.isascii():
         return None
     text = codecs.utf_8_decode(sample, "replace", False)[0]

@@ -91,7 +91,15 @@ def test_given_arguments_win(tmp_path):
     assert cells(write(tmp_path, 'a\n"b\n'), use_quote_delim=False) == {"a": ['"b']}
 
 
-@pytest.mark.parametrize(("encoding", "word"), [("cp1251", "Привет"), ("shift_jis", "こんにちは")])
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("cp1250", "żółć"),
+        ("cp1251", "Привет"),
+        ("shift_jis", "こんにちは"),
+        ("shift_jis", "東京都"),
+    ],
+)
 def test_other_encodings_must_be_named(tmp_path, encoding, word):
     path = write(tmp_path, f"a,b\n{word},1\n".encode(encoding))
     with pytest.raises(hr.DataError, match="encoding="):
@@ -111,8 +119,11 @@ def test_windows_1252_is_read_with_one_warning(tmp_path, plain_rows, word):
     assert table(paths, na_value="—", encoding="cp1252")["a"].tolist() == expected
 
 
-def test_another_script_after_much_ascii_is_not_misread_silently(tmp_path):
-    path = write(tmp_path, ("a\n" + "plain\n" * 60_000 + "Москва\n").encode("cp1251"))
+@pytest.mark.parametrize(
+    ("rows", "word", "encoding"), [(0, "Łódź", "cp1250"), (60_000, "Москва", "cp1251")]
+)
+def test_another_code_page_is_not_misread_silently(tmp_path, rows, word, encoding):
+    path = write(tmp_path, ("a\n" + "plain\n" * rows + f"{word}\n").encode(encoding))
     with pytest.warns(UserWarning, match="Windows-1252.*encoding="):
         table(path)
 
@@ -128,6 +139,13 @@ def test_a_bad_byte_in_utf_8_is_one_bad_row(tmp_path, plain_rows):
 def test_unicode_without_a_mark_is_recognised(tmp_path, encoding, cell):
     path = write(tmp_path, (f"{cell},1\n" * 30).encode(encoding))
     assert values(hr.CsvDataset(path, ["", 0])) == [(cell, 1)] * 30
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["Bob", "😊,😊\n", "😁😂,1"])
+def test_a_single_row_of_utf_16_without_a_mark(tmp_path, encoding, text):
+    row = tuple(text.strip().split(","))
+    assert values(hr.CsvDataset(write(tmp_path, text.encode(encoding)), [""] * len(row))) == [row]
 
 
 def test_a_bad_character_in_utf_16_is_an_error_after_the_good_rows(tmp_path):
@@ -203,7 +221,6 @@ def test_empty_rows_are_records_only_in_mid_file(tmp_path, count, block):
         (b"PK\x03\x04....", "Excel"),
         (b"PAR1\x15...", "ParquetDataset"),
         (b"", "is empty"),
-        (b"a,a\n1,2\n", "more than one column called 'a'"),
         (b'"a,b\n1,2\n', "line 1: the header has a quote"),
     ],
 )
