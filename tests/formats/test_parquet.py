@@ -11,7 +11,7 @@ from support.file_server import serving
 
 import headrace as hr
 from headrace.engine.context import Context
-from headrace.formats import parquet
+from headrace.formats.parquet.file import ParquetFile
 
 
 def write(path, columns, **options):
@@ -116,13 +116,13 @@ def test_any_changed_byte_gives_rows_or_data_errors(tmp_path):
 
 @pytest.fixture
 def decoded_groups(monkeypatch):
-    groups, batches = [], parquet.ParquetFile.batches
+    groups, batches = [], ParquetFile.batches
 
     def spy(file, group, converter):
         groups.append(group)
         return batches(file, group, converter)
 
-    monkeypatch.setattr(parquet.ParquetFile, "batches", spy)
+    monkeypatch.setattr(ParquetFile, "batches", spy)
     return groups
 
 

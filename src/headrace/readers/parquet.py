@@ -48,5 +48,5 @@ class ParquetDataset(Dataset):
         spec_is_known = not (names.facts.runs_user_code or choice.as_python)  # Any may be None.
         format = Parquet(choice, partial(first_paths, names), spec_is_known=spec_is_known)
         if isinstance(names, FileNames):  # Report a wrong column now, not at the first row.
-            format.model()
+            format.model.converter()
         super().__init__(ReadFiles(names, format, reads), name)

@@ -5,12 +5,14 @@ Values are read from Arrow's buffers, because `to_numpy`, `pa.array` and `pa.sca
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace.data import checks
 from headrace.data.elements import Array, object_array
+from headrace.data.narrowing import Narrowing, beyond, changes_whole_part, exact_limit
 from headrace.data.ragged import Ragged
 from headrace.data.spec import DType, TensorSpec, as_dtype, dtype_name
 
@@ -27,11 +29,22 @@ class UnsupportedColumn(TypeError):
 
 
 @dataclass
-class Nulls:
+class Findings:
     """What one conversion met."""
 
     filled: bool = False  # With a value that the user did not choose.
     refused: Array | None = None  # True for each row with a forbidden null.
+    rounded: bool = False  # The whole part of a number has changed.
+
+
+class _Rest(NamedTuple):
+    """The structs' fields and the lists that still lie between an array and a leaf's values."""
+
+    fields: tuple[str, ...]
+    shape: tuple[int | None, ...]
+
+    def in_list(self) -> "_Rest":
+        return _Rest(self.fields, self.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -77,48 +90,47 @@ class Leaf:
             return _numbers(array, np.dtype(self.dtype))
         return None
 
-    def convert(self, array: Any) -> tuple[Any, Nulls]:
+    def convert(self, array: Any) -> tuple[Any, Findings]:
         """A new array or Ragged from this leaf's column."""
-        nulls = Nulls()
-        if _family(array.type) == "null" and (self.shape or self.path[1:]):
-            array = _nulls_like(self, len(array))
-        return self._descend(array, self.path[1:], nulls), nulls
+        found = Findings()
+        return self._descend(array, _Rest(self.path[1:], self.shape), found), found
 
-    def _descend(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+    def _descend(self, array: Any, rest: _Rest, found: Findings) -> Any:
         import pyarrow as pa
 
+        if _family(array.type) == "null" and (rest.fields or rest.shape):
+            array = _nulls_like(rest, len(array))
         kind = array.type
         family = _family(kind)
+        if isinstance(kind, pa.FixedShapeTensorType):
+            return _as_tensors(self._descend(array.storage, _Rest((), ()), found), kind)
         if family == "extension":
-            values = self._descend(array.storage, fields, nulls)
-            if isinstance(kind, pa.FixedShapeTensorType):
-                return _as_tensors(values, kind)
-            return values
+            return self._descend(array.storage, rest, found)
         if family == "dictionary":
-            return self._decode(array, fields, nulls)
+            return self._decode(array, rest, found)
         if family == "run_end_encoded":
             import pyarrow.compute as pc
 
-            return self._descend(pc.run_end_decode(array), fields, nulls)
+            return self._descend(pc.run_end_decode(array), rest, found)
         if family == "struct":
             import pyarrow.compute as pc
 
-            child = pc.struct_field(array, [kind.get_field_index(fields[0])])
-            return self._descend(child, fields[1:], nulls)
+            child = pc.struct_field(array, [kind.get_field_index(rest.fields[0])])
+            return self._descend(child, _Rest(rest.fields[1:], rest.shape), found)
         if family == "fixed_size_list":
-            return self._fixed_lists(array, fields, nulls)
+            return self._fixed_lists(array, rest, found)
         if family in _LISTS:
-            return self._lists(array, fields, nulls)
-        values = self._values(array, family)
+            return self._lists(array, rest, found)
+        values = self._values(array, family, found)
         if array.null_count:
             missing = _is_null(array)
             values[missing] = self.fill
             speaks_for_itself = values.dtype.kind in "fMm"
-            nulls.filled |= self.default is None and not (speaks_for_itself or self.required)
-            nulls.refused = missing if self.required else None
+            found.filled |= self.default is None and not (speaks_for_itself or self.required)
+            found.refused = missing if self.required else None
         return values
 
-    def _decode(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+    def _decode(self, array: Any, rest: _Rest, found: Findings) -> Any:
         words = array.dictionary
         if _family(words.type) in ("string_view", "binary_view"):
             words = words.cast(without_views(words.type))
@@ -126,9 +138,9 @@ class Leaf:
         if is_plain and len(words) <= len(array):  # Each string is then made only once.
             codes = _numbers(array.indices, np.dtype(str(array.type.index_type)))
             return object_array(words.to_pylist())[codes]
-        return self._descend(words.take(array.indices), fields, nulls)
+        return self._descend(words.take(array.indices), rest, found)
 
-    def _lists(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+    def _lists(self, array: Any, rest: _Rest, found: Findings) -> Any:
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -143,35 +155,37 @@ class Leaf:
             lengths[missing] = 0
         offsets = np.zeros(len(array) + 1, np.int64)
         np.cumsum(lengths, out=offsets[1:])
-        values = self._descend(array.flatten(), fields, nulls)
-        _refuse_owners(nulls, lengths)
+        values = self._descend(array.flatten(), rest.in_list(), found)
+        _refuse_owners(found, lengths)
         if missing is not None and self.required:
-            nulls.refused = missing if nulls.refused is None else nulls.refused | missing
+            found.refused = missing if found.refused is None else found.refused | missing
         elif missing is not None:
-            nulls.filled |= self.default is None
+            found.filled |= self.default is None
         return Ragged(values, offsets)
 
-    def _fixed_lists(self, array: Any, fields: tuple[str, ...], nulls: Nulls) -> Any:
+    def _fixed_lists(self, array: Any, rest: _Rest, found: Findings) -> Any:
         rows, size = len(array), array.type.list_size
         items = array.flatten()
         if array.null_count:  # A null list is a list of nulls.
             present = np.repeat(~_is_null(array), size)
             items = items.cast(without_views(items.type))
             items = items.take(as_indices(np.cumsum(present) - 1, present))
-        values = self._descend(items, fields, nulls)
-        _refuse_owners(nulls, np.full(rows, size))
+        values = self._descend(items, rest.in_list(), found)
+        _refuse_owners(found, np.full(rows, size))
         if isinstance(values, Ragged):
             return Ragged(values, np.arange(rows + 1) * size)
         return values.reshape(rows, size, *values.shape[1:])
 
-    def _values(self, array: Any, family: str) -> Array:
+    def _values(self, array: Any, family: str, found: Findings) -> Array:
         if family == "null":
             return np.empty(len(array), object if isinstance(self.dtype, type) else self.dtype)
         if family.startswith("decimal"):
             # Through text, because Arrow's own cast does not give the nearest float.
             array = array.cast("string")
             if self.dtype is not str:
+                texts = array
                 array = array.cast("float64" if np.dtype(self.dtype).kind == "f" else "int64")
+                found.rounded |= _rounds_decimals(texts, array)
         if isinstance(self.dtype, type):
             return object_array(array.to_pylist())
         if family == "bool":
@@ -183,7 +197,23 @@ class Leaf:
         if stored == self.dtype:
             return _numbers(array, stored).copy()
         with np.errstate(over="ignore", invalid="ignore"):  # Null slots may hold anything.
-            return _numbers(array, stored).astype(self.dtype)
+            values = _numbers(array, stored).astype(self.dtype)
+        if values.dtype.kind == "f":
+            present = ~_is_null(array) if array.null_count else slice(None)
+            found.rounded |= changes_whole_part(_numbers(array, stored)[present], values[present])
+        return values
+
+
+def _rounds_decimals(texts: Any, numbers: Any) -> bool:
+    if _family(numbers.type) != "double":
+        return False
+    values = _numbers(numbers, np.dtype(np.float64))
+    if not beyond(values, limit := exact_limit(values.dtype)):
+        return False
+    pairs = zip(texts.to_pylist(), values.tolist(), strict=True)
+    return any(
+        text and abs(value) >= limit and int(Decimal(text)) != value for text, value in pairs
+    )
 
 
 def _family(kind: Any) -> str:
@@ -217,11 +247,11 @@ def _is_null(array: Any) -> Array:
     return np.ones(len(array), bool) if array.null_count == len(array) else ~_bits(array, 0)
 
 
-def _refuse_owners(nulls: Nulls, lengths: Array) -> None:
+def _refuse_owners(found: Findings, lengths: Array) -> None:
     """Pass the refusal of items on to the lists that hold them."""
-    if nulls.refused is not None:
-        owners = np.repeat(np.arange(len(lengths)), lengths)[nulls.refused]
-        nulls.refused = np.bincount(owners, minlength=len(lengths)) > 0
+    if found.refused is not None:
+        owners = np.repeat(np.arange(len(lengths)), lengths)[found.refused]
+        found.refused = np.bincount(owners, minlength=len(lengths)) > 0
 
 
 def _as_tensors(values: Array, kind: Any) -> Array:
@@ -229,14 +259,14 @@ def _as_tensors(values: Array, kind: Any) -> Array:
     return np.ascontiguousarray(values.reshape(len(values), *kind.shape).transpose(0, *order))
 
 
-def _nulls_like(leaf: Leaf, rows: int) -> Any:
+def _nulls_like(rest: _Rest, rows: int) -> Any:
     """Nulls of a leaf's shape, for a file whose writer could not tell the column's type."""
     import pyarrow as pa
 
     kind = pa.null()
-    for size in reversed(leaf.shape):
+    for size in reversed(rest.shape):
         kind = pa.list_(kind, -1 if size is None else size)
-    for name in reversed(leaf.path[1:]):
+    for name in reversed(rest.fields):
         kind = pa.struct([(name, kind)])
     return pa.nulls(rows, kind)
 
@@ -262,6 +292,31 @@ def without_views(kind: Any) -> Any:
         size = getattr(kind, "list_size", -1)
         return pa.large_list(items) if family == "large_list" else pa.list_(items, size)
     return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(family, kind)
+
+
+def with_nulls_typed(kind: Any, other: Any) -> Any:
+    """`kind`, with `other`'s types wherever its writer saw no value to tell the type from."""
+    import pyarrow as pa
+
+    family, others = _family(kind), _family(other)
+    if family == "null":
+        return other
+    if family == others == "struct":
+        types = {child.name: child.type for child in other}
+        return pa.struct(
+            [c.with_type(with_nulls_typed(c.type, types.get(c.name, c.type))) for c in kind]
+        )
+    if family == others == "map":
+        return pa.map_(kind.key_type, with_nulls_typed(kind.item_type, other.item_type))
+    if {family, others} <= {"list", "large_list", "fixed_size_list"}:
+        items = with_nulls_typed(kind.value_type, other.value_type)
+        return pa.list_(items, getattr(kind, "list_size", -1))
+    return kind
+
+
+def has_untyped_nulls(kind: Any) -> bool:
+    children = (kind.field(number).type for number in range(kind.num_fields))
+    return _family(kind) == "null" or any(map(has_untyped_nulls, children))
 
 
 def _scalar_dtype(kind: Any) -> DType | None:
@@ -355,16 +410,26 @@ def _with_default(leaf: Leaf, family: str, given: Any) -> Leaf:
         return replace(leaf, dtype=dtype, default=dtype(given))
     if dtype is not None:
         try:
-            with np.errstate(over="raise"):
-                fill = np.array(given, dtype)
+            fill = _as_default(given, dtype, argument)
             if dtype.kind != "b" or given in (0, 1):
                 return replace(leaf, dtype=dtype, default=fill[()])
-        except (OverflowError, FloatingPointError):
+        except (OverflowError, FloatingPointError, ValueError):
             pass
     raise ValueError(
         f"{argument} is {checks.brief(given)}, which does not fit column {leaf.name} of type "
         f"{dtype_name(leaf.dtype)}; give a default of that type, and cast with map"
     )
+
+
+def _as_default(given: Any, dtype: np.dtype[Any], argument: str) -> Array:
+    if dtype.kind in "Mm":
+        narrowing = Narrowing(argument, "give it in the unit of the column")
+        return narrowing.cast(np.array([given]), dtype).reshape(())
+    with np.errstate(over="raise"):
+        fill = np.array(given, dtype)
+    if dtype.kind == "f" and (exact := np.array([given])).dtype.kind in "iuf":
+        Narrowing(argument, "give an np.float64, or a smaller number").check(exact, fill[None])
+    return fill
 
 
 def _reconciled(own: DType, wanted: DType, family: str, plain: bool) -> DType | None:

@@ -12,6 +12,7 @@ from headrace.data import checks, nest
 from headrace.data.block import Block
 from headrace.data.elements import Array
 from headrace.data.errors import DataError, warn
+from headrace.data.narrowing import Narrowing
 from headrace.data.python_rows import PythonRows
 from headrace.data.spec import dtype_name
 from headrace.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of, python_spec_of
@@ -91,6 +92,7 @@ class Converter:
         self.leaves: list[Leaf]
         self.leaves, self.structure = nest.flatten(self.columns)
         self._warned_of: set[str] = set()
+        self._narrowings: dict[str, Narrowing] = {}
         self.may_fail = any(leaf.required for leaf in self.leaves)
 
     def row_bytes(self, measure: Callable[[], int]) -> int:
@@ -113,16 +115,18 @@ class Converter:
                 columns.append(ready[number])
                 continue
             try:
-                values, nulls = leaf.convert(arrays[leaf.path[0]])
+                values, found = leaf.convert(arrays[leaf.path[0]])
             except UnicodeDecodeError as error:
                 raise DataError(
                     f"column {leaf.name} holds {checks.brief(error.object)}, which is not valid "
                     "UTF-8; cast the column to binary"
                 ) from None
             columns.append(values if type(values) is np.ndarray else values._as_column())
-            if nulls.filled and leaf.path[0] not in self._warned_of:
+            if found.rounded:
+                self._report_rounding(leaf)
+            if found.filled and leaf.path[0] not in self._warned_of:
                 filled.append(leaf)
-            for row in () if nulls.refused is None else np.flatnonzero(nulls.refused).tolist():
+            for row in () if found.refused is None else np.flatnonzero(found.refused).tolist():
                 errors[row] = errors.get(row) or DataError(
                     f"{place(row)}, column {leaf.name}: a value is null, and the column has no "
                     "default; give it one in column_defaults"
@@ -130,6 +134,13 @@ class Converter:
         if filled:
             self._warn(filled)
         return Block(self.structure, columns, len(columns[0]), errors)
+
+    def _report_rounding(self, leaf: Leaf) -> None:
+        remedy = "in column_defaults, give integers an integer such as -1, and decimals str"
+        if leaf.dtype != np.float64:
+            remedy += ", or use np.float64"
+        narrowing = Narrowing(f"column {leaf.name}", remedy)
+        self._narrowings.setdefault(leaf.name, narrowing).report(leaf.dtype)
 
     def _warn(self, leaves: list[Leaf]) -> None:
         self._warned_of.update(leaf.path[0] for leaf in leaves)
@@ -141,7 +152,7 @@ class Converter:
         warn(
             f"nulls in {checks.brief(names)} are filled with 0, False, '' or an empty list; "
             f"confirm it with column_defaults={example}, or choose another value there, such as "
-            "float('nan') for numbers"
+            "-1 for integers"
         )
 
 
