@@ -107,5 +107,5 @@ WORKLOAD = Workload(
         contender(GRAIN, "no threads", grain, USUAL),
         contender(BARE_LOOP, "call, then stack", bare_loop, BARE_LOOP),
     ],
-    targets=[Speedup(1.5, USUAL), Speedup(1.5, BY_HAND), Speedup(0.8, BARE_LOOP)],
+    targets=[Speedup(10, USUAL), Speedup(4, BY_HAND), Speedup(None, BARE_LOOP)],
 )

@@ -160,6 +160,7 @@ def outcome(dataset):
     seen, arrays, iterator = [], [], iter(dataset)
     with warnings.catch_warnings(record=True, action="always") as caught:
         while True:
+            assert len(seen) < 10_000, seen[-1]  # An error that is no row would come for ever.
             try:
                 seen.append(_described(next(iterator), arrays))
             except StopIteration:
@@ -178,5 +179,5 @@ def by_row(dataset):
 
 
 def is_vectorised(dataset):
-    """Whether some of the rows so far were."""
+    """Whether some of the rows so far were, or else whether a trial was."""
     return "; vectorised" in dataset.explain()

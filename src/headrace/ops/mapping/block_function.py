@@ -95,7 +95,8 @@ class Ahead:
 
     def fill(self, wanted: int) -> Block | None:
         """`rows`, with `results` if they could be computed; None at the end."""
-        self._step = max(self._step, wanted)
+        if wanted > self._step:
+            self._step = wanted
         if not self.rows:
             self._conditions = None if self._has_changed else self._function.conditions()
             self.rows, self.start = self._read(wanted), 0
@@ -125,11 +126,11 @@ class Ahead:
 
     def use(self, rows: int) -> None:
         self.start += rows
-        if not self.held:
+        if self.rows and self.start == self.rows.rows:
             self.rows = self.results = None
 
     def take(self, block: Block, most: int) -> Block:
         """Use up to `most` rows, and return them from `block`, which is `rows` or `results`."""
-        start, rows = self.start, min(most, self.held)
+        start, rows = self.start, min(most, block.rows - self.start)
         self.use(rows)
         return block if rows == block.rows else block.hand_over(start, start + rows)

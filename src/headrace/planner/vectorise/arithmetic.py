@@ -1,5 +1,6 @@
 """Rules that compute: element by element, and over axes. Each states when its bits are a row's."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -45,7 +46,14 @@ def rows_of(value: Any, dtype: Any = None) -> Array:
 
 
 def _is_within(data: Array, low: float, high: float) -> bool:
-    return bool(low <= data.min().item() and data.max().item() <= high)
+    least, most = np.minimum.reduce(data, None), np.maximum.reduce(data, None)
+    return bool(low <= least.item() and most.item() <= high)
+
+
+@functools.cache
+def _span(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The range of an integer dtype, as far as float64 holds it exactly."""
+    return max(np.iinfo(dtype).min, -(2**52)), min(np.iinfo(dtype).max, 2**52)
 
 
 def converted(data: Array, dtype: Any, *, wraps: bool = False) -> Array:
@@ -58,7 +66,7 @@ def converted(data: Array, dtype: Any, *, wraps: bool = False) -> Array:
         return data
     if target.kind in "iu":
         if not np.can_cast(source, target) and (source.kind == "f" or not wraps):
-            require(_is_within(data, np.iinfo(target).min, np.iinfo(target).max))
+            require(_is_within(data, *_span(target)))
     elif target.kind == "f" and source.kind in "iu" and source.itemsize == 8 and not wraps:
         require(_is_within(data, -(2**53), 2**53))  # A scalar is rounded to float64 on the way.
     return data.astype(target)
@@ -90,7 +98,7 @@ def _has_nan(value: Any) -> bool:
     if type(value) in (int, float):
         return bool(value != value)
     array = np.asarray(value)
-    return array.dtype.kind == "f" and math.isnan(array.max())
+    return array.dtype.kind == "f" and math.isnan(np.maximum.reduce(array, None))
 
 
 def _has_negative_zero(value: Any) -> bool:
@@ -166,11 +174,12 @@ def operation(ufunc: np.ufunc) -> Rule:
         require(not is_python(first))
         if not first.ndim:
             if first.dtype.kind in "iu" and ufunc in _MAY_OVERFLOW:
-                span = np.iinfo(first.dtype)
                 unbounded = ufunc(*operands_of(first, values), dtype=np.float64)
-                require(_is_within(unbounded, max(span.min, -(2**52)), min(span.max, 2**52)))
+                require(_is_within(unbounded, *_span(first.dtype)))
             elif ufunc in (np.floor_divide, np.remainder):
-                require(first.dtype.kind in "iu" and np.min(operands_of(first, values)[1]) > 0)
+                divisor = operands_of(first, values)[1]
+                is_positive = divisor > 0 if type(divisor) is int else np.min(divisor) > 0
+                require(first.dtype.kind in "iu" and is_positive)
         return on_arrays(first, *values)
 
     return Rule(compute, ufunc.nin)

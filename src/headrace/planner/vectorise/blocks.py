@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +35,9 @@ from headrace.planner.vectorise.stand_ins import (
 _MOST_ROWS = 4096
 _FIRST_ROWS = 128  # Until the size of a row's arrays is known.
 _MOST_FAILURES = 4
+# Rough microseconds. They decide only how few rows are not worth a call; no clock is read.
+_CALL_COST, _OPERATION_COST = 25, 9
+_ROW_COST, _ROW_OPERATION_COST, _ROW_ARRAY_COST = 0.4, 0.05, 0.6
 
 
 class _Argument(StandIn):
@@ -61,20 +64,13 @@ class _Argument(StandIn):
         return data
 
 
-class _Conditions(NamedTuple):
-    """All that a result depends on, besides its row."""
-
-    proof: Proof
-    contents: list[bytes]
-    ignores_underflow: bool
-
-
 @dataclass
 class History:
     """What an operator's blocks have shown. It changes only the speed of later ones."""
 
     writes_arguments: bool = False
     widest: int = 0  # The bytes of a row's largest array; 0 until known.
+    fewest_rows: float = 0  # For which the latest call would have beaten the row path.
     failures: int = 0  # In a row.
     pause: int = 0  # Rows that go to the row path before the next attempt.
     obstacle: str = ""  # What stopped the latest attempt that failed.
@@ -106,18 +102,20 @@ class Vectorised:
     def best_rows(self) -> int:
         if not self._history.widest:
             return _FIRST_ROWS
-        return min(BLOCK_BYTES // self._history.widest, _MOST_ROWS)
+        # Small enough to stay in the processor's cache, unless that would leave very few rows.
+        fitting = BLOCK_BYTES // self._history.widest
+        return min(max(fitting // 2, min(2 * fitting, _FIRST_ROWS)), _MOST_ROWS)
 
     def conditions(self) -> object | None:
         proof = self._proved()
         if proof is None or not proof.has_small_contents:
             return None
-        return _Conditions(proof, proof.contents(), _ignores_underflow())
+        return proof, proof.contents(), _ignores_underflow()
 
     def __call__(self, block: Block) -> Block | None:
-        if block.rows < FEWEST_ROWS:
-            return None
         history = self._history
+        if block.rows < FEWEST_ROWS or block.rows < history.fewest_rows:
+            return None
         if history.pause > 0:
             history.pause -= block.rows
         elif results := self._attempt(block):
@@ -151,7 +149,7 @@ class Vectorised:
             return "vectorised"
         try:
             if block := _made_up(spec):
-                self._results(proof, block)
+                Vectorised(self._function, History())._results(proof, block)
                 return "vectorised"
         except Unsupported as refusal:
             return f"not vectorised: {_in_words(refusal)}"
@@ -164,7 +162,6 @@ class Vectorised:
         parts, start = [], 0
         with np.errstate(all="raise", under="ignore" if _ignores_underflow() else "raise"):
             while left := block.rows - start:
-                # Even pieces, whose arrays stay in the processor's cache.
                 rows = -(-left // max(round(left / self.best_rows), 1))
                 piece = block if rows == block.rows else block.slice(start, start + rows)
                 parts.append(self._of_piece(proof, piece))
@@ -175,19 +172,22 @@ class Vectorised:
     def _of_piece(self, proof: Proof, block: Block) -> Block:
         waiting: list[Indices | None] = [None]
         done: list[tuple[Any, Block]] = []
+        traces: list[Trace] = []
         calls_left = block.rows // FEWEST_ROWS + 2
         while waiting:
             if len(waiting) > calls_left:
                 raise Unsupported("its rows take too many different branches")
             rows, calls_left = waiting.pop(), calls_left - 1
+            traces.append(Trace(block.rows if rows is None else len(rows)))
             try:
-                done.append((rows, self._call(proof, block, rows)))
+                done.append((rows, self._call(proof, block, rows, traces[-1])))
             except WritesArgument:
                 self._history.writes_arguments = True
                 waiting.append(rows)
             except Split as split:
                 groups = _groups(split.labels, calls_left)
                 waiting += groups if rows is None else (rows[group] for group in groups)
+        self._history.fewest_rows = min(_break_even(traces), self.best_rows // 2)
         if len(done) == 1:
             return done[0][1]
         _check_alike([part for _, part in done])
@@ -198,8 +198,7 @@ class Vectorised:
                 column[rows] = values
         return Block(model.structure, columns, block.rows)
 
-    def _call(self, proof: Proof, block: Block, rows: Indices | None) -> Block:
-        trace = Trace(block.rows if rows is None else len(rows))
+    def _call(self, proof: Proof, block: Block, rows: Indices | None, trace: Trace) -> Block:
         token = TRACE.set(trace)
         try:
             arguments = [
@@ -217,6 +216,14 @@ class Vectorised:
             raise Unsupported("it returns no values")
         self._history.widest = max(self._history.widest, trace.widest)
         return Block(structure, columns, trace.rows)
+
+
+def _break_even(traces: list[Trace]) -> float:
+    """The rows that the row path handles in the time of these calls."""
+    last = traces[-1]
+    row = _ROW_COST + _ROW_OPERATION_COST * last.operations
+    row += _ROW_ARRAY_COST * last.array_operations
+    return sum(_CALL_COST + _OPERATION_COST * trace.operations for trace in traces) / row
 
 
 def _ignores_underflow() -> bool:

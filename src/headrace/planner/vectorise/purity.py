@@ -83,7 +83,10 @@ class Proof:
             now = _items(container)
             if len(now) != len(items) or any(map(operator.is_not, now, items)):
                 return False
-        return all(a.shape == view.shape and a.dtype == view.dtype for a, view in self._arrays)
+        for array, view in self._arrays:
+            if array.shape != view.shape or array.dtype != view.dtype:
+                return False
+        return True
 
     @functools.cached_property
     def has_small_contents(self) -> bool:
@@ -92,7 +95,7 @@ class Proof:
 
     def contents(self) -> list[bytes]:
         """What may change while the proof holds, if `has_small_contents`."""
-        return [array.tobytes() for array, _ in self._arrays]
+        return [array.tobytes() for array, _ in self._arrays] if self._arrays else []
 
     def _watch(self, look_up: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
         found = look_up(one, other)

@@ -59,6 +59,7 @@ class Trace:
     def __init__(self, rows: int) -> None:
         self.rows = rows
         self.operations = 0
+        self.array_operations = 0  # Those that a rule did, and that cost a row the most.
         self.widest = 1  # The bytes of a row's largest array.
         # Memory that a row shares between arrays while the block does not. Nothing may write it.
         self.locked: dict[int, Any] = {}
@@ -200,6 +201,7 @@ def call(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **keyw
         except (Inexact, TypeError):  # The latter for arguments that the rule does not take.
             pass
         else:
+            trace.array_operations += type(first) is np.ndarray or type(firsts[0]) not in SCALARS
             if is_several:
                 pairs = zip(first, data, strict=True)
                 return type(first)(_settled(*pair, found, trace) for pair in pairs)
