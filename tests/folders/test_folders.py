@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import restored, saved
 from support.preprocessing_cases import wav_bytes
@@ -101,3 +102,9 @@ def test_shuffled_windows_keep_their_targets_and_leave_the_series_alone():
     assert sorted(targets) == list(range(4, 50)) != targets.tolist()
     windows[:] = 0
     assert series[1] == 1
+
+
+def test_large_integers_beside_floats_in_a_frame_warn():
+    frame = pd.DataFrame({"id": [2**60 + 1, 2**60 + 2], "x": [0.5, 1.5]})
+    with pytest.warns(UserWarning, match="column 'id' of data"):
+        hr.timeseries_dataset_from_array(frame, None, 1)

@@ -7,6 +7,7 @@ import numpy as np
 from headrace.data import checks
 from headrace.data.block import Block
 from headrace.data.elements import Array, Indices, borrow
+from headrace.data.narrowing import Narrowing
 from headrace.data.nest import flatten
 from headrace.data.spec import describe, spec_of_leaf
 from headrace.dataset import Dataset
@@ -69,8 +70,18 @@ def timeseries_dataset_from_array(
     return rows.batch(size) if size else rows
 
 
+def _as_matrix(name: str, frame: Any) -> Array:
+    """Integer columns beside float ones become floats."""
+    matrix: Array = frame.to_numpy()
+    for number, column in enumerate(frame.columns if matrix.dtype.kind == "f" else ()):
+        if (own := np.asarray(frame[column])).ndim == 1 and own.dtype.kind in "iu":
+            narrowing = Narrowing(f"column {column!r} of {name}", "leave it out, or rescale it")
+            narrowing.check(own, matrix[:, number])
+    return matrix
+
+
 def _series(name: str, value: Any) -> Array:
-    series = borrow(value.to_numpy() if hasattr(value, "columns") else value, name)
+    series = borrow(_as_matrix(name, value) if hasattr(value, "columns") else value, name)
     if not isinstance(series, np.ndarray) or not series.ndim:
         raise TypeError(
             f"{name} must be an array with a row for each step, got {checks.brief(value)}"

@@ -10,10 +10,12 @@ from headrace.engine.cursor import Computed, Indexed, Selection, gather_among
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
 from headrace.engine.options import Options
+from headrace.engine.pieces import piece_reader
 from headrace.engine.plan import Operator, frozen
 from headrace.engine.random import Permutation, Seed, derive
 
 _READ_BYTES = 64 << 20  # Enough for many requests to an object store at once.
+_LISTED_ROWS = 1 << 16
 _HELD_WINDOWS = 2  # A later shuffle or batch reaches across the end of a window.
 
 
@@ -123,12 +125,10 @@ class _Windows(Indexed):
         reservation = self._context.reserve("a window of block_shuffle", remedy)
         rows = Accumulator(reservation, len(span))
 
-        def read(count: int) -> Block:
+        for first in span[::_LISTED_ROWS]:
             self._context.stop.check()
-            first = span.start + rows.rows
-            return self._source.gather(self._order.rows(np.arange(first, first + count)))
-
-        rows.fill(len(span), read, self._sizer)
+            wanted = self._order.rows(np.arange(first, min(first + _LISTED_ROWS, span.stop)))
+            rows.fill(rows.rows + len(wanted), piece_reader(self._source, wanted), self._sizer)
         block = rows.join()
         reservation.resize(block.nbytes)
         self._held[window] = block, reservation
