@@ -61,12 +61,12 @@ def clips():
     return r.normal(0, 3000, (200, 12000)).astype(np.int16), r.integers(0, 8, 200)
 
 
-WORDS = ["the", "a", "movie", "film", "was", "is", "not", "very", "good", "bad", "great", "awful", "plot", "acting", "I", "it", "and", "but"]
+WORDS = "the a movie film was is not very good bad great awful plot acting I it".split()  # noqa: SIM905
 
 
 def reviews():
     r = generator()
-    extras = WORDS + ["Great!", "Boring,", "<br />", "10/10."]
+    extras = [*WORDS, "Great!", "Boring,", "<br />", "10/10."]
     return [" ".join(r.choice(extras, r.integers(0, 60))) for _ in range(N)], r.integers(0, 2, N)
 
 
