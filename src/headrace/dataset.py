@@ -28,6 +28,7 @@ from headrace.engine.turns import Turns
 from headrace.executors.choice import executor_class
 from headrace.formats.nodes import FileNames
 from headrace.iterator import Iterator, element_at
+from headrace.notebook import as_html
 from headrace.ops.batching.batch import Batch
 from headrace.ops.batching.by_tokens import BatchByTokens
 from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
@@ -1139,6 +1140,9 @@ class Dataset:
     def explain(self) -> str:
         """A table of the operators, their numbers of elements, and how each will run."""
         return explain.explain(self._plan)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._plan)
 
     def __repr__(self) -> str:
         plan = self._plan

@@ -55,6 +55,7 @@ class Context(NamedTuple):
     draws: Mapping[Seed, Draw]
     passes: tuple[int, ...] = ()  # Where each enclosing repeat or flat_map stands.
     peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
+    previewing: bool = False  # Nobody asked for rows, so none may be used up.
     meter: Meter | None = None  # Of the node being opened, while a profile is taken.
     feeds_split: bool = False  # So datasets that functions return must keep their order.
     drops_errors: bool = False  # An ignore_errors lies downstream.

@@ -18,6 +18,7 @@ from headrace.data.errors import CheckpointError, ends_input, warn
 from headrace.engine.context import BlockSizer, Context
 from headrace.engine.memory import Reservation
 from headrace.engine.meter import Meter
+from headrace.engine.origins import Jumps, Origin, moved, selected
 from headrace.engine.snapshot import START, Snapshot, Tagged
 from headrace.engine.threads import Stopped
 
@@ -26,6 +27,7 @@ MAX_POSITION = 2**62
 
 class Indexed(ABC):
     length: int | None  # None if there is no end.
+    origin: Origin | None = None  # Set on the rows of files.
 
     @abstractmethod
     def gather(self, positions: Indices) -> Block:
@@ -37,6 +39,10 @@ class Indexed(ABC):
         A caller takes all of these rows, and no more pieces, before it asks for other rows.
         """
         yield self.gather(positions)
+
+    def trace(self) -> Origin | None:
+        """Where the rows come from, if that may be known; see `engine.origins`."""
+        return self.origin
 
     def report_to(self, meter: Meter) -> None:
         meter.watch(self, "gather")
@@ -94,6 +100,9 @@ class Selection(Piecewise):
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return self._source.pieces(self._locate(positions))
 
+    def trace(self) -> Origin | None:
+        return selected(self._source.trace(), self._locate)
+
     def close(self) -> None:
         if self._reservation:
             self._reservation.resize(0)
@@ -140,6 +149,7 @@ class Cursor(ABC):
 
     # Names the layout of `_bookmark`. Only layouts that are as old as the state format have none.
     bookmark_tag: ClassVar[str | None] = None
+    origin: Origin | None = None  # Set on a cursor over one file.
     _reservations: tuple[Reservation, ...] = ()
 
     def __init__(self, context: Context, *inputs: Cursor) -> None:
@@ -168,6 +178,10 @@ class Cursor(ABC):
     def _skip(self, rows: int) -> int:
         """Pass over up to `rows` rows without producing them, and say how many, perhaps none."""
         return 0
+
+    def trace(self) -> Origin | None:
+        """Where the rows come from, if that may be known. Call it before reading or restoring."""
+        return self.origin
 
     def next(self, max_rows: int) -> Block | None:
         """Between one and `max_rows` rows, or None at the end."""
@@ -291,6 +305,9 @@ class OneToOne(OneInput):
     def _skip(self, rows: int) -> int:
         return self.source.skip(rows)
 
+    def trace(self) -> Origin | None:
+        return self.source.trace()
+
     def _remember(self) -> None:
         self._mark = self.source.snapshot()
 
@@ -309,6 +326,29 @@ class Following(OneInput):
 
     def _resume(self, bookmark: Any) -> None:
         self.source.restore(bookmark)
+
+
+class Dropping(Following):
+    """A cursor that passes on some of its input's rows. It logs which, if `_jumps` is set."""
+
+    _jumps: Jumps | None = None
+
+    def trace(self) -> Origin | None:
+        if (origin := self.source.trace()) is None:
+            return None
+        self._jumps = self._jumps or Jumps()
+        return moved(origin, self._jumps)
+
+    def _all_of(self, block: Block, start: int) -> Block:
+        if self._jumps:
+            self._jumps.add(self.position, start)
+        return block
+
+    def _kept_of(self, block: Block, start: int, kept: Indices) -> Block:
+        """The rows `kept` of a block that began at the input's position `start`."""
+        if self._jumps:
+            self._jumps.add_kept(self.position, start, kept)
+        return block if len(kept) == block.rows else block.move(kept)
 
 
 class Gather(Cursor):
@@ -345,6 +385,9 @@ class Gather(Cursor):
 
     def _skip(self, rows: int) -> int:
         return min(rows, self._end - self.position) if self._pieces is None else 0
+
+    def trace(self) -> Origin | None:
+        return self._source.trace()
 
     def close(self) -> None:
         self._source.close()

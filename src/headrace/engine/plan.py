@@ -56,6 +56,10 @@ class NotByPosition(ValueError):
     """A plan's rows cannot be had by position. The message completes "..., but"."""
 
 
+class MayBeUsedUp(Exception):
+    """A preview has met a source that it must not read. The message is its title."""
+
+
 @frozen
 class Node:
     """One operator of a plan. Building it is cheap and reads nothing, so it can be rebuilt."""
@@ -74,6 +78,7 @@ class Node:
     is_associative: ClassVar[bool] = False
     # It counts, pairs or remembers rows, so copies over shares of its input would give other rows.
     needs_whole_input: ClassVar[bool] = False
+    may_be_used_up: ClassVar[bool] = False  # A second pass may not find the rows of the first.
 
     def __post_init__(self) -> None:
         self._settle(Facts.of_inputs([source.facts for source in self.inputs]))
@@ -240,8 +245,14 @@ class Node:
         pays = self.selects_rows or not self.facts.runs_user_code
         return pays and self.facts.position_cost == Cost.FREE and options.optimize
 
+    def check_fit_to_preview(self) -> None:
+        if self.may_be_used_up:
+            raise MayBeUsedUp(self.title)
+
     def open(self, context: Context) -> Cursor:
         self.check_size()
+        if context.previewing:
+            self.check_fit_to_preview()
         if context.pools:
             context = context._replace(pools=context.pools.of(self.identity))
         if self.gathers(context.options):

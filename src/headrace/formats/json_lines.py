@@ -31,6 +31,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 class JsonLines(TextLines):
     operator = "read_json_lines"
     name = "jsonl"
+    row_name = "record"  # Blank lines are none.
     spec_is_known = False  # One record says little about the next.
 
     def __init__(

@@ -18,6 +18,7 @@ from headrace.engine.facts import Cost, Facts
 from headrace.engine.plan import Node, NotByPosition, Share, Transparent, frozen
 from headrace.formats.file_order import FileOrder
 from headrace.formats.indexing import for_each_file, with_progress
+from headrace.formats.origins import traced_rows, traced_stream
 from headrace.formats.protocol import CannotSeek, FileIndex, Format
 from headrace.formats.shares import file_shares
 from headrace.formats.stamped import StampedGather
@@ -133,7 +134,7 @@ class ReadFiles(Expansion):
         if row.errors:
             return OneError(context, row.errors[0])
         path = checked_path("each of filenames", row.elements()[0], self._storage_options)
-        return self.format.stream(context, path)
+        return traced_stream(self.format, context, path)
 
     @cached_property
     def _storage_options(self) -> StorageOptions | None:
@@ -213,7 +214,7 @@ class IndexedFiles(ReadFiles):
     def index(self, context: Context) -> Indexed:
         by_path = {file.path: file for file in self.files}
         files = [by_path[path] for path in all_paths(self.source, context)]
-        rows = self.format.open_rows(context, files)
+        rows = traced_rows(self.format, context, files)
         if self.schedule.cycle_length == 1 or not files:
             return rows
         lengths = [file.rows for file in files]
@@ -254,4 +255,4 @@ class FilesInAnyOrder(Node):
         return self.reader.spec()
 
     def index(self, context: Context) -> Indexed:
-        return self.reader.format.open_rows(context, self.files)
+        return traced_rows(self.reader.format, context, self.files)

@@ -61,6 +61,7 @@ class Format(ABC):
 
     operator: ClassVar[str]  # The reader's name in fingerprints and `explain`.
     name: ClassVar[str]  # The value of `--format`.
+    row_name: ClassVar[str] = "record"  # For messages. Each takes one place in a file's stream.
     indexable: ClassVar[bool] = False  # Whether it has `index` and `open_rows`.
     spec_is_known: bool = True  # `spec` runs no user function.
 

@@ -14,6 +14,7 @@ from headrace.engine.facts import Facts
 from headrace.engine.plan import Share, frozen
 from headrace.engine.turns import Turns
 from headrace.formats.indexing import for_each_file
+from headrace.formats.origins import traced_stream
 from headrace.formats.protocol import Format, Part
 from headrace.ops.combining.nested import Expansion, Schedule
 from headrace.sources.ranges import Range
@@ -53,7 +54,7 @@ class ReadPieces(Expansion):
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         path, part, _ = self.pieces[row.elements()[0]]
-        return self.format.stream(context, path, part)
+        return traced_stream(self.format, context, path, part)
 
 
 def file_shares(

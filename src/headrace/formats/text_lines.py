@@ -44,6 +44,7 @@ def _place(path: str, number: int | None, offset: int) -> str:
 class TextLines(RecordFormat):
     operator = "read_lines"
     name = "text"
+    row_name = "line"
 
     def __init__(self, compression: str | None, encoding: str | None) -> None:
         self._compression, self._encoding = compression, encoding

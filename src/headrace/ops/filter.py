@@ -10,11 +10,11 @@ from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.elements import Indices
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Following
+from headrace.engine.cursor import Cursor, Dropping
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
 from headrace.engine.options import Options
+from headrace.engine.origins import Tracer
 from headrace.engine.plan import Operator, frozen
-from headrace.engine.threads import Stop
 from headrace.ops.mapping.block_function import (
     Ahead,
     BlockFunction,
@@ -72,19 +72,26 @@ def _kept_rows(answers: Block | None) -> Indices | None:
     return np.flatnonzero(column) if column.dtype == bool and column.ndim == 1 else None
 
 
-def _filtered(block: Block, start: int, predicate: RowFunction, stop: Stop) -> Block:
-    answers = predicate.beside(block, start, stop)
-    block.errors = answers.errors
-    kept = [row for row, keep in enumerate(answers.elements()) if keep or keep is None]
-    return block if len(kept) == block.rows else block.move(np.array(kept, np.int64))
+class _Filtering(Dropping):
+    def __init__(self, context: Context, source: Cursor, by_row: RowFunction) -> None:
+        super().__init__(context, source)
+        self._by_row, self._tracer = by_row, Tracer(context, source.trace())
+
+    def _filtered(self, block: Block, start: int) -> Block:
+        answers = self._by_row.beside(block, start, self.context.stop, self._tracer)
+        block.errors = answers.errors
+        kept = [row for row, keep in enumerate(answers.elements()) if keep or keep is None]
+        if len(kept) == block.rows:
+            return self._all_of(block, start)
+        return self._kept_of(block, start, np.array(kept, np.int64))
 
 
-class _FilterCursor(Following):
+class _FilterCursor(_Filtering):
     def __init__(
         self, context: Context, source: Cursor, by_row: RowFunction, by_block: BlockFunction | None
     ) -> None:
-        super().__init__(context, source)
-        self._by_row, self._by_block, self._sizer = by_row, by_block, context.input_sizer()
+        super().__init__(context, source, by_row)
+        self._by_block, self._sizer = by_block, context.input_sizer()
 
     def _produce(self, wanted: int) -> Block | None:
         start = self.source.position
@@ -92,17 +99,15 @@ class _FilterCursor(Following):
         if block is None:
             return None
         kept = _kept_rows(self._by_block(block)) if self._by_block else None
-        if kept is None:
-            return _filtered(block, start, self._by_row, self.context.stop)
-        return block if len(kept) == block.rows else block.move(kept)
+        return self._filtered(block, start) if kept is None else self._kept_of(block, start, kept)
 
 
-class _AheadCursor(Following):
+class _AheadCursor(_Filtering):
     def __init__(
         self, context: Context, source: Cursor, by_row: RowFunction, by_block: BlockFunction
     ) -> None:
-        super().__init__(context, source)
-        self._by_row, self._ahead = by_row, Ahead(context, source, by_block)
+        super().__init__(context, source, by_row)
+        self._ahead = Ahead(context, source, by_block)
         self._kept: Indices | None = None  # Of the rows that are held and not yet used.
 
     def _produce(self, wanted: int) -> Block | None:
@@ -113,8 +118,10 @@ class _AheadCursor(Following):
             self._kept = _kept_rows(ahead.results)
         if self._kept is None:
             start = ahead.position
-            return _filtered(ahead.take(rows, wanted), start, self._by_row, self.context.stop)
+            return self._filtered(ahead.take(rows, wanted), start)
         kept, self._kept = self._kept[:wanted], self._kept[wanted:]
+        if self._jumps:
+            self._jumps.add_kept(self.position, ahead.position - ahead.start, kept)
         # Like the row path, this stops at the last row that was asked for.
         ahead.use(int(kept[-1]) + 1 - ahead.start if len(kept) == wanted else ahead.held)
         return rows.take(kept)

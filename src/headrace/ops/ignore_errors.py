@@ -4,8 +4,9 @@ from headrace.data.block import Block
 from headrace.data.errors import warn
 from headrace.engine.amendments import LateStart, excuse
 from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Following
+from headrace.engine.cursor import Cursor, Dropping
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.origins import noted_origin
 from headrace.engine.plan import Operator, frozen
 from headrace.engine.snapshot import Snapshot, Tagged
 
@@ -27,7 +28,7 @@ class IgnoreErrors(Operator):
         return _IgnoreErrorsCursor(context, source, self.log_warning)
 
 
-class _IgnoreErrorsCursor(Following):
+class _IgnoreErrorsCursor(Dropping):
     """Says what it dropped: when it ends or is closed, and at each tenfold of a growing loss."""
 
     _MOST_LOGGED = 10
@@ -40,20 +41,22 @@ class _IgnoreErrorsCursor(Following):
         self._has_news = False
 
     def _produce(self, wanted: int) -> Block | None:
+        start = self.source.position
         block = self.source.next(wanted)
         if block is None:
             self._report(self.source.position - self.position)
-        if block is None or not block.errors:
-            return block
+            return None
+        if not block.errors:
+            return self._all_of(block, start)
         for row in sorted(block.errors)[: max(1, self._left_to_log)]:
             error = block.errors[row]
-            text = f"{type(error).__name__}: {error}"[:500]
+            text = f"{type(error).__name__}: {error}"[:500] + noted_origin(error)
             self._example = self._example or text
             if self._left_to_log:
                 self._left_to_log -= 1
                 warn(f"ignore_errors dropped an element: {text}")
         block.drop_frames()  # They refer to this block, so only the collector would free them.
-        good = block.move(block.good_rows())
+        good = self._kept_of(block, start, block.good_rows())
         self._has_news = True
         dropped = self.source.position - self.position - good.rows
         if dropped >= self._next_report:
@@ -95,7 +98,7 @@ class _LateCursor(_IgnoreErrorsCursor):
         block = self.source.next(rows)
         for error in block.errors.values() if block else ():
             excuse(error)
-        return block
+        return block and self._all_of(block, self.source.position - block.rows)
 
     def _skip(self, rows: int) -> int:
         return self.source.skip(self._rows_to_pass(rows))

@@ -13,6 +13,7 @@ from headrace.engine import threads
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
 from headrace.engine.facts import Cost
+from headrace.engine.origins import Origin
 from headrace.engine.plan import Transparent, frozen
 from headrace.engine.snapshot import START, Snapshot
 
@@ -76,6 +77,9 @@ class _PrefetchCursor(Cursor):
         self._variables: contextvars.Context | None = None
         # Without user functions, time goes into whole blocks, and says nothing about rows.
         self._sizer = context.sizer(seconds=_BLOCK_SECONDS if node.facts.runs_user_code else None)
+
+    def trace(self) -> Origin | None:
+        return self._source.trace()
 
     def _room(self) -> int:
         """How many more rows the thread may read."""

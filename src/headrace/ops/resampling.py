@@ -12,6 +12,7 @@ from headrace.engine import random
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, OneInput
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.origins import Tracer
 from headrace.engine.plan import Operator, frozen
 from headrace.ops.mapping.row_function import RowFunction
 
@@ -61,6 +62,7 @@ class _ResampleCursor(OneInput):
     def __init__(self, context: Context, node: RejectionResample) -> None:
         super().__init__(context, node.source.open(context))
         self._classify, self._sizer = RowFunction(node.classify, node.title), context.input_sizer()
+        self._tracer = Tracer(context, self.source.trace())
         self._key = random.derive(context.key(node.seed), *b"resample")
         self._target, self._estimates = np.array(node.target), node.initial is None
         self._counts = np.array(node.initial or [_PRIOR_COUNT] * len(node.target), float)
@@ -70,7 +72,7 @@ class _ResampleCursor(OneInput):
         block = self.source.next_sized(wanted, self._sizer)
         if block is None:
             return None
-        results = self._classify.beside(block, start, self.context.stop)
+        results = self._classify.beside(block, start, self.context.stop, self._tracer)
         classes = [0 if found is None else found for found in results.elements()]
         draws = random.uniform(self._key, start, block.rows).tolist()
         kept = [

@@ -19,6 +19,7 @@ from headrace.engine.cursor import (
     report_dropped,
 )
 from headrace.engine.facts import INFINITE_CARDINALITY, Cost, Facts
+from headrace.engine.origins import Origin, moved, shifted
 from headrace.engine.plan import Node, Operator, frozen
 from headrace.engine.snapshot import Snapshot
 from headrace.engine.turns import Turns
@@ -119,6 +120,9 @@ class _SkipCursor(Following):
         super().__init__(context, source)
         self._count = count
 
+    def trace(self) -> Origin | None:
+        return shifted(self.source.trace(), self._count)
+
     def _pass_start(self) -> None:
         if self.source.position < self._count:
             self.source.skip(self._count - self.source.position)
@@ -180,6 +184,9 @@ class _ShardCursor(Following):
         self._turns, self._sizer = node.turns, context.sizer()
         # Behind a user function, other shards' rows are skipped rather than computed.
         self._skips = node.source.facts.runs_user_code or node.turns.run > 1
+
+    def trace(self) -> Origin | None:
+        return moved(self.source.trace(), self._turns.locate)
 
     def _produce(self, wanted: int) -> Block | None:
         step, _, run = turns = self._turns

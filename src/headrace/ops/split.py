@@ -13,7 +13,7 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import (
     MAX_POSITION,
     Cursor,
-    Following,
+    Dropping,
     Indexed,
     Selection,
     report_dropped,
@@ -123,7 +123,7 @@ class Part(Operator):
         return _PartCursor(context, self)
 
 
-class _PartCursor(Following):
+class _PartCursor(Dropping):
     _LOOKAHEAD = 256
 
     def __init__(self, context: Context, node: Part) -> None:
@@ -142,8 +142,9 @@ class _PartCursor(Following):
         if block is None:
             return None
         self._sizer.observe(block)
-        kept = block.move(self._members(start, block.rows))
-        report_dropped(block.errors.values())
+        kept = self._kept_of(block, start, self._members(start, block.rows))
+        if kept is not block:
+            report_dropped(block.errors.values())
         return kept
 
     def _skip_to_members(self) -> int:

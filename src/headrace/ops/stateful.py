@@ -19,6 +19,7 @@ from headrace.data.spec import spec_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Following, OneInput
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.origins import Origin, Tracer
 from headrace.engine.plan import Operator, first_good, frozen
 from headrace.ops.filter import as_predicate
 from headrace.ops.mapping.row_function import RowFunction, split_rest
@@ -57,9 +58,13 @@ class _ScanCursor(OneInput):
     def __init__(self, context: Context, node: Scan) -> None:
         super().__init__(context, node.source.open(context))
         self._node, self._state = node, duplicate(node.initial_state)
+        self._tracer = Tracer(context, self.source.trace())
         self._sizer = context.input_sizer()
         self._convert = node.kept(Converter).serving(f"the result of {node.title}")
         self._rest: Block | None = None  # Read, but left over when a block of results was full.
+
+    def trace(self) -> Origin | None:
+        return self.source.trace()
 
     def _step(self, element: Any) -> Any:
         result = self._node.function(self._state, element)
@@ -78,6 +83,8 @@ class _ScanCursor(OneInput):
         context = self.context
         step = RowFunction(self._step, self._node.title, None, context.block_bytes, self._convert)
         results, self._rest = split_rest(step.until_full(whole, positions, context.stop))
+        if results.errors:
+            self._tracer.note_new(results, whole, positions)
         return results
 
 
@@ -162,6 +169,10 @@ class _TakeWhileCursor(Following):
         super().__init__(context, node.source.open(context))
         self._predicate = as_predicate(node.predicate, node.title)
         self._refused = False
+        self._tracer = Tracer(context, self.source.trace())
+
+    def trace(self) -> Origin | None:
+        return self.source.trace()
 
     def _holds(self, *arguments: Any) -> bool:
         self._refused = self._refused or not self._predicate.function(*arguments)
@@ -172,7 +183,7 @@ class _TakeWhileCursor(Following):
         if block is None:
             return None
         holds = RowFunction(self._holds, self._predicate.operator)
-        answers = holds.beside(block, self.position, self.context.stop)
+        answers = holds.beside(block, self.position, self.context.stop, self._tracer)
         block.errors = answers.errors
         return block.slice(0, answers.elements().index(False)) if self._refused else block
 

@@ -12,6 +12,7 @@ from headrace.data.errors import DataError
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne, Piecewise
 from headrace.engine.facts import Cost, Facts
+from headrace.engine.origins import Origin
 from headrace.engine.plan import Division, Node, Operator, frozen
 from headrace.engine.turns import Turns
 from headrace.formats.nodes import FileNames, ReadFiles
@@ -85,6 +86,9 @@ class _Decoded(Piecewise):
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return map(self._decode, self._source.pieces(positions))
+
+    def trace(self) -> Origin | None:
+        return self._source.trace()
 
     def close(self) -> None:
         self._source.close()

@@ -240,6 +240,8 @@ def _merged(table: Any) -> Any:
 class ArrowStream(_ArrowNode):
     supply: "_Supply"
 
+    may_be_used_up = True
+
     def declare(self, facts: Facts) -> Facts:
         return facts.fallible()._replace(spec_is_known=not self.choice.as_python)
 

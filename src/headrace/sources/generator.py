@@ -41,6 +41,7 @@ class Generator(Node):
     declared_spec: Any = None
 
     operator = "from_generator"
+    may_be_used_up = True
 
     def declare(self, facts: Facts) -> Facts:
         return facts.calling_user_code(keeps_spec=self.declared_spec is not None)

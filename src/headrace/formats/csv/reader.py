@@ -52,6 +52,7 @@ class Csv(Format):
 
     operator = "read_csv"
     name = "csv"
+    row_name = "data row"
 
     def __init__(self, files: CsvFiles, element: Any) -> None:
         """`element` is nested like the elements, with a CsvColumn at each leaf."""

@@ -15,6 +15,7 @@ from headrace.data.errors import (
 from headrace.data.spans import offsets_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed
+from headrace.engine.origins import Jumps, Origin, moved
 from headrace.formats.parquet.by_position import ParquetRows
 from headrace.formats.parquet.file import GroupsAhead, ParquetFile
 from headrace.formats.parquet.model import Model
@@ -42,6 +43,7 @@ def _stored_bytes(group: Any) -> int:
 class Parquet(Format):
     operator = "read_parquet"
     name = "parquet"
+    row_name = "row"
     indexable = True
 
     def __init__(
@@ -124,6 +126,11 @@ class _ParquetCursor(StampedCursor):
         self._group, self._stop = part.start, part.stop
         self._rows_read = 0  # Within the group.
         self._finished = False
+        self._first_row = 0  # The group's, within the part. Damage sets it apart from `position`.
+        self._jumps = Jumps()
+
+    def trace(self) -> Origin | None:
+        return moved(self.origin, self._jumps)
 
     def _start(self) -> ParquetFile:
         file = self._file = self._model.open(self.path)
@@ -148,6 +155,7 @@ class _ParquetCursor(StampedCursor):
 
     def _next_block(self, file: ParquetFile) -> Block:
         rows = file.metadata.row_group(self._group).num_rows
+        self._jumps.add(self.position, self._first_row + self._rows_read)
         if self._ahead and not self._blocks:
             self._ahead.reach(self._group)
         self._blocks = self._blocks or file.blocks(self._group, self._model.converter())
@@ -160,19 +168,22 @@ class _ParquetCursor(StampedCursor):
             block, self._rows_read = Block.of_error(ending(error)), rows
         if self._rows_read >= rows:
             self._group, self._rows_read, self._blocks = self._group + 1, 0, None
+            self._first_row += rows
         return block
 
     def _bookmark(self) -> Any:
         return None if self._finished or self._rows_read else (self._group,)
 
     def _resume(self, bookmark: Any) -> None:
-        (self._group,) = bookmark
-        groups = self._start().metadata.num_row_groups
+        first, (self._group,) = self._group, bookmark
+        metadata = self._start().metadata
+        groups = metadata.num_row_groups
         if not 0 <= self._group <= groups:
             raise CheckpointError(
                 f"the state was saved at row group {self._group}, but {self.path} has {groups}; "
                 "resuming needs unchanged files"
             )
+        self._first_row = sum(metadata.row_group(n).num_rows for n in range(first, self._group))
 
     def close(self) -> None:
         self._finished, self._blocks = True, None

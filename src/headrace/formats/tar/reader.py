@@ -107,6 +107,7 @@ class _FileBytes:
 class Tar(RecordFormat):
     operator = "read_webdataset"
     name = "tar"
+    row_name = "sample"
 
     compression: str | None
     first_paths: FirstPaths

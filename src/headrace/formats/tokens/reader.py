@@ -49,6 +49,7 @@ class Tokens(RecordFormat):
 
     operator = "read_tokens"
     name = "tokens"
+    row_name = "row"
     stores_index = False
 
     def __init__(

@@ -19,6 +19,7 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneInput, Piecewise
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
+from headrace.engine.origins import Jumps, Origin, batched
 from headrace.engine.pieces import joined_up
 from headrace.engine.plan import Division, Node, Operator, frozen
 from headrace.engine.turns import Turns
@@ -205,6 +206,9 @@ class _Batches(Piecewise):
         finally:
             rows.discard()
 
+    def trace(self) -> Origin | None:
+        return batched(self._source.trace(), self._size.__mul__)
+
     def close(self) -> None:
         self._source.close()
 
@@ -220,7 +224,15 @@ class _BatchCursor(OneInput):
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
         self._partial = Accumulator(self._until_closed(node.reserve(context)))
         self._waiting: deque[Block] = deque()  # Pieces of a block, read but not yet looked at.
+        self._jumps: Jumps | None = None
+        self._first = self._reached = 0  # In the input: this batch's start, and the pieces' end.
         self._take_turn(0)
+
+    def trace(self) -> Origin | None:
+        if (origin := self.source.trace()) is None:
+            return None
+        self._jumps = self._jumps or Jumps(self._size)
+        return batched(origin, self._jumps)
 
     def _take_turn(self, turn: int) -> None:
         self._turn = turn % len(self._node.sizes)
@@ -232,6 +244,8 @@ class _BatchCursor(OneInput):
         while block := self._next_piece(wanted if self._even and not self._node.fails_whole else 1):
             if block.errors:
                 return self._drop_batch(block) if self._node.fails_whole else block
+            if not partial.rows:
+                self._first = self._reached - block.rows
             nbytes = self._sizer.observe(block)
             if partial.rows + block.rows < size:
                 partial.add(block, nbytes)
@@ -242,9 +256,15 @@ class _BatchCursor(OneInput):
             whole = block.rows // size * size
             rows = block if whole == block.rows else block.slice(0, whole)
             batches = self._node.cut(rows, size, self.context)
+            if self._jumps:
+                self._jumps.add(self.position, self._first)
+                if batches.rows > 1:  # Errors may have lain among the rows of the first.
+                    self._jumps.add(self.position + 1, self._reached - block.rows + size)
             if (used := batches.rows * size) < block.rows:
                 rest = block.slice(used, block.rows)
+                self._first = self._reached - rest.rows
                 if used < whole:
+                    self._reached = self._first
                     self._waiting.appendleft(rest)
                 else:
                     partial.add(rest, rest.nbytes)
@@ -253,6 +273,8 @@ class _BatchCursor(OneInput):
             return batches
         if not partial.rows or self._node.drop_remainder:
             return None
+        if self._jumps:
+            self._jumps.add(self.position, self._first)
         block = partial.join()
         return self._node.cut(block, block.rows, self.context)
 
@@ -263,9 +285,12 @@ class _BatchCursor(OneInput):
             have, most = self._partial.rows, self._sizer.rows
             batches = 1 if have else max(1, min(wanted, most // self._size))
             block = self.source.next(min(batches * self._size - have, most))
+            self._reached = self.source.position
             if block is None or not block.errors:
                 return block
+            self._reached -= block.rows
             self._waiting.extend(block.runs())
+        self._reached += self._waiting[0].rows
         return self._waiting.popleft()
 
     def _drop_batch(self, failure: Block) -> Block:

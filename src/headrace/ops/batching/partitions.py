@@ -13,6 +13,7 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, input_changed
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Cost, Facts
 from headrace.engine.options import Options
+from headrace.engine.origins import Origin, Stretches, batched
 from headrace.engine.plan import Node, Operator, Transparent, frozen
 from headrace.engine.pools import SharedPools
 from headrace.engine.snapshot import PARTITIONS_TAG, Snapshot, Tagged
@@ -141,6 +142,13 @@ class _PartitionsCursor(Cursor):
         agreement = context.agreement
         self._agreement = agreement if agreement and agreement.agree is node.facts.agree else None
         self._filler: Block | None = None
+        self._origins: Stretches | None = None
+
+    def trace(self) -> Origin | None:
+        if self._origins is None and (rows := self.inputs[0].trace()):
+            self._origins = Stretches(2)
+            self._origins.add(0, batched(rows, self._each.__mul__))
+        return self._origins
 
     def _produce(self, wanted: int) -> Block | None:
         node, rows, counts = self._node, Accumulator(self._reservation), []
@@ -148,6 +156,8 @@ class _PartitionsCursor(Cursor):
             before = rows.rows
             rows.fill(before + self._each, source.next, self._sizer)
             counts.append(rows.rows - before)
+        if self._origins and not counts[0]:  # From here on a step begins with padding.
+            self._origins.add(self.position, None)
         size = self._each * len(counts)
         if rows.rows < size and node.is_endless:
             raise DataError(

@@ -14,6 +14,7 @@ from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, close_all
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.origins import Jumps, Origin, Stretches, batched, moved
 from headrace.engine.pieces import piece_reader
 from headrace.engine.plan import Node, Operator, frozen
 from headrace.engine.snapshot import Snapshot
@@ -117,6 +118,8 @@ class _RankCursor(Cursor):
         self._batches: Cursor | None = None
         self._rows: Indexed | None = None
         self._has_warned = context.peeking
+        self._origins: Stretches | None = None
+        self._jumps: Jumps | None = None
         batch, rows = node.source, node.own_rows
         # Over files, released programs drop errors here and rely on the ranks staying in step.
         if not rows or (context.drops_errors and rows is not batch.stacked_rows()):
@@ -129,6 +132,16 @@ class _RankCursor(Cursor):
         self._end = MAX_POSITION if rows.length is None else rows.length
         if batch.drop_remainder:
             self._end -= self._end % self._size
+
+    def trace(self) -> Origin | None:
+        """A step is named by its global batch, which is the same however the rank reads."""
+        self._origins = self._origins or Stretches(2)
+        if self._batches:
+            self._jumps = self._jumps or Jumps()
+            self._origins.add(0, moved(self._batches.trace(), self._jumps))
+        elif self._rows:
+            self._origins.add(0, batched(self._rows.trace(), self._size.__mul__))
+        return self._origins
 
     def _produce(self, wanted: int) -> Block | None:
         return self._slice(self._batches) if self._batches else self._gather()
@@ -150,6 +163,8 @@ class _RankCursor(Cursor):
         node, batch = self._node, batches.next(1)
         if batch is None or batch.errors:
             return batch
+        if self._jumps:
+            self._jumps.add(self.position, batches.position - 1)
         rows = rows_of(batch.elements()[0], node.operator)
         if rows.errors:
             return rows
@@ -185,6 +200,8 @@ class _RankCursor(Cursor):
     def _resume(self, bookmark: Any) -> None:
         # The pass began with whole batches, whose places may differ after an error.
         self._batches = self._batches or self._node.source.open(self.context)
+        if self._origins:
+            self.trace()
         self._batches.restore(bookmark)
 
     def _restore(self, snapshot: Snapshot) -> None:

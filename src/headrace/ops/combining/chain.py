@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import InitVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from headrace.data.spec import common_spec
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Indexed, Piecewise, Selection, close_all
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.origins import REMEMBERED_ROWS, Origin, Stretches, among, shifted
 from headrace.engine.pieces import pieces_among
 from headrace.engine.plan import Combiner, Node, Operator, frozen
 
 _FEWEST_EMPTY_PASSES = 100
 _MOST_EMPTY_PASSES = 10_000
+_TRACED_PARTS = 1024
 
 
 class _Chain(Cursor):
@@ -29,6 +32,15 @@ class _Chain(Cursor):
         super().__init__(context)
         self._number = -1
         self._part: Cursor | None = None
+        self._origins: Stretches | None = None
+
+    def trace(self) -> Origin | None:
+        self._origins = self._origins or Stretches(_TRACED_PARTS)
+        return self._origins
+
+    def _begin(self, part: Cursor, position: int) -> None:
+        if self._origins:
+            self._origins.add(position, shifted(part.trace(), -position))
 
     @abstractmethod
     def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
@@ -39,6 +51,7 @@ class _Chain(Cursor):
         part = self._open_part(self._number + 1, self._part)
         if part is not None:
             self._part, self._number = part, self._number + 1
+            self._begin(part, self.position)
         return part is not None
 
     def _produce(self, wanted: int) -> Block | None:
@@ -60,6 +73,7 @@ class _Chain(Cursor):
         self._number, snapshot = bookmark
         self._part = self._open_part(self._number, None)
         if self._part:
+            self._begin(self._part, self.position - snapshot[0])
             self._part.restore(snapshot)
 
     def close(self) -> None:
@@ -113,11 +127,25 @@ class _RandomPasses(Piecewise):
         self._passes: dict[int, Indexed] = {}
         self._gathered = 0  # Rows, which serve as a clock.
         self._last_use: dict[int, int] = {}
+        self._origins: dict[int, Origin] | None = None  # Of the latest passes, once traced.
+
+    def trace(self) -> Origin | None:
+        origins = self._origins = {} if self._origins is None else self._origins
+        period = self._period
+        return lambda at: origin(at % period) if (origin := origins.get(at // period)) else None
+
+    def _remember(self, origins: dict[int, Origin], number: int) -> None:
+        if origin := self._passes[number].trace():
+            origins[number] = origin
+        if len(origins) > max(self._most_open, min(REMEMBERED_ROWS // self._period, _TRACED_PARTS)):
+            del origins[next(n for n in origins if n not in self._passes)]
 
     def _pass(self, number: int) -> Indexed:
         if number not in self._passes:
             self._make_room()
             self._passes[number] = self._source.open_index(self._context.in_pass(number))
+            if self._origins is not None:
+                self._remember(self._origins, number)
         self._last_use[number] = self._gathered
         return self._passes[number]
 
@@ -220,6 +248,11 @@ class Concatenate(Combiner):
         return _ConcatenateCursor(context, self.inputs)
 
 
+def _in_parts(starts: Indices, positions: Indices) -> tuple[Indices, Indices]:
+    owners = np.searchsorted(starts, positions, side="right") - 1
+    return owners, positions - starts[owners]
+
+
 class _Concatenated(Piecewise):
     def __init__(self, context: Context, parts: list[Indexed], length: int | None) -> None:
         self._parts, self.length, self._max_bytes = parts, length, context.block_bytes
@@ -230,9 +263,11 @@ class _Concatenated(Piecewise):
         self._starts = np.array(starts)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
-        owners = np.searchsorted(self._starts, positions, side="right") - 1
-        offsets = positions - self._starts[owners]
+        owners, offsets = _in_parts(self._starts, positions)
         return pieces_among(owners, offsets, self._parts.__getitem__, self._max_bytes)
+
+    def trace(self) -> Origin | None:
+        return among([part.trace() for part in self._parts], partial(_in_parts, self._starts))
 
     def close(self) -> None:
         close_all(self._parts)

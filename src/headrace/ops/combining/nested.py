@@ -10,6 +10,7 @@ from headrace.data.errors import NOT_ROWS, ending, located
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.origins import Origin, Tracer
 from headrace.engine.plan import Node, Operator, first_good, frozen
 from headrace.engine.random import Seed, building
 from headrace.engine.snapshot import Snapshot
@@ -52,7 +53,23 @@ class Expansion(Operator):
         workers = min(context.threads(cycle_size(calls)), cycle + 1)
         reservation = context.reserve(f"{self.operator} over {cycle} inputs", "open fewer at once")
         source = self.source.open(context)
-        return CycleCursor(context, source, self.open_inner, (cycle, block), workers, reservation)
+        open_inner = self._tracing(context, source.trace())
+        return CycleCursor(context, source, open_inner, (cycle, block), workers, reservation)
+
+    def _tracing(
+        self, context: Context, origin: Origin | None
+    ) -> Callable[[Context, Block, int], Cursor]:
+        if origin is None:
+            return self.open_inner
+        tracer = Tracer(context, origin)
+
+        def open_inner(context: Context, row: Block, position: int) -> Cursor:
+            cursor = self.open_inner(context, row, position)
+            if isinstance(cursor, OneError) and not row.errors:
+                tracer.note(cursor._error, position)
+            return cursor
+
+        return open_inner
 
 
 @frozen

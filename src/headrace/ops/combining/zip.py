@@ -12,6 +12,7 @@ from headrace.data.spec import TensorSpec, describe
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, Piecewise, close_all, report_dropped
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.origins import Origin, zipped
 from headrace.engine.pieces import in_step
 from headrace.engine.plan import Combiner, frozen
 from headrace.ops.combining.peekable import Peekable
@@ -66,6 +67,9 @@ class _Zipped(Piecewise):
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return map(partial(side_by_side, self._structure), in_step(self._parts, positions))
 
+    def trace(self) -> Origin | None:
+        return zipped(part.trace() for part in self._parts)
+
     def close(self) -> None:
         close_all(self._parts)
 
@@ -76,6 +80,9 @@ class _ZipCursor(Cursor):
         self._structure, self._sources = structure, list(map(Peekable, inputs))
         self._max_bytes = context.shared_by(len(inputs)).block_bytes
 
+    def trace(self) -> Origin | None:
+        return zipped(source.trace() for source in self.inputs)
+
     def _produce(self, wanted: int) -> Block | None:
         max_bytes = 1  # The first input sets the pace, with one block.
         for source in self._sources:
@@ -83,15 +90,15 @@ class _ZipCursor(Cursor):
                 return None
             max_bytes = self._max_bytes
         cut = [source.take(wanted) for source in self._sources]
-        zipped = side_by_side(self._structure, cut)
-        if zipped.errors:  # A row shows only the first of its errors.
+        joined = side_by_side(self._structure, cut)
+        if joined.errors:  # A row shows only the first of its errors.
             report_dropped(
                 error
                 for block in cut
                 for row, error in block.errors.items()
-                if not ends_input(zipped.errors[row])
+                if not ends_input(joined.errors[row])
             )
-        return zipped
+        return joined
 
     def _skip(self, rows: int) -> int:
         if any(source.waiting for source in self._sources):

@@ -6,6 +6,7 @@ from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne, Piecewise
+from headrace.engine.origins import Origin, Tracer
 from headrace.engine.pieces import joined_up, piece_reader
 from headrace.engine.snapshot import Snapshot
 from headrace.ops.mapping.parallel import Chunk, Runner
@@ -16,6 +17,7 @@ class Mapped(Piecewise):
     def __init__(self, context: Context, source: Indexed, runner: Runner) -> None:
         self._source, self._runner, self.length = source, runner, source.length
         self._max_bytes = context.block_bytes
+        runner.tracer = Tracer(context, source.trace())
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return joined_up(self._results(positions), len(positions), self._max_bytes)
@@ -40,6 +42,9 @@ class Mapped(Piecewise):
 
         return iter(step, None)
 
+    def trace(self) -> Origin | None:
+        return self._source.trace()
+
     def close(self) -> None:
         self._runner.close()
         self._source.close()
@@ -49,6 +54,7 @@ class MapCursor(OneToOne):
     def __init__(self, context: Context, source: Cursor, apply: Apply) -> None:
         super().__init__(context, source)
         self._apply, self._sizer = apply, context.input_sizer()
+        self._tracer = Tracer(context, source.trace())
         self._rest: Block | None = None  # Read, but left over when a block of results was full.
 
     def _produce(self, wanted: int) -> Block | None:
@@ -57,8 +63,10 @@ class MapCursor(OneToOne):
             return None
         positions = range(self.position, self.source.position)
         outcome = self._apply(block, positions, self.context.stop)
-        block, self._rest = outcome if isinstance(outcome, Partial) else (outcome, None)
-        return block
+        results, self._rest = outcome if isinstance(outcome, Partial) else (outcome, None)
+        if results.errors:
+            self._tracer.note_new(results, block, positions)
+        return results
 
     def _skip(self, rows: int) -> int:
         return 0 if self._rest else self.source.skip(rows)
@@ -74,6 +82,7 @@ class ParallelCursor(OneToOne):
     ) -> None:
         super().__init__(context, source)
         self._runner, self._length = runner, length
+        runner.tracer = Tracer(context, source.trace())
         self._delivered: Snapshot | None = None
 
     def _read(self, rows: int) -> Chunk | None:

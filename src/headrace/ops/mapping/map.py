@@ -16,6 +16,7 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed, OneToOne
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.options import Options
+from headrace.engine.origins import Tracer
 from headrace.engine.plan import Division, Operator, first_good, frozen
 from headrace.engine.random import Seed, derive
 from headrace.engine.threads import Stop
@@ -191,6 +192,7 @@ class _AheadCursor(OneToOne):
     ) -> None:
         super().__init__(context, source)
         self._by_row, self._ahead = by_row, Ahead(context, source, by_block)
+        self._tracer = Tracer(context, source.trace())
 
     def _produce(self, wanted: int) -> Block | None:
         ahead = self._ahead
@@ -201,6 +203,8 @@ class _AheadCursor(OneToOne):
         block = rows.slice(ahead.start, ahead.start + min(wanted, ahead.held))
         positions = range(self.position, self.position + block.rows)
         results, _ = split_rest(self._by_row(block, positions, self.context.stop))
+        if results.errors:
+            self._tracer.note_new(results, block, positions)
         ahead.use(results.rows)
         return results
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from headrace.data.block import Block
 from headrace.data.elements import Indices
 from headrace.engine.context import Context
+from headrace.engine.origins import Tracer
 from headrace.engine.snapshot import Snapshot
 from headrace.engine.threads import Stop, Task
 from headrace.ops.mapping.row_function import Apply, Partial, split_rest
@@ -45,6 +46,8 @@ def _timed(apply: Apply, chunk: Chunk, stop: Stop) -> tuple[Block | Partial, flo
 
 class Runner:
     """Keeps chunks in flight. With no workers, it runs each as it is asked for."""
+
+    tracer: Tracer  # Given by whoever feeds it.
 
     def __init__(
         self, context: Context, apply: Apply, workers: int | Tuning, chunk_seconds: float
@@ -84,6 +87,8 @@ class Runner:
             task = None
         results, seconds = task.result() if task else self._run_inline(chunk)
         block, rest = split_rest(results)
+        if block.errors:
+            self.tracer.note_new(block, chunk.block, chunk.positions)
         self._output_bytes = self._outputs.observe(block, seconds)
         if rest is None:
             return block, chunk.snapshot

@@ -9,6 +9,7 @@ from headrace import _native
 from headrace.data.block import Block, add_error, concat
 from headrace.data.elements import Converter, Indices
 from headrace.data.errors import NOT_ROWS, located
+from headrace.engine.origins import Tracer
 from headrace.engine.threads import Stop
 
 
@@ -109,6 +110,10 @@ class RowFunction:
         waiting.clear()  # An error's traceback may keep this frame.
         return Partial(Block.of(results, errors), rest)
 
-    def beside(self, block: Block, first_position: int, stop: Stop) -> Block:
+    def beside(self, block: Block, first_position: int, stop: Stop, tracer: Tracer) -> Block:
         """The results for a copy of `block`, which the function therefore cannot change."""
-        return self(block.copy(), range(first_position, first_position + block.rows), stop)
+        positions = range(first_position, first_position + block.rows)
+        results = self(block.copy(), positions, stop)
+        if results.errors:
+            tracer.note_new(results, block, positions)
+        return results

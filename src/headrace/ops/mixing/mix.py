@@ -12,6 +12,7 @@ from headrace.data.spec import common_spec
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed, Piecewise, close_all
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
+from headrace.engine.origins import Origin, among
 from headrace.engine.pieces import pieces_among
 from headrace.engine.plan import Combiner, Timetable, frozen
 from headrace.engine.random import derive
@@ -95,6 +96,7 @@ class _Mixed(Piecewise):
     def __init__(self, context: Context, node: Mix) -> None:
         self._parts = [source.open_index(context) for source in node.sources]
         self._order, self.length = Lookahead(node.order), node.length
+        self._locate = node.order.locate
         self._note: Callable[[int], None] = partial(node.note_reach, context)
         self._max_bytes = context.block_bytes
 
@@ -103,6 +105,9 @@ class _Mixed(Piecewise):
         self._note(reached + (reached == self.length))  # That it ends there counts as a row.
         owners, within = self._order.locate(positions)
         return pieces_among(owners, within, self._parts.__getitem__, self._max_bytes)
+
+    def trace(self) -> Origin | None:
+        return among([part.trace() for part in self._parts], self._locate)
 
     def close(self) -> None:
         close_all(self._parts)
@@ -119,6 +124,9 @@ class _MixCursor(Cursor):
         self._sources = list(map(Peekable, self.inputs))
         self._sizer = context.input_sizer()
         self._is_over = False
+
+    def trace(self) -> Origin | None:
+        return among([source.trace() for source in self.inputs], self._node.order.locate)
 
     def _produce(self, wanted: int) -> Block | None:
         if self._is_over:

@@ -10,6 +10,7 @@ from headrace.engine.cursor import Computed, Indexed, Selection, gather_among
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
 from headrace.engine.options import Options
+from headrace.engine.origins import Origin, selected
 from headrace.engine.pieces import piece_reader
 from headrace.engine.plan import Operator, frozen
 from headrace.engine.random import Permutation, Seed, derive
@@ -80,9 +81,10 @@ class BlockOrder:
     def within(self, window: int, positions: Indices) -> Indices:
         """Which of its window's rows comes at each position."""
         span = self.span(window)
-        if self._latest is None or self._latest[0] != window:
-            self._latest = window, Permutation(derive(self._key, 2, window), len(span))
-        return self._latest[1](positions - span.start)
+        latest = self._latest  # Read once: another thread may be finding an origin.
+        if latest is None or latest[0] != window:
+            latest = self._latest = window, Permutation(derive(self._key, 2, window), len(span))
+        return latest[1](positions - span.start)
 
     def rows(self, places: Indices) -> Indices:
         """The input's rows at places among the permuted blocks."""
@@ -112,6 +114,9 @@ class _Windows(Indexed):
 
     def gather(self, positions: Indices) -> Block:
         return gather_among(self._order.windows(positions), positions, self._window)
+
+    def trace(self) -> Origin | None:
+        return selected(self._source.trace(), self._order.locate)
 
     def _window(self, window: int) -> Indexed:
         rows = (self._held.get(window) or self._load(window))[0]

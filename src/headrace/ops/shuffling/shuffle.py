@@ -24,10 +24,12 @@ from headrace.engine.cursor import (
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
 from headrace.engine.options import Options
+from headrace.engine.origins import Origin, moved
 from headrace.engine.plan import Node, Operator, frozen
 from headrace.engine.random import Permutation, Seed, derive
 from headrace.engine.snapshot import START, Snapshot
 from headrace.ops.shuffling import order as shuffle_order
+from headrace.ops.shuffling.origins import Unshuffle
 
 
 @frozen
@@ -69,12 +71,27 @@ class Shuffle(Operator):
         reservation = self.reserve(context)
         size = min(self.buffer_size, MAX_POSITION)
         order = shuffle_order.SlidingOrder(key, size, length, reservation, context.stop)
-        return Selection(source, length, order, reservation)
+        return _Sliding(source, order, reservation, Unshuffle(key, size, length))
 
     def stream(self, context: Context) -> Cursor:
         if context.options.optimize and (rows := self.source.stored(context)):
             return Gather(context, self._reordered(context, rows), read_ahead=True)
         return self.source.open(context) if context.peeking else _ShuffleCursor(context, self)
+
+
+class _Sliding(Selection):
+    def __init__(
+        self,
+        source: Indexed,
+        order: shuffle_order.SlidingOrder,
+        reservation: Reservation,
+        unshuffle: Unshuffle,
+    ) -> None:
+        super().__init__(source, source.length, order, reservation)
+        self._unshuffle = unshuffle
+
+    def trace(self) -> Origin | None:
+        return moved(self._source.trace(), self._unshuffle)
 
 
 @frozen
@@ -144,6 +161,10 @@ class _ShuffleCursor(OneInput):
         self._places = deque([START])  # Snapshots of the input, the first before every held row.
         self._reviewed_at = 0
         self._bytes_since_review = 0
+        self._unshuffle = Unshuffle(self._key, self._size)
+
+    def trace(self) -> Origin | None:
+        return moved(self.source.trace(), self._unshuffle)
 
     def _produce(self, wanted: int) -> Block | None:
         if self._buffer is None:
@@ -162,6 +183,7 @@ class _ShuffleCursor(OneInput):
                 self._review(self._buffer)
                 return leaving
             self._drain = shuffle_order.drain_order(self._key, buffer.rows)
+            self._unshuffle.length = self.source.position
         drained = np.arange(self.position - step, min(self.position - step + rows, buffer.rows))
         return buffer.move(self._drain(drained)) if len(drained) else None
 

@@ -18,6 +18,7 @@ from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, OneInput, input_changed
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
+from headrace.engine.origins import Tracer
 from headrace.engine.plan import Operator, frozen
 from headrace.engine.snapshot import Snapshot
 from headrace.ops.batching.padding import Padding
@@ -82,6 +83,7 @@ class _GroupingCursor(OneInput):
         super().__init__(context, node.source.open(context))
         self._node, self._sizer = node, context.sizer(4096)
         self._function = RowFunction(node.function, node.title)
+        self._tracer = Tracer(context, self.source.trace())
         self._groups: dict[int, _Group] = {}
         self._remedy = "use smaller or fewer groups"
         self._reservation = self._until_closed(context.reserve(node.operator, self._remedy))
@@ -141,7 +143,7 @@ class _GroupingCursor(OneInput):
 
     def _keys(self, block: Block, position: int) -> tuple[Indices, dict[int, Exception]]:
         node = self._node
-        results = self._function.beside(block, position, self.context.stop)
+        results = self._function.beside(block, position, self.context.stop, self._tracer)
         errors, values = dict(results.errors), results.elements()
         numbers = _native.stack(tuple(values))
         if numbers is None or numbers.ndim != 1 or numbers.dtype.kind != "i":

@@ -64,6 +64,7 @@ class FromHandle(Node):
     counter: Seed  # It counts epochs if nothing is random, and puts `consumers` into states.
 
     operator = "from_handle"
+    may_be_used_up = True
     in_fingerprint = False
 
     def declare(self, facts: Facts) -> Facts:
