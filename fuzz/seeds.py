@@ -53,6 +53,12 @@ def example() -> Iterator[bytes]:
     for first in _examples():
         for second in _examples():
             yield bytes([len(first)]) + first + second
+    steps = {"b": _field(1, b"cat"), "f": _field(1, bytes(8)), "i": _field(1, _varint(300))}
+    for count in 1, 40:
+        lists = {k: _field(1, _field(n, v)) * count for n, (k, v) in enumerate(steps.items(), 1)}
+        yield b"\0" + _examples()[0] + b"\x12" + _example(**lists)[1:]  # A SequenceExample.
+    for values in _field(4, bytes(8)), _field(5, bytes(4)), _field(7, b"\1\2"), _field(8, b"cat"):
+        yield b"\0\x08\x01" + _field(2, _field(2, b"\x08\x02")) + values  # A tensor.
 
 
 def csv() -> Iterator[bytes]:
