@@ -38,7 +38,7 @@ def test_rejection_resample_reaches_the_target(initial):
 
 
 def test_rejection_resample_refuses_a_class_beyond_the_target():
-    with pytest.raises(ValueError, match="class_func must be at most 1"):
+    with pytest.raises(ValueError, match="target_dist, must be at most 1"):
         list(Dataset.range(3).rejection_resample(lambda x: x, [0.5, 0.5]))
 
 

@@ -48,7 +48,8 @@ class RejectionResample(Operator):
     def classify(self, *row: Any) -> np.int32:
         found = self.function(*row)
         number = int(found) if isinstance(found, bool | np.bool_) else found
-        return np.int32(checks.integer("the result of class_func", number, 0, len(self.target) - 1))
+        name = "the result of class_func, a place in target_dist,"
+        return np.int32(checks.integer(name, number, 0, len(self.target) - 1))
 
     def stream(self, context: Context) -> Cursor:
         return _ResampleCursor(context, self)
