@@ -1,4 +1,5 @@
-// The Example parser, against a reading that has none of its shortcuts.
+// The parsers of Examples and SequenceExamples, against a reading that has none of their shortcuts,
+// and that of tensors.
 #include "example/example.h"
 
 #include <deque>
@@ -7,6 +8,8 @@
 #include <string>
 
 #include "check.h"
+#include "example/sequence_example.h"
+#include "example/tensor.h"
 #include "records/crc32c.h"
 
 using namespace headrace;
@@ -47,6 +50,58 @@ void check_values(const Column& column, const std::vector<Features>& records) {
       [](const float& a, const float& b) { return std::memcmp(&a, &b, sizeof a) == 0; }));
 }
 
+// Each step as a record of its own, or nothing if the record or the list is malformed.
+std::optional<std::vector<Features>> steps_of(std::string_view record, std::string_view key) {
+  std::vector<Features> steps;
+  try {
+    std::string_view list;
+    for_each_entry<kSecondField>(record, [&](std::string_view found, std::string_view value) {
+      CHECK(lies_within(found, record) && lies_within(value, record));
+      if (found == key) list = value;
+    });
+    for (wire::Reader reader(list); !reader.done();) {
+      if (const uint64_t tag = reader.varint(); tag == kFirstField)
+        steps.push_back({{key, reader.bytes()}});
+      else
+        reader.skip(tag);
+    }
+  } catch (const wire::Malformed&) {
+    return std::nullopt;
+  }
+  return steps;
+}
+
+void check_lists(const std::vector<std::string_view>& records) {
+  ListParser parser({{"b", kBytes}, {"f", kFloat}, {"i", kInt64}});
+  if (const auto failure = parser.parse(records)) {
+    CHECK(failure->record < records.size() && failure->column < 3);
+    return;
+  }
+  for (size_t i = 0; i < parser.columns.size(); ++i) {
+    std::vector<Features> all;
+    CHECK(parser.steps[i].size() == records.size());
+    for (size_t record = 0; record < records.size(); ++record) {
+      const auto steps = steps_of(records[record], parser.columns[i].key);
+      CHECK(steps && int64_t(steps->size()) == std::max<int64_t>(parser.steps[i][record], 0));
+      all.insert(all.end(), steps->begin(), steps->end());
+    }
+    check_values(parser.columns[i], all);
+  }
+}
+
+void check_tensor(std::string_view message) {
+  for (uint64_t value_field : {5, 6, 7, 8}) {
+    try {
+      const Tensor tensor(message, value_field);
+      CHECK(lies_within(tensor.content, message));
+      for (std::string_view item : tensor.strings) CHECK(lies_within(item, message));
+      CHECK(tensor.shape.size() + tensor.integers.size() + tensor.floats.size() <= message.size());
+    } catch (const wire::Malformed&) {
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 // The first byte is the length of the first of two records.
@@ -56,6 +111,8 @@ void check_input(std::string_view input) {
   // Allocations of their own, so that ASan sees a read past either.
   const std::vector<char> one(input.begin() + 1, cut), two(cut, input.end());
   const std::string_view records[] = {{one.data(), one.size()}, {two.data(), two.size()}};
+  check_lists({records[0], records[1]});
+  check_tensor(records[1]);
   const std::optional<Features> features[] = {features_of(records[0]), features_of(records[1])};
 
   std::map<std::string_view, Kind> kinds{{"b", kBytes}, {"f", kFloat}, {"i", kInt64}};

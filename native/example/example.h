@@ -20,11 +20,11 @@ enum Kind { kNone = 0, kBytes = 1, kFloat = 2, kInt64 = 3 };
 constexpr uint64_t kFirstField = wire::tag_of(1, wire::kBytes);
 constexpr uint64_t kSecondField = wire::tag_of(2, wire::kBytes);
 
-// Calls visit(key, feature) for each entry, in the order stored.
-template <class Visit>
-void for_each_feature(std::string_view record, Visit visit) {
+// Calls visit(key, value) for each entry of the map under one tag, in the order stored.
+template <uint64_t kMapTag, class Visit>
+void for_each_entry(std::string_view record, Visit visit) {
   for (wire::Reader example(record); !example.done();) {
-    if (const uint64_t tag = example.varint(); tag != kFirstField) {
+    if (const uint64_t tag = example.varint(); tag != kMapTag) {
       example.skip(tag);
       continue;
     }
@@ -48,6 +48,11 @@ void for_each_feature(std::string_view record, Visit visit) {
       visit(key, feature);
     }
   }
+}
+
+template <class Visit>
+void for_each_feature(std::string_view record, Visit visit) {
+  for_each_entry<kFirstField>(record, visit);
 }
 
 // Calls visit(kind, list) for each list in a feature. Lists of one kind add up; another replaces

@@ -1,4 +1,4 @@
-"""tf.train.Example and TFRecord files, without TensorFlow or protobuf."""
+"""Examples, SequenceExamples, tensors and TFRecord files, without TensorFlow or protobuf."""
 
 from headrace.io.features import (
     FixedLenFeature,
@@ -8,7 +8,9 @@ from headrace.io.features import (
 )
 from headrace.io.files import TFRecordWriter, read_file
 from headrace.io.parsing import parse_example, parse_single_example
+from headrace.io.sequences import parse_sequence_example, parse_single_sequence_example
 from headrace.io.serializing import serialize_example
+from headrace.io.tensors import parse_tensor, serialize_tensor
 
 __all__ = [
     "FixedLenFeature",
@@ -17,7 +19,11 @@ __all__ = [
     "TFRecordWriter",
     "VarLenFeature",
     "parse_example",
+    "parse_sequence_example",
     "parse_single_example",
+    "parse_single_sequence_example",
+    "parse_tensor",
     "read_file",
     "serialize_example",
+    "serialize_tensor",
 ]

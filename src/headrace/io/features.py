@@ -13,7 +13,6 @@ import numpy as np
 
 from headrace.data import checks
 from headrace.data.elements import Array, Indices, object_array
-from headrace.data.errors import DataError
 from headrace.data.machine import check_fits
 from headrace.data.narrowing import Narrowing
 from headrace.data.ragged import Ragged, RaggedRows
@@ -21,6 +20,7 @@ from headrace.data.spans import filled, offsets_of
 from headrace.data.sparse import Sparse
 from headrace.data.spec import DType, as_dtype, as_shape, cast, dtype_name
 from headrace.io import partitions as row_partitions
+from headrace.io.errors import feature_error
 
 
 class Kind(IntEnum):
@@ -40,10 +40,6 @@ class Values(NamedTuple):
 
     def spans(self) -> RaggedRows:
         return RaggedRows.from_offsets(self.flat, offsets_of(np.maximum(self.lengths, 0)))
-
-
-def feature_error(name: str, record: Any, problem: str) -> DataError:
-    return DataError(f"feature {name!r} of record {record} {problem}")
 
 
 class Feature(ABC):
@@ -159,6 +155,8 @@ class FixedLenFeature(Feature):
 class FixedLenSequenceFeature(Feature):
     """Any number of items of one shape. In a batch, short records are padded.
 
+    In a SequenceExample's feature list, each step holds one item.
+
     Args:
         shape: The shape of one item.
         dtype: int64, float32, bytes or str.
@@ -191,8 +189,11 @@ class FixedLenSequenceFeature(Feature):
                 f"has {spans.lengths[wrong[0]]} values, which are not whole items of {self.shape}"
             )
             raise feature_error(name, wrong[0], problem + "; correct the shape")
-        longest = int(spans.lengths.max(initial=0))
-        like = object_array([self.dtype()]) if isinstance(self.dtype, type) else values.flat
+        return self._padded(spans)
+
+    def _padded(self, spans: RaggedRows) -> Array:
+        longest, size = int(spans.lengths.max(initial=0)), math.prod(self.shape)
+        like = object_array([self.dtype()]) if isinstance(self.dtype, type) else spans.values
         padded = filled((len(spans), longest), like, self.default_value, "default_value")
         return spans.write_into(padded).reshape(len(spans), longest // size, *self.shape)
 

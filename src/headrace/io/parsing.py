@@ -1,7 +1,7 @@
 """Parsing serialized Examples."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +9,18 @@ import numpy as np
 from headrace import _native
 from headrace.data import checks
 from headrace.data.elements import Array
-from headrace.data.errors import DataError
-from headrace.io.features import Feature, Kind, Values, feature_error
+from headrace.data.errors import DataError, warn
+from headrace.io.errors import fault_of, feature_error
+from headrace.io.features import Feature, FixedLenFeature, Kind, Values
 
-_Records = list[Any] | Array
-_ONE_RECORD = bytes | bytearray | memoryview
-_as_values = functools.partial(tuple.__new__, Values)  # `Values._make`, without a Python call.
+Records = list[Any] | Array
+ONE_RECORD = bytes | bytearray | memoryview
+as_values = functools.partial(tuple.__new__, Values)  # `Values._make`, without a Python call.
 _DTYPES = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}
+_IS_A_LIST = (
+    "the record is a tf.train.SequenceExample, and this is one of its feature lists; read it with "
+    "the sequence_features of parse_sequence_example"
+)
 
 
 def parse_example(
@@ -37,10 +42,9 @@ def parse_example(
     """
     if isinstance(serialized, np.ndarray) and serialized.ndim == 0:
         serialized = serialized.item()
-    if isinstance(serialized, _ONE_RECORD):
+    if isinstance(serialized, ONE_RECORD):
         return parse_single_example(serialized, features, example_names, name)
-    found = _parse(_records_of(serialized), features)
-    return {key: feature._batch(key, found) for key, feature in features.items()}
+    return _parse(records_of(serialized), features, single=False)
 
 
 def parse_single_example(
@@ -50,16 +54,45 @@ def parse_single_example(
     name: str | None = None,
 ) -> dict[str, Any]:
     """Parse one serialized `tf.train.Example`; see `parse_example`."""
-    if not isinstance(serialized, _ONE_RECORD):
+    if not isinstance(serialized, ONE_RECORD):
         raise TypeError(
             f"serialized must be bytes, got {checks.brief(serialized)}; for a batch, use "
             "parse_example"
         )
-    found = _parse([bytes(serialized)], features)
-    return {key: feature._single(key, found) for key, feature in features.items()}
+    return _parse([bytes(serialized)], features, single=True)
 
 
-def _records_of(serialized: Any) -> _Records:
+def _parse(records: Records, features: Any, *, single: bool) -> dict[str, Any]:
+    if not isinstance(features, Mapping) or not features:
+        raise TypeError(
+            f"features must be a dict of features by name, got {checks.brief(features)}"
+        )
+    found = find_values(records, request_for("features", features))
+    parsed = shaped(features, found, records, single)
+    if len(records) and (lists := _native.list_feature_lists(bytes(records[0]))):
+        for key in (key.decode(errors="replace") for key in lists):
+            if key in found and found[key].lengths[0] < 0:
+                warn(f"feature {key!r} is read as missing, but {_IS_A_LIST}")
+    return parsed
+
+
+def shaped(
+    features: Mapping[str, Feature], found: Mapping[str, Values], records: Records, single: bool
+) -> dict[str, Any]:
+    """The result for each feature of Examples, or of the contexts of SequenceExamples."""
+    try:
+        if single:
+            return {key: feature._single(key, found) for key, feature in features.items()}
+        return {key: feature._batch(key, found) for key, feature in features.items()}
+    except DataError as error:
+        name, record, _ = fault_of(error)
+        lacks_it = name in found and found[name].lengths[record] < 0
+        if lacks_it and name.encode() in _native.list_feature_lists(bytes(records[record])):
+            raise feature_error(name, record, f"is not in its context: {_IS_A_LIST}") from None
+        raise
+
+
+def records_of(serialized: Any) -> Records:
     if isinstance(serialized, np.ndarray) and serialized.dtype.kind == "S":
         raise TypeError("serialized must not have dtype S, which drops trailing NULs; use object")
     is_vector = type(serialized) is np.ndarray and serialized.ndim == 1
@@ -74,62 +107,71 @@ def _as_bytes(record: Any) -> bytes:
     return bytes(record)
 
 
-class _Request(NamedTuple):
-    """What the kernel must read for some features."""
+class Request(NamedTuple):
+    """What a kernel must read for some features."""
 
     kinds: dict[str, Kind]
     wanted: list[tuple[bytes, int]]
     shares_keys: bool
 
 
+def request_for(argument: str, features: Mapping[str, Feature]) -> Request:
+    items = tuple(features.items())
+    try:
+        return _request(argument, items)
+    except TypeError:  # If something cannot be hashed, the checks can say what it is.
+        return _request.__wrapped__(argument, items)
+
+
 # A function in `map` asks for the same features again and again.
 @functools.lru_cache(maxsize=16)
-def _request(features: tuple[tuple[Any, Any], ...]) -> _Request:
+def _request(argument: str, features: tuple[tuple[Any, Any], ...]) -> Request:
     kinds: dict[str, Kind] = {}
     uses = 0
     for name, feature in features:
         if not isinstance(name, str) or not isinstance(feature, Feature):
             raise TypeError(
-                "features must map names to such as hr.io.FixedLenFeature, got "
+                f"{argument} must map names to such as hr.io.VarLenFeature, got "
                 f"{checks.brief(name)}: {checks.brief(feature)}"
+            )
+        if argument == "sequence_features" and isinstance(feature, FixedLenFeature):
+            raise TypeError(
+                f"sequence_features has a FixedLenFeature for {name!r}; use FixedLenSequenceFeature"
             )
         for key, kind in feature._keys(name):
             uses += 1
             if kinds.setdefault(key, kind) != kind:
-                raise ValueError(f"features reads the key {key!r} with two different dtypes")
+                raise ValueError(f"{argument} reads the key {key!r} with two different dtypes")
     wanted = [(key.encode(), int(kind)) for key, kind in kinds.items()]
-    return _Request(kinds, wanted, uses > len(kinds))
+    return Request(kinds, wanted, uses > len(kinds))
 
 
-def _parse(records: _Records, features: Any) -> dict[str, Values]:
-    if not isinstance(features, Mapping) or not features:
-        raise TypeError(
-            f"features must be a dict of features by name, got {checks.brief(features)}"
-        )
-    items = tuple(features.items())
+def run_kernel(kernel: Callable[..., Any], records: Records, request: Request) -> list[Any]:
+    """The kernel's column for each key of the request."""
     try:
-        kinds, wanted, shares_keys = _request(items)
-    except TypeError:  # If something cannot be hashed, the checks can say what it is.
-        kinds, wanted, shares_keys = _request.__wrapped__(items)
-    try:
-        columns, failure = _native.parse_examples(records, wanted)
+        columns, failure = kernel(records, request.wanted)
     except TypeError:  # The kernel takes only bytes. To check first would cost a visit to each.
-        columns, failure = _native.parse_examples(list(map(_as_bytes, records)), wanted)
+        columns, failure = kernel(list(map(_as_bytes, records)), request.wanted)
     if failure:
         record, column, stored = failure
         if column < 0:
             raise DataError(
-                f"record {record} is not a serialized tf.train.Example; look at the file with "
-                "`headrace peek`"
+                f"record {record} is not a serialized tf.train.Example or SequenceExample; look at "
+                "the file with `headrace peek`"
             )
-        key = list(kinds)[column]
-        problem = f"holds {_DTYPES[Kind(stored)]}, not {_DTYPES[kinds[key]]}; change its dtype"
+        key, kind = list(request.kinds.items())[column]
+        problem = f"holds {_DTYPES[Kind(stored)]}, not {_DTYPES[kind]}; change its dtype"
         raise feature_error(key, record, problem)
-    found = dict(zip(kinds, map(_as_values, columns), strict=True))
-    return _Copying(found) if shares_keys else found
+    return columns  # type: ignore[no-any-return]
 
 
-class _Copying(dict[str, Values]):
+def find_values(records: Records, request: Request) -> dict[str, Values]:
+    columns = run_kernel(_native.parse_examples, records, request)
+    found = dict(zip(request.kinds, map(as_values, columns), strict=True))
+    return Copying(found) if request.shares_keys else found
+
+
+class Copying(dict[str, Values]):
     """For keys that several features read, which must not share an array."""
 
     def __getitem__(self, key: str) -> Values:

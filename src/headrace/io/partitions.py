@@ -8,10 +8,10 @@ import numpy as np
 
 from headrace.data import checks
 from headrace.data.elements import Array, Indices
-from headrace.data.errors import DataError
 from headrace.data.machine import check_fits
 from headrace.data.ragged import Ragged
 from headrace.data.spans import offsets_of
+from headrace.io.errors import feature_error
 
 
 class Partition(ABC):
@@ -79,10 +79,8 @@ def apply(
     ):
         splits = partition._splits(given, counts[record])
         if splits[0] != 0 or splits[-1] != counts[record] or (splits[1:] < splits[:-1]).any():
-            raise DataError(
-                f"feature {name!r} of record {record}: {partition} with "
-                f"{checks.brief(given.tolist())} does not cut its {counts[record]} items into rows"
-            )
+            cut = f"has {partition} with {checks.brief(given.tolist())}, which does not cut"
+            raise feature_error(name, record, f"{cut} its {counts[record]} items into rows")
         rows += len(splits)  # Row ids of a few bytes can ask for many rows, in every record.
         check_fits(32 * rows, f"the rows of feature {name!r}", "check the records")
         lengths.append(np.diff(splits))

@@ -15,6 +15,8 @@ def write_files():
 
 def samples():
     features = {"x": hr.io.FixedLenFeature([2], np.int64)}
+    lists = {"y": hr.io.FixedLenSequenceFeature([], np.int64, allow_missing=True)}
+    both = {"context_features": features, "sequence_features": lists}
     keyed = ("RowLengths", "RowSplits", "RowStarts", "RowLimits", "ValueRowIds")
     calls = {
         "FixedLenFeature": sample(shape=[2], dtype=np.int64),
@@ -27,6 +29,10 @@ def samples():
         "TFRecordWriter.write": sample(record=RECORD),
         "parse_example": sample(serialized=[RECORD], features=features),
         "parse_single_example": sample(serialized=RECORD, features=features),
+        "parse_sequence_example": sample(serialized=[RECORD], **both),
+        "parse_single_sequence_example": sample(serialized=RECORD, **both),
+        "parse_tensor": sample(serialized=hr.io.serialize_tensor([1.5]), out_type=np.float32),
+        "serialize_tensor": sample(tensor=[1.5]),
         "read_file": sample(filename="given/a.csv"),
         "serialize_example": sample(features={"x": [1]}),
     }
