@@ -1,0 +1,123 @@
+"""From records to rows. A block is parsed in one step, and then its images row by row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from headrace import _native
+from headrace.data import nest
+from headrace.data.block import Block, add_error
+from headrace.data.checks import AUTOTUNE
+from headrace.data.columns import Objects
+from headrace.data.elements import Array, Indices
+from headrace.data.errors import DataError, located
+from headrace.engine.context import Context
+from headrace.engine.facts import Facts
+from headrace.engine.fingerprint import digest
+from headrace.engine.plan import Node, frozen
+from headrace.engine.threads import Stop
+from headrace.io import parsing
+from headrace.io.features import Values, VarLenFeature
+from headrace.ops.mapping.map import Map
+from headrace.ops.mapping.row_function import Partial, RowFunction
+from headrace.tfds.fields import Field
+
+
+def decoded(records: Node, fields: Any, folder: str) -> Node:
+    return Decode(records, _record_of, AUTOTUNE, fields=fields, folder=folder)
+
+
+def _record_of(row: Any) -> Any:
+    """A Parquet file has the records as its only column."""
+    return row["data"] if type(row) is dict else row
+
+
+@frozen
+class Decode(Map):
+    fields: Any = field(kw_only=True)  # In the nesting of a row.
+    folder: str = field(kw_only=True)
+
+    operator = "decode"
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.calling_user_code(keeps_spec=True)
+
+    def arguments(self) -> str:
+        return f"#{digest(ascii(nest.map_leaves(lambda leaf: leaf.key, self.fields)))}"
+
+    def settings(self) -> str:
+        return "num_parallel_calls=AUTOTUNE"
+
+    def spec(self) -> Any:
+        return nest.map_leaves(lambda leaf: leaf.spec, self.fields)
+
+    def row_function(self, context: Context) -> RowFunction:
+        leaves, structure = nest.flatten(self.fields)
+        wanted = {key: VarLenFeature(kind) for leaf in leaves for key, kind in leaf.stored.items()}
+        return _Decoding(
+            self.function,
+            self.title,
+            max_bytes=self._of_one_call(context).block_bytes,
+            leaves=leaves,
+            structure=structure,
+            request=parsing.request_for("features", wanted),
+            folder=self.folder,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Decoding(RowFunction):
+    leaves: list[Field]
+    structure: nest.Structure
+    request: parsing.Request
+    folder: str
+
+    def until_full(
+        self, block: Block, positions: Sequence[int] | Indices, stop: Stop
+    ) -> Block | Partial:
+        errors = dict(block.errors)
+
+        def fail(row: int, problem: str) -> None:
+            error = DataError(f"{self.folder}: {problem}")
+            add_error(errors, row, located(error, self.operator, int(positions[row])))
+
+        records = [b"" if n in errors else self.function(r) for n, r in enumerate(block.elements())]
+        try:
+            found = parsing.find_values(records, self.request)
+        except DataError:
+            for row, record in enumerate(records):
+                if not self._fits(record):
+                    fail(row, "a record is no Example with the dtypes in features.json")
+                    records[row] = b""
+            found = parsing.find_values(records, self.request)
+
+        columns: list[Any] = [leaf.column(found) for leaf in self.leaves]
+        by_row: dict[int, list[Any]] = {n: [] for n, c in enumerate(columns) if c is None}
+        stored = {n: [_rows(found[key]) for key in self.leaves[n].stored] for n in by_row}
+        room, done = self.max_bytes, 0 if by_row else block.rows
+        while done < block.rows and (room > 0 or not done):
+            stop.check()
+            for number, values in by_row.items():
+                leaf, value = self.leaves[number], None
+                parts = list(map(next, stored[number]))
+                try:
+                    if done not in errors:
+                        value = leaf.decode(*parts)
+                except ValueError as error:
+                    fail(done, f"the feature {leaf.key!r} cannot be decoded: {error}")
+                values.append(value)
+                room -= _native.measure(value)
+            done += 1
+
+        columns = [Objects(by_row[n]) if n in by_row else c[:done] for n, c in enumerate(columns)]
+        results = Block(self.structure, columns, done, {n: errors[n] for n in errors if n < done})
+        return results if done == block.rows else Partial(results, block.slice(done, block.rows))
+
+    def _fits(self, record: bytes) -> bool:
+        return not _native.parse_examples([record], self.request.wanted)[1]
+
+
+def _rows(values: Values) -> Iterator[Array]:
+    start = 0
+    for length in values.lengths.tolist():
+        yield values.flat[start : (start := start + max(length, 0))]
