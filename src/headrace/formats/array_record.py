@@ -1,7 +1,7 @@
 """Reading ArrayRecord files, through the array_record library."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from headrace.data.spans import offsets_of
 from headrace.data.spec import TensorSpec
 from headrace.engine.context import BLOCK_BYTES, Context
 from headrace.engine.cursor import Cursor, Indexed, Piecewise
+from headrace.formats.array_record_library import MODULE, Records
 from headrace.formats.protocol import (
     WHOLE,
     CannotSeek,
@@ -31,13 +32,11 @@ from headrace.storage.files import File
 from headrace.storage.whole_files import local_copy
 
 _SIGNATURE = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"  # Of Riegeli, the container.
-# The library's threads would not survive a fork, and read far ahead of a shuffle's positions.
-_OPTIONS = "readahead_buffer_size:0,max_parallelism:0"
 _MOST_OPEN_FILES = 64
 
 
 def library() -> Any:
-    return require("array_record.python.array_record_module", "array-record")
+    return require(MODULE, "array-record")
 
 
 class _Reader:
@@ -46,61 +45,34 @@ class _Reader:
     def __init__(self, file: File) -> None:
         self.path = file.path
         self._file = local_copy(file) if paths.is_remote(file.path) else file
-        self._reader: Any = None
+        self._records = Records(self._file.path)
         try:
-            self.rows: int = self._opened().num_records()
+            library()
+            if isinstance(rows := self._records.count(), str):
+                raise DataError(
+                    f"{self.path} is not a whole ArrayRecord file: {rows}; copy it again"
+                )
         except BaseException:
             self.close()
             raise
+        self.rows: int = rows
 
-    def _opened(self) -> Any:
-        if self._reader is None:
-            reader = library().ArrayRecordReader(
-                self._file.path, _OPTIONS, file_reader_buffer_size=1 << 15
-            )
-            if not reader.ok():
-                try:
-                    reader.close()  # Only this gives the reason.
-                    raise RuntimeError("it cannot be opened")
-                except RuntimeError as error:
-                    raise DataError(
-                        f"{self.path} is not a whole ArrayRecord file: {error}; copy it again"
-                    ) from None
-            self._reader = reader
-        return self._reader
-
-    def read(self, numbers: Iterable[int], most_bytes: int | None = None) -> Block:
-        records: list[bytes] = []
+    def read(self, numbers: Sequence[int], most_bytes: int | None = None) -> Block:
+        records = self._records.read(numbers, most_bytes)
         errors: dict[int, Exception] = {}
-        size = 0
-        for number in numbers:
-            try:
-                reader = self._opened()
-                reader.seek(number)
-                records.append(reader.read())
-            except (RuntimeError, IndexError, DataError) as error:
-                self._drop_reader()  # It would fail from now on.
-                errors[len(records)] = DataError(
-                    f"{self.path}, record {number}: {error}; copy the file again, or pass over "
-                    "the damage with ignore_errors"
-                )
-                records.append(b"")
-            size += len(records[-1]) + 64
-            if most_bytes and size >= most_bytes:
-                break
+        for row in [row for row, record in enumerate(records) if type(record) is str]:
+            errors[row] = DataError(
+                f"{self.path}, record {numbers[row]}: {records[row]!s}; copy the file again, or "
+                "pass over the damage with ignore_errors"
+            )
+            records[row] = b""
         self._file.read(0, 1)  # Raises if the file has changed.
         block = Block.of_column(object_array(records))
         block.errors = errors
         return block
 
-    def _drop_reader(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader is not None:
-            with contextlib.suppress(RuntimeError):
-                reader.close()
-
     def close(self) -> None:
-        self._drop_reader()
+        self._records.close()
         self._file.close()
 
 
