@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -112,3 +113,16 @@ def test_decoding_the_same_groups_again_and_again_warns_once(tmp_path):
     assert len(caught) == 1
     blocks = hr.ParquetDataset(paths).block_shuffle(20_000, 2, seed=0)
     assert total(blocks.repeat(3).batch(256).with_options(small)) == 3 * expected
+
+
+def test_damage_to_a_footer_from_pandas_never_ends_the_process(tmp_path):
+    frame = pd.DataFrame({"x": [np.nan] * 2, "t": [END] * 2, "l": [[]] * 2}, index=[3, 1])
+    good, bad = tmp_path / "good.parquet", tmp_path / "bad.parquet"
+    pq.write_table(pa.table(frame), good, use_deprecated_int96_timestamps=True)
+    whole = good.read_bytes()
+    footer = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    for place in range(footer, footer + 120):
+        bad.write_bytes(whole[:place] + b"\0" + whole[place + 1 :])
+        with warnings.catch_warnings(action="ignore"):
+            rows = hr.ParquetDataset([bad, good]).ignore_errors()
+            assert len(list(rows)) <= 4

@@ -46,7 +46,8 @@ class CsvTable:
             new = [new for new, old in zip(names, self.model.header, strict=True) if new != old]
             warn(
                 f"the header of {self.model.path} has repeated or blank names, so those columns "
-                f"are called {checks.brief(new)}, as in pandas; pass column_names to name them"
+                f"are called {checks.brief(new)}, as in pandas; pass column_names to name them, "
+                "or skip_rows if the true header is further down"
             )
         if self.model and not options.header and self.model.first_row == given:
             warn(

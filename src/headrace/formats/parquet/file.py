@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -23,7 +24,6 @@ from headrace.storage.whole_files import local_copy
 _STEP_BYTES = 4 * BLOCK_BYTES
 _MOST_STEP_ROWS = 1 << 14
 _TRIAL_ROWS = 64
-_BLANK_BYTES = 256
 _BUFFER_BYTES = 8 << 20  # Shared among the columns.
 _FOOTER_BYTES = 64 << 10  # What Arrow reads first.
 AHEAD_BYTES = 32 << 20
@@ -115,14 +115,15 @@ class ParquetFile:
         import pyarrow as pa
 
         floats = {name for name in names if self.schema.field(name).type == pa.float64()}
+        # By reading: Arrow ends the process when asked about a chunk whose description is damaged.
         with self._damage_as(f"{self.path} cannot be read"):
-            for group in self.groups():  # Nulls take next to no room, so few columns are read.
-                chunks = map(group.column, range(group.num_columns)) if floats else ()
-                most = _BLANK_BYTES + group.num_rows // 100
-                floats &= {c.path_in_schema for c in chunks if c.total_uncompressed_size < most}
-            batches = self._reader.iter_batches(columns=list(floats), use_threads=False)
-            while floats and (batch := next(batches, None)) is not None:
-                floats = {name for name in floats if batch[name].null_count == batch.num_rows}
+            for rows, most_batches in [(1, 1), (_MOST_STEP_ROWS, None)]:  # One row rules most out.
+                if floats:
+                    batches = self._reader.iter_batches(rows, None, list(floats), use_threads=False)
+                    for batch in itertools.islice(batches, most_batches):
+                        floats = {name for name in floats if batch[name].null_count == len(batch)}
+                        if not floats:
+                            break
         return floats
 
     def ranges(self, group: int, converter: Converter) -> list[tuple[int, int]]:

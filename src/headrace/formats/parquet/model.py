@@ -5,6 +5,7 @@ import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,18 +111,23 @@ class Model:
         return self._found
 
     def _survey(self) -> _Columns:
-        paths = iter(self._first_paths())
-        columns = self._first_readable(paths)
+        paths: Iterator[str] = iter(self._first_paths())
+        start = list(itertools.islice(paths, 2))
+        paths = itertools.chain(start, paths)
+        columns = self._first_readable(paths, is_alone=len(start) == 1)
         others = itertools.islice(paths, _MOST_FILES - 1)
         while columns.is_open and (some := list(itertools.islice(others, _FILES_AT_ONCE))):
-            for other in for_each_file(self._examine_if_readable, some):
+            untyped = columns.blank | {
+                n for n, kind in columns.types.items() if str(kind) == "null"
+            }
+            for other in for_each_file(partial(self._examine_if_readable, untyped), some):
                 if other:
                     columns.add(other)
                 if not columns.is_open:
                     break
         return columns
 
-    def _first_readable(self, paths: Iterator[str]) -> _Columns:
+    def _first_readable(self, paths: Iterator[str], is_alone: bool) -> _Columns:
         failure: Exception | None = None
         for path in paths:
             try:
@@ -132,19 +138,20 @@ class Model:
                 failure = failure or error
                 continue
             with contextlib.closing(file):
-                return self._examine(file)
+                return self._examine(file, set() if is_alone else set(file.names))
         raise failure or ValueError("filenames is empty; give at least one path or pattern")
 
-    def _examine_if_readable(self, path: str) -> _Columns | None:
+    def _examine_if_readable(self, untyped: set[str], path: str) -> _Columns | None:
         try:
             with contextlib.closing(ParquetFile(path)) as file:
-                return self._examine(file)
+                return self._examine(file, untyped)
         except TransferError:
             raise
         except (ValueError, OSError):
             return None
 
-    def _examine(self, file: ParquetFile) -> _Columns:
+    def _examine(self, file: ParquetFile, untyped: set[str]) -> _Columns:
+        """`untyped` has the columns of which it matters whether they are blank."""
         names = self.choice.among(file.names, file.path)
         types = {name: file.schema.field(name).type for name in names}
         int96 = {name: kind for name, kind in file.int96.items() if name in types}
@@ -154,7 +161,7 @@ class Model:
             if unsure := [name for name in int96 if name not in far]:
                 far |= file.far_times(unsure, _TIME_ROWS)
             if _pandas_metadata(file) and not self.choice.as_python:
-                blank = file.blank_floats(names)
+                blank = file.blank_floats(untyped & types.keys())
         indexes = self._optional_indexes(file) & types.keys()
         return _Columns(file.path, types, blank, indexes, int96, far, file.metadata.num_rows)
 
