@@ -4,6 +4,7 @@ import os
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from golden.pipelines import saved_element
@@ -108,6 +109,48 @@ def test_snapshot_runs_each_pipeline_once_also_at_a_url():
         dataset = stream(9).take(count).map(lambda n: mapped.append(n) or n).snapshot(url)
         assert values(dataset) == list(range(count))
     assert len(mapped) == 11
+
+
+@pytest.mark.parametrize("partitions", [None, 2])
+def test_each_rank_has_a_snapshot_of_its_own(tmp_path, partitions):
+    batches = Dataset.range(8).repeat().batch(4)
+    for rank in range(2):
+        own = batches.shard_batches(2, rank, partitions=partitions).take(2)
+        assert values(own.snapshot(tmp_path)) == values(own)
+
+
+def test_snapshots_of_other_data_of_one_shape_stay_apart(tmp_path):
+    for folder in "train", "valid":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "0.txt").write_text(folder)
+    for _ in range(2):
+        for n, folder in enumerate(["train", "valid"]):
+            for source in (
+                Dataset.from_tensor_slices([0, n, 0]),
+                Dataset.from_tensor_slices(hr.Ragged.from_rows([[n], [2, 3]])),
+                Dataset.from_arrow(pa.table({"text": [folder]})),
+                hr.TextLineDataset(tmp_path / folder / "0.txt"),
+            ):
+                assert values(source.snapshot(tmp_path / "kept")) == values(source)
+    assert len(os.listdir(tmp_path / "kept")) == 8
+
+
+def test_a_failed_save_does_not_go_on_over_other_arrays(tmp_path):
+    with pytest.raises(RowError):
+        Dataset.from_tensor_slices(np.arange(700)).map(fail_on(600)).save(tmp_path)
+    with pytest.warns(UserWarning, match="other arrays"):
+        Dataset.from_tensor_slices(-np.arange(700)).map(fail_on(600)).save(tmp_path)
+    assert values(Dataset.load(tmp_path)) == list(range(0, -700, -1))
+
+
+def test_a_file_url_is_a_local_folder(tmp_path):
+    Dataset.range(3).save(f"file://{tmp_path}/new")
+    assert values(Dataset.load(tmp_path / "new")) == [0, 1, 2]
+
+
+def test_empty_lists_at_the_start_have_no_say_in_the_dtype(tmp_path):
+    Dataset.range(700).map(lambda n: {"ids": [2**24 + 1] * int(n > 600)}).save(tmp_path)
+    assert_same(Dataset.load(tmp_path).at(699), {"ids": np.array([2**24 + 1], np.int32)})
 
 
 @pytest.mark.parametrize(

@@ -52,3 +52,8 @@ def test_open_files_have_one_bound(tmp_path, monkeypatch):
         rows += row
     assert sorted(map(int, rows)) == sorted(list(range(30)) * 18)
     assert 0 < most <= 10 + 30 // 3  # A thread may still be reading one that has made room.
+
+
+def test_a_misplaced_collection_of_signed_urls_is_not_quoted():
+    with pytest.raises(TypeError, match=r"must be a path, got a set$"):
+        hr.TextLineDataset({"http://127.0.0.1:9/a?signature=secret"})

@@ -3,7 +3,7 @@
 import operator
 import os
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,9 @@ def function(name: str, value: Any) -> Callable[..., Any]:
 
 def path(name: str, value: Any) -> str:
     if not isinstance(value, str | bytes | os.PathLike):
-        raise TypeError(f"{name} must be a path, got {brief(value)}")
+        # A collection is not quoted, since it may hold signed URLs.
+        shown = f"a {type(value).__name__}" if isinstance(value, Collection) else brief(value)
+        raise TypeError(f"{name} must be a path, got {shown}")
     decoded = str(os.fsdecode(value))
     if not decoded or "\0" in decoded:
         raise ValueError(f"{name} must be a path, got {brief(value)}")

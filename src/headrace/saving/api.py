@@ -3,10 +3,11 @@
 from typing import Any
 
 from headrace.data import checks
-from headrace.engine.fingerprint import Fingerprint
+from headrace.engine.fingerprint import Fingerprint, digest
 from headrace.engine.plan import Node
 from headrace.saving import reader, writer
 from headrace.saving.manifest import FINISHED, Manifest, inside, writing_in
+from headrace.saving.origin import origin_of
 from headrace.storage import urls
 
 _CODECS = {
@@ -20,7 +21,9 @@ _CODECS = {
 
 
 def _folder(path: Any, storage_options: Any) -> str:
-    return urls.checked_path("path", path, urls.storage_options(storage_options))
+    return urls.without_file_scheme(
+        urls.checked_path("path", path, urls.storage_options(storage_options))
+    )
 
 
 def _codec(compression: Any, **unsupported: Any) -> str:
@@ -49,7 +52,7 @@ def load(path: Any, compression: Any, storage_options: Any, **unsupported: Any) 
 
 def snapshot(plan: Node, path: Any, compression: Any, storage_options: Any, **unused: Any) -> Node:
     parent, codec = _folder(path, storage_options), _codec(compression, **unused)
-    folder = inside(parent, Fingerprint.of(plan).digest)
+    folder = inside(parent, digest(Fingerprint.of(plan).digest + origin_of(plan)))
     if not Manifest.read(folder, FINISHED):
         with writing_in(folder):
             if not Manifest.read(folder, FINISHED):  # Another rank may have been writing it.

@@ -84,6 +84,7 @@ class Manifest:
     fields: list[Field] = field(default_factory=list)  # One for each leaf, with dicts sorted.
     shards: list[dict[str, Any]] = field(default_factory=list)  # Each has name, rows and bytes.
     state: dict[str, Any] | None = None  # While unfinished: the iterator's, after the last shard.
+    origin: str | None = None  # While unfinished: see `saving.origin`.
 
     @property
     def rows(self) -> int:
@@ -109,6 +110,7 @@ class Manifest:
             if version == VERSION:
                 fields = list(map(Field.from_json, content["fields"]))
                 found = Manifest(content["nesting"], fields, content["shards"], content["state"])
+                found.origin = content.get("origin")
                 found._check()
                 return found
         except (FileNotFoundError, NotADirectoryError):

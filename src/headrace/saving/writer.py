@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace import _native
 from headrace.data import nest
-from headrace.data.columns import Objects
+from headrace.data.columns import Objects, is_untyped
 from headrace.data.errors import CheckpointError, DataError, warn
 from headrace.data.machine import default_budget
 from headrace.data.ragged import RaggedSpec
@@ -26,6 +26,7 @@ from headrace.saving.manifest import (
     inside,
     remove,
 )
+from headrace.saving.origin import origin_of
 from headrace.storage.whole_files import write_whole
 
 # Shards double from the first size on, and are cut by time too, so that a kill loses little.
@@ -40,7 +41,7 @@ def save(plan: Node, folder: str, codec: str) -> None:
         raise ValueError("save needs a dataset that ends; use take first")
     earlier = Manifest.read(folder, FINISHED)
     with Elements(plan, epoch=0) as elements:
-        manifest = _resumed(elements, folder, earlier)
+        manifest = _resumed(elements, folder, earlier, origin_of(plan))
         writer = _ShardWriter(plan, folder, codec, manifest)
         with contextlib.closing(Pool("save", 1, Stop())) as pool, _progress(plan) as show:
             writing: Task[None] | None = None
@@ -53,19 +54,21 @@ def save(plan: Node, folder: str, codec: str) -> None:
             finally:
                 if writing:
                     writing.result()
-    manifest.state = None
+    manifest.state = manifest.origin = None
     manifest.write(folder, FINISHED)
     remove(folder, UNFINISHED)
     for shard in earlier.shards if earlier else ():
         remove(folder, shard["name"])
 
 
-def _resumed(elements: Elements, folder: str, earlier: Manifest | None) -> Manifest:
+def _resumed(elements: Elements, folder: str, earlier: Manifest | None, origin: str) -> Manifest:
     manifest = Manifest.read(folder, UNFINISHED)
     # If the shards are the finished dataset's, its writer was killed before it could tidy up.
     if not manifest or not manifest.state or (earlier and earlier.shards == manifest.shards):
-        return Manifest()
+        return Manifest(origin=origin)
     try:
+        if manifest.origin != origin:
+            raise CheckpointError("it was made from other arrays or paths, or by another rank")
         elements.load_state_dict(manifest.state, strict=False)
     except CheckpointError as error:
         warn(
@@ -74,7 +77,7 @@ def _resumed(elements: Elements, folder: str, earlier: Manifest | None) -> Manif
         remove(folder, UNFINISHED)
         for shard in manifest.shards:
             remove(folder, shard["name"])
-        return Manifest()
+        return Manifest(origin=origin)
     return manifest
 
 
@@ -94,11 +97,18 @@ def _shards(
             show(elements.position)
         # The first shard decides the dtypes, so the clock must have no part in its size.
         is_due = now - began > _MOST_SHARD_SECONDS and elements.position > len(rows)
+        if len(rows) == most_rows == elements.position and _lacks_a_dtype(rows):
+            most_rows *= 2
         if len(rows) >= most_rows or size >= most_bytes or is_due:
             yield rows, size
             rows, size, most_rows, began = [], 0, elements.position, now
     if rows:
         yield rows, size
+
+
+def _lacks_a_dtype(rows: list[Any]) -> bool:
+    """Whether some leaf has been an empty list in all rows."""
+    return any(all(map(is_untyped, leaf)) for leaf in Objects(rows).transposed()[0])
 
 
 @contextlib.contextmanager

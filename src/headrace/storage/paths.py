@@ -16,7 +16,7 @@ from headrace.storage.files import File, FileObject, Version
 from headrace.storage.local import LocalFile
 from headrace.storage.patterns import expand_patterns as expand_patterns
 from headrace.storage.patterns import matching_files as matching_files
-from headrace.storage.urls import Url, as_url, check_local
+from headrace.storage.urls import Url, as_url, check_local, without_file_scheme
 from headrace.storage.urls import is_remote as is_remote
 
 _openings: ContextVar[dict[str, Any] | None] = ContextVar("headrace_openings", default=None)
@@ -34,10 +34,8 @@ def opening_once() -> Iterator[None]:
 
 def opened(path: str, version: Version | None = None) -> File:
     """With a `version`, nothing is read yet, and reading any other version is an error."""
-    if not is_remote(path):
+    if not is_remote(path := without_file_scheme(path)):
         return LocalFile(path, version)
-    if path.startswith("file:///") and os.sep == "/":
-        return LocalFile(as_url(path).address.removeprefix("file://"), version)
     from headrace.storage.remote import Opening, RemoteFile
 
     known = _openings.get()

@@ -87,6 +87,12 @@ def checked_path(name: str, value: Any, options: StorageOptions | None = None) -
     return os.path.expanduser(path) if path[0] == "~" and not os.path.lexists(path) else path
 
 
+def without_file_scheme(path: str) -> str:
+    """A file:// URL as a local path, which can be locked and replaced atomically."""
+    is_file_url = path.startswith("file:///") and os.sep == "/"
+    return address_of(path).removeprefix("file://") if is_file_url else path
+
+
 def check_local(name: str, path: str, kind: str = "path") -> None:
     if is_remote(path):
         raise ValueError(

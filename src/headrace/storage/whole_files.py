@@ -11,7 +11,7 @@ from headrace.data.machine import check_fits
 from headrace.storage.atomic import AtomicFile
 from headrace.storage.files import File, FileObject
 from headrace.storage.local import LocalFile
-from headrace.storage.urls import Url, as_url, is_remote
+from headrace.storage.urls import Url, as_url, is_remote, without_file_scheme
 
 _STEP_BYTES = 8 << 20
 
@@ -66,7 +66,7 @@ def local_copy(file: File) -> File:
 
 def write_whole(path: str, content: bytes) -> None:
     """Replace a file. If that is interrupted, a local one or one in an object store stays whole."""
-    if is_remote(path):
+    if is_remote(path := without_file_scheme(path)):
         with create_file(path) as file:
             file.write(content)
     else:
