@@ -146,6 +146,16 @@ int64_t declared_size(nb::handle value) {
   return nb::cast<int64_t>(pixels) * int64_t(nb::len(value.attr("getbands")()));
 }
 
+constexpr Py_ssize_t kAhead = 4;
+
+// Shuffled rows lie all over memory. So a later row is prefetched, and the table of a nearer dict.
+HEADRACE_INLINE void expect_rows(PyObject* const* rows) {
+  prefetch(reinterpret_cast<const char*>(rows[3 * kAhead]), sizeof(PyDictObject));
+  if (PyObject* row = rows[kAhead]; PyDict_CheckExact(row)) {
+    prefetch(reinterpret_cast<const char*>(reinterpret_cast<PyDictObject*>(row)->ma_keys), 128);
+  }
+}
+
 // Sizes in bytes. Inside an object that is no plain container, only parts with at most
 // `most_owners` references count: others may be shared by all rows, or lead round in a circle.
 struct Scale {
@@ -159,6 +169,9 @@ struct Scale {
     if (PyBytes_Check(value)) return bytes + PyBytes_GET_SIZE(value);
     if (PyTuple_Check(value) || PyList_Check(value)) {
       for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i) {
+        if (i + 3 * kAhead < PySequence_Fast_GET_SIZE(value)) {
+          expect_rows(PySequence_Fast_ITEMS(value) + i);
+        }
         bytes += measure(nb::borrow(PySequence_Fast_GET_ITEM(value, i)).ptr(), depth + 1);
       }
       return bytes;

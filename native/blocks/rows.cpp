@@ -162,6 +162,19 @@ void exchange(nb::list buffers, nb::list blocks, nb::handle slots_array) {
   for (const Move& move : plain) swap_rows(move, slots);
 }
 
+// The same for lists of objects. Returns those displaced, and leaves `arriving` as it was.
+nb::object exchange_items(nb::list held, nb::list arriving, nb::handle slots_array) {
+  const Indices slots(slots_array);
+  const nb::object leaving = checked(PySequence_List(arriving.ptr()));
+  if (PyList_GET_SIZE(leaving.ptr()) != slots.size)
+    throw nb::value_error("expected one slot a row");
+  slots.require_below(held.size());
+  PyObject **buffer = PySequence_Fast_ITEMS(held.ptr()),
+           **block = PySequence_Fast_ITEMS(leaving.ptr());
+  for (int64_t i = 0; i < slots.size; ++i) std::swap(buffer[slots[i]], block[i]);
+  return leaving;
+}
+
 // [column[start:stop] for column in columns], three times as quick as through NumPy's indexing.
 nb::list slice(nb::list columns, int64_t start, int64_t stop) {
   nb::list result;
@@ -208,6 +221,27 @@ nb::list transpose(nb::list columns, Py_ssize_t rows) {
     result.append(tuple);
   }
   return result;
+}
+
+// For each key, a tuple of its values, if all rows are dicts with the same keys; otherwise None.
+nb::object transpose_dicts(nb::tuple rows) {
+  if (rows.size() == 0) return nb::none();
+  for (nb::handle row : rows) {
+    if (!PyDict_CheckExact(row.ptr())) return nb::none();
+    if (PyDict_GET_SIZE(row.ptr()) != PyDict_GET_SIZE(rows[0].ptr())) return nb::none();
+  }
+  nb::dict columns;
+  for (nb::handle key : checked(PyDict_Keys(rows[0].ptr()))) {
+    const nb::object values = checked(PyTuple_New(rows.size()));
+    for (size_t row = 0; row < rows.size(); ++row) {
+      PyObject* value = PyDict_GetItemWithError(rows[row].ptr(), key.ptr());
+      if (!value && PyErr_Occurred()) throw nb::python_error();
+      if (!value) return nb::none();
+      PyTuple_SET_ITEM(values.ptr(), row, Py_NewRef(value));
+    }
+    columns[key] = values;
+  }
+  return std::move(columns);
 }
 
 // np.concatenate for contiguous arrays of plain data or objects with equal rows; otherwise None.
@@ -300,6 +334,8 @@ void bind_rows(nb::module_& module) {
   module.def("take", take);
   module.def("same_arrays", same_arrays);
   module.def("exchange", exchange);
+  module.def("exchange_items", exchange_items);
+  module.def("transpose_dicts", transpose_dicts);
   module.def("slice", slice);
   module.def("items_of", items_of);
   module.def("transpose", transpose);

@@ -171,6 +171,22 @@ nb::list view_spans(nb::handle values_array, nb::handle starts_array, nb::handle
   return views;
 }
 
+// How often [ or { occurs in each span of bytes. The two differ in one bit.
+nb::object count_openers(nb::handle values, nb::handle starts, nb::handle stops) {
+  constexpr size_t kRun = 224;  // Whole vectors, and few enough bytes to be counted in one.
+  std::vector<int64_t> counts;
+  for (const std::string_view span : byte_spans(values, starts, stops)) {
+    int64_t count = 0;
+    for (size_t at = 0; at < span.size(); at += kRun) {
+      uint8_t in_run = 0;
+      for (const char byte : span.substr(at, kRun)) in_run += char(byte | 0x20) == '{';
+      count += in_run;
+    }
+    counts.push_back(count);
+  }
+  return to_array(counts);
+}
+
 }  // namespace
 
 void bind_spans(nb::module_& module) {
@@ -178,6 +194,7 @@ void bind_spans(nb::module_& module) {
   module.def("pack_spans", pack_spans);
   module.def("exchange_spans", exchange_spans);
   module.def("view_spans", view_spans);
+  module.def("count_openers", count_openers);
 }
 
 }  // namespace headrace
