@@ -111,11 +111,7 @@ class Objects(Column):
         return cls(list(itertools.chain.from_iterable(part.items for part in parts)))
 
     def exchange(self, slots: Indices, arriving: Objects) -> Objects:
-        held, leaving = self.items, []
-        for slot, item in zip(slots.tolist(), arriving.items, strict=True):
-            leaving.append(held[slot])
-            held[slot] = item
-        return type(self)(leaving)
+        return type(self)(_native.exchange_items(self.items, arriving.items, slots))
 
     def transposed(self) -> tuple[list[tuple[Any, ...]], nest.Structure]:
         """For each leaf of the rows' common structure, its value in every row."""

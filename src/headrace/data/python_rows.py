@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 from typing import Any
 
 import numpy as np
 
+from headrace import _native
 from headrace.data import nest, serialize
 from headrace.data.columns import AnyColumn, Objects, stack_leaf
 from headrace.data.elements import Indices, from_python, object_array
@@ -46,18 +46,16 @@ class PythonRows(Objects):
 
     def _stacked_if_flat(self) -> dict[Any, Any] | None:
         """A fast path for dicts with the same keys and no dicts inside."""
-        rows = self.items
-        if set(map(type, rows)) != {dict} or len(set(map(len, rows))) > 1:
+        if (columns := _native.transpose_dicts(tuple(self.items))) is None:
             return None
         batch = {}
-        for key in rows[0]:
-            try:
-                values = tuple(map(operator.itemgetter(key), rows))
-            except KeyError:
+        for key, values in columns.items():
+            if type(values[0]) is str and (texts := _native.stack(values)) is not None:
+                batch[key] = texts
+            elif dict in (kinds := set(map(type, values))):
                 return None
-            if dict in (kinds := set(map(type, values))):
-                return None
-            batch[key] = _array_of(values, kinds)
+            else:
+                batch[key] = _array_of(values, kinds)
         return batch
 
     def stacked(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from headrace import _native
 from headrace.data import checks
 from headrace.data.block import Block
 from headrace.data.byte_strings import ByteStrings
@@ -24,7 +25,6 @@ from headrace.storage.encoding import encoding_name
 MAX_DEPTH = 60  # Elements may be 64 deep, which leaves room for `zip` and the like.
 _SPACE = b" \t\r\n"
 _IS_SPACE = np.isin(np.arange(256), list(_SPACE))
-_SCAN_BYTES = 1 << 16  # Larger temporary arrays would cost page faults.
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
@@ -73,12 +73,16 @@ class JsonLines(TextLines):
         """msgspec is the fast path. It leaves NaN, half a surrogate pair and all errors to json."""
         import msgspec
 
-        decode, view = msgspec.json.Decoder().decode, spans.values.data
-        is_plain = _bracket_counts(spans, starts, stops) <= MAX_DEPTH
+        decoder, view = msgspec.json.Decoder(), spans.values.data
+        decode, bounds = decoder.decode, (starts.tolist(), stops.tolist())
+        is_plain = _native.count_openers(spans.values, starts, stops) <= MAX_DEPTH
         is_plain &= self._line_encoding == "utf-8"
-        bounds = starts.tolist(), stops.tolist()
         if is_plain.all():
             with contextlib.suppress(ValueError):
+                if _are_braced_lines(spans.values, starts, stops):
+                    found = decoder.decode_lines(view[starts[0] : stops[-1]])
+                    if len(found) == len(starts):
+                        return found, {}
                 return list(map(decode, map(view.__getitem__, map(slice, *bounds)))), {}
         records: list[Any] = [None] * len(starts)
         problems = {}
@@ -194,14 +198,16 @@ def _filled_lines(spans: ByteStrings) -> Indices:
     return np.setdiff1d(lines, blank, assume_unique=True) if blank else lines
 
 
-def _bracket_counts(spans: ByteStrings, starts: Indices, stops: Indices) -> Indices:
-    """How often [ or { occurs in each line, which bounds its depth. They differ in one bit."""
-    steps = range(0, int(stops.max(initial=0)), _SCAN_BYTES)
-    found = [
-        at + (spans.values[at : at + _SCAN_BYTES] | 0x20 == ord("{")).nonzero()[0] for at in steps
-    ]
-    brackets = np.concatenate(found) if found else starts
-    return np.searchsorted(brackets, stops) - np.searchsorted(brackets, starts)
+def _are_braced_lines(values: Any, starts: Indices, stops: Indices) -> bool:
+    """If so, no value can span two lines, since JSON has no `}` before a `{`. As many values as
+    lines are then one on each.
+    """
+    return bool(
+        len(starts)
+        and (values[starts] == ord("{")).all()
+        and (values[stops - 1] == ord("}")).all()
+        and (starts[1:] > stops[:-1]).all()
+    )
 
 
 def _depth(line: bytes) -> int:

@@ -131,3 +131,21 @@ def test_batches_change_no_value(tmp_path):
     dataset = read(tmp_path, "\n".join(lines).replace("3.0", "3"))
     assert_same(list(dataset.batch(2)), [columns])
     assert dataset.element_spec["time"] == hr.TensorSpec((), np.float64)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['{"a": 1}{"a": 2}', '{"a": 3}'],
+        ['{"a": 1} {"a": 2}', '{"a": {}', ', "b": 3}'],
+        ['{"a": 1} {"a": 2}', '{"a": [{}', "{}]}"],
+        ['{"a": 1} {"a": 2}', '{"a": "}', '{"}'],
+        ['{"a": 1} {"a": 2}', '{"a": "\\n}', '{"}'],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:ignore_errors dropped")
+def test_values_never_make_up_for_each_other_across_lines(tmp_path, lines):
+    dataset = read(tmp_path, "\n".join([*lines, ""]))
+    kept = [{"a": 3}] if len(lines) == 2 else []
+    assert list(dataset.ignore_errors()) == kept
+    assert list(dataset.global_shuffle(0).ignore_errors()) == kept
