@@ -1,9 +1,9 @@
 """Fast, exactly resumable input pipelines with tf.data's API, for PyTorch, JAX and Keras."""
 
 import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
+from headrace.data import byte_strings as _byte_strings  # noqa: F401  Cache files may hold these.
 from headrace.data.checks import AUTOTUNE
 from headrace.data.errors import CheckpointError, DataError, MemoryBudgetError, TransferError
 from headrace.data.extras import require as _require
@@ -14,18 +14,8 @@ from headrace.dataset import Dataset
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace.engine.options import Options
 from headrace.engine.random import set_seed
-from headrace.folders.audio import audio_dataset_from_directory
-from headrace.folders.images import image_dataset_from_directory
-from headrace.folders.text import text_dataset_from_directory
-from headrace.folders.timeseries import timeseries_dataset_from_array
 from headrace.iterator import Iterator
-from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
 from headrace.ops.windowing.window import DatasetSpec
-from headrace.profiling import Profile, profile
-from headrace.readers.corpora import ArrayRecordDataset, JsonLinesDataset, TokenDataset, WebDataset
-from headrace.readers.csv import CsvDataset, make_csv_dataset
-from headrace.readers.parquet import ParquetDataset
-from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 if TYPE_CHECKING:
     from headrace import accelerate as accelerate
@@ -37,6 +27,21 @@ if TYPE_CHECKING:
     from headrace import orbax as orbax
     from headrace import testing as testing
     from headrace import torch as torch
+    from headrace.folders.audio import audio_dataset_from_directory
+    from headrace.folders.images import image_dataset_from_directory
+    from headrace.folders.text import text_dataset_from_directory
+    from headrace.folders.timeseries import timeseries_dataset_from_array
+    from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
+    from headrace.profiling import Profile, profile
+    from headrace.readers.corpora import (
+        ArrayRecordDataset,
+        JsonLinesDataset,
+        TokenDataset,
+        WebDataset,
+    )
+    from headrace.readers.csv import CsvDataset, make_csv_dataset
+    from headrace.readers.parquet import ParquetDataset
+    from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 __version__ = "0.1.0"
 
@@ -103,10 +108,37 @@ _LAZY_MODULES = {
     "torch",
 }
 
+_LAZY_NAMES = {
+    "ArrayRecordDataset": "readers.corpora",
+    "CsvDataset": "readers.csv",
+    "FixedLengthRecordDataset": "readers.records",
+    "JsonLinesDataset": "readers.corpora",
+    "ParquetDataset": "readers.parquet",
+    "Profile": "profiling",
+    "TFRecordDataset": "readers.records",
+    "TextLineDataset": "readers.records",
+    "TokenDataset": "readers.corpora",
+    "WebDataset": "readers.corpora",
+    "audio_dataset_from_directory": "folders.audio",
+    "image_dataset_from_directory": "folders.images",
+    "make_csv_dataset": "readers.csv",
+    "numpy_input_fn": "numpy_inputs",
+    "one_host_numpy_dataset": "numpy_inputs",
+    "profile": "profiling",
+    "text_dataset_from_directory": "folders.text",
+    "timeseries_dataset_from_array": "folders.timeseries",
+}
+
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> ModuleType:
-        """Submodules are imported on first use, which keeps `import headrace` quick."""
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_NAMES})
+
+    def __getattr__(name: str) -> object:
+        """Readers and submodules are imported on first use, which keeps `import headrace` quick."""
+        if name in _LAZY_NAMES:
+            module = importlib.import_module(f"headrace.{_LAZY_NAMES[name]}")
+            return globals().setdefault(name, getattr(module, name))
         if name == "experimental":
             raise AttributeError(
                 "headrace has no `experimental`: what it has of tf.data.experimental is in "

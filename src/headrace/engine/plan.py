@@ -25,8 +25,13 @@ MAX_NODES = 1_000_000
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 def frozen(kind: type[T]) -> type[T]:
-    """Decorates each kind of node that adds fields. Nodes are equal only to themselves."""
-    return dataclass(frozen=True, eq=False, repr=False)(kind)
+    """Decorates each kind of node that adds fields. Nodes are equal only to themselves.
+
+    The type checker keeps them frozen. Doing so at run time would slow down both
+    `import headrace` and the making of nodes, which `flat_map` does for every row.
+    """
+    kind.__doc__ = kind.__doc__ or kind.__name__  # Or `dataclass` makes one, slowly.
+    return dataclass(eq=False, repr=False)(kind)
 
 
 class Division(NamedTuple):

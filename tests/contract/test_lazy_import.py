@@ -1,0 +1,20 @@
+"""`import headrace` leaves the readers for later, and nothing depends on their being loaded."""
+
+import subprocess
+import sys
+
+PROGRAM = """
+import sys
+import headrace as hr
+from headrace.data import serialize
+
+assert not [name for name in sys.modules if name.startswith(("headrace.readers", "isal"))]
+assert set(hr.__all__) - hr._LAZY_MODULES <= set(dir(hr))
+tags = set(serialize._READERS)
+from headrace import *
+assert set(serialize._READERS) == tags, "a cache file could not be read before this import"
+"""
+
+
+def test_readers_are_listed_but_imported_on_first_use():
+    subprocess.run([sys.executable, "-c", PROGRAM], check=True)
