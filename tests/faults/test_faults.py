@@ -6,7 +6,16 @@ import sys
 import weakref
 
 import pytest
-from support import RowError, fail_on, no_leaked_threads, run_python, stream, values, worker_threads
+from support import (
+    RowError,
+    fail_on,
+    fault_cases,
+    no_leaked_threads,
+    run_python,
+    stream,
+    values,
+    worker_threads,
+)
 
 from headrace import Dataset
 
@@ -24,8 +33,8 @@ FILES = """
         return [name for name in os.listdir() if name.endswith(".partial")]
 """
 
-KILLS = """
-    from headrace.storage.atomic import AtomicFile
+CACHED = """
+    KILLS = 100
 
     def pipeline():
         return (
@@ -38,6 +47,20 @@ KILLS = """
             .batch(16)
             .prefetch(2)
         )
+"""
+SIDE_BY_SIDE = """
+    KILLS = 8
+
+    def pipeline():
+        return hr.Dataset.zip(cases()).take(5).map(digest).batch(1).prefetch(2)
+
+    list(pipeline())  # So that no child spends its short life on imports.
+    while threading.active_count() > 1:
+        time.sleep(0.001)
+"""
+
+KILLING = """
+    from headrace.storage.atomic import AtomicFile
 
     def train(started):
         # Logs (epoch, step, batch), then saves. The log's own place is saved with the iterator's.
@@ -75,13 +98,13 @@ KILLS = """
             os.kill(pid, signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         os.close(reading)
-        assert status in (0, -signal.SIGKILL)
+        assert status in (0, -signal.SIGKILL), status
         return status != 0
 
     def take_log():
         with open("log") as file:
             lines = file.read().split("\\n")
-        for name in ("log", "place", "cache"):
+        for name in {"log", "place", "cache"} & set(os.listdir()):
             os.unlink(name)
         # A step that was logged but not saved is done again, and must come out the same.
         return list(dict.fromkeys(line for line in lines if line.endswith("]]")))
@@ -90,8 +113,8 @@ KILLS = """
     run()
     whole, unbroken = time.monotonic() - began, take_log()
     kills, wrong, most_drafts, caught = 0, 0, 0, set()
-    while kills < 100:
-        while run(chance.uniform(0, whole / 6) if kills < 100 else None):
+    while kills < KILLS:
+        while run(chance.uniform(0, whole / 6) if kills < KILLS else None):
             kills += 1
             most_drafts = max(most_drafts, len(drafts()))
             caught |= {name[:5] for name in drafts()}
@@ -107,10 +130,35 @@ KILLS = """
 
 
 def test_a_run_killed_100_times_equals_the_unbroken_one(tmp_path):
-    steps, wrong, most_drafts, drafts_left, caught = run_python(FILES, KILLS, args=[tmp_path])
+    steps, wrong, most_drafts, drafts_left, caught = run_python(
+        FILES, CACHED, KILLING, args=[tmp_path]
+    )
     assert (steps, wrong, drafts_left) == (60, 0, [])
     assert most_drafts <= 4  # One for each file.
     assert {"cache", "state"} <= set(caught)
+
+
+def test_every_format_and_operator_resumes_after_a_kill(tmp_path):
+    fault_cases.write_files(tmp_path)
+    report = run_python(FILES, fault_cases.IMPORT, SIDE_BY_SIDE, KILLING, args=[tmp_path])
+    steps, wrong, _, drafts_left, _ = report
+    assert (steps, wrong, drafts_left) == (15, 0, [])
+
+
+def test_array_records_are_read_on_threads_after_a_fork(tmp_path):
+    """The library alone crashes there, once a new thread has the stack of one of its old ones."""
+    code = """
+        records = cases()["ArrayRecord"]
+        want, begun = list(records.iterator(0)), records.iterator(0)
+        first = next(begun)
+        if not (pid := os.fork()):
+            copies = hr.Dataset.zip(tuple(records.prefetch(1) for _ in range(8)))
+            same = [first, *begun] == want and [row[-1] for row in copies.iterator(0)] == want
+            os._exit(0 if same else 1)
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    """
+    fault_cases.write_files(tmp_path)
+    assert run_python(FILES, fault_cases.IMPORT, code, args=[tmp_path]) == 0
 
 
 def test_writers_of_one_file_leave_each_others_drafts_alone(tmp_path):
@@ -190,6 +238,7 @@ USAGE = """
         while threading.active_count() > 1 and time.monotonic() < deadline:
             time.sleep(0.01)
         gc.collect()
+        sys._clear_type_cache()  # It keeps the names of attributes.
         with open("/proc/self/statm") as file:
             resident = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         files = len(os.listdir("/proc/self/fd"))
@@ -220,16 +269,31 @@ REPEATS = """
     iterator = iter(lines.shuffle(50).batch(160).map(len).repeat())
     report_growth(lambda _: next(iterator), 1000)
 """
+EVERY_KIND = """
+    kinds = list(cases().values())
+
+    def use(number):
+        # Most passes are abandoned, and each kind ends some too.
+        list(itertools.islice(kinds[number % len(kinds)], None if number % 7 == 0 else 1))
+
+    report_growth(use, 315)
+"""
+# With a bound on the objects gained, which is less than one for each round.
+LIVES = {
+    "abandoned": (ABANDONED, 900),
+    "epochs": (EPOCHS, 900),
+    "repeat": (REPEATS, 900),
+    "every kind": (fault_cases.IMPORT + EVERY_KIND, 100),
+}
 
 
-@pytest.mark.parametrize(
-    "life", [ABANDONED, EPOCHS, REPEATS], ids=["abandoned", "epochs", "repeat"]
-)
-def test_threads_files_and_memory_stay_flat(life, tmp_path):
+@pytest.mark.parametrize(("life", "most_objects"), LIVES.values(), ids=LIVES)
+def test_threads_files_and_memory_stay_flat(life, most_objects, tmp_path):
+    fault_cases.write_files(tmp_path)
     threads, files, objects, resident = growth = run_python(FILES, USAGE, life, args=[tmp_path])
     print("growth:", growth)
     assert (threads, files) == (0, 0)
-    assert objects < 900  # Fewer than one for each round.
+    assert objects < most_objects
     assert resident < 16 << 20
 
 

@@ -11,6 +11,7 @@ from support import (
     RowError,
     each_outcome,
     fail_on,
+    fault_cases,
     finish,
     no_leaked_threads,
     plain,
@@ -50,6 +51,13 @@ STUCK = {
     "shuffle of shuffle ahead": "for _ in twice_shuffled.prefetch(1): pass",
     "far into a shuffle": "for _ in far: pass",
     "far into a shuffle ahead": "for _ in far.prefetch(1): pass",
+    "pack": "next(iter(documents.pack(10**6, method='best_fit', buffer_size=10**7).prefetch(1)))",
+    "batch_by_tokens": "next(iter(documents.batch_by_tokens(9, buffer_size=10**7)))",
+    "mix": "list(D.mix({'a': never, 'b': stuck}, {'a': 1, 'b': 1}).prefetch(1))",
+    "block_shuffle": "while True: next(iter(big.block_shuffle(10, 10**6).prefetch(1)))",
+    "partitions": "list(stuck.repeat().batch(3).shard_batches(1, 0, partitions=3))",
+    "rejection_resample": "list(endless.rejection_resample(lambda _: 0, [0, 1]).prefetch(1))",
+    "JSON index": "while True: hr.JsonLinesDataset('big.csv').global_shuffle()",
 }
 
 PIPELINES = """
@@ -86,6 +94,8 @@ PIPELINES = """
     far = D.range(10**12).shuffle(5 * 10**7).skip(10**11).batch(4096)
     with open("big.csv", "w") as file:
         file.write("a,b\\n" + "1,2.5\\n" * 2_000_000)
+    big = hr.TextLineDataset("big.csv")
+    documents = endless.map(lambda _: np.arange(3))
     hr.make_csv_dataset("big.csv", 8)  # So that its imports are done.
 """
 # Each child leaves through the interpreter's own exit, where threads still at work could crash it.
@@ -132,6 +142,9 @@ RANDOM_INTERRUPTS = """
         "interleave": D.range(30).interleave(lambda n: D.range(n, 200), 3, 2, 2).prefetch(1),
     }
 
+    seconds = dict.fromkeys(datasets, 0.8)
+    datasets |= cases()
+
     def interrupt(_, frame):
         # Python drops an exception in a finalizer, whoever wrote that.
         if armed and frame.f_code.co_name not in ("_remove", "__del__", "remove"):
@@ -147,7 +160,7 @@ RANDOM_INTERRUPTS = """
     wrong, interrupts = set(), 0
     for name, dataset in datasets.items():
         want, began = list(dataset.iterator(0)), time.monotonic()
-        while time.monotonic() - began < 0.8:
+        while time.monotonic() - began < seconds.get(name, 0.1):
             iterator, got, wait = dataset.iterator(0), [], 0.002
             while True:
                 count = len(got)
@@ -165,7 +178,7 @@ RANDOM_INTERRUPTS = """
                 if chance.random() < 0.3:
                     state, iterator = iterator.state_dict(), iter(dataset)
                     iterator.load_state_dict(state)
-            if got != want:
+            if got != want if name in seconds else digest(*got) != digest(*want):
                 wrong.add(name)
     signal.setitimer(signal.ITIMER_REAL, 0)
     deadline = time.monotonic() + 5
@@ -176,7 +189,8 @@ RANDOM_INTERRUPTS = """
 
 
 def test_an_interrupt_at_any_moment_loses_and_repeats_nothing(tmp_path):
-    wrong, threads, interrupts = run_python(RANDOM_INTERRUPTS, args=[tmp_path])
+    fault_cases.write_files(tmp_path)
+    wrong, threads, interrupts = run_python(fault_cases.IMPORT, RANDOM_INTERRUPTS, args=[tmp_path])
     print("interrupts:", interrupts)
     assert (wrong, threads) == ([], 0)
     assert interrupts > 20
