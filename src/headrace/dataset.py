@@ -604,7 +604,7 @@ class Dataset:
         turns = Turns(count, checks.integer("index", index, 0, count - 1))
         if count > 1:
             hazards.check_shard(self._plan)
-        return Dataset(Shard(self._plan, turns), name)
+        return Dataset(Shard(self._plan, turns, count > 1), name)
 
     def shard_batches(
         self,
@@ -1009,7 +1009,7 @@ class Dataset:
     ) -> Dataset:
         """`save` now, unless `path` holds this pipeline's elements already; then `load`.
 
-        Each pipeline has a folder of its own in `path`, by its operators and files. Functions are
+        Each pipeline has a folder of its own in `path`, by its operators and data. Functions are
         not seen: delete `path` when you change one.
         """
         from headrace.saving import api

@@ -21,6 +21,7 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Gather
 from headrace.engine.facts import Cost
 from headrace.engine.kept import Identity
+from headrace.engine.opened_files import OpenedFiles
 from headrace.engine.plan import Node
 from headrace.engine.progress import Agreement, Reach
 from headrace.engine.random import Draw, Seed
@@ -46,10 +47,11 @@ class _Place(NamedTuple):
     before: Snapshot  # That block.
     after: Snapshot
     reached: Mapping[Identity, int]
+    files: str
 
 
-def _place_at(snapshot: Snapshot, reached: Mapping[Identity, int]) -> _Place:
-    return _Place((), deque(), snapshot, snapshot, reached)
+def _place_at(snapshot: Snapshot, reached: Mapping[Identity, int], files: str) -> _Place:
+    return _Place((), deque(), snapshot, snapshot, reached, files)
 
 
 def _epoch_counter() -> Seed:
@@ -64,8 +66,12 @@ class _Run:
         mixtures = [n.identity for n in plan.walk() if n.timetable] if plan.facts.mixes else []
         self.reach = Reach({mixture: start.reached.get(mixture, 0) for mixture in mixtures})
         self.agreement = Agreement(plan.facts.agree) if plan.facts.agree else None
+        self.files = OpenedFiles(start.files)
         self.context = context._replace(
-            late_starts=start.late_starts, reach=self.reach, agreement=self.agreement
+            late_starts=start.late_starts,
+            reach=self.reach,
+            agreement=self.agreement,
+            opened_files=self.files,
         )
         one_by_one = plan.facts.runs_user_code or self.agreement
         self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
@@ -78,6 +84,7 @@ class _Run:
         except BaseException:
             self.close()
             raise
+        self.files.restored()
         for late_start in start.late_starts.values():
             late_start.settle()
 
@@ -134,7 +141,7 @@ class Iterator:
             self._started = True
         self._run: _Run | None = None
         self._ended = self._closed = False
-        self._place = _place_at(START, {})
+        self._place = _place_at(START, {}, "")
 
     def __iter__(self) -> Self:
         return self
@@ -207,7 +214,9 @@ class Iterator:
             elements[row] = _Failure(error)
         ready = deque(elements)
         taking = starmap(ready.popleft, repeat(()))
-        self._place = _Place(taking, ready, before, run.cursor.snapshot(), run.reach.rows)
+        self._place = _Place(
+            taking, ready, before, run.cursor.snapshot(), run.reach.rows, run.files.text
+        )
 
     def _start_run(self) -> _Run:
         if not self._started or self._draws is None:
@@ -237,7 +246,7 @@ class Iterator:
             self._stop_run()
 
     def _snapshot(self) -> Snapshot:
-        _, ready, before, after, _ = self._place
+        _, ready, before, after, *_ = self._place
         waiting = len(ready)
         return before.at(after.position - waiting) if waiting else after
 
@@ -245,7 +254,8 @@ class Iterator:
         draws = self._draws or random.peek_epochs(self._seeds)
         epoch = max(draw.epoch for draw in draws.values())
         snapshot, reached = self._snapshot(), self._place.reached  # In this order: both only grow.
-        return state.State(draws, self._started, snapshot, epoch, self._late_starts, reached)
+        files = self._place.files
+        return state.State(draws, self._started, snapshot, epoch, self._late_starts, reached, files)
 
     def _position(self) -> int:
         return self._snapshot().position
@@ -307,7 +317,7 @@ class Iterator:
             glances.forget_passes(saved.draws)
             self._draws, self._started = saved.draws, saved.started
             self._late_starts = saved.late_starts
-            self._place = _place_at(saved.snapshot, saved.reached)
+            self._place = _place_at(saved.snapshot, saved.reached, saved.files)
             self._ended = self._closed = False
 
     def save(
@@ -347,7 +357,7 @@ class Iterator:
         with self._lock:
             self._stop_run()
             self._place = self._place._replace(taking=())  # So none goes while they are counted.
-            self._place = _place_at(self._snapshot(), self._place.reached)
+            self._place = _place_at(self._snapshot(), self._place.reached, self._place.files)
 
     def __enter__(self) -> Self:
         return self

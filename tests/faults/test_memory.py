@@ -276,3 +276,12 @@ def test_finished_passes_give_back_their_copy_of_a_cache():
     megabyte = Dataset.from_tensor_slices(np.zeros((100, 10_000), np.uint8)).cache()
     batches = megabyte.global_shuffle(1).repeat(20).batch(10)
     assert len(list(batches.with_options(hr.Options(memory_budget=4 << 20)))) == 200
+
+
+def test_the_variables_that_buffered_errors_let_go_of_are_not_counted():
+    def fail(_):
+        scratch = np.ones(1 << 20, np.uint8)
+        raise KeyError(len(scratch))
+
+    errors = stream(50).map(fail).shuffle(50).with_options(hr.Options(memory_budget=16 << 20))
+    assert values(errors) == [KeyError] * 50

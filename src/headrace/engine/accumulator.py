@@ -25,6 +25,7 @@ class Accumulator:
     def add(self, block: Block, size: int) -> None:
         if block.errors:
             block.drop_frames()
+            size = min(size, block.nbytes)  # It was measured with the frames' variables.
         self._blocks.append(block)
         self.rows += block.rows
         self.bytes += size

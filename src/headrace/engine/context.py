@@ -12,6 +12,7 @@ from headrace.engine.facts import Facts
 from headrace.engine.kept import Identity
 from headrace.engine.memory import Budget, Reservation
 from headrace.engine.meter import Meter
+from headrace.engine.opened_files import OpenedFiles
 from headrace.engine.options import Options
 from headrace.engine.pools import SharedPools
 from headrace.engine.progress import Agreement, Reach
@@ -58,12 +59,15 @@ class Context(NamedTuple):
     previewing: bool = False  # Nobody asked for rows, so none may be used up.
     meter: Meter | None = None  # Of the node being opened, while a profile is taken.
     feeds_split: bool = False  # So datasets that functions return must keep their order.
+    feeds_shard: bool = False  # So they need the same order in every process.
+    rank: int = 0  # In such a dataset: `Facts.rank` of the operator that called the function.
     drops_errors: bool = False  # An ignore_errors lies downstream.
     late_starts: Mapping[Identity, LateStart] = {}  # See `engine.amendments`.
     partition: int | None = None  # Each has its own random streams.
     pools: SharedPools | None = None  # The threads that a rank's partitions share.
     reach: Reach | None = None
     agreement: Agreement | None = None
+    opened_files: OpenedFiles | None = None
     sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
 
     @staticmethod

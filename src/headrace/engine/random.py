@@ -83,7 +83,7 @@ class Seed:
     def with_value(self, value: int) -> "Seed":
         """A seed that counts its epochs together with this one."""
         twin = copy.copy(self)
-        twin.value = value
+        twin.value, twin.is_chosen = value, True
         return twin
 
     def __str__(self) -> str:

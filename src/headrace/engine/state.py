@@ -29,6 +29,7 @@ class State(NamedTuple):
     epoch: int  # It is stored only for a plan without seeds, which have their own.
     late_starts: dict[Identity, LateStart]
     reached: Mapping[Identity, int]  # See `engine.progress.Reach`.
+    files: str  # See `engine.opened_files`.
 
 
 def _to_json(value: Any) -> Any:
@@ -107,7 +108,9 @@ def _joined(states: Any) -> dict[str, Any]:
     # The places of partitions mean nothing beside another snapshot of what follows them.
     ours = checksum(json.dumps(first["snapshot"]))
     places = {int(k): dict(_from_json(entry[1])) for k, entry in entries if entry[0] == ours}
-    return first | {"partitions": places, "reached": list(map(max, zip(*counts, strict=True)))}
+    reached = list(map(max, zip(*counts, strict=True)))
+    files = "".join(state.get("files", "") for state in each)
+    return first | {"partitions": places, "reached": reached, "files": files}
 
 
 class Codec:
@@ -144,6 +147,7 @@ class Codec:
             "late": _to_json([(number, start.place) for number, start in late if start]),
             "outline": self._outline,
             "reached": reached,
+            "files": state.files,
         }
         rest = {"snapshot": snapshot} | {key: value for key, value in optional.items() if value}
         if len(rest) == 1 and _is_plain(snapshot) and not self._has_ranks:
@@ -208,7 +212,8 @@ class Codec:
         draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
         draws |= {seed: saved[number] for seed, number in match.seeds.items()}
         late_starts = self._late_starts(fields, added or [])
-        return State(draws, fields["started"], snapshot, epoch, late_starts, match.reached)
+        started, files = fields["started"], fields["files"]
+        return State(draws, started, snapshot, epoch, late_starts, match.reached, files)
 
     def _match(self, fields: Mapping[str, Any], position: int, *, strict: bool) -> Match | None:
         # Operators that start late go by their numbers, which an added input would shift.

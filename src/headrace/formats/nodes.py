@@ -21,7 +21,7 @@ from headrace.formats.indexing import for_each_file, with_progress
 from headrace.formats.origins import traced_rows, traced_stream
 from headrace.formats.protocol import CannotSeek, FileIndex, Format
 from headrace.formats.shares import file_shares
-from headrace.formats.stamped import StampedGather
+from headrace.formats.stamped import StampedGather, note_indexed
 from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
 from headrace.storage.paths import describe_files, file_size, is_remote
 from headrace.storage.urls import StorageOptions, Url, address_of, checked_path
@@ -212,6 +212,7 @@ class IndexedFiles(ReadFiles):
         return StampedGather(context, self.open_index(context), self.files)
 
     def index(self, context: Context) -> Indexed:
+        note_indexed(context, self.files)
         by_path = {file.path: file for file in self.files}
         files = [by_path[path] for path in all_paths(self.source, context)]
         rows = traced_rows(self.format, context, files)
@@ -255,4 +256,5 @@ class FilesInAnyOrder(Node):
         return self.reader.spec()
 
     def index(self, context: Context) -> Indexed:
+        note_indexed(context, self.files)
         return traced_rows(self.reader.format, context, self.files)

@@ -53,6 +53,8 @@ class StampedCursor(Cursor):
                     f"{self.path} has changed since the state was saved, {how}; resuming needs "
                     "unchanged files"
                 )
+        if self.context.opened_files and None not in stamp:
+            self.context.opened_files.add(self.path, stamp)
         self._stamp = stamp
         self._stamp_mark()
 
@@ -85,14 +87,24 @@ class StampedCursor(Cursor):
             ) from None
 
 
+def note_indexed(context: Context, files: Sequence[FileIndex]) -> None:
+    """A fingerprint has no sizes of the files that a function or another dataset names."""
+    if context.opened_files and files:
+        group = [file.path for file in files]
+        context.opened_files.add(files[0].path, _sizes(files), group=group)
+
+
+def _sizes(files: Sequence[FileIndex]) -> str:
+    return str([(file.rows, file.version and file.version.size) for file in files])
+
+
 class StampedGather(Gather):
     """Indexed files from start to end. It is not restored once their sizes have changed."""
 
     def __init__(self, context: Context, rows: Indexed, files: Sequence[FileIndex]) -> None:
         super().__init__(context, rows, read_ahead=True)
         self._files = files
-        sizes = str([(file.rows, file.version and file.version.size) for file in files])
-        self._mark = Snapshot(0, 0, Tagged(_SIZES_TAG, zlib.crc32(sizes.encode()) >> 1))
+        self._mark = Snapshot(0, 0, Tagged(_SIZES_TAG, zlib.crc32(_sizes(files).encode()) >> 1))
 
     def _restore(self, snapshot: Snapshot) -> None:
         saved = snapshot.bookmark

@@ -139,6 +139,7 @@ class _SkipCursor(Following):
 @frozen
 class Shard(Operator):
     turns: Turns
+    across_processes: bool = False  # Other shards may be cut from plans with other seeds.
 
     operator = "shard"
     needs_whole_input = True
@@ -175,7 +176,8 @@ class Shard(Operator):
         return Selection(self.source.open_index(context), self.length, locate)
 
     def stream(self, context: Context) -> Cursor:
-        return _ShardCursor(context, self)
+        feeds_shard = context.feeds_shard or self.across_processes
+        return _ShardCursor(context._replace(feeds_shard=feeds_shard), self)
 
 
 class _ShardCursor(Following):

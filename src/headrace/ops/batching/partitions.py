@@ -141,7 +141,7 @@ class _PartitionsCursor(Cursor):
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
         agreement = context.agreement
         self._agreement = agreement if agreement and agreement.agree is node.facts.agree else None
-        self._filler: Block | None = None
+        self._fillers: dict[int, Block] = {}
         self._origins: Stretches | None = None
 
     def trace(self) -> Origin | None:
@@ -188,18 +188,24 @@ class _PartitionsCursor(Cursor):
         return collated([block], collate)
 
     def _padded(self, rows: Accumulator, mask: Any) -> Block:
-        """Masked places hold the same row on any number of ranks: the pipeline's first good one."""
-        self._filler = self._filler or self._first_good_row()
-        places = np.where(mask, np.cumsum(mask) - 1, rows.rows)
+        """Masked places hold the same row on any number of ranks: their partition's first."""
+        is_short = ~mask.reshape(-1, self._each).all(axis=1)
+        short = [k for k, pads in zip(self._own, is_short, strict=True) if pads]
+        self._fillers |= {k: self._first_good_row(k) for k in short if k not in self._fillers}
+        fillers = rows.rows + np.repeat(np.cumsum(is_short) - 1, self._each)
         found = [rows.join()] if rows.rows else []
-        return concat([*found, self._filler.copy()]).take(places)
+        pieces = [*found, *(self._fillers[k].copy() for k in short)]
+        return concat(pieces).take(np.where(mask, np.cumsum(mask) - 1, fillers))
 
-    def _first_good_row(self) -> Block:
-        context = self.context._replace(peeking=True, meter=None, reach=None)
-        with closing(self._node.source.source.open(context)) as cursor:
-            while row := cursor.next(1):
-                if not row.errors:
-                    return row
+    def _first_good_row(self, partition: int) -> Block:
+        """Only a partition that has none reads beyond its share."""
+        peeking = self.context._replace(peeking=True, meter=None, reach=None)
+        own = self._node.copies[partition], peeking._replace(partition=partition)
+        for node, context in own, (self._node.source.source, peeking):
+            with closing(node.open(context)) as cursor:
+                while row := cursor.next(1):
+                    if not row.errors:
+                        return row
         return Block.of_error(DataError("shard_batches has no good row to pad a batch with"))
 
     def _skip(self, rows: int) -> int:

@@ -14,7 +14,7 @@ from headrace.data.block import Block
 from headrace.data.errors import DataError, warn
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.fingerprint import Fingerprint
+from headrace.engine.fingerprint import Fingerprint, digest
 from headrace.engine.plan import frozen
 from headrace.ops.caching.cache import Cache, Draft
 from headrace.storage.atomic import AtomicFile
@@ -75,8 +75,12 @@ class FileCache(Cache):
     def settings(self) -> str:
         return repr(os.path.basename(self.path))
 
-    def _header(self) -> bytes:
-        return _HEADER.pack(_MAGIC, _VERSION, Fingerprint.of(self.source).digest.encode())
+    def _headers(self) -> list[bytes]:
+        """The one to write comes first. It covers the rank, which older files' did not."""
+        plain = Fingerprint.of(self.source).digest
+        ranks = [node.settings() for node in self.source.walk() if node.own_partitions is not None]
+        digests = [digest(f"{plain} {ranks}"), plain] if ranks else [plain]
+        return [_HEADER.pack(_MAGIC, _VERSION, text.encode()) for text in digests]
 
     def reread(self, context: Context) -> Cursor | None:
         frames = self._frames()
@@ -119,10 +123,10 @@ class FileCache(Cache):
             if header:
                 warn(f"the cache {self.path} is cut short, so it is being rebuilt")
             return False
-        if header != self._header():
+        if header not in self._headers():
             raise DataError(
-                f"the cache {self.path} was written by another pipeline, or from other data; "
-                "delete it, or give cache another filename"
+                f"the cache {self.path} was written by another pipeline or rank, or from other "
+                "data; delete it, or give cache another filename"
             )
         return True
 
@@ -136,7 +140,7 @@ class FileCache(Cache):
         return DataError(f"the cache {self.path} is damaged at byte {offset}; delete it")
 
     def draft(self, context: Context) -> Draft:
-        return _FileDraft(self.path, self._header())
+        return _FileDraft(self.path, self._headers()[0])
 
 
 class _Reading(Cursor):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from headrace.data.block import Block
 from headrace.data.checks import AUTOTUNE
-from headrace.data.errors import NOT_ROWS, ending, located
+from headrace.data.errors import NOT_ROWS, ending, located, warn
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
@@ -103,7 +103,23 @@ class FlatMap(Expansion):
             return OneError(context, plan)
         if context.feeds_split:
             check_fit_to_split(plan)
+        if context.feeds_shard:
+            context = self._checked_for_shard(context, plan)
+        if self.facts.rank:
+            context = context._replace(rank=self.facts.rank)
         return plan.open(context.nested(self.seed, plan.seeds, position))
+
+    def _checked_for_shard(self, context: Context, plan: Node) -> Context:
+        if self.seed.is_chosen:  # The seeds that `plan` lacks derive from it.
+            return context._replace(feeds_shard=False)
+        if plan.facts.unseeded and not (warned := self.kept(set[str])):
+            warned.add("shard")
+            warn(
+                f"shard follows {self.title}, whose function gives a random order without a seed, "
+                "so the shards of different processes overlap and miss rows; give it a seed, or "
+                "shard first. For data-parallel ranks, use shard_batches"
+            )
+        return context
 
     def spec(self) -> Any:
         return first_good(self._inner_specs(), self.operator)

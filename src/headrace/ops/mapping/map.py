@@ -181,7 +181,7 @@ class RandomMap(Map):
         return str(self.seed)
 
     def row_function(self, context: Context) -> RowFunction:
-        key, rank = context.key(self.seed), self.facts.rank
+        key, rank = context.key(self.seed), self.facts.rank or context.rank
         make_generator = functools.partial(generator_at, derive(key, rank) if rank else key)
         return replace(super().row_function(context), extra_argument=make_generator)
 
