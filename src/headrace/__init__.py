@@ -19,7 +19,7 @@ from headrace.ops.windowing.window import DatasetSpec
 
 if TYPE_CHECKING:
     from headrace import accelerate as accelerate
-    from headrace import audio, feature_column, image, io, layers, nn, summary
+    from headrace import audio, feature_column, image, io, layers, nn, summary, tfds
     from headrace import distributed as distributed
     from headrace import huggingface as huggingface
     from headrace import keras as keras
@@ -87,6 +87,7 @@ __all__ = [
     "set_seed",
     "summary",
     "text_dataset_from_directory",
+    "tfds",
     "timeseries_dataset_from_array",
 ]
 
@@ -105,6 +106,7 @@ _LAZY_MODULES = {
     "orbax",
     "summary",
     "testing",
+    "tfds",
     "torch",
 }
 

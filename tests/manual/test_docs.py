@@ -17,7 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name
 )
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(ROOT / "examples" / "tensorflow_datasets"))
     program = tmp_path / "examples.py"
     program.write_text("\n".join(EXAMPLE.findall(page.read_text())))
     result = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
