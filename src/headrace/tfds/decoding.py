@@ -12,15 +12,19 @@ from headrace.data.columns import Objects
 from headrace.data.elements import Array, Indices
 from headrace.data.errors import DataError, located
 from headrace.engine.context import Context
+from headrace.engine.cursor import Cursor
 from headrace.engine.facts import Facts
 from headrace.engine.fingerprint import digest
 from headrace.engine.plan import Node, frozen
 from headrace.engine.threads import Stop
 from headrace.io import parsing
 from headrace.io.features import Values, VarLenFeature
+from headrace.ops.mapping.cursors import ParallelCursor
 from headrace.ops.mapping.map import Map
 from headrace.ops.mapping.row_function import Partial, RowFunction
 from headrace.tfds.fields import Field
+
+_LEAST_ROWS = 64
 
 
 def decoded(records: Node, fields: Any, folder: str) -> Node:
@@ -51,6 +55,12 @@ class Decode(Map):
     def spec(self) -> Any:
         return nest.map_leaves(lambda leaf: leaf.spec, self.fields)
 
+    def stream(self, context: Context) -> Cursor:
+        if context.peeking:
+            return super().stream(context)
+        runner = self._runner(context, *self._prepare(context))
+        return _DecodingCursor(context, self.source.open(context), runner, self.length)
+
     def row_function(self, context: Context) -> RowFunction:
         leaves, structure = nest.flatten(self.fields)
         wanted = {key: VarLenFeature(kind) for leaf in leaves for key, kind in leaf.stored.items()}
@@ -63,6 +73,13 @@ class Decode(Map):
             request=parsing.request_for("features", wanted),
             folder=self.folder,
         )
+
+
+class _DecodingCursor(ParallelCursor):
+    """Unlike a user's function, decoding may run for more rows than are asked for."""
+
+    def _produce(self, wanted: int) -> Block | None:
+        return super()._produce(max(wanted, _LEAST_ROWS))
 
 
 @dataclass(frozen=True, kw_only=True)
