@@ -13,9 +13,11 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Following, Indexed, Selection
 from headrace.engine.facts import Cost, Facts
 from headrace.engine.fingerprint import digest
+from headrace.engine.origins import Origin, shifted
 from headrace.engine.plan import Node, NotByPosition, Share, frozen
 from headrace.folders.nodes import FileNumbers
 from headrace.formats.nodes import FileNames, FilesInAnyOrder, ReadFiles
+from headrace.formats.origins import traced_stream
 from headrace.formats.protocol import Format
 from headrace.ops.combining.nested import Expansion, Schedule
 from headrace.storage.paths import describe_files
@@ -67,7 +69,7 @@ class ReadShards(Expansion):
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         piece = self.pieces[row.elements()[0]]
-        return _PieceCursor(context, self.format.stream(context, piece.path), piece)
+        return _PieceCursor(context, traced_stream(self.format, context, piece.path), piece)
 
     def shares(self, partitions: int) -> list[Share]:
         readers = [
@@ -97,6 +99,9 @@ class _PieceCursor(Following):
     def __init__(self, context: Context, source: Cursor, piece: Piece) -> None:
         super().__init__(context, source)
         self._piece = piece
+
+    def trace(self) -> Origin | None:
+        return shifted(self.source.trace(), self._piece.start)
 
     def _rows_left(self) -> int:
         if self.source.position < self._piece.start:
