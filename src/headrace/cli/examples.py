@@ -43,18 +43,32 @@ def feature_columns(records: list[bytes], wanted: list[str] | None) -> list[Colu
 
 
 def _features(record: bytes) -> dict[str, _Feature] | None:
-    kinds = _native.list_example_features(record)
+    kinds, lists = _native.list_example_features(record), _feature_lists(record)
     # Many short strings are valid messages of unknown fields only.
-    if kinds is None or (not kinds and record not in (b"", b"\n\0")):
+    if kinds is None or (not kinds and not lists and record not in (b"", b"\n\0")):
         return None
     wanted = [(key, kind or int(Kind.BYTES)) for key, kind in kinds.items()]
     columns, failure = _native.parse_examples([record], wanted)
     if failure:
         return None
-    return {
+    return lists | {
         key.decode(errors="backslashreplace"): _Feature(_DTYPES.get(kind), column[0])
         for (key, kind), column in zip(kinds.items(), columns, strict=True)
     }
+
+
+def _feature_lists(record: bytes) -> dict[str, _Feature]:
+    """Those of a SequenceExample, each with the values of all its steps."""
+    lists = {}
+    for key in _native.list_feature_lists(record):
+        for kind, dtype in _DTYPES.items():
+            columns, failure = _native.parse_feature_lists([record], [(key, kind)])
+            if not failure:
+                values = columns[0][0][0]
+                name = f"{key.decode(errors='backslashreplace')} (feature list)"
+                lists[name] = _Feature(dtype if len(values) else None, values)
+                break
+    return lists
 
 
 def _column(name: str, features: list[_Feature | None]) -> Column:
