@@ -7,10 +7,15 @@ from headrace.data.errors import warn
 from headrace.engine.facts import Cost
 from headrace.engine.plan import Node, Share
 from headrace.engine.turns import Turns
+from headrace.formats.nodes import FileNames
+from headrace.ops.batching.by_tokens import BatchByTokens
 from headrace.ops.batching.partitions import EveryKth, PartitionedBatches, Undivided, plain_batching
+from headrace.ops.combining.nested import Expansion
+from headrace.ops.mixing.mix import Mix
 from headrace.ops.slicing import Skip, Take
 from headrace.planner.positions import by_position
 from headrace.planner.rebuilding import rebuilt
+from headrace.storage.paths import file_sizes
 
 MOST_PARTITIONS = 1 << 14
 _UNEVEN = 1.25  # The largest share over the smallest.
@@ -25,6 +30,11 @@ def partitioned_batches(
     name: str | None,
 ) -> Node:
     batch = plain_batching(batches)
+    if isinstance(batches, BatchByTokens):
+        raise ValueError(
+            f"shard_batches cannot divide the batches of {batches.title}, which differ in size; "
+            "use pack or padded_batch, or give each rank whole batches with shard"
+        )
     if batch is None:
         raise ValueError(
             "with partitions, shard_batches must come straight after batch, padded_batch or "
@@ -40,8 +50,9 @@ def partitioned_batches(
         raise ValueError("shard_batches with partitions cannot follow another shard_batches")
     if not rows.facts.endless and not (pad and (agree or ranks.workers == 1)):
         raise ValueError(
-            "the partitions of a finite input end at different steps; repeat the input, or pass "
-            "remainder='pad' and, on several ranks, agree=hr.torch.any_rank"
+            "the partitions of a finite input end at different steps; repeat the input (each one "
+            "of a mixture, with any take after shard_batches), or pass remainder='pad' and, on "
+            "several ranks, agree=hr.torch.any_rank"
         )
     copies = _Copier(partitions, repeats=rows.facts.endless).copies(rows)
     if rows.facts.endless and not all(copy.facts.endless for copy in copies):
@@ -70,10 +81,14 @@ class _Copier:
             self._check_files(node, shares)
             return [_reader(node, share) for share in shares]
         inputs = zip(*map(self.copies, node.inputs), strict=True)
-        return [
+        copies = [
             rebuilt(node, own, **node.in_partition(partition))
             for partition, own in zip(self._partitions, inputs, strict=True)
         ]
+        if self._count > 1:
+            self._check_leftovers(node, copies)
+            self._check_named_files(node)
+        return copies
 
     def _cut(self, node: Node) -> Sequence[Node]:
         """Shares of the elements of a node that itself stays whole."""
@@ -94,13 +109,53 @@ class _Copier:
                 f"runs everything up to it; move {node.title} after shard_batches if you can"
             )
         elif length is not None and not node.facts.mixes:
-            edges = [length * number // self._count for number in range(self._count + 1)]
+            edges = self._edges(length)
             sizes = [stop - start for start, stop in itertools.pairwise(edges)]
             if self._repeats and max(sizes) > _UNEVEN * min(sizes):
                 self._warn_uneven(node, f"{min(sizes)} to {max(sizes)} elements")
             return [Take(Skip(whole, at), size) for at, size in zip(edges, sizes, strict=False)]
         # In turns, which also keeps the stages of a mixture in their order.
         return [EveryKth(whole, partition) for partition in self._partitions]
+
+    def _edges(self, length: int) -> list[int]:
+        return [length * number // self._count for number in range(self._count + 1)]
+
+    def _check_leftovers(self, node: Node, copies: Sequence[Node]) -> None:
+        """A finite pass promises every row, but here each copy leaves out rows of its own."""
+        if self._repeats or node.facts.endless:
+            return
+        if isinstance(node, Mix) or getattr(node, "stop_on_empty", False):
+            if len(node.inputs) < 2:
+                return
+            cause = "ends with its share of any one input"
+            remedy = "for every row of every input, use concatenate or sample_from_datasets"
+        elif getattr(node, "drop_remainder", False):
+            cause, remedy = "drops a remainder", "keep the remainders, or save the rows first"
+        else:
+            return
+        counts = [copy.cardinality for copy in copies]
+        if min(counts) < 0 or sum(counts) != node.cardinality:
+            warn(
+                f"each of the {self._count} partitions of {node.title} {cause}, so the pass can "
+                f"leave out more rows than one without partitions; {remedy}"
+            )
+
+    def _check_named_files(self, node: Node) -> None:
+        """Names are dealt by their number, but what is read from them goes by their size."""
+        if not (self._repeats and isinstance(node, Expansion)):
+            return
+        names = node.source
+        while len(names.inputs) == 1 and not (
+            names.needs_whole_input or names.facts.runs_user_code
+        ):
+            names = names.inputs[0]
+        if not isinstance(names, FileNames):
+            return
+        sizes = [size for size in file_sizes(names.paths) if isinstance(size, int)]
+        if self._count <= len(sizes) == len(names.paths):
+            shares = [sum(sizes[a:b]) for a, b in itertools.pairwise(self._edges(len(sizes)))]
+            if max(shares) > _UNEVEN * min(shares):
+                self._warn_uneven(node, f"{min(shares):,} to {max(shares):,} bytes")
 
     def _check_files(self, reader: Node, shares: Sequence[Share]) -> None:
         sizes = [share.size for share in shares]

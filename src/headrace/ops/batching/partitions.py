@@ -162,8 +162,8 @@ class _PartitionsCursor(Cursor):
         if rows.rows < size and node.is_endless:
             raise DataError(
                 f"partition {self._own[int(np.argmin(counts))]} of shard_batches has run out of "
-                "rows, though the pipeline repeats; its share of a source is empty, so use fewer "
-                "partitions or more files"
+                "rows, though the pipeline repeats; its share of a source is empty, or all of it "
+                "is filtered out, so use fewer partitions or more files"
             )
         if not rows.rows:
             if not self._agreement:

@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace.data.block import Block
 from headrace.data.elements import Indices
+from headrace.data.errors import warn
 from headrace.data.spec import common_spec
 from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed, Piecewise, close_all
@@ -132,10 +133,21 @@ class _MixCursor(Cursor):
         if self._is_over:
             return None
         rows = np.arange(self.position, self.position + min(wanted, self._sizer.rows))
-        block = serve(self._sources, self._order.locate(rows)[0])
+        owners = self._order.locate(rows)[0]
+        block = serve(self._sources, owners)
+        if block.rows < len(rows):
+            self._check_end(int(owners[block.rows]))
         if block.rows:
             self._sizer.observe(block)
         return block if self._advanced(block.rows, len(rows)) else None
+
+    def _check_end(self, number: int) -> None:
+        node = self._node
+        if node.sources[number].facts.endless and not self.context.peeking:
+            warn(
+                f"{node.title} ends here, because {node.names[number]!r} has no rows, though it "
+                "repeats; check its files and filters, or give it the weight 0"
+            )
 
     def _advanced(self, rows: int, wanted: int) -> int:
         self._is_over = rows < wanted
