@@ -228,3 +228,35 @@ def test_ranks_pack_their_own_partitions(tmp_path, method):
         return np.concatenate(tokens, axis=1)
 
     assert np.array_equal(steps(1), steps(4)) and len(np.unique(steps(2))) == 400
+
+
+def test_functions_run_ahead_by_a_small_part_and_in_blocks():
+    calls = []
+
+    def document(n):
+        calls.append(n)
+        return np.full(8, n)
+
+    with iter(Dataset.range(10**6).map(document).pack(8)) as iterator:
+        totals = [(next(iterator), len(calls))[1] for _ in range(2000)]
+    assert all(total <= used + min(64, 1 + used // 8) for used, total in enumerate(totals, 1))
+    assert len(set(totals)) < 100
+
+
+@pytest.mark.parametrize(
+    "join", [lambda rows: rows.pack(4), lambda rows: rows.batch_by_tokens(4)], ids=["pack", "batch"]
+)
+def test_a_tokenizers_batch_of_one_warns(join):
+    with pytest.warns(UserWarning, match=r"first axis, which is 1 in every row .* take \[0\]"):
+        list(join(Dataset.range(6).map(lambda n: {"input_ids": np.ones((1, 5), int)})))
+
+
+def test_batches_of_one_that_differ_name_the_cause():
+    with pytest.raises(hr.DataError, match=r"take \[0\] of a tokenizer's batch of one"):
+        list(Dataset.range(2, 6).map(lambda n: np.ones((1, n), int)).pack(4))
+
+
+def test_a_misspelt_key_in_padding_values_is_named():
+    rows = Dataset.range(4).map(lambda n: {"labels": np.arange(n)})
+    with pytest.raises(hr.DataError, match=r"have \['labels'\], but it names 'label'"):
+        list(rows.batch_by_tokens(16, padding_values={"label": -100}))

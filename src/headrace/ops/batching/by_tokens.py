@@ -17,7 +17,7 @@ from headrace.engine.cursor import Cursor, Following
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
 from headrace.engine.plan import Operator, frozen
 from headrace.ops.batching.batch import collated
-from headrace.ops.batching.padding import Padding
+from headrace.ops.batching.padding import Padding, check_token_axis
 
 
 @frozen
@@ -106,6 +106,9 @@ class _BatchByTokensCursor(Following):
             return None
         rows = buffer.join()
         lengths = _lengths(rows)
+        if not first and (lengths == 1).all():
+            for leaf in nest.flatten(rows.slice(0, 1).elements()[0])[0]:
+                check_token_axis(node.title, "its input", lengths, getattr(leaf, "shape", ())[1:])
         lengths += -lengths % node.padding.multiple
         errors, rows.errors = dict(rows.errors), {}
         for row in set(np.flatnonzero(lengths > node.max_tokens).tolist()) - errors.keys():

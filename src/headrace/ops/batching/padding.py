@@ -13,8 +13,8 @@ from headrace.data import checks, nest
 from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.columns import AnyColumn, Objects, check_stackable, stack_leaf
-from headrace.data.elements import Array, from_python
-from headrace.data.errors import DataError
+from headrace.data.elements import Array, Indices, from_python
+from headrace.data.errors import DataError, warn
 from headrace.data.narrowing import UNCHECKED, Narrowing
 from headrace.data.python_rows import PythonRows
 from headrace.data.ragged import Ragged, RaggedRows, RaggedSpec
@@ -24,6 +24,15 @@ from headrace.data.spec import Shape, TensorSpec, as_shape, dtype_name
 from headrace.engine.context import Context
 from headrace.engine.plan import frozen
 from headrace.ops.batching.batch import Batch
+
+
+def check_token_axis(operator: str, name: str, lengths: Indices, token_shape: Shape) -> None:
+    """Tokenizers can give one text as a batch of one, which would count as a single token."""
+    if len(lengths) > 1 and token_shape and token_shape != (1,) and (lengths == 1).all():
+        warn(
+            f"{operator} counts tokens along the first axis, which is 1 in every row of {name}; "
+            "if a tokenizer gave a batch of one, take [0] of it"
+        )
 
 
 def _per_leaf(name: str, value: Any, structure: nest.Structure) -> list[Any]:
@@ -67,8 +76,13 @@ def checked_values(values: Any) -> Any:
 def _for_every_key(values: Any, element: Any) -> Any:
     """`values`, with None for the keys of `element` that it leaves out."""
     if isinstance(values, dict) and isinstance(element, dict):
+        if unknown := [key for key in values if key not in element]:
+            raise DataError(
+                f"padding_values must nest like the elements, which have {brief(list(element))}, "
+                f"but it names {brief(unknown[0])}"
+            )
         absent = {key: element[key] for key in element if key not in values}
-        given = {key: _for_every_key(values[key], element.get(key)) for key in values}
+        given = {key: _for_every_key(values[key], element[key]) for key in values}
         return nest.map_leaves(lambda _: None, absent) | given
     if type(values) in (tuple, list) and type(element) is tuple and len(values) == len(element):
         return type(values)(map(_for_every_key, values, element))

@@ -182,7 +182,10 @@ def _converted(key: str, array: Array, dtype: np.dtype[Any], shape: tuple[int, .
                 undone = result.astype(array.dtype)
             if all(np.array_equal(each, array, equal_nan=True) for each in (result, undone)):
                 return result
+    remedy = "make them agree with map"
+    if len(array) == 1 and array.shape[1:] != shape:
+        remedy = "tokens go along the first axis, so take [0] of a tokenizer's batch of one"
     raise DataError(
         f"pack keeps {key!r} as in the first document, {dtype} tokens of shape {shape}, which "
-        f"cannot hold these, {array.dtype} of shape {array.shape[1:]}; make them agree with map"
+        f"cannot hold these, {array.dtype} of shape {array.shape[1:]}; {remedy}"
     )

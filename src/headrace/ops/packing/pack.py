@@ -18,7 +18,7 @@ from headrace.engine.cursor import Cursor, OneInput, input_changed
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
 from headrace.engine.plan import Operator, first_good, frozen
 from headrace.engine.snapshot import Snapshot
-from headrace.ops.batching.padding import canonical
+from headrace.ops.batching.padding import canonical, check_token_axis
 from headrace.ops.packing import placement
 from headrace.ops.packing.documents import (
     ADDED_KEYS,
@@ -31,6 +31,7 @@ from headrace.ops.packing.documents import (
 
 METHODS = {"concat": placement.joined_and_cut, "best_fit": placement.best_fit}
 MAX_LENGTH = 2**31 - 1  # Positions are int32.
+_DOCUMENTS_AHEAD, _TOKENS_AHEAD = 64, 1 << 16
 
 
 @frozen
@@ -124,8 +125,11 @@ class _PackCursor(OneInput):
         if not node.source.facts.runs_user_code:
             return most
         missing = wanted * node.row_length - self._tokens
-        # What seems needed, so that the user's functions do not run far ahead.
-        return min(most, 1 + missing * self._rows_read // (self._tokens_read + node.row_length))
+        # The user's functions must not run far ahead, but packing costs as much for one document
+        # as for dozens. So read what seems needed, or a small part of what was read so far.
+        tokens = self._tokens_read + node.row_length
+        needed, allowed = (n * self._rows_read // tokens for n in (missing, _TOKENS_AHEAD))
+        return min(most, max(1 + needed, min(allowed, _DOCUMENTS_AHEAD, self._rows_read // 8)))
 
     def _produce(self, wanted: int) -> Block | None:
         node, first, held = self._node, self.source.position, self._tokens
@@ -190,6 +194,9 @@ class _PackCursor(OneInput):
     def _pack(self, *, is_last: bool) -> Block:
         node, documents = self._node, Documents.joined(self._waiting)
         placed = METHODS[node.method](documents.lengths, node.row_length, is_last=is_last)
+        if not self._fillers:
+            for (key, *_), values in zip(self._reader.fields, documents.values, strict=True):
+                check_token_axis(node.title, repr(key), documents.lengths, values.shape[1:])
         rows = self._rows(documents, placed)
         self._keep_after(documents, placed.tokens)
         return rows
