@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.data.block import Block, merge
 from headrace.data.elements import Indices
-from headrace.data.errors import DataError, TransferError
+from headrace.data.errors import DataError, TransferError, warn
 from headrace.data.spans import offsets_of
 from headrace.data.spec import TensorSpec
 from headrace.engine.context import Context
@@ -31,6 +31,7 @@ from headrace.storage.streams import Stream
 
 _MOST_KEPT_FILES = 256  # Local ones share a bound on descriptors, but an archive has its own.
 _SMALL_RECORD_BYTES = 2048
+_QUIET_SCAN_BYTES = 64 << 20
 
 # For a row of a block: its path, its number in that file if known, and its offset.
 Locate: TypeAlias = Callable[[int], tuple[str, int | None, int]]
@@ -101,7 +102,13 @@ class RecordFormat(Format):
 
     def find_cuts(self, path: str, size: int, count: int) -> Sequence[tuple[int, int | None]]:
         """The offset and the first row of each part but the first."""
-        edges = self.index(path).edges
+        index = self.quick_index(path)
+        if index is None and size > _QUIET_SCAN_BYTES:
+            warn(
+                f"every rank scans the files of {self.operator} to divide them among partitions; "
+                "run `headrace index` on them once, which leaves the shares and states as they are"
+            )
+        edges = (index or self._scanned(path)).edges
         return [(int(edges[row]), row) for row in even_cuts(edges, count)[1:]]
 
     def divide(self, path: str, count: int) -> list[Part]:

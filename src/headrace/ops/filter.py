@@ -1,5 +1,6 @@
 """filter."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import field
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from headrace.data.block import Block
 from headrace.data.checks import brief
 from headrace.data.elements import Indices
+from headrace.data.errors import warn
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Dropping
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
@@ -24,6 +26,8 @@ from headrace.ops.mapping.block_function import (
     may_run_ahead,
 )
 from headrace.ops.mapping.row_function import RowFunction
+
+_MOST_DROPPED_IN_TURN = 100_000
 
 
 def as_predicate(function: Callable[..., Any], operator: str) -> RowFunction:
@@ -59,9 +63,13 @@ class Filter(Operator):
     def stream(self, context: Context) -> Cursor:
         by_row, source = as_predicate(self.predicate, self.title), self.source.open(context)
         by_block = block_function(self, self.vectoriser, self.predicate, context)
+        cursor: _Filtering
         if by_block and may_run_ahead(self, context) and by_block.is_pure():
-            return _AheadCursor(context, source, by_row, by_block)
-        return _FilterCursor(context, source, by_row, by_block)
+            cursor = _AheadCursor(context, source, by_row, by_block)
+        else:
+            cursor = _FilterCursor(context, source, by_row, by_block)
+        cursor.may_starve = context.partition is not None and self.facts.endless
+        return cursor
 
 
 def _kept_rows(answers: Block | None) -> Indices | None:
@@ -73,9 +81,30 @@ def _kept_rows(answers: Block | None) -> Indices | None:
 
 
 class _Filtering(Dropping):
+    may_starve = False  # A partition whose whole share fails the test would read it for ever.
+    _dropping_from: int | None = None
+
     def __init__(self, context: Context, source: Cursor, by_row: RowFunction) -> None:
         super().__init__(context, source)
         self._by_row, self._tracer = by_row, Tracer(context, source.trace())
+
+    @abstractmethod
+    def _passing(self, wanted: int) -> Block | None: ...
+
+    def _produce(self, wanted: int) -> Block | None:
+        block = self._passing(wanted)
+        if not self.may_starve or block is None or block.rows:
+            self._dropping_from = None
+        elif self._dropping_from is None:
+            self._dropping_from = self.source.position
+        elif self.source.position - self._dropping_from > _MOST_DROPPED_IN_TURN:
+            self.may_starve = False
+            warn(
+                f"{self._by_row.operator} has dropped {_MOST_DROPPED_IN_TURN:,} rows on end in "
+                f"partition {self.context.partition}, which hangs if its share has no row to keep; "
+                "spread such rows over the files, or filter before repeat to get an error"
+            )
+        return block
 
     def _filtered(self, block: Block, start: int) -> Block:
         answers = self._by_row.beside(block, start, self.context.stop, self._tracer)
@@ -93,7 +122,7 @@ class _FilterCursor(_Filtering):
         super().__init__(context, source, by_row)
         self._by_block, self._sizer = by_block, context.input_sizer()
 
-    def _produce(self, wanted: int) -> Block | None:
+    def _passing(self, wanted: int) -> Block | None:
         start = self.source.position
         block = self.source.next_sized(wanted, self._sizer)
         if block is None:
@@ -110,7 +139,7 @@ class _AheadCursor(_Filtering):
         self._ahead = Ahead(context, source, by_block)
         self._kept: Indices | None = None  # Of the rows that are held and not yet used.
 
-    def _produce(self, wanted: int) -> Block | None:
+    def _passing(self, wanted: int) -> Block | None:
         ahead = self._ahead
         if not (rows := ahead.fill(wanted)):
             return None

@@ -49,7 +49,10 @@ class ShardBatches(Operator):
 
     def check(self) -> None:
         if not self.batch_sizes():
-            raise ValueError("shard_batches must follow batch; to divide single rows, use shard")
+            raise ValueError(
+                "shard_batches must follow batch; to divide single rows, or batches that differ in "
+                "size, use shard"
+            )
         for size in self.batch_sizes():
             if size % self.ranks.workers and not self.pad:
                 raise ValueError(
