@@ -104,7 +104,7 @@ class Vectorised:
             return _FIRST_ROWS
         # Small enough to stay in the processor's cache, unless that would leave very few rows.
         fitting = BLOCK_BYTES // self._history.widest
-        return min(max(fitting // 2, min(2 * fitting, _FIRST_ROWS)), _MOST_ROWS)
+        return min(max(fitting, min(2 * fitting, _FIRST_ROWS)), _MOST_ROWS)
 
     def conditions(self) -> object | None:
         proof = self._proved()
@@ -250,7 +250,7 @@ def _check_arguments(block: Block) -> None:
 
 def _groups(labels: Array, most: int) -> list[Indices]:
     if labels.dtype == bool:
-        return [np.flatnonzero(labels), np.flatnonzero(~labels)]
+        return [labels.nonzero()[0], (~labels).nonzero()[0]]
     distinct, numbers = np.unique(labels, return_inverse=True)
     if len(distinct) > most:
         raise Unsupported("its rows take too many different branches")
@@ -301,6 +301,8 @@ def _column(leaf: Any, trace: Trace) -> Array:
     first = first_of(leaf, [])
     if type(first) in (str, bytes):
         return leaf.data if varies(leaf) else object_array([first] * trace.rows)
+    if type(leaf) in (bool, float):  # The usual result of a branch.
+        return _narrowed(np.array([leaf])).repeat(trace.rows)
     if not isinstance(first, list):
         if not (isinstance(leaf, StandIn) and varies(leaf)):
             measure(first, trace)

@@ -1,5 +1,7 @@
 """Rules for subscripts: of arrays, and of the tables that a function finds outside itself."""
 
+import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
@@ -146,13 +148,14 @@ def in_place(real: Callable[..., Any], operate: Callable[..., Any]) -> Callable[
     return method
 
 
-def _look_up(find: Callable[[Any], Any], key: Any) -> Any:
-    """`find(key)` in each row."""
+def _look_up(find: Callable[..., Any], key: Any, *others: Any) -> Any:
+    """`find(key, *others)` in each row."""
     # Python's integers find the same entries as NumPy's, and sooner.
     is_integer = isinstance(key, StandIn) and isinstance(key.first, np.integer)
-    found = list(map(find, key.data.tolist() if is_integer else each_row(key)))
-    if set(map(type, found)) <= SCALARS:
-        return StandIn(found[0], column_of(found))
+    keys = key.data.tolist() if is_integer else each_row(key)
+    found = list(map(find, keys, *map(itertools.repeat, others)))
+    if (kinds := set(map(type, found))) <= SCALARS:
+        return StandIn(found[0], column_of(found, kinds))
     labels = np.array(list(map(id, found)))
     if (labels != labels[0]).any():
         raise Split(labels)
@@ -182,7 +185,7 @@ class _Table:
             known = list(items)
             if len(known) > 8:
                 return bool(_look_up(contains, key))
-            answers = np.logical_or.reduce([key.data == item for item in known])
+            answers = functools.reduce(operator.or_, [key.data == item for item in known])
             return bool(StandIn(answers[0], answers))
         return bool(call(contains, None, key))
 
@@ -213,7 +216,7 @@ class DictTable(_Table, dict[Any, Any]):
         find = super().get
         if varies(key) and varies(default):
             return self[key] if key in self else default  # noqa: SIM401
-        return _look_up(lambda one: find(one, default), key) if varies(key) else find(key, default)
+        return _look_up(find, key, default) if varies(key) else find(key, default)
 
 
 class LargeTable(Opaque):

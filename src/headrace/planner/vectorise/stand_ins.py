@@ -238,13 +238,15 @@ def is_python(value: Any) -> bool:
     return not isinstance(value, (np.ndarray, np.generic))
 
 
-def column_of(results: Sequence[Any]) -> Array:
+def column_of(results: Sequence[Any], kinds: set[type] | None = None) -> Array:
     kind = type(results[0])
-    if len(set(map(type, results))) > 1:
+    if len(kinds or set(map(type, results))) > 1:
         raise Split(np.array([id(type(result)) for result in results]))
     if kind in (str, bytes):
         return object_array(results)
-    return np.array(results, PYTHON_DTYPES.get(kind))
+    if kind in PYTHON_DTYPES:
+        return np.fromiter(results, PYTHON_DTYPES[kind], len(results))
+    return np.array(results)
 
 
 def is_numeric(array: Array) -> bool:
