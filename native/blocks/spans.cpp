@@ -171,6 +171,23 @@ nb::list view_spans(nb::handle values_array, nb::handle starts_array, nb::handle
   return views;
 }
 
+// target[starts[i]:][:lengths[i]] = values[i] for every i, in a vector of int32.
+void fill_spans(nb::handle target_array, nb::handle starts_array, nb::handle lengths_array,
+                nb::handle values_array) {
+  PyArrayObject* target = as_array(target_array);
+  const Indices starts(starts_array), lengths(lengths_array), values(values_array);
+  if (PyArray_TYPE(target) != NPY_INT32 || !PyArray_ISCARRAY(target) ||
+      values.size != starts.size) {
+    throw nb::type_error("expected writable contiguous int32, and one value a span");
+  }
+  require_inside(starts, lengths, PyArray_SIZE(target));
+  int32_t* const out = data_of<int32_t>(target_array);
+  ReleaseGil unlocked(double(PyArray_NBYTES(target)));
+  for (int64_t i = 0; i < starts.size; ++i) {
+    std::fill_n(out + starts[i], lengths[i], int32_t(values[i]));
+  }
+}
+
 // How often [ or { occurs in each span of bytes. The two differ in one bit.
 nb::object count_openers(nb::handle values, nb::handle starts, nb::handle stops) {
   constexpr size_t kRun = 224;  // Whole vectors, and few enough bytes to be counted in one.
@@ -194,6 +211,7 @@ void bind_spans(nb::module_& module) {
   module.def("pack_spans", pack_spans);
   module.def("exchange_spans", exchange_spans);
   module.def("view_spans", view_spans);
+  module.def("fill_spans", fill_spans);
   module.def("count_openers", count_openers);
 }
 
