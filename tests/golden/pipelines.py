@@ -14,6 +14,8 @@ SAVED_AFTER = 5  # Outcomes of the second epoch.
 TABLES = Path(__file__).with_name("table-*.csv")
 RECORDS = Path(__file__).with_name("nine.tfrecord")
 PARQUET = Path(__file__).with_name("rows-*.parquet")
+CORPUS = Path(__file__).with_name("corpus")
+WEIGHTS = {"plain": 0.7, "packed": 0.3}
 
 
 def raw_draw(x, rng):
@@ -35,6 +37,73 @@ def line_lengths():
 
 def corpora():
     return [hr.TextLineDataset(TABLES).global_shuffle(30).repeat(), hr.TextLineDataset(TABLES)]
+
+
+class Counting:
+    def __init__(self):
+        self.done = 0
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.done == 9:
+            raise StopIteration
+        self.done += 1
+        return self.done
+
+    def state_dict(self):
+        return {"done": self.done, "note": ["ž", 0.5, None]}
+
+    def load_state_dict(self, state):
+        self.done = state["done"]
+
+
+def json_lines(kind):
+    return hr.JsonLinesDataset(CORPUS / f"{kind}-*")
+
+
+def ids(kind):
+    return json_lines(kind).map(lambda record: record["id"])
+
+
+def tar_keys():
+    return hr.WebDataset(CORPUS / "samples.tar").map(lambda sample: sample["__key__"])
+
+
+def windows():
+    return hr.TokenDataset(CORPUS / "raw.bin", 4, dtype="uint16", stride=3)
+
+
+def megatron_documents():
+    return hr.TokenDataset(CORPUS / "megatron.bin", None)
+
+
+def documents(count):
+    return stream(count).map(lambda x: {"ids": np.full(x * 5 % 11, x)})
+
+
+def staged(rows):
+    sources = {"a": rows(200), "b": Dataset.range(300, 307).repeat(), "c": Dataset.range(400, 500)}
+    return Dataset.mix(
+        sources, [(0, {"a": 2, "b": 1}), (9, {"a": 0.2, "b": 0.5, "c": 0.3})], seed=38
+    )
+
+
+def partitioned(rows, partitions=4):
+    return rows.repeat().batch(partitions).shard_batches(1, 0, partitions=partitions).take(14)
+
+
+def pretraining(ranks, rank, weights=WEIGHTS, **more_sources):
+    sources = {kind: ids(kind).repeat() for kind in WEIGHTS} | more_sources
+    rows = Dataset.mix(sources, weights, seed=39).filter(lambda n: n % 5 > 0)
+    rows = rows.map(lambda n: np.full(n % 4, n)).pack(3).shuffle(3, seed=40)
+    return rows.batch(4).shard_batches(ranks, rank, partitions=4).map(lambda row: row["input_ids"])
+
+
+def folder(loader, subset, **options):
+    options |= {"batch_size": None, "seed": 41, "validation_split": 0.5, "verbose": False}
+    return loader(CORPUS / "classes", subset=subset, **options)
 
 
 PIPELINES = {
@@ -134,7 +203,58 @@ PIPELINES = {
         lambda x: x % 4 // 3, [1, 1], seed=37
     ),
     "unseeded": lambda: Dataset.range(12).shuffle(12),
+    "pack": lambda: documents(14).pack(7, padding_values=-1),
+    "pack-best_fit": lambda: documents(24).pack(8, method="best_fit", buffer_size=6),
+    "batch_by_tokens": lambda: documents(20).batch_by_tokens(
+        20, buffer_size=7, padding_side="left", pad_to_multiple_of=2, padding_values={"ids": -1}
+    ),
+    "mix": lambda: staged(Dataset.range).take(130),
+    "mix-stream": lambda: staged(stream).take(30),
+    "from_stateful": lambda: Dataset.from_stateful(Counting),
+    "json-lines-inside": lambda: json_lines("plain"),
+    "json-lines-compressed-inside": lambda: json_lines("packed"),
+    "json-lines-global_shuffle": lambda: ids("plain").global_shuffle(42),
+    "tar-inside": tar_keys,
+    "tar-global_shuffle": lambda: tar_keys().global_shuffle(43),
+    "tokens": windows,
+    "tokens-shuffle": lambda: windows().shuffle(13, seed=44),
+    "tokens-megatron": megatron_documents,
+    "tfrecord-inside": lambda: hr.TFRecordDataset(RECORDS),
+    "partitions-positions": lambda: partitioned(
+        Dataset.range(22).shuffle(22, seed=45).random_map(raw_draw, seed=46)
+    ),
+    "partitions-bytes-inside": lambda: partitioned(ids("plain")),
+    "partitions-whole-files": lambda: partitioned(ids("packed"), 2),
+    "partitions-turns": lambda: partitioned(ids("packed"), 8),
+    "partitions-shuffled-files": lambda: partitioned(
+        hr.JsonLinesDataset(Dataset.list_files(CORPUS / "packed-*", seed=47), ["id"]), 2
+    ),
+    "partitions-names": lambda: partitioned(
+        Dataset.list_files(CORPUS / "packed-*", seed=48).interleave(hr.JsonLinesDataset, 2), 2
+    ),
+    "partitions-global_shuffle": lambda: partitioned(ids("plain").global_shuffle(49)),
+    "partitions-tfrecord": lambda: partitioned(hr.TFRecordDataset(RECORDS), 3),
+    "partitions-tar": lambda: partitioned(tar_keys(), 3),
+    "partitions-tokens": lambda: partitioned(windows(), 2),
+    "partitions-parquet": lambda: partitioned(hr.ParquetDataset(PARQUET, ["id"]), 2),
+    "partitions-undivided": lambda: partitioned(ids("plain").skip(1), 2),
+    "partitions-mix": lambda: partitioned(staged(Dataset.range)),
+    "partitions-pad": lambda: (
+        ids("plain").filter(lambda n: n < 20).batch(3).shard_batches(1, 0, "pad", partitions=3)
+    ),
+    "partitions-pretraining": lambda: pretraining(2, 1).take(12),
+    "text-folder": lambda: folder(hr.text_dataset_from_directory, "training"),
+    "text-folder-validation": lambda: folder(hr.text_dataset_from_directory, "both")[1],
+    "image-folder": lambda: folder(hr.image_dataset_from_directory, "training", image_size=(1, 1)),
+    "audio-folder": lambda: folder(hr.audio_dataset_from_directory, "validation"),
+    "timeseries": lambda: hr.timeseries_dataset_from_array(
+        np.arange(12), np.arange(12), 3, batch_size=None, shuffle=True, seed=50
+    ),
 }
+
+
+def failing():
+    return stream(12).map(fail_on(2, 6, 9))
 
 
 def cached_element(i):

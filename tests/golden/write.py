@@ -3,12 +3,14 @@
 It never replaces a record, because users' stored files depend on the same formats and orders.
 """
 
+import contextlib
 import json
 import sys
 from pathlib import Path
 
+from golden import stored_files
 from golden.pipelines import PIPELINES, SAVED_AFTER, cached
-from support import outcomes, saved, values
+from support import block_rows, outcomes, saved, values
 
 RECORDS = Path(__file__).with_name("records.jsonl")
 CACHE = Path(__file__).with_name("version1.cache")
@@ -26,7 +28,9 @@ def shown(iterable):
 def record(name):
     dataset = PIPELINES[name]()
     epochs = [shown(dataset) for _ in range(3)]
-    with dataset.iterator(epoch=1) as iterator:
+    # These files are so small that a bookmark lies inside one only if blocks are tiny.
+    blocks = block_rows(2) if name.endswith("-inside") else contextlib.nullcontext()
+    with blocks, dataset.iterator(epoch=1) as iterator:
         assert len(outcomes(iterator, SAVED_AFTER)) == SAVED_AFTER
         return {"name": name, "epochs": epochs, "state": saved(iterator)}
 
@@ -36,6 +40,7 @@ if __name__ == "__main__":
         for name in sorted(PIPELINES.keys() - read_records().keys()):
             print(json.dumps(record(name)), file=file)
     list(cached(CACHE))
+    stored_files.store_missing()
 
     from golden import signatures, trained  # They import Keras.
 
