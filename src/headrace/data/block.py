@@ -245,15 +245,17 @@ def merge(blocks: Sequence[Block], owners: Indices) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     sources = np.empty(len(owners), np.int64)
-    sources[np.argsort(owners, kind="stable")] = np.arange(len(owners))
+    sources[owners.argsort(kind="stable")] = np.arange(len(owners))
     return concat(blocks).move(sources)
 
 
 def side_by_side(outer: nest.Structure, blocks: Sequence[Block]) -> Block:
     """Zip blocks of equal length. A row is an error if any part of it is; the first counts."""
     errors: dict[int, Exception] = {}
-    for block in reversed(blocks):
-        errors.update(block.errors)
-    structure = nest.compose(outer, [block.structure for block in blocks])
-    columns = [column for block in blocks for column in block.columns]
-    return Block(structure, columns, blocks[0].rows, errors)
+    structures, columns = [], []
+    for block in blocks:
+        if block.errors:
+            errors = {**block.errors, **errors}
+        structures.append(block.structure)
+        columns += block.columns
+    return Block(nest.compose(outer, structures), columns, blocks[0].rows, errors)

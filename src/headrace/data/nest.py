@@ -13,11 +13,13 @@ Structure: TypeAlias = "PyTreeSpec"
 
 
 def _is_leaf(value: object) -> bool:
-    return not isinstance(value, tuple | dict)
+    return not isinstance(value, (tuple, dict))
 
 
 def flatten(value: Any) -> tuple[list[Any], Structure]:
     """The leaves, with dicts in sorted key order, and what rebuilds `value` from them."""
+    if _is_leaf(value):
+        return [value], leaf()
     import optree
 
     return optree.tree_flatten(value, _is_leaf, none_is_leaf=True)
@@ -25,7 +27,9 @@ def flatten(value: Any) -> tuple[list[Any], Structure]:
 
 @functools.cache
 def leaf() -> Structure:
-    return flatten(0)[1]
+    import optree
+
+    return optree.treespec_leaf(none_is_leaf=True)
 
 
 def same(first: Structure, second: Structure) -> bool:
@@ -54,13 +58,15 @@ def compose(outer: Structure, inner: Sequence[Structure]) -> Structure:
     """The structure that has `inner[i]` in place of leaf i of `outer`."""
     if outer.is_leaf():
         return inner[0]
-    if all(part.is_leaf() for part in inner):
+    if all(map(type(outer).is_leaf, inner)):
         return outer
     return flatten(outer.unflatten([part.unflatten([0] * part.num_leaves) for part in inner]))[1]
 
 
 def leaf_names(structure: Structure, root: str = "element") -> list[str]:
     """How a user would write each leaf, such as `element[0]['age']`."""
+    if structure.is_leaf():
+        return [root]
     return [root + "".join(f"[{key!r}]" for key in path) for path in structure.paths()]
 
 

@@ -39,12 +39,17 @@ class BlockSizer:
         """Learn from a block and the time that it took to make. Returns its size in bytes."""
         size = block.nbytes
         # An array has a fixed cost, which a row or two of thousands of columns would not repay.
-        most_bytes = max(self._max_bytes, _LEAST_COLUMN_BYTES * (len(block.columns) - 1))
+        least_bytes = _LEAST_COLUMN_BYTES * (len(block.columns) - 1)
+        most_bytes = self._max_bytes if self._max_bytes > least_bytes else least_bytes
         fitting = most_bytes * block.rows // size
         if seconds and self._max_seconds:
             fitting = min(fitting, math.ceil(self._max_seconds * block.rows / seconds))
         # Growth is gradual, because a few small rows say little about the rest.
-        self.rows = max(1, min(fitting, self._max_rows, max(self.rows, 16 * block.rows)))
+        if fitting > self._max_rows:
+            fitting = self._max_rows
+        if fitting > self.rows and fitting > (grown := 16 * block.rows):
+            fitting = grown if grown > self.rows else self.rows
+        self.rows = fitting or 1
         return size
 
 

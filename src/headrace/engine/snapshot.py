@@ -19,7 +19,9 @@ class Snapshot(NamedTuple):
 
     def at(self, position: int) -> Snapshot:
         """The snapshot of another position, not before the anchor, with the same bookmark."""
-        return self if position == self.position else Snapshot(position, self.anchor, self.bookmark)
+        if position == self.position:
+            return self
+        return tuple.__new__(Snapshot, (position, self.anchor, self.bookmark))  # Twice as quick.
 
 
 class Tagged(NamedTuple):

@@ -108,6 +108,8 @@ class TensorSlices(Node):
 
 
 def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
+    if type(tensors) is np.ndarray and tensors.ndim and not tensors.dtype.hasobject:
+        return TensorSlices(nest.leaf(), [tensors], [tensors])  # flat_map may do this for each row.
     given, borrowed, structure = _borrowed_leaves(tensors, argument)
     has_cells = [
         value is not leaf and is_pandas(value, "Series") and value.dtype.kind == "O"

@@ -127,8 +127,11 @@ class Batch(Operator):
     def cut(self, block: Block, size: int, context: Context) -> Block:
         """The batches of a block whose length is a multiple of `size`, until they fill a block."""
         count = block.rows // size
-        if self._only_stacks and (whole := _cut_at_once(block, count, size)):
-            return whole
+        if self._only_stacks:
+            if count == 1:
+                return collated((block,), Block.stacked)
+            if whole := _cut_at_once(block, count, size):
+                return whole
         starts = range(0, block.rows, size)
         groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
         return collated(groups, lambda rows: self.collate(rows, context), context.block_bytes)

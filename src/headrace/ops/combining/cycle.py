@@ -228,9 +228,12 @@ class CycleCursor(Cursor):
 
     def _bookmark(self) -> Any:
         unread = self._upcoming[0].before if self._upcoming else self._source.snapshot()
-        oldest = min((s.before for s in self._slots if s), key=lambda s: s.position, default=unread)
-        slots = tuple(slot and (slot.before.position, slot.snapshot()) for slot in self._slots)
-        return oldest, unread.position, self._turn, self._used, slots
+        oldest, slots = unread, []
+        for slot in self._slots:
+            slots.append(slot and (slot.before.position, slot.snapshot()))
+            if slot and slot.before.position < oldest.position:
+                oldest = slot.before
+        return oldest, unread.position, self._turn, self._used, tuple(slots)
 
     def _resume(self, bookmark: Any) -> None:
         oldest, read, self._turn, self._used, saved = bookmark

@@ -31,16 +31,21 @@ class Peekable:
         """
         if self.waiting is None:
             self._before_waiting = self.cursor.snapshot()
-        parts, size = [self.waiting] if self.waiting else [], 0
-        found = self.waiting.rows if self.waiting else 0
-        while found < rows and (size := size + (found and parts[-1].nbytes)) < max_bytes:
+            self.waiting = self.cursor.next(rows)
+            if self.waiting is None:
+                self._has_ended = True
+                return 0
+        if self.waiting.rows >= rows:
+            return rows
+        parts, size, found = [self.waiting], 0, self.waiting.rows
+        while found < rows and (size := size + parts[-1].nbytes) < max_bytes:
             block = self.cursor.next(rows - found)
             if block is None:
                 self._has_ended = True
                 break
             parts.append(block)
             found += block.rows
-        self.waiting = concat(parts) if parts else None
+        self.waiting = concat(parts)
         return min(rows, found)
 
     def take(self, rows: int) -> Block:
@@ -66,20 +71,22 @@ def serve(
 
     That source either `is_exhausted`, or has given its `max_bytes`.
     """
-    served = len(choices)
-    for number, count in _tally(choices):
+    served, tally = len(choices), _tally(choices)
+    for number, count in tally:
         found = sources[number].fetch(count, max_bytes)
         if found < count:
-            served = min(served, int(np.flatnonzero(choices == number)[found]))
+            served = min(served, int((choices == number).nonzero()[0][found]))
     if not served:
         return Block.of([])
-    choices = choices[:served]
-    return merge([sources[number].take(count) for number, count in _tally(choices)], choices)
+    if served < len(choices):
+        choices = choices[:served]
+        tally = _tally(choices)
+    return merge([sources[number].take(count) for number, count in tally], choices)
 
 
 def _tally(choices: Indices) -> list[tuple[int, int]]:
     if len(choices) == 1:
         return [(int(choices[0]), 1)]
     counts = np.bincount(choices)
-    numbers = np.flatnonzero(counts)
+    numbers = counts.nonzero()[0]
     return list(zip(numbers.tolist(), counts[numbers].tolist(), strict=True))

@@ -110,7 +110,7 @@ class _ZipCursor(Cursor):
         return rows
 
     def _bookmark(self) -> Any:
-        return tuple(source.snapshot() for source in self._sources)
+        return tuple(map(Peekable.snapshot, self._sources))
 
     def _resume(self, bookmark: Any) -> None:
         for source, snapshot in zip(self.inputs, bookmark, strict=True):

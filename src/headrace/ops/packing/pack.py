@@ -224,8 +224,10 @@ class _PackCursor(OneInput):
         rows = {
             key: laid_out(values, placed.starts, filler) for (key, *_), values, filler in fields
         }
-        numbers = (np.arange(1, len(firsts) + 1) - firsts).astype(np.int32)
-        rows["segment_ids"] = laid_out(np.repeat(numbers, placed.lengths), offsets[:-1], 0)
+        segments = rows["segment_ids"] = (np.empty if is_full else np.zeros)(
+            (count, length), np.int32
+        )
+        _native.fill_spans(segments, places, placed.lengths, np.arange(1, len(firsts) + 1) - firsts)
         ramp = np.arange(placed.lengths.max(), dtype=np.int32)
         rows["position_ids"] = laid_out(ramp, np.zeros_like(places), 0)
         columns, structure = nest.flatten(rows)
