@@ -96,7 +96,7 @@ class WebDataset(Dataset):
 
 
 class TokenDataset(Dataset):
-    """Windows over files of token ids: raw ones, llm.c's, or Megatron's `.bin` beside its `.idx`.
+    """Windows over files of token ids: raw, `.npy`, llm.c's, or Megatron's `.bin` with a `.idx`.
 
     Unless a file is compressed or damaged, the length is known and rows are read by position.
 

@@ -1,5 +1,7 @@
-"""Where the tokens of a file lie, from llm.c's header or Megatron's index. All is little-endian."""
+"""Where the tokens of a file lie, from a header or Megatron's index. All is little-endian."""
 
+import io
+import math
 import struct
 import zlib
 from dataclasses import dataclass
@@ -7,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 
 from headrace.data.checks import brief
 from headrace.data.elements import Indices
@@ -21,6 +24,7 @@ from headrace.storage.urls import with_suffix
 _LLM_C_HEADER_BYTES = 1024
 _LLM_C = {struct.pack("<ii", 20240520, 1): "<u2", struct.pack("<ii", 20240801, 7): "<u4"}
 _LLM_C_MAGICS = tuple(start[:4] for start in _LLM_C)
+_NPY_MOST_HEADER_BYTES = 4096
 _MEGATRON_MAGIC = b"MMIDIDX\0\0"
 _MEGATRON_HEADER = struct.Struct("<9sQBQQ")  # Magic, version, dtype, sequences, documents plus one.
 _MEGATRON_DTYPES = dict(enumerate(["u1", "i1", "<i2", "<i4", "<i8", "<f8", "<f4", "<u2"], 1))
@@ -78,6 +82,23 @@ def _read(stream: Stream, size: int) -> bytes:
         parts.append(part)
         size -= len(part)
     return b"".join(parts)
+
+
+def _npy_layout(path: str, head: bytes) -> Layout:
+    file = io.BytesIO(head)
+    try:
+        is_short = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        shape, by_column, dtype = read_header(file)
+    except Exception:  # NumPy lets the errors of Python's parser through.
+        raise DataError(f"{path} has a damaged .npy header; copy it again") from None
+    if by_column or dtype.kind not in "iuf" or dtype != dtype.newbyteorder("<"):
+        raise DataError(
+            f"{path} holds {dtype}{' in Fortran order' * by_column}, but tokens are little-endian "
+            "numbers in C order; save them as such"
+        )
+    start = file.tell()
+    return Layout("its .npy header", dtype, start, start + math.prod(shape) * dtype.itemsize)
 
 
 class MegatronIndex:
@@ -164,6 +185,8 @@ class TokenFiles:
     def _found_layout(self, path: str) -> Layout:
         with self.open(path) as stream:
             head = _read(stream, 12)
+            if head.startswith(npy.MAGIC_PREFIX):
+                return _npy_layout(path, head + _read(stream, _NPY_MOST_HEADER_BYTES))
         if head.startswith(_MEGATRON_MAGIC):
             raise DataError(f"{path} is a Megatron index; name the .bin file beside it instead")
         if starts_as_llm_c(head):
