@@ -6,18 +6,20 @@ from html import escape
 
 from benchmarks.peers import DATALOADER, GRAIN, TF_DATA
 
-PEERS = (DATALOADER, GRAIN, TF_DATA, "TensorFlow", "torch")
+PEERS = (DATALOADER, GRAIN, TF_DATA, "TensorFlow", "torch", "Hugging Face", "webdataset", "DALI")
+PORTED = ("folders", "cached", "masks", "row_augment", "text", "audio", "steps")
+WHOLE_JOBS = (*PORTED, "pretrain", "remote", "jpeg")
 WIDTH, LABEL_WIDTH, ROW_HEIGHT, TOP = 860, 400, 22, 56
 LOWEST, HIGHEST = 0.5, 128  # The axis is logarithmic, so that a loss shows as much as a win.
 
 
-def ratios(rows: Iterable[str]) -> Iterator[tuple[str, float]]:
+def ratios(rows: Iterable[str]) -> Iterator[tuple[str, str, float]]:
     for row in rows:
         name, measure, _, beside, measured, *_ = (cell.strip(" `") for cell in row.split("|")[1:])
         peer = next((peer for peer in PEERS if beside.startswith(peer)), None)
         if peer and measured.endswith("x") and beside.endswith("/s"):
             label = measure if peer in measure else f"{peer}, {measure}"
-            yield f"{name}: {label}", float(measured[:-1])
+            yield name, f"{name}: {label}", float(measured[:-1])
 
 
 def place(ratio: float) -> float:
@@ -31,7 +33,11 @@ def text(x: float, y: float, content: str, anchor: str) -> str:
 
 def draw(rows: Iterable[str]) -> str:
     bars = list(ratios(rows))
-    height = TOP + ROW_HEIGHT * len(bars) + 10
+    lines: list[tuple[str, float | None]] = []  # A heading has no ratio.
+    for heading, are_jobs in ("Whole jobs", True), ("Single steps", False):
+        group = [(label, ratio) for name, label, ratio in bars if (name in WHOLE_JOBS) == are_jobs]
+        lines += [(heading, None), *group] if group else []
+    height = TOP + ROW_HEIGHT * len(lines) + 10
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
         'font-family="sans-serif" font-size="13" fill="#222">',
@@ -42,8 +48,12 @@ def draw(rows: Iterable[str]) -> str:
         x, colour = place(tick), "#222" if tick == 1 else "#ddd"
         parts.append(f'<path d="M{x:.0f} {TOP - 6}V{height - 6}" stroke="{colour}"/>')
         parts.append(text(x, TOP - 12, f"{tick}×", "middle"))
-    for number, (label, ratio) in enumerate(bars):
-        y, (left, right) = TOP + ROW_HEIGHT * number, sorted([place(1), place(ratio)])
+    for number, (label, ratio) in enumerate(lines):
+        y = TOP + ROW_HEIGHT * number
+        if ratio is None:
+            parts.append(f'<g font-weight="bold">{text(10, y + 13, label, "start")}</g>')
+            continue
+        left, right = sorted([place(1), place(ratio)])
         colour = "#2b6cb0" if ratio >= 1 else "#c05621"
         parts += [
             text(LABEL_WIDTH - 8, y + 13, label, "end"),

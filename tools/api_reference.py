@@ -20,6 +20,7 @@ def signature(function: Any) -> str:
         if parameter.name not in ("self", "cls")
     ]
     text = re.sub(r"<class '(?:numpy\.)(\w+)'>", r"np.\1", str(inspect.Signature(parameters)))
+    text = re.sub(r"<function (\w+) at \w+>", r"\1", text)
     return re.sub(r"<object object at \w+>", "...", text)
 
 

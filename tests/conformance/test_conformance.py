@@ -1,6 +1,7 @@
 """Cases recorded from TensorFlow. A group joins GROUPS when its features exist."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ from support import TESTS
 
 GROUPS = ["core", "csv", "nested", "text", "tfrecord", "pool", "columns"]
 FOLDER = TESTS / "conformance"
+# TensorFlow refuses a header that repeats a name. headrace reads it, under pandas's names.
+DEPARTURES = {"csv": ["csv/make-duplicate-names-error"]}
 
 
 def run_cases(path, *options):
@@ -20,7 +23,9 @@ def run_cases(path, *options):
 @pytest.mark.parametrize("group", GROUPS)
 def test_group_matches_tensorflow(group):
     result = run_cases(FOLDER / "public.jsonl", "--group", group)
-    assert result.returncode == 0, result.stdout + result.stderr
+    failed = re.findall(r"^FAIL (\S+):", result.stdout, re.MULTILINE)
+    expected = DEPARTURES.get(group, [])
+    assert (failed, result.returncode) == (expected, bool(expected)), result.stdout + result.stderr
 
 
 def test_runner_notices_a_wrong_dtype(tmp_path):

@@ -34,7 +34,7 @@ FILES = """
 """
 
 CACHED = """
-    KILLS = 100
+    KILLS, DRAFTS_TO_CATCH = 100, {"cache", "state"}
 
     def pipeline():
         return (
@@ -49,7 +49,7 @@ CACHED = """
         )
 """
 SIDE_BY_SIDE = """
-    KILLS = 8
+    KILLS, DRAFTS_TO_CATCH = 8, set()
 
     def pipeline():
         return hr.Dataset.zip(cases()).take(5).map(digest).batch(1).prefetch(2)
@@ -113,8 +113,12 @@ KILLING = """
     run()
     whole, unbroken = time.monotonic() - began, take_log()
     kills, wrong, most_drafts, caught = 0, 0, 0, set()
-    while kills < KILLS:
-        while run(chance.uniform(0, whole / 6) if kills < KILLS else None):
+
+    def more_kills():  # Whether a kill lands in the middle of a write is luck, so it is waited for.
+        return kills < (KILLS if DRAFTS_TO_CATCH <= caught else 10 * KILLS)
+
+    while more_kills():
+        while run(chance.uniform(0, whole / 6) if more_kills() else None):
             kills += 1
             most_drafts = max(most_drafts, len(drafts()))
             caught |= {name[:5] for name in drafts()}

@@ -17,7 +17,8 @@ def check_function(function: Any) -> None:
     layer_class = getattr(getattr(sys.modules.get("keras"), "layers", None), "Layer", None)
     if layer_class is None:
         return
-    waiting, seen = [function], set()
+    waiting = [function]
+    seen: set[int] = set()
     while waiting and len(seen) < _MOST_VISITED:
         value = waiting.pop()
         if id(value) in seen:
