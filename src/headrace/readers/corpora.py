@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from headrace.data import checks
-from headrace.data.errors import DataError
+from headrace.data.errors import DataError, warn
 from headrace.dataset import Dataset
 from headrace.engine.facts import Cost
 from headrace.engine.plan import Node, NotByPosition
@@ -134,7 +134,10 @@ class TokenDataset(Dataset):
         format = Tokens(files, length, stride, spec_is_known=not names.facts.runs_user_code)
         if isinstance(names, FileNames):  # Report a missing dtype now, not at the first row.
             format.check(names.paths[0])
-        super().__init__(_indexed_if_possible(ReadFiles(names, format, None)), name)
+        plan = _indexed_if_possible(ReadFiles(names, format, None))
+        super().__init__(plan, name)
+        if length is not None and self.cardinality() == 0:
+            warn(f"TokenDataset is empty, since no file holds {length} tokens; lower length")
 
 
 class ArrayRecordDataset(Dataset):

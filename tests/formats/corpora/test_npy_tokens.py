@@ -44,3 +44,9 @@ def test_other_arrays_and_cut_files_are_errors(tmp_path, array, kept_bytes, mess
     path.write_bytes(path.read_bytes()[:kept_bytes])
     with pytest.raises(hr.DataError, match=message):
         list(hr.TokenDataset(path, 4, dtype="uint16"))
+
+
+def test_files_too_short_for_one_window_warn(tmp_path):
+    np.save(tmp_path / "short.npy", np.arange(7, dtype=np.uint16))
+    with pytest.warns(UserWarning, match="no file holds 8 tokens; lower length"):
+        assert list(hr.TokenDataset(tmp_path / "short.npy", 8)) == []
