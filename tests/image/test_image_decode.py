@@ -185,6 +185,17 @@ def test_the_fast_path_for_png_has_libpng_s_pixels_and_errors(colour, samples, m
     assert fast == [outcome(data) for data in files]
 
 
+@pytest.mark.parametrize(("colour", "samples"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_flat_areas_have_libpng_s_pixels(colour, samples):
+    rng = np.random.default_rng(0)
+    for width in range(14, 70):
+        shape = (9, 1 + width * samples)
+        lines = rng.integers(0, 256, shape, np.uint8) * (rng.random(shape) < 0.03 / samples)
+        lines[:, 0] = 4  # Paeth's filter.
+        data = png(9, width, lines.tobytes(), colour=colour)
+        assert hr.image.decode(data).tobytes() == imagecodecs.png_decode(data).tobytes()
+
+
 def test_libpng_s_warnings_are_kept_from_the_log_only_for_our_files(caplog):
     data = DAMAGED["png of too many rows"]
     with pytest.raises(hr.DataError, match="Too much image data"):
