@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import Failure, block_rows, outcomes, restored, saved, values
+from support import Failure, block_rows, outcomes, restored, run_python, saved, values
 from support.file_server import serving
 
 import headrace as hr
@@ -207,3 +207,28 @@ def test_lost_rows_are_reported_even_if_their_error_is_skipped(tmp_path):
     for files in (path, [good, junk]):
         with pytest.warns(UserWarning, match="ended early"):
             assert values(hr.ParquetDataset(files).shard(2, 0)) == [row(0), row(2)]
+
+
+FLIPPING = """
+import contextlib, pathlib
+import headrace as hr
+from headrace.formats.parquet.file import ParquetFile
+from headrace.formats.parquet.reader import Parquet
+
+whole, path = pathlib.Path("whole.parquet").read_bytes(), pathlib.Path("flipped.parquet")
+format, undescribed = Parquet.from_flags("whole.parquet", {}), 0
+for at in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(whole) - 8):
+    path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :])
+    format.divide(str(path), 2)
+    with contextlib.suppress(hr.DataError), contextlib.closing(ParquetFile(str(path))) as file:
+        undescribed += format.describe(str(path)).facts["compression"] == "unknown"
+        for group in range(file.metadata.num_row_groups):
+            file.ranges(group, format.model.converter())
+print(undescribed)
+"""
+
+
+def test_no_damaged_byte_of_a_footer_ends_the_process(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    numbered(tmp_path / "whole.parquet", 0, 8, row_group_size=4, store_schema=False)
+    assert run_python(FLIPPING) > 0

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace.data.block import Block
-from headrace.data.errors import (
-    DataError,
-)
+from headrace.data.errors import DataError
 from headrace.engine.context import BLOCK_BYTES
 from headrace.sources.arrow_columns import as_indices
 from headrace.sources.arrow_schema import Converter
@@ -36,6 +34,20 @@ def _open_seekable(path: str, version: Version | None) -> File:
         raise DataError(f"{path} is a folder; name its files, as in {path}/**/*.parquet") from None
     # The footer is needed first, and some servers cannot skip to it.
     return file if file.serves_ranges else local_copy(file)
+
+
+class _FirstRead(Exception):
+    pass
+
+
+class _Unreadable(FileObject):
+    """Has a file's size, and stops whoever asks for its bytes."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        raise _FirstRead
+
+    def close(self) -> None:
+        pass  # The file has another owner.
 
 
 class ParquetFile:
@@ -126,11 +138,37 @@ class ParquetFile:
                             break
         return floats
 
+    @functools.cached_property
+    def _probe(self) -> Any:
+        import pyarrow.parquet as pq
+
+        unreadable = _Unreadable(self.file)
+        return pq.ParquetFile(unreadable, metadata=self.metadata, buffer_size=1, pre_buffer=False)
+
+    def chunks(self, group: int) -> list[Any]:
+        """The descriptions of a row group's columns. There are none if one is damaged.
+
+        Arrow ends the process when asked about such a chunk. Its reader raises instead, and looks
+        at every description before it asks for any bytes.
+        """
+        import pyarrow as pa
+
+        try:
+            next(self._probe.iter_batches(1, [group], use_threads=False), None)
+        except _FirstRead:
+            described = self.metadata.row_group(group)
+            return list(map(described.column, range(described.num_columns)))
+        except (pa.ArrowException, OSError):
+            pass  # Reading the group reports it.
+        return []
+
+    def stored_bytes(self, group: int) -> int:
+        return sum(max(0, chunk.total_compressed_size) for chunk in self.chunks(group))
+
     def ranges(self, group: int, converter: Converter) -> list[tuple[int, int]]:
         """Where the chosen columns of a row group are stored."""
-        described, ranges = self.metadata.row_group(group), []
-        starts = tuple(f"{name}." for name in converter.names)
-        for chunk in map(described.column, range(described.num_columns)):
+        starts, ranges = tuple(f"{name}." for name in converter.names), []
+        for chunk in self.chunks(group):
             if f"{chunk.path_in_schema}.".startswith(starts):
                 start = max(0, chunk.dictionary_page_offset or chunk.data_page_offset)
                 ranges.append((start, start + max(0, chunk.total_compressed_size)))

@@ -7,11 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from headrace.data.block import Block
-from headrace.data.errors import (
-    CheckpointError,
-    DataError,
-    ending,
-)
+from headrace.data.errors import CheckpointError, DataError, ending
 from headrace.data.spans import offsets_of
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, Indexed
@@ -34,10 +30,6 @@ from headrace.formats.protocol import (
 from headrace.formats.stamped import StampedCursor
 from headrace.sources.arrow_schema import ColumnChoice
 from headrace.storage import paths
-
-
-def _stored_bytes(group: Any) -> int:
-    return sum(max(0, group.column(n).total_compressed_size) for n in range(group.num_columns))
 
 
 class Parquet(Format):
@@ -80,12 +72,13 @@ class Parquet(Format):
                 check_serves_ranges(path)
                 with contextlib.closing(self.model.open(path)) as file:
                     groups = file.groups()
+                    sizes = list(map(file.stored_bytes, range(len(groups))))
         except (CannotSeek, DataError):  # Streaming the whole file reports the damage.
             return super().divide(path, count)
         firsts = offsets_of(np.array([max(0, group.num_rows) for group in groups], np.int64))
         starts = even_cuts(firsts, count)
         return [
-            Part(start, stop, int(firsts[start]), sum(map(_stored_bytes, groups[start:stop])))
+            Part(start, stop, int(firsts[start]), sum(sizes[start:stop]))
             for start, stop in zip(starts, [*starts[1:], None], strict=True)
         ]
 
@@ -102,11 +95,11 @@ class Parquet(Format):
     def describe(self, path: str) -> Description:
         with contextlib.closing(ParquetFile(path)) as file:
             metadata = file.metadata
-        chunks = range(metadata.num_columns if metadata.num_row_groups else 0)
-        codecs = {metadata.row_group(0).column(chunk).compression.lower() for chunk in chunks}
+            chunks = file.chunks(0) if metadata.num_row_groups else []
+        codecs = {chunk.compression.lower() for chunk in chunks}
         facts = {
             "format": "Parquet",
-            "compression": ", ".join(sorted(codecs)) or "none",
+            "compression": ", ".join(sorted(codecs)) or "unknown",
             "rows": f"{metadata.num_rows:,}",
             "row groups": f"{metadata.num_row_groups:,}",
             "written by": metadata.created_by or "unknown",
