@@ -76,6 +76,11 @@ def test_normalization_learns_the_same_from_rows_and_keeps_their_shape():
     np.testing.assert_allclose(layer(data[0]), (data[0] - data.mean(0)) / data.std(0), atol=1e-3)
 
 
+def test_adapt_asks_which_column_of_a_dict_is_meant():
+    with pytest.raises(TypeError, match=r"'text'.*pick one"):
+        layers.TextVectorization().adapt(hr.Dataset.from_tensor_slices({"text": ["a", "b"]}))
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [

@@ -84,4 +84,14 @@ def batches(data: Any, steps: Any) -> Iterator[Iterator[Any]]:
     if is_dataset and count is None and data.cardinality() == INFINITE_CARDINALITY:
         raise ValueError("data has no end; pass steps, or use take")
     with iter(data) if is_dataset else contextlib.nullcontext(data) as elements:
-        yield (e[0] if isinstance(e, tuple) else e for e in itertools.islice(elements, count))
+        yield map(_without_labels, itertools.islice(elements, count))
+
+
+def _without_labels(element: Any) -> Any:
+    values = element[0] if isinstance(element, tuple) else element
+    if isinstance(values, Mapping):
+        raise TypeError(
+            f"data gives dicts with the keys {checks.brief(list(values))}; pick one, as in "
+            "adapt(dataset.map(lambda row: row[key]))"
+        )
+    return values
