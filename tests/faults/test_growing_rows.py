@@ -8,6 +8,8 @@ import types
 import weakref
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import restored, run_python, saved, stream, traced, values, with_budget
 
@@ -53,6 +55,27 @@ def records():
     return hr.TFRecordDataset("records")
 
 
+def table():
+    return pa.Table.from_batches(
+        pa.record_batch({"x": [grow(number).tobytes() for number in range(start, start + 4)]})
+        for start in range(0, ROWS, 4)
+    )
+
+
+def parquet():
+    pq.write_table(table(), "rows.parquet", row_group_size=2)
+    return hr.ParquetDataset("rows.parquet").map(lambda row: row["x"])
+
+
+def array_record():
+    library = pytest.importorskip("array_record.python.array_record_module")
+    writer = library.ArrayRecordWriter("records", "group_size:1")
+    for number in range(ROWS):
+        writer.write(grow(number).tobytes())
+    writer.close()
+    return hr.ArrayRecordDataset("records")
+
+
 PIPELINES = {
     "threads": lambda: stream(ROWS).map(grow, 3),
     "threads-by-position": lambda: Dataset.range(ROWS).map(grow, 3).global_shuffle(1),
@@ -96,6 +119,17 @@ def test_reading_and_restoring_stay_near_the_budget(name, tmp_path, monkeypatch)
 
     got, peak = traced(work)
     assert got == want
+    assert peak < 2 * BUDGET
+
+
+@pytest.mark.parametrize(
+    "source", [parquet, array_record, lambda: Dataset.from_arrow(table()).map(lambda row: row["x"])]
+)
+def test_rows_that_are_read_by_position_stay_near_the_budget(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own_rows = source().map(lambda row: len(row) + row[0]).batch(ROWS).shard_batches(1, 0)
+    (got,), peak = traced(lambda: values(with_budget(own_rows, BUDGET)))
+    assert got == [len(row) + int(row[0]) for row in map(grow, range(ROWS))]
     assert peak < 2 * BUDGET
 
 

@@ -5,8 +5,9 @@ thousand times larger. So whatever makes or copies rows ends its block when that
 """
 
 import itertools
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from headrace import _native
 from headrace.data.block import Block, concat, merge
 from headrace.data.columns import Column
 from headrace.data.elements import Indices
-from headrace.engine.cursor import Indexed, Piecewise
+from headrace.engine.cursor import MAX_POSITION, Indexed, Piecewise
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -35,6 +36,29 @@ def cut_by_size(positions: Indices, sizes: Indices, max_bytes: int) -> list[Indi
     """Runs of `positions`, whose rows have these sizes, each of about `max_bytes` or less."""
     starts = (np.cumsum(sizes) - sizes) // max_bytes
     return np.split(positions, np.flatnonzero(np.diff(starts)) + 1)
+
+
+class OfUnknownSizes(Piecewise):
+    """Rows whose sizes only reading tells. When they prove too large, it tries half as many."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes, self._rows_at_once = max_bytes, MAX_POSITION
+
+    @abstractmethod
+    def _gather_if_small(self, positions: Indices) -> Block | None:
+        """None once `_max_bytes` are read and rows are still missing."""
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        while len(positions):
+            run = positions[: self._rows_at_once]
+            ready = [self._gather_if_small(run)]
+            if ready[0] is None:
+                self._rows_at_once = len(run) // 2
+                continue
+            if len(run) == self._rows_at_once and ready[0].nbytes < self._max_bytes // 4:
+                self._rows_at_once *= 2
+            positions = positions[len(run) :]
+            yield cast(Block, ready.pop())  # Its new owner must be the only one.
 
 
 def _row_bytes(column: Any, positions: Indices) -> Any:

@@ -1,7 +1,7 @@
 """Reading ArrayRecord files, through the array_record library."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,8 @@ from headrace.data.extras import require
 from headrace.data.spans import offsets_of
 from headrace.data.spec import TensorSpec
 from headrace.engine.context import BLOCK_BYTES, Context
-from headrace.engine.cursor import Cursor, Indexed, Piecewise
+from headrace.engine.cursor import Cursor, Indexed
+from headrace.engine.pieces import OfUnknownSizes
 from headrace.formats.array_record_library import MODULE, Records
 from headrace.formats.protocol import (
     WHOLE,
@@ -57,7 +58,7 @@ class _Reader:
             raise
         self.rows: int = rows
 
-    def read(self, numbers: Sequence[int], most_bytes: int | None = None) -> Block:
+    def read(self, numbers: Sequence[int], most_bytes: int) -> Block:
         records = self._records.read(numbers, most_bytes)
         errors: dict[int, Exception] = {}
         for row in [row for row, record in enumerate(records) if type(record) is str]:
@@ -164,35 +165,35 @@ class _ArrayRecordCursor(StampedCursor):
             self._reader.close()
 
 
-class _ArrayRecords(Piecewise):
+class _ArrayRecords(OfUnknownSizes):
     def __init__(self, context: Context, files: Sequence[FileIndex]) -> None:
-        self._files, self._sizer = files, context.sizer(max_bytes=context.block_bytes)
+        super().__init__(context.block_bytes)
+        self._files = files
         self._firsts = offsets_of(np.array([file.rows for file in files], np.int64))
         self.length = int(self._firsts[-1])
         self._open: dict[int, _Reader] = {}
 
-    def pieces(self, positions: Indices) -> Iterator[Block]:
-        while len(positions):
-            ready = [self._gather(positions[: self._sizer.rows])]
-            self._sizer.observe(ready[0])
-            positions = positions[ready[0].rows :]
-            yield ready.pop()  # Nothing here may go on referring to rows that have a new owner.
-
-    def _gather(self, positions: Indices) -> Block:
+    def _gather_if_small(self, positions: Indices) -> Block | None:
         order = np.argsort(positions)  # So that each chunk is unpacked once.
         numbers = np.searchsorted(self._firsts, positions[order], side="right") - 1
         records = positions[order] - self._firsts[numbers]
-        blocks = [self._read(n, records[numbers == n]) for n in np.unique(numbers).tolist()]
+        blocks, room, left = [], self._max_bytes, len(positions)
+        for number in np.unique(numbers).tolist():
+            wanted = records[numbers == number]
+            blocks.append(self._read(number, wanted, room))
+            room, left = room - blocks[-1].nbytes, left - blocks[-1].rows
+            if blocks[-1].rows < len(wanted) or (left and room <= 0):
+                return None
         return concat(blocks).move(np.argsort(order))
 
-    def _read(self, number: int, records: Indices) -> Block:
+    def _read(self, number: int, records: Indices, most_bytes: int) -> Block:
         index = self._files[number]
         try:
             if number not in self._open:
                 if len(self._open) == _MOST_OPEN_FILES:
                     self._open.popitem()[1].close()
                 self._open[number] = _Reader(paths.opened(index.path, index.version))
-            return self._open[number].read(records.tolist())
+            return self._open[number].read(records.tolist(), most_bytes)
         except (DataError, OSError) as error:
             return Block.of([None] * len(records), dict.fromkeys(range(len(records)), error))
 

@@ -46,7 +46,7 @@ class _Records:
         except RuntimeError as error:
             return str(error)
 
-    def read(self, numbers: Sequence[int], most_bytes: int | None) -> list[bytes | str]:
+    def read(self, numbers: Sequence[int], most_bytes: int) -> list[bytes | str]:
         found: list[bytes | str] = []
         size = 0
         for number in numbers:
@@ -58,7 +58,7 @@ class _Records:
                 self.close()  # It would fail from now on.
                 found.append(str(error))
             size += len(found[-1]) + 64
-            if most_bytes and size >= most_bytes:
+            if size >= most_bytes:
                 break
         return found
 
@@ -134,7 +134,7 @@ class Records:
     def count(self) -> int | str:
         return _proxies[-1].call(*self._name, "count") if _proxies else self._here.count()
 
-    def read(self, numbers: Sequence[int], most_bytes: int | None) -> list[bytes | str]:
+    def read(self, numbers: Sequence[int], most_bytes: int) -> list[bytes | str]:
         """The records with these numbers, until they take `most_bytes`."""
         if not _proxies:
             return self._here.read(numbers, most_bytes)

@@ -13,8 +13,9 @@ from headrace.data.elements import Array, Indices
 from headrace.data.errors import DataError, ending, located
 from headrace.data.spec import describe
 from headrace.engine.context import Context
-from headrace.engine.cursor import Computed, Cursor, Indexed
+from headrace.engine.cursor import Cursor, Indexed, Piecewise
 from headrace.engine.facts import Cost, Facts
+from headrace.engine.pieces import cut_by_size
 from headrace.engine.plan import Node, frozen
 from headrace.sources.arrow_columns import as_indices, without_views
 from headrace.sources.arrow_schema import ColumnChoice, Converter
@@ -129,18 +130,25 @@ class ArrowTable(_ArrowNode):
         )
 
     def index(self, context: Context) -> Indexed:
-        most_bytes = min(MOST_BYTES_TO_MERGE, context.budget.limit // 8)
-        return Computed(self.cardinality, lambda positions: self._rows(positions, most_bytes))
+        return _TableRows(context, self)
 
-    def _rows(self, positions: Indices, most_bytes: int) -> Block:
-        rows = positions if self.order is None else self.order[positions]
+    @property
+    def chunks(self) -> "_Chunks":
         layout = self.kept(_Layout)
-        chunks = layout.chunks = layout.chunks or _Chunks(self.table)
+        layout.chunks = layout.chunks or _Chunks(self.table)
+        return layout.chunks
+
+    def locate(self, positions: Indices) -> Indices:
+        return positions if self.order is None else self.order[positions]
+
+    def rows(self, positions: Indices, most_bytes: int) -> Block:
+        """A table of up to `most_bytes` may be copied into one chunk."""
+        rows, chunks = self.locate(positions), self.chunks
         is_run = bool((np.diff(rows) == 1).all())
         if is_run and len(chunks.batches) > 1:
             return self._converted(chunks.span(int(rows[0]), len(rows)), positions, {})
         if not chunks.is_merged and not is_run and chunks.nbytes <= most_bytes:
-            chunks = layout.chunks = _Chunks(_merged(self.table), is_merged=True)
+            chunks = self.kept(_Layout).chunks = _Chunks(_merged(self.table), is_merged=True)
         if len(chunks.batches) == 1:
             views, others = chunks.split(self.converter)
             ready = dict(zip(views, _native.take(list(views.values()), rows), strict=True))
@@ -169,6 +177,18 @@ class ArrowTable(_ArrowNode):
         return self.converter.block(batch, lambda row: f"source, row {positions[row]}", ready)
 
 
+class _TableRows(Piecewise):
+    def __init__(self, context: Context, node: ArrowTable) -> None:
+        self._node, self._max_bytes, self.length = node, context.block_bytes, node.cardinality
+        self._most_merged = min(MOST_BYTES_TO_MERGE, context.budget.limit // 8)
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        node, chunks, runs = self._node, self._node.chunks, [positions]
+        if len(positions) * chunks.largest_row > self._max_bytes:
+            runs = cut_by_size(positions, chunks.row_bytes(node.locate(positions)), self._max_bytes)
+        return (node.rows(run, self._most_merged) for run in runs)
+
+
 class _Chunks:
     """A table as record batches. Arrow's own `take` would join them all on every call."""
 
@@ -177,6 +197,12 @@ class _Chunks:
         self.is_merged, self.nbytes = is_merged, table.get_total_buffer_size()
         self._starts = np.cumsum([0, *(batch.num_rows for batch in self.batches)])
         self._split: tuple[dict[int, Array], Any] | None = None
+        # Each chunk's mean. Exact sizes would take a pass over a table that may be on disk.
+        self._row_bytes = np.array([b.nbytes // b.num_rows for b in self.batches], np.int64)
+        self.largest_row = int(self._row_bytes.max(initial=0))
+
+    def row_bytes(self, rows: Indices) -> Indices:
+        return self._row_bytes[self._starts.searchsorted(rows, "right") - 1]
 
     def split(self, converter: Converter) -> tuple[dict[int, Array], Any]:
         """The only batch, as the leaves that one native call can gather and a batch of the rest."""

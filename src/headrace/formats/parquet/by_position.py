@@ -17,7 +17,7 @@ from headrace.data.errors import (
 )
 from headrace.data.spans import offsets_of
 from headrace.engine.context import Context
-from headrace.engine.cursor import Indexed
+from headrace.engine.pieces import OfUnknownSizes
 from headrace.formats.parquet.file import AHEAD_BYTES, ParquetFile
 from headrace.formats.parquet.model import Model
 from headrace.formats.protocol import (
@@ -30,10 +30,11 @@ _BUDGET_SHARES = 4  # Decoded row groups may take one of this many shares of the
 _MOST_REPEATS = 8  # Rows decoded again for each row delivered, before a warning.
 
 
-class ParquetRows(Indexed):
+class ParquetRows(OfUnknownSizes):
     """Rows by position. The row groups used last stay decoded, in a share of the memory budget."""
 
     def __init__(self, context: Context, model: Model, files: Sequence[FileIndex]) -> None:
+        super().__init__(context.block_bytes)
         self._model, self._stop = model, context.stop
         # A file that cannot be read counts as one group, whose one row is the error.
         sizes = [[1] if file.damage else np.diff(file.edges).tolist() for file in files]
@@ -52,7 +53,7 @@ class ParquetRows(Indexed):
         self._waste = 0  # Rows decoded again, beyond what the rows delivered make up for.
         self._fetched_bytes = context.reserve("read_parquet by position", "read fewer columns")
 
-    def gather(self, positions: Indices) -> Block:
+    def _gather_if_small(self, positions: Indices) -> Block | None:
         order = np.argsort(positions, kind="stable")
         groups = np.searchsorted(self._firsts, positions[order], side="right") - 1
         numbers, starts = np.unique(groups, return_index=True)
@@ -60,8 +61,14 @@ class ParquetRows(Indexed):
         # Kept groups come first, before decoding the others pushes them out.
         wanted.sort(key=lambda item: item[0] not in self._kept)
         self._upcoming = deque(n for n, _ in wanted if n not in self._kept)
-        self._count_waste(list(self._upcoming), len(positions))
-        blocks = [self._rows(n, positions[at] - self._firsts[n]) for n, at in wanted]
+        decoded, blocks, room, left = list(self._upcoming), [], self._max_bytes, len(positions)
+        for number, at in wanted:
+            for block in self._rows(number, positions[at] - self._firsts[number]):
+                blocks.append(block)
+                room, left = room - block.nbytes, left - block.rows
+                if left and room <= 0:
+                    return None
+        self._count_waste(decoded, len(positions))
         block = concat(blocks).move(np.argsort(np.concatenate([at for _, at in wanted])))
         if block.errors:  # A raised error refers to the user's frames, so kept ones are copied.
             block.errors = {row: copy.copy(error) for row, error in block.errors.items()}
@@ -79,12 +86,12 @@ class ParquetRows(Indexed):
                 "smaller row groups, or raise Options.memory_budget"
             )
 
-    def _rows(self, number: int, rows: Indices) -> Block:
+    def _rows(self, number: int, rows: Indices) -> Iterator[Block]:
         """The sorted `rows` of a group. Each that damage makes unreadable is an error."""
         if number in self._kept:
             self._kept[number] = self._kept.pop(number)
-            return self._kept[number][0].take(rows)
-        picked: list[Block] = []
+            yield self._kept[number][0].take(rows)
+            return
         whole: list[Block] = []
         first = size = done = 0
         try:
@@ -92,7 +99,7 @@ class ParquetRows(Indexed):
                 self._stop.check()
                 stop = int(np.searchsorted(rows, first + block.rows))
                 if stop > done:
-                    picked.append(block.take(rows[done:stop] - first))
+                    yield block.take(rows[done:stop] - first)
                 first, size, done = first + block.rows, size + block.nbytes, stop
                 whole.append(block)
                 if size > self._most_bytes:  # Too large to keep, so read no further than needed.
@@ -104,10 +111,9 @@ class ParquetRows(Indexed):
         except (DataError, OSError) as error:
             whole.clear()
             if lost := len(rows) - done:
-                picked.append(Block.of([None] * lost, dict.fromkeys(range(lost), error)))
+                yield Block.of([None] * lost, dict.fromkeys(range(lost), error))
         if whole:
             self._keep(number, whole, size)
-        return concat(picked)
 
     def _decode(self, number: int) -> Iterator[Block]:
         index, group = self._groups[number]
