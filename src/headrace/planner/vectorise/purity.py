@@ -13,7 +13,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -168,7 +168,7 @@ class Proof:
         names: dict[str, Any] = {"__builtins__": {}, REBUILT: True}
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         new_cells = {name: CellType() for name in cells}
-        done = set()
+        scopes, done = [function.__globals__, cast(Any, function).__builtins__], set()
         for use in uses:
             if (path := (use.scope, use.name, *use.attributes)) in done:
                 continue
@@ -176,7 +176,7 @@ class Proof:
             value = None
             try:
                 if use.scope == "global":
-                    value = self._entry([function.__globals__, function.__builtins__], use.name)  # type: ignore[attr-defined]
+                    value = self._entry(scopes, use.name)
                     names[use.name] = self._follow(value, use.attributes)
                 elif use.scope == "closure":
                     value = self._watch(getattr, cells[use.name], "cell_contents")
