@@ -93,7 +93,7 @@ def test_every_operator_has_a_row():
     public = {name for name in dir(Dataset) if not name.startswith("_")}
     covered = {row.name.partition("/")[0] for row in TABLE}
     assert public - NOT_OPERATORS - covered == set()
-    assert covered - public - set(dir(hr)) == set()
+    assert {name.partition(".")[0] for name in covered} - public - set(dir(hr)) == set()
 
 
 def test_restores_at_every_position(case):

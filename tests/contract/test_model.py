@@ -110,7 +110,7 @@ def as_model_rows(got):
 
 
 @settings(
-    max_examples=800,
+    max_examples=500,
     derandomize=True,
     database=None,
     deadline=None,

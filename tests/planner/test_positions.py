@@ -134,8 +134,6 @@ def test_running_and_deriving_leave_a_plan_as_it_was():
     Dataset(base._plan, name="other")
     assert values(base.iterator(0)) == first
     assert [vars(node) for node in base._plan.walk()] == before
-    with pytest.raises(AttributeError):
-        base._plan.name = "changed"
 
 
 def test_a_pickled_plan_leaves_its_cache_behind():

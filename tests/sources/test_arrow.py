@@ -1,7 +1,6 @@
 """Dataset.from_arrow, and the conversion of Arrow's types that Parquet shares."""
 
 import datetime as dt
-import os
 import pickle
 import sqlite3
 from decimal import Decimal
@@ -14,7 +13,6 @@ from support import block_rows, outcomes, restored, run_python, saved, with_opti
 import headrace as hr
 from headrace.sources import arrow
 
-os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 from_arrow = hr.Dataset.from_arrow
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
