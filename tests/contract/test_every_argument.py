@@ -21,6 +21,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import numpy.testing  # SciPy may import it later, and in NumPy 2.0 that starts a program.
 import pytest
 from support import modules_of
 from support import sample_calls as table

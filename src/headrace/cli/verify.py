@@ -46,6 +46,7 @@ def verify(
 
 def _read_with_progress(path: str, label: str, flags: Flags, max_errors: int) -> _Findings:
     console = output.console(stderr=True)
+    console.quiet = not console.is_terminal  # Older releases of rich print a line for a hidden bar.
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -54,7 +55,7 @@ def _read_with_progress(path: str, label: str, flags: Flags, max_errors: int) ->
         TimeElapsedColumn(),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        disable=console.quiet,
     ) as bar:
         task = bar.add_task(label, total=None, rows=0)
 

@@ -53,11 +53,12 @@ def with_progress(results: Iterator[T], count: int) -> Iterator[T]:
         file=sys.stderr,
     )
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal
     yield from track(
         results,
         "Indexing",
         total=count - done,
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        disable=console.quiet,
     )

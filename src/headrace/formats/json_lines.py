@@ -75,10 +75,11 @@ class JsonLines(TextLines):
 
         decoder, view = msgspec.json.Decoder(), spans.values.data
         decode, bounds = decoder.decode, (starts.tolist(), stops.tolist())
+        refusals = ValueError, msgspec.DecodeError  # The second is no ValueError in msgspec 0.19.
         is_plain = _native.count_openers(spans.values, starts, stops) <= MAX_DEPTH
         is_plain &= self._line_encoding == "utf-8"
         if is_plain.all():
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(*refusals):
                 if _are_braced_lines(spans.values, starts, stops):
                     found = decoder.decode_lines(view[starts[0] : stops[-1]])
                     if len(found) == len(starts):
@@ -91,15 +92,17 @@ class JsonLines(TextLines):
                 try:
                     records[row] = decode(view[start:stop])
                     continue
-                except ValueError:
+                except refusals:
                     pass
             try:
-                records[row] = self._record(bytes(view[start:stop]), decode)
+                records[row] = self._record(bytes(view[start:stop]))
             except ValueError as problem:
                 problems[row] = str(problem)
         return records, problems
 
-    def _record(self, line: bytes, decode_quickly: Any) -> Any:
+    def _record(self, line: bytes) -> Any:
+        import msgspec
+
         encoding = self._line_encoding or "utf-8"
         try:
             # Files that were joined with `cat` have a byte-order mark where each began.
@@ -112,8 +115,8 @@ class JsonLines(TextLines):
             ) from None
         if _depth(line) > MAX_DEPTH:
             raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
-        with contextlib.suppress(ValueError):
-            return decode_quickly(text)
+        with contextlib.suppress(ValueError, msgspec.DecodeError):
+            return msgspec.json.decode(text)
         try:
             return json.loads(text)
         except json.JSONDecodeError as error:

@@ -118,8 +118,8 @@ def _progress(plan: Node) -> Iterator[Callable[[int], None]]:
 
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    is_shown = console.is_terminal or console.is_jupyter
-    with Progress(*columns, console=console, transient=True, disable=not is_shown) as bar:
+    console.quiet = not (console.is_terminal or console.is_jupyter)
+    with Progress(*columns, console=console, transient=True, disable=console.quiet) as bar:
         task = bar.add_task("Saving", total=plan.length)
         yield lambda rows: bar.update(task, completed=rows)
 
