@@ -188,6 +188,9 @@ RANDOM_INTERRUPTS = """
 """
 
 
+@pytest.mark.skipif(
+    sys.version_info[:2] == (3, 14), reason="Ctrl-C can leave `with lock` locked: cpython#148874"
+)
 def test_an_interrupt_at_any_moment_loses_and_repeats_nothing(tmp_path):
     fault_cases.write_files(tmp_path)
     wrong, threads, interrupts = run_python(fault_cases.IMPORT, RANDOM_INTERRUPTS, args=[tmp_path])
