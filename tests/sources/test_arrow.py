@@ -248,6 +248,7 @@ def test_duckdb_outlives_other_queries():
     assert column(streamed.repeat(2)) == list(range(5)) * 2
 
 
+@pytest.mark.skipif(pa.cpp_version_info.major < 21, reason="cannot write some of the types")
 def test_imports_neither_pandas_nor_early_arrow(tmp_path):
     import pyarrow.parquet as pq
 

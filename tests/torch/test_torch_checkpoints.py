@@ -66,7 +66,7 @@ def test_a_finite_pass_goes_from_two_ranks_through_a_checkpoint_to_three(tmp_pat
         started = [start_python(RANK, args=[tmp_path, ranks, rank, steps]) for rank in range(ranks)]
         results = [finish(process, 150) for process in started]
         assert [r.returncode for r in results] == [0] * ranks, [r.stderr for r in results]
-        return [json.loads(result.stdout) for result in results]
+        return [json.loads(result.stdout.splitlines()[-1]) for result in results]  # Gloo prints.
 
     before, after = run(2, 4), run(3, 99)
     for kind in range(2):

@@ -189,6 +189,15 @@ class _TableRows(Piecewise):
         return (node.rows(run, self._most_merged) for run in runs)
 
 
+def _bytes_of(batch: Any) -> int:
+    import pyarrow as pa
+
+    try:
+        return int(batch.nbytes)
+    except pa.ArrowTypeError:  # Older releases cannot measure a slice of a view type.
+        return int(batch.get_total_buffer_size())
+
+
 class _Chunks:
     """A table as record batches. Arrow's own `take` would join them all on every call."""
 
@@ -198,7 +207,7 @@ class _Chunks:
         self._starts = np.cumsum([0, *(batch.num_rows for batch in self.batches)])
         self._split: tuple[dict[int, Array], Any] | None = None
         # Each chunk's mean. Exact sizes would take a pass over a table that may be on disk.
-        self._row_bytes = np.array([b.nbytes // b.num_rows for b in self.batches], np.int64)
+        self._row_bytes = np.array([_bytes_of(b) // b.num_rows for b in self.batches], np.int64)
         self.largest_row = int(self._row_bytes.max(initial=0))
 
     def row_bytes(self, rows: Indices) -> Indices:
