@@ -12,6 +12,7 @@ from headrace.data.errors import warn
 from headrace.storage import urls, whole_files
 
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB"}
+_SMALL_BYTES = 1 << 20  # Up to here, a second copy costs less than several waits for the GIL.
 
 
 def read_file(
@@ -22,7 +23,9 @@ def read_file(
 ) -> bytes:
     """The bytes of a local or remote file, as they are stored."""
     options = urls.storage_options(storage_options)
-    return whole_files.read_whole(urls.checked_path("filename", filename, options))
+    path = urls.checked_path("filename", filename, options)
+    small = None if urls.is_remote(path) else _native.read_small_files([path], _SMALL_BYTES)[0]
+    return whole_files.read_whole(path) if small is None else small
 
 
 class TFRecordWriter:
