@@ -15,7 +15,7 @@ from headrace.engine.threads import Stop, Task
 from headrace.ops.mapping.row_function import Apply, Partial, split_rest
 from headrace.ops.mapping.tuning import Tuning
 
-THREAD_CHUNK_SECONDS = 0.008  # Long enough to hide the cost of handing work to a thread.
+THREAD_CHUNK_SECONDS = 0.02  # Hides the hand-over, and what later operators spend on each block.
 
 
 class Chunk(NamedTuple):

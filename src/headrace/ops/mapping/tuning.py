@@ -41,8 +41,8 @@ class Tuning:
         if self.row_seconds < _CHEAPEST_THREADED_ROW:
             return 0
         cores = cpu_count()
-        if busy > 0.5:  # One more takes the core of a thread that waits for the GIL.
-            return cores + (cores > 1)
+        if busy > 0.5:  # More would leave a thread that holds the GIL waiting for a core.
+            return cores
         return max(cores, min(round(cores / busy), _MOST_WAITING_THREADS))
 
     def judge(self, workers: int, rows: int, wall: float) -> None:
