@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/arrays.h"
+#include "common/parallel.h"
 
 namespace headrace {
 namespace {
@@ -43,11 +44,11 @@ struct Move {
   size_t row_bytes;
 };
 
-void copy_rows(const Move& move, const Indices& positions) {
+void copy_rows(const Move& move, const Indices& positions, int64_t first, int64_t end) {
   constexpr int64_t kAhead = 4;
-  with_width(move.row_bytes, [move, positions](auto width) {
-    for (int64_t i = 0; i < positions.size; ++i) {
-      if (width > 8 && i + kAhead < positions.size) {
+  with_width(move.row_bytes, [move, positions, first, end](auto width) {
+    for (int64_t i = first; i < end; ++i) {
+      if (width > 8 && i + kAhead < end) {
         prefetch(move.table + positions[i + kAhead] * move.table_stride, width);
       }
       std::memcpy(move.block + i * width, move.table + positions[i] * move.table_stride, width);
@@ -75,7 +76,8 @@ nb::object take_by_indexing(nb::handle column, nb::handle positions) {
 }
 
 // [column[positions] for column in columns], as new C-contiguous arrays.
-nb::list take(nb::list columns, nb::handle positions_array) {
+nb::list take(nb::list columns, nb::handle positions_array, int64_t most_threads) {
+  constexpr double kBytesForAThread = 2 << 20;  // Far longer to copy than a thread takes to start.
   const Indices positions(positions_array);
   nb::list result;
   std::vector<Move> moves;
@@ -100,7 +102,10 @@ nb::list take(nb::list columns, nb::handle positions_array) {
     result.append(taken);
   }
   ReleaseGil unlocked(bytes);
-  for (const Move& move : moves) copy_rows(move, positions);
+  const auto copy = [&](int64_t first, int64_t end) {
+    for (const Move& move : moves) copy_rows(move, positions, first, end);
+  };
+  in_parallel(positions.size, std::min(most_threads, int64_t(bytes / kBytesForAThread)), copy);
   return result;
 }
 
@@ -331,7 +336,7 @@ nb::object stack(nb::tuple items) {
 }  // namespace
 
 void bind_rows(nb::module_& module) {
-  module.def("take", take);
+  module.def("take", take, nb::arg(), nb::arg(), nb::arg() = 1);
   module.def("same_arrays", same_arrays);
   module.def("exchange", exchange);
   module.def("exchange_items", exchange_items);

@@ -300,3 +300,13 @@ def test_a_forked_child_does_not_spoil_a_cache_being_written(tmp_path):
         print(list(map(int, dataset)))
     """
     assert run_python(code, args=[tmp_path / "cache"]) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("rows", [1, 3, 37])
+def test_large_batches_which_several_threads_copy_hold_the_right_rows(rows):
+    pixels = np.random.default_rng(0).integers(0, 256, (rows, 30_000_000 // rows), np.uint8)
+    arrays = Dataset.from_tensor_slices((pixels, np.arange(rows)))
+    for source in arrays, *[arrays.map(lambda *row: row).cache()] * 2:
+        ((batch, numbers),) = source.shuffle(rows, seed=1).batch(rows)
+        assert sorted(numbers) == list(range(rows))
+        assert np.array_equal(batch, pixels[numbers])

@@ -113,9 +113,9 @@ class Block:
         for error in self.errors.values():
             drop_frames(error)
 
-    def take(self, positions: Indices) -> Block:
+    def take(self, positions: Indices, most_threads: int = 1) -> Block:
         """Copies of the rows at `positions`."""
-        return self._picked(_native.take(self.columns, positions), positions)
+        return self._picked(_native.take(self.columns, positions, most_threads), positions)
 
     def move(self, positions: Indices) -> Block:
         """The rows at `positions`, for a caller that will not use them in this block again."""

@@ -15,9 +15,12 @@ from headrace import _native
 from headrace.data.block import Block, concat, merge
 from headrace.data.columns import Column
 from headrace.data.elements import Indices
+from headrace.engine.context import Context
 from headrace.engine.cursor import MAX_POSITION, Indexed, Piecewise
+from headrace.engine.threads import cpu_count
 
 _ROWS_AT_ONCE = 1 << 16
+_MOST_COPYING_THREADS = 4  # One core cannot use all of the memory's bandwidth, but a few can.
 
 
 def joined_up(pieces: Iterator[Block], rows: int, max_bytes: float) -> Iterator[Block]:
@@ -88,12 +91,13 @@ def largest_row(rows: Block) -> int:
 class Table(Piecewise):
     """Copies of the rows of columns that nobody changes. `largest` is their `largest_row`."""
 
-    def __init__(self, rows: Block, largest: int, max_bytes: int) -> None:
-        self._rows, self._max_bytes, self.length = rows, max_bytes, rows.rows
-        self._safe_count = max_bytes // (largest or 1)
+    def __init__(self, rows: Block, largest: int, context: Context) -> None:
+        self._rows, self._max_bytes, self.length = rows, context.block_bytes, rows.rows
+        self._safe_count = self._max_bytes // (largest or 1)
+        self._threads = context.threads(min(cpu_count(), _MOST_COPYING_THREADS))
 
     def _take(self, positions: Indices) -> Block:
-        return self._rows.take(positions)
+        return self._rows.take(positions, self._threads)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         if len(positions) <= self._safe_count:

@@ -60,8 +60,8 @@ def _row_spec(structure: nest.Structure, leaves: list[Any]) -> Any:
 
 
 class _Table(Table):
-    def __init__(self, rows: Block, largest: int, max_bytes: int) -> None:
-        super().__init__(rows, largest, max_bytes)
+    def __init__(self, rows: Block, largest: int, context: Context) -> None:
+        super().__init__(rows, largest, context)
         self._strings = [
             index
             for index, column in enumerate(rows.columns)
@@ -69,7 +69,7 @@ class _Table(Table):
         ]
 
     def _take(self, positions: Indices) -> Block:
-        columns = _native.take(self._rows.columns, positions)
+        columns = _native.take(self._rows.columns, positions, self._threads)
         for index in self._strings:
             columns[index] = columns[index].astype(object)
         return Block(self._rows.structure, columns, len(positions))
@@ -104,7 +104,7 @@ class TensorSlices(Node):
         return largest_row(self._rows)
 
     def index(self, context: Context) -> Indexed:
-        return _Table(self._rows, self._largest_row, context.block_bytes)
+        return _Table(self._rows, self._largest_row, context)
 
 
 def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:

@@ -81,7 +81,7 @@ class MemoryCache(Cache):
         rows, largest, seed_values = self.kept(_Contents).whole or (None, 0, None)
         if rows is None or seed_values != self._seed_values(context):
             return None
-        return Table(rows, largest, context.block_bytes)
+        return Table(rows, largest, context)
 
     def reread(self, context: Context) -> Cursor | None:
         rows = self.stored(context)
@@ -209,7 +209,7 @@ class _Loaded(Piecewise):
             raise DataError(f"the cache has {rows.rows} elements, not {self.length}; delete it")
         block = rows.join()
         self._reservation.resize(block.nbytes)
-        return Table(block, largest_row(block), self._context.block_bytes)
+        return Table(block, largest_row(block), self._context)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         self._table = self._table or self._load()
