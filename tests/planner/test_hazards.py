@@ -67,6 +67,24 @@ def test_repeat_goes_on_through_passes_that_are_empty_by_chance():
         assert values(stream(0).shuffle(2).repeat()) == []
 
 
+def test_repeat_sees_the_chance_in_datasets_that_functions_return():
+    drawn = Dataset.range(1).random_map(lambda _, rng: rng.random(), seed=0)
+
+    def inside(dataset):
+        return Dataset.range(1).flat_map(lambda _: dataset)
+
+    threaded = Dataset.range(1).interleave(lambda _: drawn, 2, num_parallel_calls=2)
+    for nested in inside(drawn), inside(inside(drawn)), threaded:
+        rare = nested.filter(lambda x: x < 0.01)
+        assert list(rare.iterator(epoch=0)) == []
+        assert len(values(rare.repeat().iterator(epoch=0), 3)) == 3
+    with pytest.warns(UserWarning, match="empty in 100 passes"):
+        assert values(inside(stream(0).shuffle(2)).repeat()) == []
+    opened = []
+    assert values(Dataset.range(1).flat_map(lambda x: opened.append(x) or stream(0)).repeat()) == []
+    assert len(opened) == 1
+
+
 def test_a_mixture_of_many_small_datasets_makes_a_linear_number_of_calls():
     def calls(count):
         mixture = Dataset.sample_from_datasets([Dataset.range(3) for _ in range(count)], seed=0)

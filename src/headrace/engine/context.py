@@ -74,6 +74,9 @@ class Context(NamedTuple):
     agreement: Agreement | None = None
     opened_files: OpenedFiles | None = None
     sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
+    # One for each enclosing repeat that awaits its first row. A function that returns a random
+    # dataset adds its operators, since no plan shows them.
+    inner_randomness: tuple[set[str], ...] = ()
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:

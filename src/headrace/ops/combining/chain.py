@@ -181,6 +181,7 @@ class _RepeatCursor(_Chain):
         super().__init__(context)
         self._node = node
         self._empty_passes = 0
+        self._inner_randomness: set[str] = set()
 
     def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
         node = self._node
@@ -188,16 +189,20 @@ class _RepeatCursor(_Chain):
         self._empty_passes = self._empty_passes + 1 if was_empty else 0
         if number == node.count or not node.cardinality or (was_empty and self._gives_up()):
             return None
-        return node.source.open(self.context.in_pass(number))
+        context = self.context.in_pass(number)
+        if node.facts.endless and node.seeds and not self.position:
+            watchers = (*context.inner_randomness, self._inner_randomness)
+            context = context._replace(inner_randomness=watchers)
+        return node.source.open(context)
 
     def _gives_up(self) -> bool:
         """An empty pass ends the repetition, unless chance may fill a later one."""
         node = self._node
         if not node.facts.endless or not node.seeds:
             return not node.seeds
-        varying = [
-            seed for seed in node.seeds if seed.varies and (self.position or not seed.implicit)
-        ]
+        varying = self._inner_randomness or any(
+            seed.varies and (self.position or not seed.implicit) for seed in node.seeds
+        )
         if not varying or self._empty_passes < _FEWEST_EMPTY_PASSES:
             return not varying
         problem = (
@@ -205,7 +210,8 @@ class _RepeatCursor(_Chain):
             "its files and filters"
         )
         # Without a row so far or a random function, it may simply be empty, as a shard can be.
-        if not (self.position or any(n.operator == "random_map" for n in node.walk())):
+        operators = self._inner_randomness | {each.operator for each in node.walk()}
+        if not (self.position or "random_map" in operators):
             warn(f"{problem}. The repetition ends here")
             return True
         if self._empty_passes >= _MOST_EMPTY_PASSES:

@@ -107,6 +107,9 @@ class FlatMap(Expansion):
             context = self._checked_for_shard(context, plan)
         if self.facts.rank:
             context = context._replace(rank=self.facts.rank)
+        if context.inner_randomness and any(s.varies and not s.implicit for s in plan.seeds):
+            for operators in context.inner_randomness:
+                operators.update(node.operator for node in plan.walk())
         return plan.open(context.nested(self.seed, plan.seeds, position))
 
     def _checked_for_shard(self, context: Context, plan: Node) -> Context:
