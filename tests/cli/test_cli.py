@@ -8,6 +8,7 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support.sequence_cases import record as sequence
 
 import headrace as hr
 from headrace.cli import main
@@ -148,6 +149,18 @@ def test_peek_shows_the_features_of_examples(headrace, tmp_path, compression):
     assert lines(headrace("peek", "t", "--column", "n")[1])[-2:] == ["7", "8"]
     code, _, err = headrace("peek", "t", "--column", "m")
     assert code == 1 and "'m' is not a feature" in err
+
+
+def test_peek_shows_the_lists_of_sequence_examples(headrace, tmp_path):
+    steps = {"xy": [[0.5], [1.5, 2.5]], "word": [[b"a"]]}
+    write_records(tmp_path / "t", [sequence({"id": [7]}, steps), sequence({}, {"xy": [[3.5]]})])
+    code, out, _ = headrace("peek", "t")
+    assert code == 0 and {
+        "id word (feature list) xy (feature list)",
+        "int64[1] bytes[1] float32[1..3]",
+        "7 b'a' [0.5, 1.5, 2.5]",
+        "- - [3.5]",
+    } <= set(lines(out))
 
 
 def test_peek_copes_with_records_that_are_no_examples(headrace, tmp_path):
