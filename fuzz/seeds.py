@@ -103,6 +103,13 @@ def jpeg() -> Iterator[bytes]:
             yield bytes([9, 17, 30, 40]) + b"\xff\xd8" + frame + dc + ac + rest + b"\xff\xd9"
 
 
+def png() -> Iterator[bytes]:
+    # Rows of 33 pixels that are flat at first, so that Paeth's stretches of 16 are copied.
+    for channels in range(1, 5):
+        row = bytes(20 * channels) + bytes(range(13 * channels))
+        yield bytes([channels - 1, 32]) + b"".join(bytes([f]) + row for f in (4, 1, 4, 2, 3, 0, 4))
+
+
 def resize() -> Iterator[bytes]:
     for sizes in (40, 50, 33, 20), (0, 0, 9, 70), (99, 3, 2, 3):
         yield bytes([*sizes, 2, 0, 255, 17])
@@ -126,6 +133,7 @@ BY_TARGET = {
     "example": example,
     "csv": csv,
     "jpeg": jpeg,
+    "png": png,
     "resize": resize,
     "tokens": tokens,
 }
