@@ -6,8 +6,10 @@ import io
 import os
 import stat
 import sys
+import weakref
 from collections import OrderedDict
 from collections.abc import Iterable
+from functools import partial
 
 from headrace.storage.files import File, Version
 
@@ -16,10 +18,13 @@ _LONGEST_READ = 1 << 30  # Some systems refuse to read 2 GiB in one call.
 
 
 class _Descriptor(io.FileIO):
-    """It closes with its last reference, so none is taken from a thread that is reading."""
+    """It closes with its last reference, so none is taken from a thread that is reading.
 
-    def __del__(self) -> None:
-        self.close()
+    No Python code runs then, or when its owner goes: a Ctrl-C inside a finalizer is dropped.
+    """
+
+    owner: weakref.ref[File]
+    __del__ = io.FileIO.close
 
 
 _descriptors: OrderedDict[int, _Descriptor] = OrderedDict()  # By the id of a `LocalFile`.
@@ -68,7 +73,9 @@ class LocalFile(File):
         with contextlib.suppress(KeyError):  # Another thread has emptied it.
             while len(_descriptors) >= most:
                 _descriptors.popitem(last=False)
-        _descriptors[id(self)] = descriptor = _Descriptor(self._place)
+        descriptor = _Descriptor(self._place)
+        descriptor.owner = weakref.ref(self, partial(_descriptors.pop, id(self)))
+        _descriptors[id(self)] = descriptor
         if not os.path.isabs(self._place):  # It may be opened again after a chdir.
             self._place = os.path.join(os.getcwd(), self._place)
         return descriptor
@@ -87,7 +94,3 @@ class LocalFile(File):
 
     def close(self) -> None:
         _descriptors.pop(id(self), None)
-
-    def __del__(self) -> None:
-        if _descriptors:  # None while the interpreter ends.
-            self.close()

@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import tempfile
+import weakref
 from typing import BinaryIO, cast
 
 from headrace.data.machine import check_fits
@@ -40,16 +41,20 @@ def read_whole(path: str, most: int | None = None) -> bytes:
         return b"".join(parts)
 
 
+def _remove_copy(path: str, pid: int) -> None:
+    if os.getpid() == pid:  # Not in a forked child.
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+
 class _Copy(LocalFile):
     def __init__(self, path: str) -> None:
-        self._pid = os.getpid()
+        self._remove = weakref.finalize(self, _remove_copy, path, os.getpid())
         super().__init__(path)
 
     def close(self) -> None:
         super().close()
-        if os.getpid() == self._pid:  # Not in a forked child.
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self.path)
+        self._remove()
 
 
 def local_copy(file: File) -> File:
