@@ -12,12 +12,13 @@ from golden import stored_files
 from golden.pipelines import PIPELINES, SAVED_AFTER, cached
 from support import block_rows, outcomes, saved, values
 
-RECORDS = Path(__file__).with_name("records.jsonl")
+# Only the last file grows. A released one stays byte for byte, so add a name after each release.
+RECORDS = [Path(__file__).with_name(name) for name in ("records.jsonl", "records-2.jsonl")]
 CACHE = Path(__file__).with_name("version1.cache")
 
 
 def read_records():
-    records = map(json.loads, RECORDS.read_text().splitlines())
+    records = (json.loads(line) for path in RECORDS for line in path.read_text().splitlines())
     return {record["name"]: record for record in records}
 
 
@@ -36,7 +37,7 @@ def record(name):
 
 
 if __name__ == "__main__":
-    with RECORDS.open("a") as file:
+    with RECORDS[-1].open("a") as file:
         for name in sorted(PIPELINES.keys() - read_records().keys()):
             print(json.dumps(record(name)), file=file)
     list(cached(CACHE))
