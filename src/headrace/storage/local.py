@@ -74,6 +74,7 @@ class LocalFile(File):
             while len(_descriptors) >= most:
                 _descriptors.popitem(last=False)
         descriptor = _Descriptor(self._place)
+        # The callback's argument becomes the default of `pop`, so a missing entry is no error.
         descriptor.owner = weakref.ref(self, partial(_descriptors.pop, id(self)))
         _descriptors[id(self)] = descriptor
         if not os.path.isabs(self._place):  # It may be opened again after a chdir.
