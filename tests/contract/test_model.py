@@ -54,6 +54,7 @@ def steady_steps(source):
         st.builds(nested.GroupByWindow, source, st.sampled_from([3, 1, 80]), st.none() | sizes),
         st.builds(nested.Bucket, source, sizes, sizes, flags),
         st.builds(nested.UnevenBatch, source, sizes, flags, flags),
+        st.builds(nested.BatchByTokens, source, st.integers(4, 12), sizes),
         st.builds(nested.Rebatch, source, st.lists(sizes, min_size=1, max_size=3), flags),
         st.builds(nested.Scan, source),
     ]
@@ -109,13 +110,12 @@ def as_model_rows(got):
     return [model.Bad(o.message) if isinstance(o, Failure) else int(o) for o in got]
 
 
-@settings(
-    max_examples=500,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=[HealthCheck.too_slow],
+seeded = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
+
+
+@settings(seeded, max_examples=500)
 @given(
     pipelines,
     st.lists(st.tuples(st.integers(0, MOST_ROWS), engine_settings), min_size=3, max_size=3),
@@ -134,6 +134,29 @@ def test_pipelines_match_the_model_across_restarts(pipeline, legs):
         assert got == want
         with block_rows(rows):
             assert as_model_rows(outcomes(dataset)) == list(pipeline.rows(model.Run(epoch=1)))
+
+
+@settings(seeded, max_examples=100, suppress_health_check=list(HealthCheck))
+@given(pipelines, st.integers(0, 7))
+def test_partitions_give_the_same_batches_when_two_ranks_become_one(pipeline, steps_before):
+    assume("generator" not in repr(pipeline))  # It cannot be divided.
+
+    def share(ranks, rank):
+        batches = pipeline.build().ignore_errors().repeat().batch(4)
+        return batches.shard_batches(ranks, rank, partitions=2)
+
+    try:
+        with iter(share(1, 0)) as whole:
+            want = [next(whole).tolist() for _ in range(8)]
+    except hr.DataError as error:
+        assume("has run out of rows" not in str(error))
+        raise
+    with iter(share(2, 0)) as first, iter(share(2, 1)) as second:
+        got = [[*next(first), *next(second)] for _ in range(steps_before)]
+        states = [saved(first), saved(second)]
+    with restored(share(1, 0), states) as whole:
+        got += [next(whole).tolist() for _ in range(8 - steps_before)]
+    assert got == want
 
 
 def test_the_models_hash_is_splitmix64():

@@ -165,6 +165,35 @@ class UnevenBatch(Step):
 
 
 @dataclass
+class BatchByTokens(Step):
+    max_tokens: int
+    buffer_size: int
+
+    def attach(self, dataset):
+        rows = dataset.map(lambda x: np.full(self.length(x), x))
+        batches = rows.batch_by_tokens(
+            self.max_tokens, buffer_size=self.buffer_size, padding_values=7
+        )
+        return batches.map(fold_element)
+
+    def length(self, x):
+        return x % 3 + 2
+
+    def transform(self, rows, run):
+        while buffer := list(itertools.islice(rows, self.buffer_size)):
+            yield from (row for row in buffer if isinstance(row, Bad))
+            good = [(at, x) for at, x in enumerate(buffer) if not isinstance(x, Bad)]
+            waiting, batches = sorted(good, key=lambda row: -self.length(row[1])), []
+            while waiting:
+                width = self.length(waiting[0][1])
+                count = self.max_tokens // width
+                batches.append((sorted(waiting[:count]), width))
+                del waiting[:count]
+            for batch, width in sorted(batches):
+                yield fold(x if n < self.length(x) else 7 for _, x in batch for n in range(width))
+
+
+@dataclass
 class Rebatch(Step):
     sizes: list
     drop_remainder: bool
