@@ -14,6 +14,7 @@ from headrace.storage.streams import Derived, Stream
 _BYTEWISE = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+|koi8-[ru]|mac-roman|cp437|cp85\d")
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _SAMPLE_BYTES = 1 << 18
+_NOT_TEXT = re.compile(r"[\x01-\x09\x0b\x0c\x0e-\x1f\ufffd]")  # Devanagari's high byte is a tab.
 _SYMBOLS = bytes([0x80, *range(0xA0, 0xC0)])  # In Windows-1252: the euro, degrees and the like.
 
 
@@ -40,15 +41,9 @@ def detect_encoding(path: str, head: bytes) -> str | None:
     """None if the first bytes are ASCII, and so fit both UTF-8 and Windows-1252."""
     if marked := marked_encoding(head):
         return marked
-    # In UTF-16, half of each ASCII character is zero. Zeros that only pad lines are no sign of it.
-    start, narrow = head[:2000], _narrow_encoding(head)
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    has_narrow_lines = b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head)
-    is_padded = start.isascii() and not re.search(rb"\0[^\0\r\n]|[\r\n]\0|[\1-\10]", start)
-    least = min(len(start) // 8, start.count(b"\n") // 2 if narrow == "cp1252" else len(start))
-    is_lopsided = max(even, odd) > max(1, least, 2 * min(even, odd))
-    if is_lopsided and not (has_narrow_lines or is_padded):
-        return "utf-16-be" if even > odd else "utf-16-le"
+    if wide := _unmarked_utf_16(head):
+        return wide
+    narrow = _narrow_encoding(head)
     # Western text has accents here and there; other scripts have whole words of high bytes.
     runs = re.findall(rb"[\x80-\xff]{4,}", head) if narrow == "cp1252" else []
     words = [run for run in runs if run.strip(_SYMBOLS)]
@@ -58,6 +53,21 @@ def detect_encoding(path: str, head: bytes) -> str | None:
             "encoding='cp1251' or encoding='shift_jis'"
         )
     return narrow
+
+
+def _unmarked_utf_16(head: bytes) -> str | None:
+    """Half of each ASCII character is zero there, and always the same half."""
+    if b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head):
+        return None
+    start = head[:2000]
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    # A table in another script has few zeros, but as UTF-8 it is full of what no text holds.
+    unreadable = len(_NOT_TEXT.findall(start.decode(errors="replace")))
+    is_garbled = unreadable >= max(8, len(start) / 4)
+    least, ratio = (0, 3) if is_garbled else (len(start) // 8, 4)
+    if max(even, odd) <= max(1, least, ratio * min(even, odd)):
+        return None
+    return "utf-16-be" if even > odd else "utf-16-le"
 
 
 def encoding_after_ascii(stream: Stream) -> str:

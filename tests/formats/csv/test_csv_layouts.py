@@ -142,6 +142,22 @@ def test_unicode_without_a_mark_is_recognised(tmp_path, encoding, cell):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["Владивосток", "القاهرة", "ขอนแก่น", "नमस्ते", "東京都港区"])
+def test_utf_16_without_a_mark_may_have_no_ascii_but_line_ends(tmp_path, encoding, word):
+    path = write(tmp_path, (f"{word * 3}\n" * 30).encode(encoding))
+    assert values(hr.CsvDataset(path, [""])) == [(word * 3,)] * 30
+
+
+@pytest.mark.parametrize("padding", [1, 2, 9])
+def test_zeros_that_end_the_lines_are_not_utf_16(tmp_path, padding):
+    cell = "Zoë from the second floor." + "\0" * padding
+    assert values(hr.CsvDataset(write(tmp_path, f"{cell}\n" * 30), [""])) == [(cell,)] * 30
+    path = write(tmp_path, (f"{cell}\n" * 30).encode("cp1252"))
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert values(hr.CsvDataset(path, [""])) == [(cell,)] * 30
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("text", ["Bob", "😊,😊\n", "😁😂,1"])
 def test_a_single_row_of_utf_16_without_a_mark(tmp_path, encoding, text):
     row = tuple(text.strip().split(","))
