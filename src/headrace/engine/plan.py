@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from headrace.data import nest
@@ -49,6 +50,16 @@ class Share(NamedTuple):
     turns: Turns | None = None  # Its rows of `reader`, if other partitions read the same pieces.
 
 
+class Leftovers(Enum):
+    """Why a node leaves rows out, and the remedy."""
+
+    REMAINDER = "drops a remainder", "keep the remainders, or save the rows first"
+    LONGER_INPUTS = (
+        "ends with its share of any one input",
+        "for every row of every input, use concatenate or sample_from_datasets",
+    )
+
+
 class Timetable(NamedTuple):
     """The stages of a mixture. A state fits another mixture that agrees up to the saved place."""
 
@@ -84,6 +95,9 @@ class Node:
     # It counts, pairs or remembers rows, so copies over shares of its input would give other rows.
     needs_whole_input: ClassVar[bool] = False
     may_be_used_up: ClassVar[bool] = False  # A second pass may not find the rows of the first.
+    is_transparent: ClassVar[bool] = False  # See `Transparent`.
+    expands: ClassVar[bool] = False  # Each element of its input becomes any number of rows.
+    batches_by_tokens: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._settle(Facts.of_inputs([source.facts for source in self.inputs]))
@@ -189,6 +203,19 @@ class Node:
     def in_partition(self, partition: Turns) -> Mapping[str, Any]:
         """The fields in which a partition's copy of this node differs."""
         return {}
+
+    @property
+    def leftovers(self) -> Leftovers | None:
+        """If it can leave out the last rows of its input, as each partition's copy then would."""
+        return None
+
+    def file_sizes(self) -> Sequence[int | None] | None:
+        """If its elements are the names of files: their bytes, where known."""
+        return None
+
+    @property
+    def is_on_device(self) -> bool:
+        return False
 
     def batch_sizes(self) -> Sequence[int]:
         """Of the full batches that come out of this node; none if they are no batches."""
@@ -303,6 +330,12 @@ class Node:
         return self.facts.seeds
 
     @property
+    def own_seed(self) -> Seed | None:
+        """The field `seed`, of a node that draws random numbers."""
+        last = self.seeds[-1] if self.seeds else None
+        return None if any(last in source.seeds for source in self.inputs) else last
+
+    @property
     def options(self) -> Options:
         return self.facts.options
 
@@ -392,7 +425,7 @@ class Transparent(Operator):
     """A node that changes how its input runs, and nothing about its elements."""
 
     in_fingerprint = False
-    is_row_wise = True
+    is_transparent = is_row_wise = True
 
     def index(self, context: Context) -> Indexed:
         return self.source.open_index(context)

@@ -23,7 +23,7 @@ from headrace.formats.protocol import CannotSeek, FileIndex, Format
 from headrace.formats.shares import file_shares
 from headrace.formats.stamped import StampedGather, note_indexed
 from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
-from headrace.storage.paths import describe_files, file_size, is_remote
+from headrace.storage.paths import describe_files, file_size, file_sizes, is_remote
 from headrace.storage.urls import StorageOptions, Url, address_of, checked_path
 
 _QUICK_SCAN_BYTES = 2 << 30  # A few seconds' reading.
@@ -52,6 +52,9 @@ class FileNames(Node):
 
     def index(self, context: Context) -> Indexed:
         return Computed(self.length, lambda at: Block.of_column(self._column[at]))
+
+    def file_sizes(self) -> list[int | None]:
+        return [size if isinstance(size, int) else None for size in file_sizes(self.paths)]
 
 
 @frozen

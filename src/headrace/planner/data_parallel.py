@@ -21,7 +21,7 @@ def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
     if count_shards(plan):
         return plan
     try:
-        if any(node.operator == "prefetch_to_device" for node in plan.walk()):
+        if any(node.is_on_device for node in plan.walk()):
             raise ValueError("they are on a device; put shard_batches before prefetch_to_device")
         own = shard_batches(plan, ranks, pad=False, name=None)
     except ValueError as error:

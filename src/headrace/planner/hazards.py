@@ -12,7 +12,7 @@ _MOST_COMPARED_INPUTS = 64
 
 
 def _own_seed(node: Node) -> Seed | None:
-    seed: Seed | None = getattr(node, "seed", None)
+    seed = node.own_seed
     return None if seed is None or seed.implicit else seed
 
 

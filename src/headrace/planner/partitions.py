@@ -7,15 +7,10 @@ from headrace.data.errors import warn
 from headrace.engine.facts import Cost
 from headrace.engine.plan import Node, Share
 from headrace.engine.turns import Turns
-from headrace.formats.nodes import FileNames
-from headrace.ops.batching.by_tokens import BatchByTokens
 from headrace.ops.batching.partitions import EveryKth, PartitionedBatches, Undivided, plain_batching
-from headrace.ops.combining.nested import Expansion
-from headrace.ops.mixing.mix import Mix
 from headrace.ops.slicing import Skip, Take
 from headrace.planner.positions import by_position
 from headrace.planner.rebuilding import rebuilt
-from headrace.storage.paths import file_sizes
 
 MOST_PARTITIONS = 1 << 14
 _UNEVEN = 1.25  # The largest share over the smallest.
@@ -30,7 +25,7 @@ def partitioned_batches(
     name: str | None,
 ) -> Node:
     batch = plain_batching(batches)
-    if isinstance(batches, BatchByTokens):
+    if batches.batches_by_tokens:
         raise ValueError(
             f"shard_batches cannot divide the batches of {batches.title}, which differ in size; "
             "use pack or padded_batch, or give each rank whole batches with shard"
@@ -122,17 +117,9 @@ class _Copier:
 
     def _check_leftovers(self, node: Node, copies: Sequence[Node]) -> None:
         """A finite pass promises every row, but here each copy leaves out rows of its own."""
-        if self._repeats or node.facts.endless:
+        if self._repeats or node.facts.endless or not node.leftovers:
             return
-        if isinstance(node, Mix) or getattr(node, "stop_on_empty", False):
-            if len(node.inputs) < 2:
-                return
-            cause = "ends with its share of any one input"
-            remedy = "for every row of every input, use concatenate or sample_from_datasets"
-        elif getattr(node, "drop_remainder", False):
-            cause, remedy = "drops a remainder", "keep the remainders, or save the rows first"
-        else:
-            return
+        cause, remedy = node.leftovers.value
         counts = [copy.cardinality for copy in copies]
         if min(counts) < 0 or sum(counts) != node.cardinality:
             warn(
@@ -142,17 +129,15 @@ class _Copier:
 
     def _check_named_files(self, node: Node) -> None:
         """Names are dealt by their number, but what is read from them goes by their size."""
-        if not (self._repeats and isinstance(node, Expansion)):
+        if not (self._repeats and node.expands):
             return
-        names = node.source
+        names = node.inputs[0]
         while len(names.inputs) == 1 and not (
             names.needs_whole_input or names.facts.runs_user_code
         ):
             names = names.inputs[0]
-        if not isinstance(names, FileNames):
-            return
-        sizes = [size for size in file_sizes(names.paths) if isinstance(size, int)]
-        if self._count <= len(sizes) == len(names.paths):
+        sizes = [size for size in names.file_sizes() or () if size is not None]
+        if self._count <= len(sizes) == names.cardinality:
             shares = [sum(sizes[a:b]) for a, b in itertools.pairwise(self._edges(len(sizes)))]
             if max(shares) > _UNEVEN * min(shares):
                 self._warn_uneven(node, f"{min(shares):,} to {max(shares):,} bytes")

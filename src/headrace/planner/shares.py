@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace.data.errors import DataError
-from headrace.engine.plan import Node, NotByPosition, Transparent
+from headrace.engine.plan import Node, NotByPosition
 from headrace.engine.turns import Turns
 from headrace.ops.batching.shard_batches import ShardBatches
 from headrace.ops.slicing import Shard
@@ -43,8 +43,8 @@ def shard_batches(
     It goes in before any prefetch and with_options that they end with. Following `batch` directly
     changes what becomes of errors, and those two must never change an answer.
     """
-    if isinstance(batches, Transparent):
-        own = shard_batches(batches.source, ranks, pad, name, partitions, agree)
+    if batches.is_transparent:
+        own = shard_batches(batches.inputs[0], ranks, pad, name, partitions, agree)
         return rebuilt(batches, [own])
     if partitions:
         return partitioned_batches(
@@ -73,7 +73,7 @@ def _own_rows(batches: Node) -> Node:
 
 def _same_on_every_rank(plan: Node) -> Node:
     def agreed_seed(node: Node) -> dict[str, Any]:
-        seed = getattr(node, "seed", None)
+        seed = node.own_seed
         if seed and seed.implicit:  # The datasets that functions return must agree too.
             return {"seed": seed.with_value(0)}
         if seed and not seed.is_chosen:

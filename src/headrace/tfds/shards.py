@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -72,11 +71,12 @@ class ReadShards(Expansion):
         return _PieceCursor(context, traced_stream(self.format, context, piece.path), piece)
 
     def shares(self, partitions: int) -> list[Share]:
-        readers = [
-            replace(self, source=piece_numbers(part), pieces=part)
-            for part in even_parts(self.pieces, partitions)
-        ]
-        return [Share(reader, reader.cardinality) for reader in readers]
+        def share(pieces: list[Piece]) -> Share:
+            fields = piece_numbers(pieces), self.format, pieces, self.cycle_length
+            reader = ReadShards(*fields, name=self.name, identity=self.identity)
+            return Share(reader, reader.cardinality)
+
+        return list(map(share, even_parts(self.pieces, partitions)))
 
     def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
         by_path = {piece.path: piece for piece in self.pieces}

@@ -21,7 +21,7 @@ from headrace.engine.facts import Cost, Facts
 from headrace.engine.memory import Reservation
 from headrace.engine.origins import Jumps, Origin, batched
 from headrace.engine.pieces import joined_up
-from headrace.engine.plan import Division, Node, Operator, frozen
+from headrace.engine.plan import Division, Leftovers, Node, Operator, frozen
 from headrace.engine.turns import Turns
 
 # A batch that arrives as one block needs no copy, so batches ask for more than other operators.
@@ -113,6 +113,10 @@ class Batch(Operator):
     @property
     def makes_short_batches(self) -> bool:
         return not self.drop_remainder
+
+    @property
+    def leftovers(self) -> Leftovers | None:
+        return Leftovers.REMAINDER if self.drop_remainder else None
 
     def stacked_rows(self) -> Node | None:
         return self.source if self._even and self._only_stacks else None

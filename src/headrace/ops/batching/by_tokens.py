@@ -29,6 +29,7 @@ class BatchByTokens(Operator):
     padding: Padding
 
     operator = "batch_by_tokens"
+    batches_by_tokens = True
 
     @cached_property
     def _known(self) -> list[Any] | None:

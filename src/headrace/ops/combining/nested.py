@@ -36,6 +36,8 @@ class Expansion(Operator):
     `cycle_length` of them in turn.
     """
 
+    expands = True
+
     @property
     def schedule(self) -> Schedule:
         return Schedule()

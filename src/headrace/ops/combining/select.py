@@ -15,7 +15,7 @@ from headrace.engine import random
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Facts
-from headrace.engine.plan import Combiner, Node, frozen
+from headrace.engine.plan import Combiner, Leftovers, Node, frozen
 from headrace.engine.snapshot import START
 from headrace.ops.combining.peekable import Peekable, serve
 
@@ -44,6 +44,10 @@ class _Select(Combiner):
             endless=all(source.facts.endless for source in self.sources),
             spec_is_known=all(source.facts.spec_is_known for source in self.datasets),
         ).sized(INFINITE_CARDINALITY if infinite else UNKNOWN_CARDINALITY)
+
+    @property
+    def leftovers(self) -> Leftovers | None:
+        return Leftovers.LONGER_INPUTS if self.stop_on_empty and len(self.sources) > 1 else None
 
     def check(self) -> None:
         self.known_leaves()

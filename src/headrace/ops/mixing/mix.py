@@ -15,7 +15,7 @@ from headrace.engine.cursor import MAX_POSITION, Cursor, Gather, Indexed, Piecew
 from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
 from headrace.engine.origins import Origin, among
 from headrace.engine.pieces import pieces_among
-from headrace.engine.plan import Combiner, Timetable, frozen
+from headrace.engine.plan import Combiner, Leftovers, Timetable, frozen
 from headrace.engine.random import derive
 from headrace.engine.turns import Turns
 from headrace.ops.combining.peekable import Peekable, serve
@@ -60,6 +60,10 @@ class Mix(Combiner):
 
     def spec(self) -> Any:
         return common_spec(self.operator, [source.spec() for source in self.sources])
+
+    @property
+    def leftovers(self) -> Leftovers | None:
+        return Leftovers.LONGER_INPUTS if len(self.sources) > 1 else None
 
     def in_partition(self, partition: Turns) -> dict[str, Turns]:
         return {"share": partition}

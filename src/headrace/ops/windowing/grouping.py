@@ -19,7 +19,7 @@ from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor, OneInput, input_changed
 from headrace.engine.facts import UNKNOWN_CARDINALITY, Facts
 from headrace.engine.origins import Tracer
-from headrace.engine.plan import Operator, frozen
+from headrace.engine.plan import Leftovers, Operator, frozen
 from headrace.engine.snapshot import Snapshot
 from headrace.ops.batching.padding import Padding
 from headrace.ops.combining.nested import FlatMap
@@ -269,6 +269,10 @@ class Bucket(Grouping):
 
     def batch_sizes(self) -> Sequence[int]:
         return self.sizes
+
+    @property
+    def leftovers(self) -> Leftovers | None:
+        return Leftovers.REMAINDER if self.drop_remainder else None
 
     @property
     def makes_short_batches(self) -> bool:

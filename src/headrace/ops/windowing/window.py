@@ -16,7 +16,7 @@ from headrace.engine.accumulator import Accumulator
 from headrace.engine.context import Context
 from headrace.engine.cursor import Computed, Cursor, Indexed, OneInput, input_changed
 from headrace.engine.facts import Cost, Facts
-from headrace.engine.plan import Node, Operator, frozen
+from headrace.engine.plan import Leftovers, Node, Operator, frozen
 from headrace.engine.snapshot import Snapshot
 
 # Nodes cannot import Dataset, so those that deliver datasets are told how to make one.
@@ -94,6 +94,10 @@ class Window(Operator):
 
     def spec(self) -> Any:
         return nest.map_leaves(DatasetSpec, self.source.spec())
+
+    @property
+    def leftovers(self) -> Leftovers | None:
+        return Leftovers.REMAINDER if self.drop_remainder else None
 
     def element(self, rows: Block) -> Any:
         rows = rows.by_leaf()
