@@ -1,4 +1,7 @@
-"""`Dataset`: each method checks its arguments and adds a node to the plan."""
+"""`Dataset`: each method checks its arguments and adds a node to the plan.
+
+A method imports what reaches files, or what few pipelines use, so that `import headrace` is quick.
+"""
 
 from __future__ import annotations
 
@@ -26,15 +29,12 @@ from headrace.engine.plan import Node
 from headrace.engine.random import Seed
 from headrace.engine.turns import Turns
 from headrace.executors.choice import executor_class
-from headrace.formats.nodes import FileNames
 from headrace.iterator import Iterator, element_at
-from headrace.notebook import as_html
 from headrace.ops.batching.batch import Batch
 from headrace.ops.batching.by_tokens import BatchByTokens
 from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
 from headrace.ops.batching.unbatch import RebatchedRows, Unbatch
 from headrace.ops.caching.cache import MemoryCache
-from headrace.ops.caching.cache_file import FileCache, checked_path
 from headrace.ops.combining.chain import Repeat
 from headrace.ops.combining.nested import FlatMap, Interleave, Schedule, cycle_size
 from headrace.ops.combining.select import Choose, Sample
@@ -42,12 +42,8 @@ from headrace.ops.combining.zip import Enumerate, Zip
 from headrace.ops.counting import AssertCardinality
 from headrace.ops.filter import Filter
 from headrace.ops.ignore_errors import IgnoreErrors
-from headrace.ops.keyed_split import HashWithin, KeyedPart
 from headrace.ops.mapping.map import Map, RandomMap
-from headrace.ops.mixing.arguments import checked_names, checked_stages
-from headrace.ops.mixing.mix import Mix
 from headrace.ops.options import WithOptions
-from headrace.ops.packing.pack import MAX_LENGTH, METHODS, Pack
 from headrace.ops.prefetch import Prefetch
 from headrace.ops.resampling import RejectionResample
 from headrace.ops.shuffling.blocks import BlockShuffle
@@ -71,7 +67,6 @@ from headrace.sources.indexable import indexable
 from headrace.sources.ranges import Counter, Range, number_dtype
 from headrace.sources.signature import declared_spec
 from headrace.sources.stateful import Stateful
-from headrace.storage.paths import matching_files
 
 
 class Dataset:
@@ -232,6 +227,9 @@ class Dataset:
 
         A reader that is given this dataset uses its `storage_options` too.
         """
+        from headrace.formats.nodes import FileNames
+        from headrace.storage.paths import matching_files
+
         paths = matching_files("file_pattern", file_pattern, storage_options)
         seed = checks.seed("seed", seed)
         names = Dataset(FileNames(paths), name)
@@ -314,6 +312,9 @@ class Dataset:
                 `[(0, {"web": 1}), (50_000, {"web": 3, "code": 1})]`, each with its first row.
             seed: Chooses the order.
         """
+        from headrace.ops.mixing.arguments import checked_names, checked_stages
+        from headrace.ops.mixing.mix import Mix
+
         names = checked_names(datasets)
         sources = _plans_of("datasets", [datasets[key] for key in names])
         seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
@@ -678,6 +679,8 @@ class Dataset:
         seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
         plan, numbers = self._plan, builtins.range(len(shares))
         if key is not None:
+            from headrace.ops.keyed_split import HashWithin, KeyedPart
+
             key, edges = checks.function("key", key), [0, *itertools.accumulate(shares)]
             tests = [
                 HashWithin(key, seed, *(e / edges[-1] for e in edges[n : n + 2])) for n in numbers
@@ -785,6 +788,8 @@ class Dataset:
             buffer_size: How many documents "best_fit" places at a time.
             padding_values: One value, or a dict of values for some keys. By default 0.
         """
+        from headrace.ops.packing.pack import MAX_LENGTH, METHODS, Pack
+
         row_length = checks.integer("length", length, 1, MAX_LENGTH)
         if checks.text("method", method) not in METHODS:
             raise ValueError(f"method must be 'concat' or 'best_fit', got {checks.brief(method)}")
@@ -948,6 +953,8 @@ class Dataset:
         What comes before the cache always runs as in its first epoch, so shuffle and augment
         after it. The file outlives the process: delete it when you change a function.
         """
+        from headrace.ops.caching.cache_file import FileCache, checked_path
+
         if isinstance(filename, str | bytes) and not filename:
             return Dataset(MemoryCache(self._plan), name)
         return Dataset(FileCache(self._plan, checked_path(checks.path("filename", filename))), name)
@@ -1142,6 +1149,8 @@ class Dataset:
         return explain.explain(self._plan)
 
     def _repr_html_(self) -> str:
+        from headrace.notebook import as_html
+
         return as_html(self._plan)
 
     def __repr__(self) -> str:

@@ -28,7 +28,6 @@ from headrace.engine.random import Draw, Seed
 from headrace.engine.snapshot import START, Snapshot
 from headrace.engine.threads import Stopped
 from headrace.planner import positions
-from headrace.storage import urls, whole_files
 from headrace.storage.running import RUNNING, running
 
 _MOST_READY_ELEMENTS = 1024
@@ -324,6 +323,8 @@ class Iterator:
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
     ) -> None:
         """Write `state_dict()` as JSON. If this is interrupted, the previous file stays whole."""
+        from headrace.storage import urls, whole_files
+
         name = urls.checked_path("path", path, urls.storage_options(storage_options))
         whole_files.write_whole(name, json.dumps(self.state_dict()).encode())
 
@@ -335,6 +336,8 @@ class Iterator:
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """`load_state_dict` from a file that `save` wrote."""
+        from headrace.storage import urls, whole_files
+
         name = urls.checked_path("path", path, urls.storage_options(storage_options))
         content = whole_files.read_whole(name, _LARGEST_STATE_FILE)
         try:

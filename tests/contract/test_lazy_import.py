@@ -8,7 +8,8 @@ import sys
 import headrace as hr
 from headrace.data import serialize
 
-assert not [name for name in sys.modules if name.startswith(("headrace.readers", "isal"))]
+later = ("headrace.readers", "headrace.formats", "headrace.storage.paths", "isal")
+assert not [name for name in sys.modules if name.startswith(later)]
 assert set(hr.__all__) - hr._LAZY_MODULES <= set(dir(hr))
 tags = set(serialize._READERS)
 from headrace import *

@@ -1,6 +1,7 @@
 """Memory is taken as rows arrive, never from a size argument, and within a budget."""
 
 import itertools
+import platform
 import sys
 import time
 import tracemalloc
@@ -285,3 +286,19 @@ def test_the_variables_that_buffered_errors_let_go_of_are_not_counted():
 
     errors = stream(50).map(fail).shuffle(50).with_options(hr.Options(memory_budget=16 << 20))
     assert values(errors) == [KeyError] * 50
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's allocator")
+def test_large_batches_reuse_their_memory():
+    program = """
+        import ctypes, resource
+        ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # PR_SET_THP_DISABLE, so that every page counts.
+        rows = hr.Dataset.from_tensor_slices(np.ones((64, 1 << 20), np.uint8))
+        dataset = rows.map(lambda row: row).batch(8)
+        for _ in range(3):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            assert sum(map(len, dataset)) == 64
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        print(faults * resource.getpagesize())
+    """
+    assert run_python(program) < 16 * MIB

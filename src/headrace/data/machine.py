@@ -1,10 +1,13 @@
-"""How much memory this process may use."""
+"""How much memory this process may use, and keeps."""
 
+import contextlib
 import functools
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import accumulate
+
+import numpy as np
 
 from headrace.data.errors import MemoryBudgetError
 
@@ -22,21 +25,22 @@ def format_bytes(count: float) -> str:
     return f"{count:.3g} EiB"
 
 
+def _lines(path: str) -> list[str]:
+    """Empty if this system has no such file."""
+    with contextlib.suppress(OSError), open(path) as file:
+        return file.read().splitlines()
+    return []
+
+
 def _cgroup_limits() -> Iterator[int]:
     """The memory limits of this process's control group and of those above it."""
-    try:
-        memberships = Path("/proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for membership in memberships:
+    for membership in _lines("/proc/self/cgroup"):
         _, controllers, group = membership.split(":", 2)
         if controllers in ("", "memory"):
             name = "memory.limit_in_bytes" if controllers else "memory.max"
-            for level in (Path(group), *Path(group).parents):
-                try:
-                    yield int(Path(f"/sys/fs/cgroup/{controllers}{level}", name).read_text())
-                except (OSError, ValueError):  # No such level here, or the limit is "max".
-                    continue
+            for level in accumulate(f"{part}/" for part in group.split("/")):
+                limits = _lines(f"/sys/fs/cgroup/{controllers}{level}{name}")
+                yield from map(int, filter(str.isdigit, limits))  # No limit is written "max".
 
 
 @functools.cache
@@ -52,6 +56,17 @@ def default_budget() -> int:
         soft = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
         limits += [limit for limit in soft if limit != resource.RLIM_INFINITY]
     return min(limits) // 2
+
+
+@functools.cache
+def keep_freed_blocks() -> None:
+    """Have glibc reuse the memory of one block for the next, and not fault it in anew.
+
+    It keeps twice the largest allocation below 32 MiB that the process has freed, and a pipeline
+    frees several blocks at once. So this frees a large one, whose pages were never touched.
+    """
+    with contextlib.suppress(MemoryError):
+        np.empty(31 << 20, np.uint8)
 
 
 def check_fits(size: int, what: str, remedy: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from headrace.data.block import Block
+from headrace.data.machine import keep_freed_blocks
 from headrace.engine.amendments import LateStart
 from headrace.engine.facts import Facts
 from headrace.engine.kept import Identity
@@ -80,6 +81,7 @@ class Context(NamedTuple):
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
+        keep_freed_blocks()
         return Context(options, Budget(options.memory_budget), Stop(), BLOCK_ROWS, draws)
 
     def key(self, seed: Seed) -> int:

@@ -361,6 +361,7 @@ class Gather(Cursor):
         super().__init__(context)
         self._source = source
         self._end = MAX_POSITION if source.length is None else source.length
+        read_ahead = read_ahead and self._end > 1
         self._sizer = context.sizer(4 * self._SMALL_DEMAND) if read_ahead else None
         self._pieces: Iterator[Block] | None = None  # Of the rows up to `_stop`.
         self._stop = self._trusted = 0

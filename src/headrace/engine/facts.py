@@ -28,6 +28,8 @@ class Facts(NamedTuple):
 
     cardinality: int = UNKNOWN_CARDINALITY
     position_cost: Cost = Cost.FREE
+    depth: int = 0
+    node_count: int = 0  # An input that is used twice also runs twice, so it counts twice.
     endless: bool = False  # It is fed by an infinite dataset, even if its cardinality is unknown.
     runs_user_code: bool = False  # So reading ahead would be visible to the user.
     may_fail: bool = False  # Some elements may be errors.
@@ -36,8 +38,6 @@ class Facts(NamedTuple):
     unseeded: bool = False  # The order differs from one process to the next.
     seeds: tuple[Seed, ...] = ()
     options: Options = Options()
-    depth: int = 0
-    node_count: int = 0  # An input that is used twice also runs twice, so it counts twice.
     rank: int = 0  # Whose share of the elements these are. Each rank draws its own random numbers.
     agree: Callable[[bool], bool] | None = None  # The iterator asks it before each element.
     mixes: bool = False  # Some node has a timetable.
@@ -46,7 +46,7 @@ class Facts(NamedTuple):
     def of_inputs(inputs: Sequence[Facts]) -> Facts:
         """The first input's cardinality, and otherwise the worst case among them all."""
         if len(inputs) < 2:
-            return inputs[0] if inputs else Facts()
+            return inputs[0] if inputs else _OF_NOTHING
         each = Facts._make(zip(*inputs, strict=True))._asdict()
         options = Options()
         for later in each["options"]:
@@ -54,6 +54,8 @@ class Facts(NamedTuple):
         return Facts(
             inputs[0].cardinality,
             max(each["position_cost"]),
+            max(each["depth"]),
+            sum(each["node_count"]),
             any(each["endless"]),
             any(each["runs_user_code"]),
             any(each["may_fail"]),
@@ -62,8 +64,6 @@ class Facts(NamedTuple):
             any(each["unseeded"]),
             tuple(dict.fromkeys(seed for seeds in each["seeds"] for seed in seeds)),
             options,
-            max(each["depth"]),
-            sum(each["node_count"]),
             max(each["rank"]),
             next(filter(None, each["agree"]), None),
             any(each["mixes"]),
@@ -75,12 +75,21 @@ class Facts(NamedTuple):
         return self.position_cost < Cost.INDEX
 
     def sized(self, cardinality: int) -> Facts:
-        if cardinality == UNKNOWN_CARDINALITY:
-            return self._replace(cardinality=cardinality)
-        return self._replace(cardinality=cardinality, endless=cardinality == INFINITE_CARDINALITY)
+        facts, endless = self._led_by(cardinality), cardinality == INFINITE_CARDINALITY
+        if cardinality == UNKNOWN_CARDINALITY or endless == self.endless:
+            return facts
+        return facts._replace(endless=endless)
+
+    def above(self, inputs: Facts, cost: Cost) -> Facts:
+        """These facts, for a node over such inputs."""
+        return self._led_by(self.cardinality, cost, inputs.depth + 1, inputs.node_count + 1)
+
+    def _led_by(self, *first: int) -> Facts:
+        """A quick `_replace` of the first fields, since `flat_map` makes nodes for every row."""
+        return tuple.__new__(Facts, first + self[len(first) :])
 
     def fallible(self) -> Facts:
-        return self._replace(may_fail=True)
+        return self if self.may_fail else self._replace(may_fail=True)
 
     def calling_user_code(self, *, keeps_spec: bool = False) -> Facts:
         known = self.spec_is_known and keeps_spec
@@ -94,3 +103,6 @@ class Facts(NamedTuple):
             reshuffles=self.reshuffles or seed.varies,
             unseeded=self.unseeded or not seed.is_chosen,
         )
+
+
+_OF_NOTHING = Facts()

@@ -118,8 +118,7 @@ class Node:
         cost, count = max(facts.position_cost, self.position_cost), facts.cardinality
         if count > MAX_POSITION or (count == UNKNOWN_CARDINALITY and cost < Cost.INDEX):
             cost = Cost.IMPOSSIBLE
-        size = {"depth": inputs.depth + 1, "node_count": inputs.node_count + 1}
-        object.__setattr__(self, "facts", facts._replace(position_cost=cost, **size))  # type: ignore[arg-type]
+        object.__setattr__(self, "facts", facts.above(inputs, cost))
         self.check()
 
     # What a node declares

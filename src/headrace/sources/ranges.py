@@ -1,6 +1,6 @@
 """range and counter."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,12 @@ def number_dtype(name: str, value: Any) -> np.dtype[Any]:
     return dtype
 
 
+@cache
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return max(int(limits.min), -(2**63)), min(int(limits.max), 2**63 - 1)
+
+
 def _count(start: int, stop: int, step: int) -> int:
     return max(0, -((start - stop) // step))
 
@@ -39,11 +45,10 @@ class Range(Node):
     operator = "range"
     position_cost = Cost.FREE
 
-    @cached_property
+    @property
     def _fitting(self) -> int:
         """How many values fit the dtype."""
-        limits = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
-        low, high = max(int(limits.min), -(2**63)), min(int(limits.max), 2**63 - 1)
+        low, high = _limits(self.dtype)
         if not low <= self.start <= high:
             return 0
         edge = high + 1 if self.step > 0 else low - 1

@@ -51,13 +51,6 @@ def collated(groups: Iterable[Block], collate: Collate, max_bytes: int = sys.max
     return Block.of(batches, errors)
 
 
-def _cut_at_once(block: Block, count: int, size: int) -> Block | None:
-    if count == 1 or not block.is_dense:
-        return None
-    columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
-    return Block(block.structure, columns, count)
-
-
 @frozen
 class Batch(Operator):
     """An error upstream is an element of its own, and the next row takes its place in the batch."""
@@ -131,11 +124,11 @@ class Batch(Operator):
     def cut(self, block: Block, size: int, context: Context) -> Block:
         """The batches of a block whose length is a multiple of `size`, until they fill a block."""
         count = block.rows // size
-        if self._only_stacks:
-            if count == 1:
-                return collated((block,), Block.stacked)
-            if whole := _cut_at_once(block, count, size):
-                return whole
+        if self._only_stacks and count == 1:
+            return collated((block,), Block.stacked)
+        if self._only_stacks and block.is_dense:
+            columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
+            return Block(block.structure, columns, count)
         starts = range(0, block.rows, size)
         groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
         return collated(groups, lambda rows: self.collate(rows, context), context.block_bytes)
@@ -183,9 +176,8 @@ class _Batches(Piecewise):
         size = len(offsets)
         pieces = self._source.pieces(((positions * self._size)[:, None] + offsets).ravel())
         rows, count = next(pieces), len(positions)
-        is_plain = self._only_stacks and rows.rows == count * size
-        if is_plain and (whole := _cut_at_once(rows, count, size)):
-            return iter((whole,))
+        if rows.rows == count * size and (count == 1 or (self._only_stacks and rows.is_dense)):
+            return iter((self._node.cut(rows, size, self._context),))
         return self._cut_in_turn(rows, pieces, count, size)
 
     def _cut_in_turn(

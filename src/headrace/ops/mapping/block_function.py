@@ -75,7 +75,7 @@ class Ahead:
         self._source, self._function = source, function
         self._early, self._demanded = context.sizer(), context.input_sizer()
         self._conditions: object = None
-        self._has_changed = False
+        self._has_changed = self._has_observed = False
         self._step = 1  # The largest demand so far, which is probably the size of a batch.
         self.rows: Block | None = None
         self.results: Block | None = None
@@ -107,7 +107,7 @@ class Ahead:
 
     def _read(self, wanted: int) -> Block | None:
         first = None
-        if self._early.rows == 1 and (first := self._source.next(1)):
+        if not self._has_observed and (first := self._source.next(1)):
             self._observe(first)
         spare = min(self._early.rows, self._function.best_rows) - wanted if self._conditions else 0
         rows = min(wanted, self._demanded.rows) + max(spare, 0) // self._step * self._step
@@ -119,6 +119,7 @@ class Ahead:
         return block
 
     def _observe(self, block: Block) -> None:
+        self._has_observed = True
         # Rows of arrays are of one size, so the sizers need not grow gradually.
         for sizer in (self._early, self._demanded):
             sizer.rows = max(sizer.rows, BLOCK_ROWS * block.is_dense)
