@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from headrace.data import nest
@@ -401,6 +402,10 @@ class Operator(Node):
     @property
     def inputs(self) -> tuple[Node, ...]:
         return (self.source,)
+
+    @cached_property
+    def input_leaves(self) -> list[Any] | None:
+        return self.source.known_leaves()
 
     def fields_for(self, inputs: Sequence[Node]) -> dict[str, Any]:
         return {"source": inputs[0]}

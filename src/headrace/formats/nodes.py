@@ -19,10 +19,11 @@ from headrace.engine.plan import Node, NotByPosition, Share, Transparent, frozen
 from headrace.formats.file_order import FileOrder
 from headrace.formats.indexing import for_each_file, with_progress
 from headrace.formats.origins import traced_rows, traced_stream
-from headrace.formats.protocol import CannotSeek, FileIndex, Format
+from headrace.formats.protocol import CannotSeek, FileIndex
+from headrace.formats.reader import Reader
 from headrace.formats.shares import file_shares
 from headrace.formats.stamped import StampedGather, note_indexed
-from headrace.ops.combining.nested import Expansion, OneError, Schedule, cycle_size
+from headrace.ops.combining.nested import OneError, Schedule, cycle_size
 from headrace.storage.paths import describe_files, file_size, file_sizes, is_remote
 from headrace.storage.urls import StorageOptions, Url, address_of, checked_path
 
@@ -98,17 +99,12 @@ def all_paths(names: Node, context: Context) -> list[str]:
 
 
 @frozen
-class ReadFiles(Expansion):
+class ReadFiles(Reader):
     """The rows of each file that the input names: one file after another, or, with
     `parallel_reads`, one row from each of that many files in turn.
     """
 
-    format: Format
     parallel_reads: int | None
-
-    @property
-    def operator(self) -> str:
-        return self.format.operator
 
     @property
     def schedule(self) -> Schedule:
@@ -122,16 +118,10 @@ class ReadFiles(Expansion):
         names = self.source.unshuffled()
         return isinstance(names, FileNames) and len(names.paths) > 1 and is_remote(names.paths[0])
 
-    def declare(self, facts: Facts) -> Facts:
-        return super().declare(facts).fallible()._replace(spec_is_known=self.format.spec_is_known)
-
     def arguments(self) -> str:
         cycle = self.schedule.cycle_length
         reads = f"num_parallel_reads={cycle}" if cycle > 1 else ""
         return ", ".join(filter(None, [self.format.arguments(), reads]))
-
-    def spec(self) -> Any:
-        return self.format.spec()
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         if row.errors:
@@ -158,7 +148,7 @@ class ReadFiles(Expansion):
             return None
         names = self.source.unshuffled()
         paths = all_paths(names, names.peek_context()._replace(peeking=False))
-        return file_shares(self, self.format, paths, partitions)
+        return file_shares(self, paths, partitions)
 
     def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
         names = self.source.unshuffled()

@@ -3,20 +3,20 @@
 import heapq
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from headrace.data.block import Block
 from headrace.engine.context import Context
 from headrace.engine.cursor import Cursor
-from headrace.engine.facts import Facts
 from headrace.engine.plan import Share, frozen
 from headrace.engine.turns import Turns
 from headrace.formats.indexing import for_each_file
 from headrace.formats.origins import traced_stream
 from headrace.formats.protocol import Format, Part
-from headrace.ops.combining.nested import Expansion, Schedule
+from headrace.formats.reader import Reader
+from headrace.ops.combining.nested import Schedule
 from headrace.sources.ranges import Range
 from headrace.storage.paths import file_sizes
 
@@ -31,46 +31,33 @@ class Piece(NamedTuple):
 
 
 @frozen
-class ReadPieces(Expansion):
+class ReadPieces(Reader):
     """The rows of each piece whose number the input gives."""
 
-    format: Format
     pieces: Sequence[Piece]
     given: Schedule
 
     @property
-    def operator(self) -> str:
-        return self.format.operator
-
-    @property
     def schedule(self) -> Schedule:
         return self.given
-
-    def declare(self, facts: Facts) -> Facts:
-        return super().declare(facts).fallible()._replace(spec_is_known=self.format.spec_is_known)
-
-    def spec(self) -> Any:
-        return self.format.spec()
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         path, part, _ = self.pieces[row.elements()[0]]
         return traced_stream(self.format, context, path, part)
 
 
-def file_shares(
-    reader: Expansion, format: Format, paths: list[str], partitions: int
-) -> list[Share]:
+def file_shares(reader: Reader, paths: list[str], partitions: int) -> list[Share]:
     """Even shares, if the files can be entered. If there are too few pieces, several partitions
     read the same one and take turns at its rows.
     """
 
     def share(pieces: list[Piece], turns: Turns | None = None) -> Share:
         numbers = Range(0, len(pieces), 1, np.dtype(np.int64))
-        fields = numbers, format, pieces, reader.schedule
+        fields = numbers, reader.format, pieces, reader.schedule
         node = ReadPieces(*fields, name=reader.name, identity=reader.identity)
         return Share(node, sum(p.size for p in pieces) / (turns.workers if turns else 1), turns)
 
-    pieces = _pieces(format, paths, partitions)
+    pieces = _pieces(reader.format, paths, partitions)
     groups = min(partitions, max(1, sum(piece.size > 0 for piece in pieces)))
     dealt = [[pieces[n] for n in hand] for hand in _dealt([p.size for p in pieces], groups)]
     readers = _readers([sum(piece.size for piece in hand) for hand in dealt], partitions)

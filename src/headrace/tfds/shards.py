@@ -17,8 +17,8 @@ from headrace.engine.plan import Node, NotByPosition, Share, frozen
 from headrace.folders.nodes import FileNumbers
 from headrace.formats.nodes import FileNames, FilesInAnyOrder, ReadFiles
 from headrace.formats.origins import traced_stream
-from headrace.formats.protocol import Format
-from headrace.ops.combining.nested import Expansion, Schedule
+from headrace.formats.reader import Reader
+from headrace.ops.combining.nested import Schedule
 from headrace.storage.paths import describe_files
 from headrace.tfds.splits import Piece, even_parts
 
@@ -39,18 +39,13 @@ def _miscounted(piece: Piece, found: object) -> str:
 
 
 @frozen
-class ReadShards(Expansion):
+class ReadShards(Reader):
     """Its input gives the number of each piece once."""
 
-    format: Format
     pieces: list[Piece]
     cycle_length: int
 
     position_cost = Cost.INDEX
-
-    @property
-    def operator(self) -> str:
-        return self.format.operator
 
     @property
     def schedule(self) -> Schedule:
@@ -62,9 +57,6 @@ class ReadShards(Expansion):
 
     def arguments(self) -> str:
         return f"cycle_length={self.cycle_length}"
-
-    def spec(self) -> object:
-        return self.format.spec()
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         piece = self.pieces[row.elements()[0]]

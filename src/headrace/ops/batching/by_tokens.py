@@ -1,7 +1,6 @@
 """batch_by_tokens: rows of like length, as many as fit a number of tokens."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,10 +30,6 @@ class BatchByTokens(Operator):
     operator = "batch_by_tokens"
     batches_by_tokens = True
 
-    @cached_property
-    def _known(self) -> list[Any] | None:
-        return self.source.known_leaves()
-
     def declare(self, facts: Facts) -> Facts:
         return facts.fallible().sized(UNKNOWN_CARDINALITY)
 
@@ -56,7 +51,7 @@ class BatchByTokens(Operator):
         return self.padding.spec(self.source.general_spec(), None)
 
     def collate(self, rows: Block, context: Context) -> Any:
-        return self.padding.collate(rows, context, self._known)
+        return self.padding.collate(rows, context, self.input_leaves)
 
     def stream(self, context: Context) -> Cursor:
         return _BatchByTokensCursor(context, self)

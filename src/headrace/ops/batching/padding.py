@@ -4,7 +4,6 @@ import copy
 import math
 import operator
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -286,10 +285,6 @@ class PaddedBatch(Batch):
 
     operator = "padded_batch"
 
-    @cached_property
-    def _known(self) -> list[Any] | None:
-        return self.source.known_leaves()
-
     def check(self) -> None:
         self.known_leaves()
 
@@ -300,7 +295,7 @@ class PaddedBatch(Batch):
         return self.padding.spec(self.source.general_spec(), self.known_size)
 
     def collate(self, rows: Block, context: Context) -> Any:
-        return self.padding.collate(rows, context, self._known)
+        return self.padding.collate(rows, context, self.input_leaves)
 
 
 @frozen
@@ -313,16 +308,12 @@ class RaggedBatch(Batch):
 
     operator = "ragged_batch"
 
-    @cached_property
-    def _known(self) -> list[Any] | None:
-        return self.source.known_leaves()
-
     def arguments(self) -> str:
         return f"{super().arguments()}, {dtype_name(self.offsets_dtype)}"
 
     def spec(self) -> Any:
         def batched(leaf: TensorSpec) -> TensorSpec:
-            rank = _ragged_rank(leaf) if self._known else int(bool(leaf.shape))
+            rank = _ragged_rank(leaf) if self.input_leaves else int(bool(leaf.shape))
             if type(leaf) is not TensorSpec or not rank:
                 return leaf._batched(self.known_size)
             shape = leaf.shape and (self.known_size, *[None] * rank, *leaf.shape[rank:])
@@ -337,7 +328,7 @@ class RaggedBatch(Batch):
         )
 
     def _leaf(self, column: AnyColumn, structure: nest.Structure, index: int) -> Any:
-        rank = _ragged_rank(self._known[index]) if self._known else 1
+        rank = _ragged_rank(self.input_leaves[index]) if self.input_leaves else 1
         if isinstance(column, Objects) and (not rank or isinstance(column.items[0], Sparse)):
             return stack_leaf(tuple(column), structure, index)
         rows = _uneven(column, structure, index)

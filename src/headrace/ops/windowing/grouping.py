@@ -248,11 +248,6 @@ class Bucket(Grouping):
     operator = "bucket_by_sequence_length"
     function_name = "element_length_func"
 
-    @cached_property
-    def _known(self) -> list[Any] | None:
-        """Without a known spec, only `padded_shapes` can say that an axis is fixed."""
-        return self.source.known_leaves()
-
     def check(self) -> None:
         if len(self.sizes) != len(self.boundaries) + 1:
             raise ValueError(
@@ -308,4 +303,4 @@ class Bucket(Grouping):
         if self.padding is None:
             return rows.stacked()
         length = int(self.boundaries[key]) - 1 if self.pad_to_boundary else None
-        return self.padding.collate(rows, context, self._known, length)
+        return self.padding.collate(rows, context, self.input_leaves, length)

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -79,10 +78,6 @@ class Window(Operator):
     def span(self) -> int:
         return (self.size - 1) * self.stride + 1
 
-    @cached_property
-    def _known(self) -> list[Any] | None:
-        return self.source.known_leaves()
-
     def declare(self, facts: Facts) -> Facts:
         if facts.cardinality < 0:
             return facts.fallible()
@@ -101,7 +96,7 @@ class Window(Operator):
 
     def element(self, rows: Block) -> Any:
         rows = rows.by_leaf()
-        specs = self._known or [None] * len(rows.columns)
+        specs = self.input_leaves or [None] * len(rows.columns)
         leaves = map(HeldRows, map(Block.of_column, rows.columns), specs)
         return rows.structure.unflatten(map(self.publish, leaves))
 
