@@ -57,13 +57,16 @@ def detect_encoding(path: str, head: bytes) -> str | None:
 
 def _unmarked_utf_16(head: bytes) -> str | None:
     """Half of each ASCII character is zero there, and always the same half."""
-    if b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head):
-        return None
     start = head[:2000]
+    if b"\0" not in start or (b"\n" in head and not re.search(rb"\0[\r\n]|[\r\n]\0", head)):
+        return None
     even, odd = start[::2].count(0), start[1::2].count(0)
     # A table in another script has few zeros, but as UTF-8 it is full of what no text holds.
     unreadable = len(_NOT_TEXT.findall(start.decode(errors="replace")))
     is_garbled = unreadable >= max(8, len(start) / 4)
+    is_padded = start.isascii() and not re.search(rb"\0[^\0\r\n]|[\r\n]\0|[\1-\10]", start)
+    if is_padded and not is_garbled:  # Zeros that only end the lines are no sign of it.
+        return None
     least, ratio = (0, 3) if is_garbled else (len(start) // 8, 4)
     if max(even, odd) <= max(1, least, ratio * min(even, odd)):
         return None

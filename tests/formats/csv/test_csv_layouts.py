@@ -157,6 +157,10 @@ def test_zeros_that_end_the_lines_are_not_utf_16(tmp_path, padding):
         assert values(hr.CsvDataset(path, [""])) == [(cell,)] * 30
 
 
+def test_short_ascii_lines_that_each_end_in_a_zero_are_not_utf_16(tmp_path):
+    assert values(hr.CsvDataset(write(tmp_path, "ab\0\n" * 30), [""])) == [("ab\0",)] * 30
+
+
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("text", ["Bob", "😊,😊\n", "😁😂,1"])
 def test_a_single_row_of_utf_16_without_a_mark(tmp_path, encoding, text):
