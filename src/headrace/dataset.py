@@ -953,10 +953,10 @@ class Dataset:
         What comes before the cache always runs as in its first epoch, so shuffle and augment
         after it. The file outlives the process: delete it when you change a function.
         """
-        from headrace.ops.caching.cache_file import FileCache, checked_path
-
         if isinstance(filename, str | bytes) and not filename:
             return Dataset(MemoryCache(self._plan), name)
+        from headrace.ops.caching.cache_file import FileCache, checked_path
+
         return Dataset(FileCache(self._plan, checked_path(checks.path("filename", filename))), name)
 
     def save(

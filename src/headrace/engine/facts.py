@@ -26,6 +26,7 @@ class Cost(IntEnum):
 class Facts(NamedTuple):
     """Each covers a node and all that feeds it."""
 
+    # `sized` and `above` rely on the order of the first four.
     cardinality: int = UNKNOWN_CARDINALITY
     position_cost: Cost = Cost.FREE
     depth: int = 0

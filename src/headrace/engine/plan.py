@@ -209,9 +209,9 @@ class Node:
         """If it can leave out the last rows of its input, as each partition's copy then would."""
         return None
 
-    def file_sizes(self) -> Sequence[int | None] | None:
-        """If its elements are the names of files: their bytes, where known."""
-        return None
+    def file_sizes(self) -> Sequence[int]:
+        """If its elements are the names of files: the bytes of those whose size is known."""
+        return ()
 
     @property
     def is_on_device(self) -> bool:

@@ -54,8 +54,8 @@ class FileNames(Node):
     def index(self, context: Context) -> Indexed:
         return Computed(self.length, lambda at: Block.of_column(self._column[at]))
 
-    def file_sizes(self) -> list[int | None]:
-        return [size if isinstance(size, int) else None for size in file_sizes(self.paths)]
+    def file_sizes(self) -> list[int]:
+        return [size for size in file_sizes(self.paths) if isinstance(size, int)]
 
 
 @frozen

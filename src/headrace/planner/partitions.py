@@ -136,7 +136,7 @@ class _Copier:
             names.needs_whole_input or names.facts.runs_user_code
         ):
             names = names.inputs[0]
-        sizes = [size for size in names.file_sizes() or () if size is not None]
+        sizes = names.file_sizes()
         if self._count <= len(sizes) == names.cardinality:
             shares = [sum(sizes[a:b]) for a, b in itertools.pairwise(self._edges(len(sizes)))]
             if max(shares) > _UNEVEN * min(shares):

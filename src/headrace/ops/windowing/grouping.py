@@ -55,9 +55,6 @@ class Grouping(Operator, ABC):
     @abstractmethod
     def element(self, key: int, rows: Block, context: Context) -> Any: ...
 
-    def keeps_leftovers(self) -> bool:
-        return True
-
     def stream(self, context: Context) -> Cursor:
         return _GroupingCursor(context, self)
 
@@ -102,7 +99,7 @@ class _GroupingCursor(OneInput):
     def _produce(self, wanted: int) -> Block | None:
         outcomes = self._read(self._demand(wanted))
         if outcomes is None:
-            if not self._groups or not self._node.keeps_leftovers():
+            if not self._groups or self._node.leftovers:
                 return None
             groups, self._groups = self._groups, {}
             outcomes = [self._finish(key, groups[key].rows.join()) for key in sorted(groups)]
@@ -295,9 +292,6 @@ class Bucket(Grouping):
 
     def smallest_size(self) -> int:
         return min(self.sizes)
-
-    def keeps_leftovers(self) -> bool:
-        return not self.drop_remainder
 
     def element(self, key: int, rows: Block, context: Context) -> Any:
         if self.padding is None:
