@@ -16,4 +16,4 @@ if(NOT MSVC)
   target_compile_options(_native PRIVATE -Wall -Wextra)
 endif()
 
-install(TARGETS _native LIBRARY DESTINATION headrace)
+install(TARGETS _native LIBRARY DESTINATION headrace/_core/data)

@@ -17,7 +17,7 @@ def local_ray() -> Iterator[None]:
     # Ray Data would otherwise collect usage figures, and ask a Prometheus server for more.
     os.environ["RAY_DATA_USAGE_DISABLED"] = "1"
     os.environ["RAY_DATA_USAGE_CLUSTER_METRICS_DISABLED"] = "1"
-    from headrace.executors.ray.cluster import connect, loopback_only, ray
+    from headrace._core.workers.ray.cluster import connect, loopback_only, ray
 
     connect(address="local")
     try:

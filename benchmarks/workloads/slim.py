@@ -33,7 +33,7 @@ def write_events(path: Path, graphs: int, scalars: int) -> None:
     """Half of a graph's 50 MB is in a node, and half in its function library."""
     from tensorboard.compat.proto import event_pb2, graph_pb2, meta_graph_pb2
 
-    from headrace import _native
+    from headrace._core.data import _native
 
     graph = graph_pb2.GraphDef()
     for node in (graph.node.add(name="top"), graph.library.function.add().node_def.add(name="in")):

@@ -3,19 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from headrace.data import byte_strings as _byte_strings  # noqa: F401  Cache files may hold these.
-from headrace.data.checks import AUTOTUNE
-from headrace.data.errors import CheckpointError, DataError, MemoryBudgetError, TransferError
-from headrace.data.extras import require as _require
-from headrace.data.ragged import Ragged, RaggedSpec
-from headrace.data.sparse import Sparse, SparseSpec
-from headrace.data.spec import TensorSpec
+from headrace._core.data import byte_strings as _byte_strings  # noqa: F401  Cache files may hold these.
+from headrace._core.data.checks import AUTOTUNE
+from headrace._core.data.errors import CheckpointError, DataError, MemoryBudgetError, TransferError
+from headrace._core.data.extras import require as _require
+from headrace._core.data.ragged import Ragged, RaggedSpec
+from headrace._core.data.sparse import Sparse, SparseSpec
+from headrace._core.data.spec import TensorSpec
+from headrace._core.ops.windowing.window import DatasetSpec
+from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from headrace._core.plan.options import Options
+from headrace._core.plan.random import set_seed
 from headrace.dataset import Dataset
-from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
-from headrace.engine.options import Options
-from headrace.engine.random import set_seed
 from headrace.iterator import Iterator
-from headrace.ops.windowing.window import DatasetSpec
 
 if TYPE_CHECKING:
     from headrace import accelerate as accelerate
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from headrace.folders.images import image_dataset_from_directory
     from headrace.folders.text import text_dataset_from_directory
     from headrace.folders.timeseries import timeseries_dataset_from_array
-    from headrace.numpy_inputs import numpy_input_fn, one_host_numpy_dataset
     from headrace.profiling import Profile, profile
+    from headrace.readers.arrays import numpy_input_fn, one_host_numpy_dataset
     from headrace.readers.corpora import (
         ArrayRecordDataset,
         JsonLinesDataset,
@@ -124,8 +124,8 @@ _LAZY_NAMES = {
     "audio_dataset_from_directory": "folders.audio",
     "image_dataset_from_directory": "folders.images",
     "make_csv_dataset": "readers.csv",
-    "numpy_input_fn": "numpy_inputs",
-    "one_host_numpy_dataset": "numpy_inputs",
+    "numpy_input_fn": "readers.arrays",
+    "one_host_numpy_dataset": "readers.arrays",
     "profile": "profiling",
     "text_dataset_from_directory": "folders.text",
     "timeseries_dataset_from_array": "folders.timeseries",

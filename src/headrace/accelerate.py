@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from headrace.data import checks
-from headrace.data.extras import require
+from headrace._core.data import checks
+from headrace._core.data.extras import require
 
 require("torch", "huggingface")
 
+from headrace._core.plan.node import Node  # noqa: E402
+from headrace._core.plan.turns import Turns  # noqa: E402
+from headrace._core.planner.data_parallel import count_shards, own_batches, own_state  # noqa: E402
 from headrace.dataset import Dataset, plan_of  # noqa: E402
-from headrace.engine.plan import Node  # noqa: E402
-from headrace.engine.turns import Turns  # noqa: E402
-from headrace.planner.data_parallel import count_shards, own_batches, own_state  # noqa: E402
 from headrace.torch import process_group  # noqa: E402
 from headrace.torch.dataset import TorchDataset, torch_dataset  # noqa: E402
 

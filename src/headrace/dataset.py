@@ -16,57 +16,54 @@ from typing import Any, Literal
 
 import numpy as np
 
-from headrace.data import checks, nest
-from headrace.data.elements import duplicate
-from headrace.data.extras import require
-from headrace.data.spec import describe
-from headrace.devices.resolve import resolve_device
-from headrace.engine import explain
-from headrace.engine.cursor import MAX_POSITION
-from headrace.engine.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
-from headrace.engine.options import Options
-from headrace.engine.plan import Node
-from headrace.engine.random import Seed
-from headrace.engine.turns import Turns
-from headrace.executors.choice import executor_class
+from headrace._core.data import checks, nest
+from headrace._core.data.elements import duplicate
+from headrace._core.data.extras import require
+from headrace._core.data.spec import describe
+from headrace._core.devices.resolve import resolve_device
+from headrace._core.ops.batching.batch import Batch
+from headrace._core.ops.batching.by_tokens import BatchByTokens
+from headrace._core.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
+from headrace._core.ops.batching.unbatch import RebatchedRows, Unbatch
+from headrace._core.ops.caching.cache import MemoryCache
+from headrace._core.ops.combining.chain import Repeat
+from headrace._core.ops.combining.nested import FlatMap, Interleave, Schedule, cycle_size
+from headrace._core.ops.combining.select import Choose, Sample
+from headrace._core.ops.combining.zip import Enumerate, Zip
+from headrace._core.ops.counting import AssertCardinality
+from headrace._core.ops.filter import Filter
+from headrace._core.ops.ignore_errors import IgnoreErrors
+from headrace._core.ops.mapping.map import Map, RandomMap
+from headrace._core.ops.options import WithOptions
+from headrace._core.ops.prefetch import Prefetch
+from headrace._core.ops.resampling import RejectionResample
+from headrace._core.ops.shuffling.blocks import BlockShuffle
+from headrace._core.ops.shuffling.shuffle import GlobalShuffle, Shuffle
+from headrace._core.ops.slicing import Shard, Skip, Take
+from headrace._core.ops.split import Part
+from headrace._core.ops.stateful import Scan, TakeWhile, Unique, fold
+from headrace._core.ops.to_device import Convert
+from headrace._core.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
+from headrace._core.ops.windowing.window import HeldRows, Window
+from headrace._core.plan.facts import INFINITE_CARDINALITY, MAX_POSITION, UNKNOWN_CARDINALITY
+from headrace._core.plan.node import Node
+from headrace._core.plan.options import Options
+from headrace._core.plan.random import Seed
+from headrace._core.plan.turns import Turns
+from headrace._core.planner import explain, hazards, keras_layers
+from headrace._core.planner.data_parallel import count_shards
+from headrace._core.planner.partitions import MOST_PARTITIONS
+from headrace._core.planner.positions import block_shuffled, for_shuffling
+from headrace._core.planner.rebuilding import concatenated, rebuilt
+from headrace._core.planner.shares import shard_batches
+from headrace._core.sources.arrays import one_element, tensor_slices
+from headrace._core.sources.generator import Generator
+from headrace._core.sources.indexable import indexable
+from headrace._core.sources.ranges import Counter, Range, number_dtype
+from headrace._core.sources.signature import declared_spec
+from headrace._core.sources.stateful import Stateful
+from headrace._core.workers.choice import executor_class
 from headrace.iterator import Iterator, element_at
-from headrace.ops.batching.batch import Batch
-from headrace.ops.batching.by_tokens import BatchByTokens
-from headrace.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
-from headrace.ops.batching.unbatch import RebatchedRows, Unbatch
-from headrace.ops.caching.cache import MemoryCache
-from headrace.ops.combining.chain import Repeat
-from headrace.ops.combining.nested import FlatMap, Interleave, Schedule, cycle_size
-from headrace.ops.combining.select import Choose, Sample
-from headrace.ops.combining.zip import Enumerate, Zip
-from headrace.ops.counting import AssertCardinality
-from headrace.ops.filter import Filter
-from headrace.ops.ignore_errors import IgnoreErrors
-from headrace.ops.mapping.map import Map, RandomMap
-from headrace.ops.options import WithOptions
-from headrace.ops.prefetch import Prefetch
-from headrace.ops.resampling import RejectionResample
-from headrace.ops.shuffling.blocks import BlockShuffle
-from headrace.ops.shuffling.shuffle import GlobalShuffle, Shuffle
-from headrace.ops.slicing import Shard, Skip, Take
-from headrace.ops.split import Part
-from headrace.ops.stateful import Scan, TakeWhile, Unique, fold
-from headrace.ops.to_device import Convert
-from headrace.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
-from headrace.ops.windowing.window import HeldRows, Window
-from headrace.planner import hazards, keras_layers
-from headrace.planner.data_parallel import count_shards
-from headrace.planner.partitions import MOST_PARTITIONS
-from headrace.planner.positions import block_shuffled, for_shuffling
-from headrace.planner.rebuilding import concatenated, rebuilt
-from headrace.planner.shares import shard_batches
-from headrace.planner.vectorise import vectorised
-from headrace.sources.arrays import one_element, tensor_slices
-from headrace.sources.generator import Generator
-from headrace.sources.indexable import indexable
-from headrace.sources.ranges import Counter, Range, number_dtype
-from headrace.sources.signature import declared_spec
-from headrace.sources.stateful import Stateful
 
 
 class Dataset:
@@ -186,7 +183,7 @@ class Dataset:
         the handle's Ray cluster, unless it is connected already. To resume, all consumers restore
         the same step before any of them reads.
         """
-        from headrace.executors.ray.shared.consumer import from_handle  # It imports Ray.
+        from headrace._core.workers.ray.shared.consumer import from_handle  # It imports Ray.
 
         name = _name(name)  # Before joining a cluster.
         return Dataset(from_handle(handle, consumer), name)
@@ -210,7 +207,7 @@ class Dataset:
             column_defaults: For some columns by name, the value that stands in for nulls.
             as_python: Give rows as `to_pylist` does: lists, dicts and None, with no arrays.
         """
-        from headrace.sources.arrow import arrow_source  # It imports pyarrow.
+        from headrace._core.sources.arrow import arrow_source  # It imports pyarrow.
 
         return Dataset(arrow_source(source, columns, column_defaults, as_python), name)
 
@@ -227,8 +224,8 @@ class Dataset:
 
         A reader that is given this dataset uses its `storage_options` too.
         """
-        from headrace.formats.nodes import FileNames
-        from headrace.storage.paths import matching_files
+        from headrace._core.formats.nodes import FileNames
+        from headrace._core.storage.paths import matching_files
 
         paths = matching_files("file_pattern", file_pattern, storage_options)
         seed = checks.seed("seed", seed)
@@ -312,8 +309,8 @@ class Dataset:
                 `[(0, {"web": 1}), (50_000, {"web": 3, "code": 1})]`, each with its first row.
             seed: Chooses the order.
         """
-        from headrace.ops.mixing.arguments import checked_names, checked_stages
-        from headrace.ops.mixing.mix import Mix
+        from headrace._core.ops.mixing.arguments import checked_names, checked_stages
+        from headrace._core.ops.mixing.mix import Mix
 
         names = checked_names(datasets)
         sources = _plans_of("datasets", [datasets[key] for key in names])
@@ -403,7 +400,7 @@ class Dataset:
             raise ValueError("synchronous=True cannot be combined with num_parallel_calls")
         keras_layers.check_function(function)
         workers = executor_class(executor, function)
-        return Dataset(Map(self._plan, function, calls, workers, vectoriser=vectorised), name)
+        return Dataset(Map(self._plan, function, calls, workers), name)
 
     def random_map(
         self,
@@ -430,7 +427,7 @@ class Dataset:
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
         function = checks.function("predicate", predicate)
-        return Dataset(Filter(self._plan, function, vectoriser=vectorised), name)
+        return Dataset(Filter(self._plan, function), name)
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs of an int64 count from `start` and the element."""
@@ -679,7 +676,7 @@ class Dataset:
         seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
         plan, numbers = self._plan, builtins.range(len(shares))
         if key is not None:
-            from headrace.ops.keyed_split import HashWithin, KeyedPart
+            from headrace._core.ops.keyed_split import HashWithin, KeyedPart
 
             key, edges = checks.function("key", key), [0, *itertools.accumulate(shares)]
             tests = [
@@ -788,7 +785,7 @@ class Dataset:
             buffer_size: How many documents "best_fit" places at a time.
             padding_values: One value, or a dict of values for some keys. By default 0.
         """
-        from headrace.ops.packing.pack import MAX_LENGTH, METHODS, Pack
+        from headrace._core.ops.packing.pack import MAX_LENGTH, METHODS, Pack
 
         row_length = checks.integer("length", length, 1, MAX_LENGTH)
         if checks.text("method", method) not in METHODS:
@@ -955,7 +952,7 @@ class Dataset:
         """
         if isinstance(filename, str | bytes) and not filename:
             return Dataset(MemoryCache(self._plan), name)
-        from headrace.ops.caching.cache_file import FileCache, checked_path
+        from headrace._core.ops.caching.cache_file import FileCache, checked_path
 
         return Dataset(FileCache(self._plan, checked_path(checks.path("filename", filename))), name)
 
@@ -979,10 +976,10 @@ class Dataset:
             compression: ZSTD, SNAPPY, GZIP, or None.
             shard_func: Must be None, as must `checkpoint_args`.
         """
-        from headrace.saving import api
+        from headrace._core.saving import api
 
         unsupported = {"shard_func": shard_func, "checkpoint_args": checkpoint_args}
-        api.save(self._plan, path, compression, storage_options, **unsupported)
+        api.save(self._plan, self.iterator(0), path, compression, storage_options, **unsupported)
 
     @staticmethod
     def load(
@@ -1000,7 +997,7 @@ class Dataset:
             element_spec: Not needed, nor is `compression`: the folder records both.
             reader_func: Must be None.
         """
-        from headrace.saving import api
+        from headrace._core.saving import api
 
         return Dataset(api.load(path, compression, storage_options, reader_func=reader_func), name)
 
@@ -1019,11 +1016,12 @@ class Dataset:
         Each pipeline has a folder of its own in `path`, by its operators and data. Functions are
         not seen: delete `path` when you change one.
         """
-        from headrace.saving import api
+        from headrace._core.saving import api
 
         name, unsupported = _name(name), {"reader_func": reader_func, "shard_func": shard_func}
+        plan, first = self._plan, self.iterator(0)
         return Dataset(
-            api.snapshot(self._plan, path, compression, storage_options, **unsupported), name
+            api.snapshot(plan, first, path, compression, storage_options, **unsupported), name
         )
 
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
@@ -1149,7 +1147,7 @@ class Dataset:
         return explain.explain(self._plan)
 
     def _repr_html_(self) -> str:
-        from headrace.notebook import as_html
+        from headrace._core.notebook import as_html
 
         return as_html(self._plan)
 

@@ -4,13 +4,13 @@ import contextlib
 import numbers
 from typing import Any
 
-from headrace.data import checks
+from headrace._core.data import checks
+from headrace._core.run.threads import Stop
+from headrace._core.workers.ray.cluster import connect, ray
+from headrace._core.workers.ray.parcel import Parcel
+from headrace._core.workers.ray.shared.coordinator import Coordinator
+from headrace._core.workers.ray.shared.handle import NAMESPACE, Handle, StaleHandle
 from headrace.dataset import Dataset
-from headrace.engine.threads import Stop
-from headrace.executors.ray.cluster import connect, ray
-from headrace.executors.ray.parcel import Parcel
-from headrace.executors.ray.shared.coordinator import Coordinator
-from headrace.executors.ray.shared.handle import NAMESPACE, Handle, StaleHandle
 
 __all__ = ["release", "share"]
 

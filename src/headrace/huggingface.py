@@ -5,18 +5,18 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from headrace.data.extras import require
+from headrace._core.data.extras import require
 
 require("transformers", "huggingface")
 
 import transformers  # noqa: E402
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoint  # noqa: E402
 
+from headrace._core.data import checks  # noqa: E402
+from headrace._core.data.errors import CheckpointError  # noqa: E402
+from headrace._core.storage.atomic import AtomicFile  # noqa: E402
 from headrace.accelerate import AllRanks, process_batches  # noqa: E402
-from headrace.data import checks  # noqa: E402
-from headrace.data.errors import CheckpointError  # noqa: E402
 from headrace.dataset import Dataset  # noqa: E402
-from headrace.storage.atomic import AtomicFile  # noqa: E402
 from headrace.torch.dataset import TorchDataset, torch_dataset  # noqa: E402
 
 __all__ = ["Trainer"]

@@ -13,22 +13,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat, starmap
 from typing import Any, NamedTuple, Self
 
-from headrace.data import checks
-from headrace.data.errors import CheckpointError, warn
-from headrace.engine import glances, random, state
-from headrace.engine.amendments import LateStart, is_excused
-from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor, Gather
-from headrace.engine.facts import Cost
-from headrace.engine.kept import Identity
-from headrace.engine.opened_files import OpenedFiles
-from headrace.engine.plan import Node
-from headrace.engine.progress import Agreement, Reach
-from headrace.engine.random import Draw, Seed
-from headrace.engine.snapshot import START, Snapshot
-from headrace.engine.threads import Stopped
-from headrace.planner import positions
-from headrace.storage.running import RUNNING, running
+from headrace._core.data import checks
+from headrace._core.data.errors import CheckpointError, warn
+from headrace._core.plan import random
+from headrace._core.plan.facts import Cost
+from headrace._core.plan.kept import Identity
+from headrace._core.plan.node import Node
+from headrace._core.plan.random import Draw, Seed
+from headrace._core.planner import positions
+from headrace._core.run import glances
+from headrace._core.run.amendments import LateStart, is_excused
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Gather
+from headrace._core.run.opened_files import OpenedFiles
+from headrace._core.run.opening import open_cursor, open_indexed
+from headrace._core.run.progress import Agreement, Reach
+from headrace._core.run.snapshot import START, Snapshot
+from headrace._core.run.threads import Stopped
+from headrace._core.state import codec as state
+from headrace._core.storage.running import RUNNING, running
 
 _MOST_READY_ELEMENTS = 1024
 _LARGEST_STATE_FILE = 64 << 20
@@ -74,7 +77,7 @@ class _Run:
         )
         one_by_one = plan.facts.runs_user_code or self.agreement
         self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
-        self.cursor: Cursor = plan.open(self.context)
+        self.cursor: Cursor = open_cursor(plan, self.context)
         self._pid = os.getpid()
         try:
             if start.snapshot.position:
@@ -323,7 +326,7 @@ class Iterator:
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
     ) -> None:
         """Write `state_dict()` as JSON. If this is interrupted, the previous file stays whole."""
-        from headrace.storage import urls, whole_files
+        from headrace._core.storage import urls, whole_files
 
         name = urls.checked_path("path", path, urls.storage_options(storage_options))
         whole_files.write_whole(name, json.dumps(self.state_dict()).encode())
@@ -336,7 +339,7 @@ class Iterator:
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """`load_state_dict` from a file that `save` wrote."""
-        from headrace.storage import urls, whole_files
+        from headrace._core.storage import urls, whole_files
 
         name = urls.checked_path("path", path, urls.storage_options(storage_options))
         content = whole_files.read_whole(name, _LARGEST_STATE_FILE)
@@ -380,9 +383,9 @@ def element_at(plan: Node, position: int, epoch: int) -> Any:
     wanted = position if position >= 0 else position + plan.cardinality
     context = Context.start(plan.options, {seed: Draw(seed.value, epoch) for seed in plan.seeds})
     if plan.facts.position_cost <= Cost.READ_AHEAD:
-        cursor: Cursor = Gather(context, plan.open_index(context), read_ahead=False)
+        cursor: Cursor = Gather(context, open_indexed(plan, context), read_ahead=False)
     else:
-        cursor = plan.open(context)
+        cursor = open_cursor(plan, context)
     try:
         block = cursor.next(1) if wanted >= 0 and cursor.skip(wanted) == wanted else None
     finally:

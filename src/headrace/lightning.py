@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from headrace.data.extras import require
+from headrace._core.data.extras import require
 
 require("lightning", "lightning")
 
 from lightning.pytorch import Callback  # noqa: E402
 
-from headrace.engine.turns import Turns  # noqa: E402
-from headrace.planner.data_parallel import own_state  # noqa: E402
+from headrace._core.plan.turns import Turns  # noqa: E402
+from headrace._core.planner.data_parallel import own_state  # noqa: E402
 from headrace.torch import lightning_internals, process_group  # noqa: E402
 
 __all__ = ["RankStates"]

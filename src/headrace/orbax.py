@@ -4,17 +4,17 @@ import dataclasses
 import json
 from typing import Any
 
-from headrace.data.extras import require
+from headrace._core.data.extras import require
 
 ocp = require("orbax.checkpoint", "orbax")
 
 import jax  # noqa: E402
 
-from headrace.data import checks  # noqa: E402
-from headrace.data.errors import CheckpointError  # noqa: E402
-from headrace.engine.turns import Turns  # noqa: E402
+from headrace._core.data import checks  # noqa: E402
+from headrace._core.data.errors import CheckpointError  # noqa: E402
+from headrace._core.plan.turns import Turns  # noqa: E402
+from headrace._core.planner.data_parallel import own_state  # noqa: E402
 from headrace.iterator import Iterator  # noqa: E402
-from headrace.planner.data_parallel import own_state  # noqa: E402
 
 __all__ = ["IteratorRestore", "IteratorSave"]
 

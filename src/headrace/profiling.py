@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.data import checks
-from headrace.data.machine import format_bytes
+from headrace._core.data import checks
+from headrace._core.data.machine import format_bytes
+from headrace._core.formats.nodes import ReadFiles
+from headrace._core.ops.batching.batch import Batch
+from headrace._core.ops.combining.nested import Expansion
+from headrace._core.ops.mapping.map import Map
+from headrace._core.ops.prefetch import Prefetch
+from headrace._core.plan.node import Node
+from headrace._core.plan.random import peek_epochs
+from headrace._core.planner import explain
+from headrace._core.run.context import Context
+from headrace._core.run.meter import Meter
+from headrace._core.run.opening import open_cursor
+from headrace._core.run.threads import cpu_count
 from headrace.dataset import Dataset, plan_of
-from headrace.engine import explain
-from headrace.engine.context import Context
-from headrace.engine.meter import Meter
-from headrace.engine.plan import Node
-from headrace.engine.random import peek_epochs
-from headrace.engine.threads import cpu_count
-from headrace.formats.nodes import ReadFiles
-from headrace.ops.batching.batch import Batch
-from headrace.ops.combining.nested import Expansion
-from headrace.ops.mapping.map import Map
-from headrace.ops.prefetch import Prefetch
 
 _HEADINGS = ("stage", "time", "share", "rows", "rows/s", "buffered", "note")
 _CHEAP_ROW_SECONDS = 20e-6
@@ -169,7 +170,7 @@ def profile(dataset: Dataset, steps: int = 100) -> Profile:
 
 def _elements(plan: Node, meters: Meter, steps: int) -> Iterator[None]:
     context = Context.start(plan.options, peek_epochs(plan.seeds))._replace(meter=meters)
-    cursor = plan.open(context)
+    cursor = open_cursor(plan, context)
     try:
         while cursor.position < steps and (block := cursor.next(1)):
             if block.errors:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.ragged import Ragged
-from headrace.data.sparse import Sparse
+from headrace._core.data import checks
+from headrace._core.data.ragged import Ragged
+from headrace._core.data.sparse import Sparse
 from headrace.dataset import Dataset, plan_of
 
 __all__ = ["check_resume"]

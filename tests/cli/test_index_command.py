@@ -10,8 +10,8 @@ from support.file_server import serving
 from support.records import stored
 
 import headrace as hr
+from headrace._core.formats.text_lines import TextLines
 from headrace.cli import main
-from headrace.formats.text_lines import TextLines
 
 LINES = [f"{n:0200}" for n in range(2000)]
 TEXT = "\n".join(LINES).encode()
@@ -63,7 +63,7 @@ def test_readers_that_find_other_rows_do_not_share_an_index(tmp_path, index):
 def test_a_rank_fetches_only_its_rows_of_an_indexed_remote_file(index, monkeypatch):
     with serving(files := {"a.txt": TEXT}) as server:
         monkeypatch.setattr(  # HTTP cannot be written to.
-            "headrace.storage.whole_files.write_whole",
+            "headrace._core.storage.whole_files.write_whole",
             lambda url, content: files.update({url.removeprefix(f"{server.url}/"): content}),
         )
         assert index(f"{server.url}/a.txt")[0] == 0

@@ -6,9 +6,9 @@ import sys
 PROGRAM = """
 import sys
 import headrace as hr
-from headrace.data import serialize
+from headrace._core.data import serialize
 
-later = ("headrace.readers", "headrace.formats", "headrace.storage.paths", "isal")
+later = ("headrace.readers", "headrace._core.formats", "headrace._core.storage.paths", "isal")
 assert not [name for name in sys.modules if name.startswith(later)]
 assert set(hr.__all__) - hr._LAZY_MODULES <= set(dir(hr))
 tags = set(serialize._READERS)

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from headrace.data.narrowing import Narrowing, changes_whole_part, convert_times, exact_limit
+from headrace._core.data.narrowing import Narrowing, changes_whole_part, convert_times, exact_limit
 
 pytestmark = pytest.mark.filterwarnings("error")
 

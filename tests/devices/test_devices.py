@@ -12,7 +12,7 @@ from support import RowError, fail_on, no_leaked_threads, restored, saved, with_
 
 import headrace as hr
 from headrace import Dataset
-from headrace.sources import device_arrays
+from headrace._core.sources import device_arrays
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 DEVICES = ["torch", "jax", pytest.param("cuda", marks=needs_cuda)]

@@ -60,7 +60,7 @@ SIDE_BY_SIDE = """
 """
 
 KILLING = """
-    from headrace.storage.atomic import AtomicFile
+    from headrace._core.storage.atomic import AtomicFile
 
     def train(started):
         # Logs (epoch, step, batch), then saves. The log's own place is saved with the iterator's.

@@ -24,9 +24,9 @@ from support import (
 )
 
 import headrace as hr
-from headrace import _native
-from headrace.engine.threads import Stop
-from headrace.ops.shuffling.order import buffered_positions
+from headrace._core.data import _native
+from headrace._core.ops.shuffling.order import buffered_positions
+from headrace._core.run.threads import Stop
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
 

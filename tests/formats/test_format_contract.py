@@ -20,10 +20,10 @@ from support.format_case import FormatCase
 from support.records import COMPRESSORS, framed, stored
 
 import headrace as hr
+from headrace._core.formats.protocol import CannotSeek
+from headrace._core.formats.registry import FORMATS
+from headrace._core.run.context import Context
 from headrace.cli import main
-from headrace.engine.context import Context
-from headrace.formats.protocol import CannotSeek
-from headrace.formats.registry import FORMATS
 
 
 def joined(pattern, numbers):

@@ -10,8 +10,8 @@ from support import Failure, block_rows, outcomes, restored, run_python, saved, 
 from support.file_server import serving
 
 import headrace as hr
-from headrace.engine.context import Context
-from headrace.formats.parquet.file import ParquetFile
+from headrace._core.formats.parquet.file import ParquetFile
+from headrace._core.run.context import Context
 
 
 def write(path, columns, **options):
@@ -212,8 +212,8 @@ def test_lost_rows_are_reported_even_if_their_error_is_skipped(tmp_path):
 FLIPPING = """
 import contextlib, pathlib
 import headrace as hr
-from headrace.formats.parquet.file import ParquetFile
-from headrace.formats.parquet.reader import Parquet
+from headrace._core.formats.parquet.file import ParquetFile
+from headrace._core.formats.parquet.reader import Parquet
 
 whole, path = pathlib.Path("whole.parquet").read_bytes(), pathlib.Path("flipped.parquet")
 format, undescribed = Parquet.from_flags("whole.parquet", {}), 0

@@ -90,7 +90,7 @@ def test_int96_times_beyond_nanoseconds_come_in_microseconds(tmp_path):
 
 @pytest.mark.parametrize("cell", [lambda time: time, lambda time: [time]])
 def test_such_a_time_beyond_the_sample_is_one_error_with_a_remedy(tmp_path, monkeypatch, cell):
-    monkeypatch.setattr("headrace.formats.parquet.model._TIME_ROWS", 1)
+    monkeypatch.setattr("headrace._core.formats.parquet.model._TIME_ROWS", 1)
     paths = int96(tmp_path, {"t": [cell(NOW)]}, {"t": [cell(NOW), cell(END), cell(NOW)]})
     rows = iter(hr.ParquetDataset(paths).skip(2))
     with pytest.raises(hr.DataError, match=r"row 1, column 't'.*np.datetime64\('NaT', 'us'\)"):

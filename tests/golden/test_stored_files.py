@@ -10,7 +10,7 @@ from golden.write import read_records, shown
 from support import values
 
 import headrace as hr
-from headrace.formats.records import RecordFormat
+from headrace._core.formats.records import RecordFormat
 
 pytestmark = pytest.mark.filterwarnings("ignore:the 4 partitions", "error:the state has no")
 

@@ -6,7 +6,7 @@ from PIL import Image
 from test_image_decode import FILES, encode, picture
 
 import headrace as hr
-from headrace import _native
+from headrace._core.data import _native
 from headrace.image.geometry import Box
 from headrace.image.jpeg import Jpeg
 

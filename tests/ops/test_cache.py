@@ -253,7 +253,7 @@ def test_damage_anywhere_is_never_read_as_data(path, damage):
 def test_a_run_killed_while_writing_is_rebuilt(path, tmp_path):
     code = """
         import signal
-        from headrace.engine import context
+        from headrace._core.run import context
         context.BLOCK_ROWS = 2
         for row in hr.Dataset.range(100).map(lambda x: x).cache(sys.argv[1]):
             if row == 9:

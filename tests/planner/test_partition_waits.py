@@ -7,9 +7,9 @@ from support import with_optimizer
 
 import headrace as hr
 from headrace import Dataset
+from headrace._core.formats import records
+from headrace._core.ops import filter as filtering
 from headrace.cli import app
-from headrace.formats import records
-from headrace.ops import filter as filtering
 
 
 @pytest.fixture(autouse=True)

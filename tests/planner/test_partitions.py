@@ -93,7 +93,7 @@ def test_global_batches_survive_every_change_of_the_number_of_ranks(tmp_path, af
 
 def test_a_rank_reads_and_maps_only_its_share_also_in_a_restore(tmp_path, monkeypatch):
     paths, mapped, parsed = write_numbers(tmp_path, [5000, 3000]), [], []
-    find_lines = hr._native.find_lines
+    find_lines = hr._core.data._native.find_lines
 
     def counting(*arguments):
         parsed.append(len((found := find_lines(*arguments))[0]))
@@ -105,7 +105,7 @@ def test_a_rank_reads_and_maps_only_its_share_also_in_a_restore(tmp_path, monkey
             rows.filter(bool).batch(8).shard_batches(count, index, "pad", partitions=8, agree=bool)
         )
 
-    monkeypatch.setattr(hr._native, "find_lines", counting)
+    monkeypatch.setattr(hr._core.data._native, "find_lines", counting)
     assert len(values(rank(8, 5), 1000)) == len(mapped) == sum(parsed) == 1000
     iterators = [iter(rank(2, index)) for index in range(2)]
     states = [values(iterator, 900) and saved(iterator) for iterator in iterators]

@@ -11,7 +11,7 @@ import pytest
 from support import block_rows, outcomes, restored, run_python, saved, with_optimizer
 
 import headrace as hr
-from headrace.sources import arrow
+from headrace._core.sources import arrow
 
 from_arrow = hr.Dataset.from_arrow
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

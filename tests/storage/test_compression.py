@@ -9,7 +9,7 @@ import pyarrow
 import pytest
 
 import headrace as hr
-from headrace.storage.streams import open_stream
+from headrace._core.storage.streams import open_stream
 
 PACK = {
     "GZIP": gzip.compress,

@@ -42,7 +42,7 @@ def test_a_state_knows_the_files_that_threads_read(tmp_path, calls):
 
 
 def test_open_files_have_one_bound(tmp_path, monkeypatch):
-    monkeypatch.setattr("headrace.storage.local._MOST_OPEN_FILES", 10)
+    monkeypatch.setattr("headrace._core.storage.local._MOST_OPEN_FILES", 10)
     paths = [stored(tmp_path / str(n), b"%d\n" % n * 3) for n in range(30)]
     readers = [hr.TextLineDataset(paths).global_shuffle(seed) for seed in range(5)]
     readers.append(hr.TextLineDataset(paths, num_parallel_reads=30))

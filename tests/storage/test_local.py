@@ -6,8 +6,8 @@ import warnings
 
 import pytest
 
-from headrace.storage import local
-from headrace.storage.whole_files import local_copy
+from headrace._core.storage import local
+from headrace._core.storage.whole_files import local_copy
 
 
 @pytest.fixture

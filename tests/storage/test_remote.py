@@ -19,7 +19,7 @@ from support.file_server import IMPATIENT, serving
 from support.records import COMPRESSORS
 
 import headrace as hr
-from headrace import _native
+from headrace._core.data import _native
 
 LINES = [np.random.default_rng(n).bytes(250).hex() for n in range(6000)]
 TEXT = "\n".join(LINES).encode()

@@ -21,7 +21,7 @@ from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.graph.graphs_plugin import GraphsPlugin
 
 import headrace as hr
-from headrace import _native
+from headrace._core.data import _native
 from headrace.cli import main
 from headrace.summary import scanning, slim, slimming
 from headrace.summary.constants import strip_graph

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import headrace as hr
-from headrace.engine import context
+from headrace._core.run import context
 
 TESTS = Path(__file__).parents[1]
 MAX_OUTCOMES = 100_000

@@ -132,5 +132,5 @@ def serving(files, kind="ranges", drops_after=None, *, delay=0.0, failing_share=
 @contextlib.contextmanager
 def short_pauses():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("headrace.storage.transfers.LONGEST_WAIT_SECONDS", 0.001)
+        patch.setattr("headrace._core.storage.transfers.LONGEST_WAIT_SECONDS", 0.001)
         yield

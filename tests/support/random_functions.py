@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 
 import headrace as hr
-from headrace.data import nest
+from headrace._core.data import nest
 
 DTYPES = "bool_ int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()  # noqa: SIM905
 SHAPES = [(), (), (1,), (3,), (3,), (9,), (37,), (1, 3), (3, 1), (3, 3), (9, 3), (2, 3, 3), (0,)]

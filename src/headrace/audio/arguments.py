@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, unmasked
-from headrace.data.machine import check_fits
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, unmasked
+from headrace._core.data.machine import check_fits
 
 MOST_VALUES = 2**28  # In one result: 1 GiB of float32, or 50 minutes of CD sound.
 HIGHEST_RATE = 2**20

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from headrace.data.errors import DataError
+from headrace._core.data.errors import DataError
 
 _UNKNOWN_FRAMES = 2**63 - 1
 # Programs that write to a pipe cannot know the size, and give a huge one: from this up.

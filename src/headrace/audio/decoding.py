@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
+from headrace._core.data.errors import DataError
+from headrace._core.data.extras import require
 from headrace.audio import arguments, damage
 from headrace.audio.resampling import resample
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.errors import DataError
-from headrace.data.extras import require
 
 _PLAIN_HEADER = struct.Struct("<4s4x8sIHHI4xHH4sI")
 _MOST_CHANNELS = 1024  # libsndfile's own limit.

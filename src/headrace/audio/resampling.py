@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data.elements import Array
+from headrace._core.data.extras import require
 from headrace.audio import arguments
-from headrace.data.elements import Array
-from headrace.data.extras import require
 
 _LARGEST_RATIO = 1024
 _MOST_CHANNELS = 1024

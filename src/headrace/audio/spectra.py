@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
+from headrace._core.data.extras import require
 from headrace.audio import arguments
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.extras import require
 
 _LONGEST_FRAME = 2**24
 _VALUES_AT_ONCE = 1 << 16  # So that the frames are still in the CPU's cache for the transform.

@@ -2,14 +2,14 @@
 
 import typer
 
+from headrace._core.plan.options import Options
+from headrace._core.run.context import Context
+from headrace._core.storage.running import running
 from headrace.cli import events
 from headrace.cli.index import index
 from headrace.cli.output import complain, explained
 from headrace.cli.peek import peek
 from headrace.cli.verify import verify
-from headrace.engine.context import Context
-from headrace.engine.options import Options
-from headrace.storage.running import running
 
 _RETRIES = 6  # A few seconds' worth: someone is waiting, and may have mistyped the URL.
 

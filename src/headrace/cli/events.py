@@ -7,9 +7,9 @@ from rich import box
 from rich.filesize import decimal
 from rich.table import Table
 
+from headrace._core.data import checks
 from headrace.cli import output
 from headrace.cli.output import counted
-from headrace.data import checks
 from headrace.summary import slimming
 from headrace.summary.usage import Tally, measure
 

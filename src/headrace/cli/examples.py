@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from headrace import _native
-from headrace.data.checks import brief
-from headrace.data.elements import Array
+from headrace._core.data import _native
+from headrace._core.data.checks import brief
+from headrace._core.data.elements import Array
 from headrace.io.features import Kind
 
 _DTYPES: dict[int, str] = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}

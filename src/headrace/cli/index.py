@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
+from headrace._core.formats.indexing import for_each_file
+from headrace._core.formats.records import RecordFormat
+from headrace._core.formats.registry import format_of
+from headrace._core.storage.paths import expand_patterns, opening_once
 from headrace.cli import output
 from headrace.cli.opening import checked_flags
 from headrace.cli.options import Reading, with_reading_options
-from headrace.formats.indexing import for_each_file
-from headrace.formats.records import RecordFormat
-from headrace.formats.registry import format_of
-from headrace.storage.paths import expand_patterns, opening_once
 
 
 @with_reading_options

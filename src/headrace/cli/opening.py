@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import typer
 
+from headrace._core.data.block import Block
+from headrace._core.formats.file_cursor import FileCursor
+from headrace._core.formats.protocol import Flags
+from headrace._core.formats.registry import FORMATS, format_of
+from headrace._core.plan.options import Options
+from headrace._core.run.context import Context
 from headrace.cli.options import Reading
 from headrace.cli.output import complain, explained
-from headrace.data.block import Block
-from headrace.engine.context import Context
-from headrace.engine.options import Options
-from headrace.formats.file_cursor import FileCursor
-from headrace.formats.protocol import Flags
-from headrace.formats.registry import FORMATS, format_of
 
 
 def checked_flags(reading: Reading) -> Flags:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from headrace.formats.registry import FORMATS
-from headrace.storage import streams
+from headrace._core.formats.registry import FORMATS
+from headrace._core.storage import streams
 
 _FIXED = "Fixed-length records"
 _TOKENS = "Token files"

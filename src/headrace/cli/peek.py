@@ -8,14 +8,14 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from headrace._core.data import checks, nest
+from headrace._core.data.ragged import Ragged
+from headrace._core.data.spec import describe
 from headrace.cli import output
 from headrace.cli.examples import Column, feature_columns
 from headrace.cli.opening import OpenedFile, checked_flags
 from headrace.cli.options import Reading, with_reading_options
 from headrace.cli.output import literal
-from headrace.data import checks, nest
-from headrace.data.ragged import Ragged
-from headrace.data.spec import describe
 
 _MOST_COLUMNS = 40
 _CELL_WIDTH = 32

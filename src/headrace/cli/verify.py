@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from headrace._core.formats.protocol import Flags
+from headrace._core.run.context import BLOCK_ROWS
+from headrace._core.storage.paths import base_name, expand_patterns
 from headrace.cli import output
 from headrace.cli.opening import OpenedFile, checked_flags
 from headrace.cli.options import Reading, with_reading_options
 from headrace.cli.output import counted
-from headrace.engine.context import BLOCK_ROWS
-from headrace.formats.protocol import Flags
-from headrace.storage.paths import base_name, expand_patterns
 
 
 @dataclass

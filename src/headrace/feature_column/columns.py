@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.machine import check_fits
-from headrace.data.narrowing import Narrowing
-from headrace.data.spec import DType
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
+from headrace._core.data.machine import check_fits
+from headrace._core.data.narrowing import Narrowing
+from headrace._core.data.spec import DType
 from headrace.feature_column import hashing, inputs
 from headrace.feature_column.inputs import Bags, Features
 from headrace.feature_column.vocabulary import Vocabulary

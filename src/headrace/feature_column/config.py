@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from headrace.data import checks
-from headrace.data.spec import dtype_name
+from headrace._core.data import checks
+from headrace._core.data.spec import dtype_name
 from headrace.feature_column import columns, constructors
 
 _CONSTRUCTORS: dict[type, Callable[..., columns.Column]] = {

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import unmasked
-from headrace.data.spec import DType, as_dtype, dtype_name
+from headrace._core.data import checks
+from headrace._core.data.elements import unmasked
+from headrace._core.data.spec import DType, as_dtype, dtype_name
 from headrace.feature_column.columns import (
     BucketizedColumn,
     CategoricalColumn,

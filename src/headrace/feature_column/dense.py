@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.machine import check_fits
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
+from headrace._core.data.machine import check_fits
 from headrace.feature_column import inputs
 from headrace.feature_column.columns import Column, EmbeddingColumn, NumericColumn, sorted_columns
 from headrace.feature_column.embeddings import checked_table, embed, initial_table

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data.elements import Array
-from headrace.data.machine import check_fits
+from headrace._core.data.elements import Array
+from headrace._core.data.machine import check_fits
 from headrace.feature_column.columns import EmbeddingColumn
 from headrace.feature_column.hashing import as_bytes
 from headrace.feature_column.inputs import Bags

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from headrace.data.elements import Array
-from headrace.data.machine import check_fits
+from headrace._core.data.elements import Array
+from headrace._core.data.machine import check_fits
 from headrace.feature_column import inputs
 from headrace.feature_column.columns import (
     Column,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _native
-from headrace.data.elements import Array
-from headrace.data.extras import require
+from headrace._core.data import _native
+from headrace._core.data.elements import Array
+from headrace._core.data.extras import require
 
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace import _native
-from headrace.data.elements import Array, Indices, object_array
+from headrace._core.data import _native
+from headrace._core.data.elements import Array, Indices, object_array
 from headrace.feature_column.hashing import as_bytes, for_kernel
 
 ALL = 2**63

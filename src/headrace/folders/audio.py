@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
+from headrace._core.data.spec import TensorSpec
 from headrace.audio import arguments, decoding
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.spec import TensorSpec
 from headrace.dataset import Dataset
 from headrace.folders.datasets import FileKind, from_directory
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.checks import AUTOTUNE
-from headrace.data.elements import Indices
-from headrace.data.spec import TensorSpec
+from headrace._core.data import checks
+from headrace._core.data.checks import AUTOTUNE
+from headrace._core.data.elements import Indices
+from headrace._core.data.spec import TensorSpec
+from headrace._core.state.fingerprint import digest
+from headrace._core.storage.paths import is_remote
 from headrace.dataset import Dataset
-from headrace.engine.fingerprint import digest
 from headrace.folders import labels as labelling
 from headrace.folders.labels import Labels
 from headrace.folders.nodes import FileNumbers, Load
 from headrace.folders.scan import class_folders, find_files
-from headrace.storage.paths import is_remote
 
 
 class FileKind(NamedTuple):

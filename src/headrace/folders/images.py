@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.folders.datasets import FileKind, from_directory
 
 _SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png")  # Keras's, so that subsets are the same.

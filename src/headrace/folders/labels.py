@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, Indices, borrow
-from headrace.data.spec import TensorSpec, spec_of_leaf
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, Indices, borrow
+from headrace._core.data.spec import TensorSpec, spec_of_leaf
 
 MODES = ("int", "categorical", "binary")
 

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _native
-from headrace.data import nest
-from headrace.data.block import Block, add_error
-from headrace.data.columns import Objects
-from headrace.data.elements import Indices, convert_other
-from headrace.data.errors import NOT_ROWS, DataError, add_note
-from headrace.data.spec import TensorSpec
-from headrace.engine.context import Context
-from headrace.engine.cursor import Computed, Indexed
-from headrace.engine.facts import Cost, Facts
-from headrace.engine.plan import Node, frozen
-from headrace.engine.threads import Stop
+from headrace._core.data import _native, nest
+from headrace._core.data.block import Block, add_error
+from headrace._core.data.columns import Objects
+from headrace._core.data.elements import Indices, convert_other
+from headrace._core.data.errors import NOT_ROWS, DataError, add_note
+from headrace._core.data.spec import TensorSpec
+from headrace._core.ops.mapping.map import Map
+from headrace._core.plan.facts import Cost, Facts
+from headrace._core.plan.node import Node, frozen
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Computed, Indexed
+from headrace._core.run.threads import Stop
+from headrace._core.workers.row_function import Partial, RowFunction
 from headrace.folders.labels import Labels
 from headrace.io.files import read_file
-from headrace.ops.mapping.map import Map
-from headrace.ops.mapping.row_function import Partial, RowFunction
 
 _FILES_AT_ONCE, _SMALL_FILE_BYTES = 64, 1 << 17
 

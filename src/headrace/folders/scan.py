@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from headrace.data.errors import warn
+from headrace._core.data.errors import warn
 
 _QUIET_SECONDS = 0.5  # A quicker scan shows no progress.
 

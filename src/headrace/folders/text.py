@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from headrace.data import checks
-from headrace.data.spec import TensorSpec
+from headrace._core.data import checks
+from headrace._core.data.spec import TensorSpec
+from headrace._core.storage.encoding import encoding_name, marked_encoding
 from headrace.folders.datasets import FileKind, from_directory
-from headrace.storage.encoding import encoding_name, marked_encoding
 
 
 def text_dataset_from_directory(

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.block import Block
-from headrace.data.elements import Array, Indices, borrow
-from headrace.data.narrowing import Narrowing
-from headrace.data.nest import flatten
-from headrace.data.spec import describe, spec_of_leaf
+from headrace._core.data import checks
+from headrace._core.data.block import Block
+from headrace._core.data.elements import Array, Indices, borrow
+from headrace._core.data.narrowing import Narrowing
+from headrace._core.data.nest import flatten
+from headrace._core.data.spec import describe, spec_of_leaf
+from headrace._core.plan.facts import Cost, Facts
+from headrace._core.plan.node import Node, frozen
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Computed, Indexed
 from headrace.dataset import Dataset
-from headrace.engine.context import Context
-from headrace.engine.cursor import Computed, Indexed
-from headrace.engine.facts import Cost, Facts
-from headrace.engine.plan import Node, frozen
 from headrace.folders.datasets import check_format
 
 

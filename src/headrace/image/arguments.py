@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from headrace.data import checks
-from headrace.data.checks import brief
-from headrace.data.errors import DataError
-from headrace.data.machine import check_fits
+from headrace._core.data import checks
+from headrace._core.data.checks import brief
+from headrace._core.data.errors import DataError
+from headrace._core.data.machine import check_fits
 
 MAX_PIXELS = 2**27
 MAX_SIDE = 65_500  # libjpeg's own limit.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.image import arguments
 from headrace.image.libraries import opencv
 

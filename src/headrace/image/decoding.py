@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from headrace.data import checks
-from headrace.data.errors import DataError, warn
+from headrace._core.data import checks
+from headrace._core.data.errors import DataError, warn
 from headrace.image import arguments, jpeg, pillow, png
 from headrace.image.libraries import opencv
 from headrace.image.orientation import upright

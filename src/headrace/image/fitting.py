@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.data.spec import TensorSpec
+from headrace._core.data.spec import TensorSpec
 from headrace.image.decoding import decode
 from headrace.image.geometry import Box
 from headrace.image.resizing import resize, resize_with_pad

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from headrace.data import checks
-from headrace.data.machine import check_fits
+from headrace._core.data import checks
+from headrace._core.data.machine import check_fits
 from headrace.image import arguments
 from headrace.image.arguments import Size, with_rank
 from headrace.image.libraries import opencv

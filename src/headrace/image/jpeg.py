@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _native
-from headrace.data.errors import DataError
+from headrace._core.data import _native
+from headrace._core.data.errors import DataError
 from headrace.image.arguments import check_header_size
 from headrace.image.geometry import Box
 from headrace.image.jpeg_segments import SCAN, segments, tidied

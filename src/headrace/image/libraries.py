@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from headrace.data.extras import require
+from headrace._core.data.extras import require
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.data.errors import DataError
+from headrace._core.data.errors import DataError
 from headrace.image.libraries import pillow
 from headrace.image.pillow import PROBLEMS
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.data.errors import DataError
+from headrace._core.data.errors import DataError
 from headrace.image.arguments import check_header_size
 from headrace.image.geometry import Box
 from headrace.image.libraries import pillow

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.image import arguments, colour
 from headrace.image.arguments import Size
 from headrace.image.decoding import Encoded, read_header, with_channels, with_dtype

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from headrace import _native
-from headrace.data import checks
-from headrace.data.machine import check_fits
+from headrace._core.data import _native, checks
+from headrace._core.data.machine import check_fits
 from headrace.image import arguments, filters
 from headrace.image.arguments import Size, new_images, with_rank
 from headrace.image.geometry import padded

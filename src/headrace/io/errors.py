@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headrace.data.errors import DataError
+from headrace._core.data.errors import DataError
 
 
 def feature_error(name: str, record: Any, problem: str) -> DataError:

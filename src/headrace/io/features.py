@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, Indices, object_array
-from headrace.data.machine import check_fits
-from headrace.data.narrowing import Narrowing
-from headrace.data.ragged import Ragged, RaggedRows
-from headrace.data.spans import filled, offsets_of
-from headrace.data.sparse import Sparse
-from headrace.data.spec import DType, as_dtype, as_shape, cast, dtype_name
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, Indices, object_array
+from headrace._core.data.machine import check_fits
+from headrace._core.data.narrowing import Narrowing
+from headrace._core.data.ragged import Ragged, RaggedRows
+from headrace._core.data.spans import filled, offsets_of
+from headrace._core.data.sparse import Sparse
+from headrace._core.data.spec import DType, as_dtype, as_shape, cast, dtype_name
 from headrace.io import partitions as row_partitions
 from headrace.io.errors import feature_error
 

@@ -6,10 +6,9 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, Self
 
-from headrace import _native
-from headrace.data import checks
-from headrace.data.errors import warn
-from headrace.storage import urls, whole_files
+from headrace._core.data import _native, checks
+from headrace._core.data.errors import warn
+from headrace._core.storage import urls, whole_files
 
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB"}
 _SMALL_BYTES = 1 << 20  # Up to here, a second copy costs less than several waits for the GIL.

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace import _native
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.errors import DataError, warn
+from headrace._core.data import _native, checks
+from headrace._core.data.elements import Array
+from headrace._core.data.errors import DataError, warn
 from headrace.io.errors import fault_of, feature_error
 from headrace.io.features import Feature, FixedLenFeature, Kind, Values
 

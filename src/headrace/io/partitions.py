@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, Indices
-from headrace.data.machine import check_fits
-from headrace.data.ragged import Ragged
-from headrace.data.spans import offsets_of
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, Indices
+from headrace._core.data.machine import check_fits
+from headrace._core.data.ragged import Ragged
+from headrace._core.data.spans import offsets_of
 from headrace.io.errors import feature_error
 
 

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _native
-from headrace.data import checks
-from headrace.data.elements import Array, Indices
-from headrace.data.errors import DataError
-from headrace.data.ragged import Ragged, RaggedRows
-from headrace.data.spans import offsets_of
-from headrace.data.sparse import Sparse
+from headrace._core.data import _native, checks
+from headrace._core.data.elements import Array, Indices
+from headrace._core.data.errors import DataError
+from headrace._core.data.ragged import Ragged, RaggedRows
+from headrace._core.data.spans import offsets_of
+from headrace._core.data.sparse import Sparse
 from headrace.io import parsing
 from headrace.io.errors import fault_of, feature_error
 from headrace.io.features import Feature, FixedLenSequenceFeature, RaggedFeature, Values

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _native
-from headrace.data import checks
-from headrace.data.elements import Array, borrow
-from headrace.data.narrowing import Narrowing
-from headrace.data.spec import cast
+from headrace._core.data import _native, checks
+from headrace._core.data.elements import Array, borrow
+from headrace._core.data.narrowing import Narrowing
+from headrace._core.data.spec import cast
 from headrace.io.features import Kind
 
 

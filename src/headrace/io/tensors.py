@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _native
-from headrace.data import checks
-from headrace.data.elements import Array, borrow, object_array
-from headrace.data.errors import DataError
-from headrace.data.machine import check_fits
-from headrace.data.narrowing import Narrowing
-from headrace.data.spec import DType, as_dtype, cast, dtype_name
+from headrace._core.data import _native, checks
+from headrace._core.data.elements import Array, borrow, object_array
+from headrace._core.data.errors import DataError
+from headrace._core.data.machine import check_fits
+from headrace._core.data.narrowing import Narrowing
+from headrace._core.data.spec import DType, as_dtype, cast, dtype_name
 from headrace.io.parsing import ONE_RECORD
 from headrace.io.serializing import length_delimited
 

@@ -1,6 +1,6 @@
 """Keras 3: a layer for feature columns and a callback for exact resume."""
 
-from headrace.data.extras import require
+from headrace._core.data.extras import require
 
 require("keras", "keras")
 

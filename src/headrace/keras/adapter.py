@@ -9,15 +9,15 @@ from typing import Any
 import keras  # type: ignore[import-untyped]
 
 from headrace import iterator
-from headrace.data import checks
-from headrace.data.errors import warn
-from headrace.engine import random
-from headrace.engine.facts import INFINITE_CARDINALITY
-from headrace.engine.plan import Node
+from headrace._core.data import checks
+from headrace._core.data.errors import warn
+from headrace._core.ops.to_device import Convert
+from headrace._core.plan import random
+from headrace._core.plan.facts import INFINITE_CARDINALITY
+from headrace._core.plan.node import Node
 from headrace.feature_column.encoding import encodable_columns
 from headrace.keras import internals, processes
 from headrace.keras.batches import as_tf_tensor, checked_class_weight, prepare
-from headrace.ops.to_device import Convert
 
 _STEPS_ARGUMENT = {"fit": "steps_per_epoch", "validation": "validation_steps"}
 

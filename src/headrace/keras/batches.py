@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import keras  # type: ignore[import-untyped]
 import numpy as np
 
-from headrace.data import checks, nest
-from headrace.data.elements import Array
-from headrace.data.errors import DataError
-from headrace.data.ragged import Ragged
-from headrace.data.sparse import Sparse
-from headrace.devices.target import is_numeric
+from headrace._core.data import checks, nest
+from headrace._core.data.elements import Array
+from headrace._core.data.errors import DataError
+from headrace._core.data.ragged import Ragged
+from headrace._core.data.sparse import Sparse
+from headrace._core.devices.target import is_numeric
 from headrace.feature_column.encoding import encode_features
 from headrace.keras.internals import is_tensorflow
 

@@ -10,15 +10,15 @@ from typing import Any, Literal, NamedTuple
 import keras  # type: ignore[import-untyped]
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.errors import CheckpointError, warn
-from headrace.engine import random
-from headrace.engine.random import Draw, Seed
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
+from headrace._core.data.errors import CheckpointError, warn
+from headrace._core.plan import random
+from headrace._core.plan.random import Draw, Seed
+from headrace._core.storage.atomic import AtomicFile
+from headrace._core.storage.paths import local_folder
 from headrace.keras import internals, processes
 from headrace.keras.adapter import Feed, KerasData
-from headrace.storage.atomic import AtomicFile
-from headrace.storage.paths import local_folder
 
 _FORMAT = "headrace-keras 1"
 _AFRESH = "use another directory to start afresh"
@@ -43,7 +43,7 @@ def _torch_slots(model: Any) -> list[_Slot]:
     """State outside the model's variables. Unseeded dropout draws from torch's own generator."""
     import torch
 
-    from headrace.devices.torch_target import as_tensor
+    from headrace._core.devices.torch_target import as_tensor
 
     def of_generator(module: Any) -> _Slot:
         return _Slot(

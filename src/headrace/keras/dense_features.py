@@ -6,10 +6,10 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Composite, unmasked
-from headrace.data.extras import require
-from headrace.data.machine import check_fits
+from headrace._core.data import checks
+from headrace._core.data.elements import Composite, unmasked
+from headrace._core.data.extras import require
+from headrace._core.data.machine import check_fits
 from headrace.feature_column import config as column_config
 from headrace.feature_column.columns import Column, DenseColumn, EmbeddingColumn, NumericColumn
 from headrace.feature_column.dense import column_slices

@@ -8,13 +8,14 @@ from typing import Any
 import keras  # type: ignore[import-untyped]
 import numpy as np
 
-from headrace.data import nest
-from headrace.data.errors import warn
-from headrace.engine.fingerprint import Fingerprint
-from headrace.engine.plan import Node
-from headrace.engine.turns import Turns
+from headrace._core.data import nest
+from headrace._core.data.errors import warn
+from headrace._core.plan.node import Node
+from headrace._core.plan.turns import Turns
+from headrace._core.planner.data_parallel import count_shards, own_batches, warn_if_undivided
+from headrace._core.run.opening import peek
+from headrace._core.state.fingerprint import Fingerprint
 from headrace.keras.internals import unsupported
-from headrace.planner.data_parallel import count_shards, own_batches, warn_if_undivided
 
 
 def own_part(plan: Node, purpose: str) -> Node:
@@ -46,7 +47,7 @@ def own_part(plan: Node, purpose: str) -> Node:
 def _signature(plan: Node) -> int:
     """Differs between processes whose operators, files or first source rows differ."""
     sources = [node for node in plan.walk() if not node.inputs and node.facts.indexed]
-    rows = [block.elements()[0] for node in sources for block in itertools.islice(node.peek(), 8)]
+    rows = [block.elements()[0] for node in sources for block in itertools.islice(peek(node), 8)]
     leaves = [x for x in nest.flatten(tuple(rows))[0] if isinstance(x, np.ndarray | np.generic)]
     numbers = b"".join(leaf.tobytes() for leaf in leaves if not leaf.dtype.hasobject)
     return zlib.crc32(Fingerprint.of(plan).digest.encode() + numbers) >> 1

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.checks import brief
+from headrace._core.data import checks
+from headrace._core.data.checks import brief
 
 T = TypeVar("T")
 

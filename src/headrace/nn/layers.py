@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike, NDArray
 
-from headrace.data.checks import brief
+from headrace._core.data.checks import brief
 from headrace.nn import arguments
 from headrace.nn.pooling import Pooling
 

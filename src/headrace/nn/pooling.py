@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from headrace import _native
-from headrace.data.checks import brief
-from headrace.data.elements import refuse_huge_range
-from headrace.data.machine import check_fits
-from headrace.engine.threads import MOST_THREADS, cpu_count
+from headrace._core.data import _native
+from headrace._core.data.checks import brief
+from headrace._core.data.elements import refuse_huge_range
+from headrace._core.data.machine import check_fits
+from headrace._core.run.threads import MOST_THREADS, cpu_count
 from headrace.nn.arguments import split_axes
 
 

@@ -1,1 +1,1 @@
-"""The public file readers: argument checks and docstrings over `headrace.formats`."""
+"""The public file readers: argument checks and docstrings over `headrace._core.formats`."""

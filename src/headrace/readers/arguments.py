@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from headrace.data import checks
+from headrace._core.data import checks
+from headrace._core.formats.nodes import FileNames, WithStorageOptions
+from headrace._core.plan.node import Node
+from headrace._core.storage import urls
+from headrace._core.storage.paths import expand_patterns
 from headrace.dataset import Dataset
-from headrace.engine.plan import Node
-from headrace.formats.nodes import FileNames, WithStorageOptions
-from headrace.storage import urls
-from headrace.storage.paths import expand_patterns
 
 
 def file_names(filenames: Any, storage_options: Any = None) -> Node:

@@ -5,21 +5,21 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from headrace.data import checks
-from headrace.data.errors import DataError, warn
+from headrace._core.data import checks
+from headrace._core.data.errors import DataError, warn
+from headrace._core.formats.array_record import ArrayRecord, library
+from headrace._core.formats.json_lines import JsonLines
+from headrace._core.formats.nodes import FileNames, ReadFiles, first_paths
+from headrace._core.formats.tar.reader import Tar
+from headrace._core.formats.tokens.layout import TokenFiles, token_dtype
+from headrace._core.formats.tokens.reader import MAX_WINDOW_TOKENS, Tokens
+from headrace._core.plan.facts import Cost
+from headrace._core.plan.node import Node, NotByPosition
+from headrace._core.planner.positions import by_position
+from headrace._core.storage import streams
+from headrace._core.storage.encoding import encoding_name
 from headrace.dataset import Dataset
-from headrace.engine.facts import Cost
-from headrace.engine.plan import Node, NotByPosition
-from headrace.formats.array_record import ArrayRecord, library
-from headrace.formats.json_lines import JsonLines
-from headrace.formats.nodes import FileNames, ReadFiles, first_paths
-from headrace.formats.tar.reader import Tar
-from headrace.formats.tokens.layout import TokenFiles, token_dtype
-from headrace.formats.tokens.reader import MAX_WINDOW_TOKENS, Tokens
-from headrace.planner.positions import by_position
 from headrace.readers.arguments import file_names
-from headrace.storage import streams
-from headrace.storage.encoding import encoding_name
 
 
 class JsonLinesDataset(Dataset):

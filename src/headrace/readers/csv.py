@@ -4,18 +4,17 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from headrace import _native
-from headrace.data import checks
+from headrace._core.data import _native, checks
+from headrace._core.formats.csv import schema
+from headrace._core.formats.csv.dialect import CsvOptions
+from headrace._core.formats.csv.files import CsvFiles
+from headrace._core.formats.csv.reader import Csv
+from headrace._core.formats.csv.schema import CsvColumn
+from headrace._core.formats.csv.table import CsvTable
+from headrace._core.formats.nodes import FileNames, ReadFiles, first_paths
+from headrace._core.storage.paths import matching_files
 from headrace.dataset import Dataset
-from headrace.formats.csv import schema
-from headrace.formats.csv.dialect import CsvOptions
-from headrace.formats.csv.files import CsvFiles
-from headrace.formats.csv.reader import Csv
-from headrace.formats.csv.schema import CsvColumn
-from headrace.formats.csv.table import CsvTable
-from headrace.formats.nodes import FileNames, ReadFiles, first_paths
 from headrace.readers.arguments import check_buffer_size, file_names
-from headrace.storage.paths import matching_files
 
 
 def make_csv_dataset(

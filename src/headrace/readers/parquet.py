@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from headrace.data import checks
+from headrace._core.data import checks
+from headrace._core.formats.nodes import FileNames, ReadFiles, first_paths
+from headrace._core.formats.parquet import Parquet
+from headrace._core.sources.arrow_schema import ColumnChoice
 from headrace.dataset import Dataset
-from headrace.formats.nodes import FileNames, ReadFiles, first_paths
-from headrace.formats.parquet import Parquet
 from headrace.readers.arguments import file_names
-from headrace.sources.arrow_schema import ColumnChoice
 
 
 class ParquetDataset(Dataset):

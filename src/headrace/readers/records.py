@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from headrace.data import checks
+from headrace._core.data import checks
+from headrace._core.formats.fixed_length import MAX_RECORD_BYTES, FixedLength, Sizes
+from headrace._core.formats.nodes import ReadFiles
+from headrace._core.formats.text_lines import TextLines
+from headrace._core.formats.tfrecord import TFRecord
+from headrace._core.storage import streams
+from headrace._core.storage.encoding import encoding_name
 from headrace.dataset import Dataset
-from headrace.formats.fixed_length import MAX_RECORD_BYTES, FixedLength, Sizes
-from headrace.formats.nodes import ReadFiles
-from headrace.formats.text_lines import TextLines
-from headrace.formats.tfrecord import TFRecord
 from headrace.readers.arguments import check_buffer_size, file_names
-from headrace.storage import streams
-from headrace.storage.encoding import encoding_name
 
 
 class TFRecordDataset(Dataset):

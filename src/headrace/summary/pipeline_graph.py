@@ -3,11 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-from headrace.data import nest
-from headrace.data.extras import require
-from headrace.data.spec import describe
-from headrace.engine import explain
-from headrace.engine.plan import Node
+from headrace._core.data import nest
+from headrace._core.data.extras import require
+from headrace._core.data.spec import describe
+from headrace._core.plan.node import Node
+from headrace._core.planner import explain
 from headrace.summary.shapes import Shapes
 
 MAX_GRAPH_BYTES = 19_000

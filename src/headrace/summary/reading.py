@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from headrace.data import checks
-from headrace.data.errors import DataError
-from headrace.data.extras import require
-from headrace.formats.tfrecord import HEADER_BYTES
+from headrace._core.data import checks
+from headrace._core.data.errors import DataError
+from headrace._core.data.extras import require
+from headrace._core.formats.tfrecord import HEADER_BYTES
 from headrace.summary.scanning import Entry, list_logs, sound_records
 
 _MOST_PROBLEMS = 10

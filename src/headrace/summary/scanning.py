@@ -8,9 +8,9 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from headrace import _native
-from headrace.data.elements import Indices
-from headrace.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES, starts_with_record
+from headrace._core.data import _native
+from headrace._core.data.elements import Indices
+from headrace._core.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES, starts_with_record
 
 _CHUNK_BYTES = 1 << 19  # Stays in the processor's cache between the passes over it.
 _MAX_EVENT_BYTES = 1 << 31  # The limit of protocol buffers.

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from headrace.engine.plan import Node
-from headrace.ops.combining.nested import Expansion
-from headrace.ops.mapping.map import Map
-from headrace.ops.stateful import Scan
-from headrace.sources.arrow import ArrowStream
-from headrace.sources.generator import Generator
-from headrace.sources.indexable import Indexable
+from headrace._core.ops.combining.nested import Expansion
+from headrace._core.ops.mapping.map import Map
+from headrace._core.ops.stateful import Scan
+from headrace._core.plan.node import Node
+from headrace._core.run.opening import gathers
+from headrace._core.sources.arrow import ArrowStream
+from headrace._core.sources.generator import Generator
+from headrace._core.sources.indexable import Indexable
 
 _LEARN_BY_RUNNING = (Map, Scan, Expansion, Generator, Indexable)
 # For their first element, these read no more of their inputs than that element holds. The others
@@ -44,7 +45,7 @@ class Shapes:
             (
                 not node.facts.runs_user_code
                 or node.operator in _START_CHEAPLY
-                or node.gathers(self._options)
+                or gathers(node, self._options)
             )
             and not isinstance(node, ArrowStream)
             and all(self._is_cheap[source] for source in node.inputs)

@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
-from headrace import _native
-from headrace.data import checks, extras
-from headrace.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES
+from headrace._core.data import _native, checks, extras
+from headrace._core.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES
+from headrace._core.storage import paths
+from headrace._core.storage.atomic import AtomicFile
 from headrace.io.serializing import length_delimited
-from headrace.storage import paths
-from headrace.storage.atomic import AtomicFile
 from headrace.summary import event_parts, wire
 from headrace.summary.constants import Constant
 from headrace.summary.event_parts import Part, PartReader

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
-from headrace.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES
+from headrace._core.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES
 from headrace.summary import wire
 from headrace.summary.constants import Constant
 from headrace.summary.event_parts import PartReader

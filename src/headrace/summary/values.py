@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, unmasked
-from headrace.data.machine import check_fits
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, unmasked
+from headrace._core.data.machine import check_fits
 
 MAX_BUCKETS = 1000
 MAX_HISTOGRAM_VALUES = 2**31

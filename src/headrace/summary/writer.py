@@ -7,11 +7,10 @@ import time
 import warnings
 from typing import Any, Self
 
-from headrace import _native
-from headrace.data import checks
-from headrace.data.extras import require
+from headrace._core.data import _native, checks
+from headrace._core.data.extras import require
+from headrace._core.storage import paths
 from headrace.dataset import Dataset, plan_of
-from headrace.storage import paths
 from headrace.summary import values
 from headrace.summary.constants import strip_graph
 from headrace.summary.pipeline_graph import pipeline_graph

@@ -4,24 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from headrace import _native
-from headrace.data import nest
-from headrace.data.block import Block, add_error
-from headrace.data.checks import AUTOTUNE
-from headrace.data.columns import Objects
-from headrace.data.elements import Array, Indices
-from headrace.data.errors import DataError, located
-from headrace.engine.context import Context
-from headrace.engine.cursor import Cursor
-from headrace.engine.facts import Facts
-from headrace.engine.fingerprint import digest
-from headrace.engine.plan import Node, frozen
-from headrace.engine.threads import Stop
+from headrace._core.data import _native, nest
+from headrace._core.data.block import Block, add_error
+from headrace._core.data.checks import AUTOTUNE
+from headrace._core.data.columns import Objects
+from headrace._core.data.elements import Array, Indices
+from headrace._core.data.errors import DataError, located
+from headrace._core.ops.mapping.cursors import ParallelCursor
+from headrace._core.ops.mapping.map import Map
+from headrace._core.plan.facts import Facts
+from headrace._core.plan.node import Node, frozen
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor
+from headrace._core.run.opening import open_cursor
+from headrace._core.run.threads import Stop
+from headrace._core.state.fingerprint import digest
+from headrace._core.workers.row_function import Partial, RowFunction
 from headrace.io import parsing
 from headrace.io.features import Values, VarLenFeature
-from headrace.ops.mapping.cursors import ParallelCursor
-from headrace.ops.mapping.map import Map
-from headrace.ops.mapping.row_function import Partial, RowFunction
 from headrace.tfds.fields import Field
 
 _LEAST_ROWS = 64
@@ -59,7 +59,7 @@ class Decode(Map):
         if context.peeking:
             return super().stream(context)
         runner = self._runner(context, *self._prepare(context))
-        return _DecodingCursor(context, self.source.open(context), runner, self.length)
+        return _DecodingCursor(context, open_cursor(self.source, context), runner, self.length)
 
     def row_function(self, context: Context) -> RowFunction:
         leaves, structure = nest.flatten(self.fields)

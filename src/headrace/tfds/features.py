@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.errors import DataError
-from headrace.data.spec import DType, Shape, as_dtype, as_shape
+from headrace._core.data import checks
+from headrace._core.data.errors import DataError
+from headrace._core.data.spec import DType, Shape, as_dtype, as_shape
 
 
 @dataclass(frozen=True)

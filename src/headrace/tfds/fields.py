@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data.elements import Array
-from headrace.data.ragged import Ragged, RaggedSpec
-from headrace.data.spans import offsets_of
-from headrace.data.spec import Shape, TensorSpec, cast
+from headrace._core.data.elements import Array
+from headrace._core.data.ragged import Ragged, RaggedSpec
+from headrace._core.data.spans import offsets_of
+from headrace._core.data.spec import Shape, TensorSpec, cast
 from headrace.io.features import Values
 from headrace.io.tensors import from_memory
 from headrace.tfds.features import Feature, FeaturesDict, Sequence, Tensor

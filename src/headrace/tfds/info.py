@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from headrace.data import checks, nest
-from headrace.data.errors import DataError
-from headrace.storage.paths import local_folder
+from headrace._core.data import checks, nest
+from headrace._core.data.errors import DataError
+from headrace._core.storage.paths import local_folder
 from headrace.tfds.features import Feature, feature_from, read_text
 from headrace.tfds.splits import Piece, SplitDict, SplitInfo
 

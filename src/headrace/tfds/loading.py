@@ -3,14 +3,14 @@
 import os
 from typing import Any
 
-from headrace.data import checks, nest
-from headrace.data.errors import DataError
+from headrace._core.data import checks, nest
+from headrace._core.data.errors import DataError
+from headrace._core.formats.array_record import ArrayRecord
+from headrace._core.formats.parquet import Parquet
+from headrace._core.formats.protocol import Format
+from headrace._core.formats.tfrecord import TFRecord
+from headrace._core.sources.arrow_schema import ColumnChoice
 from headrace.dataset import Dataset
-from headrace.formats.array_record import ArrayRecord
-from headrace.formats.parquet import Parquet
-from headrace.formats.protocol import Format
-from headrace.formats.tfrecord import TFRecord
-from headrace.sources.arrow_schema import ColumnChoice
 from headrace.tfds.decoding import decoded
 from headrace.tfds.fields import fields_of
 from headrace.tfds.info import DatasetInfo, find_folder, read_info

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from headrace.data.block import Block
-from headrace.data.elements import Indices
-from headrace.data.errors import DataError
-from headrace.engine.context import Context
-from headrace.engine.cursor import MAX_POSITION, Cursor, Following, Indexed, Selection
-from headrace.engine.facts import Cost, Facts
-from headrace.engine.fingerprint import digest
-from headrace.engine.origins import Origin, shifted
-from headrace.engine.plan import Node, NotByPosition, Share, frozen
+from headrace._core.data.block import Block
+from headrace._core.data.elements import Indices
+from headrace._core.data.errors import DataError
+from headrace._core.formats.nodes import FileNames, FilesInAnyOrder, ReadFiles
+from headrace._core.formats.origins import traced_stream
+from headrace._core.formats.reader import Reader
+from headrace._core.ops.combining.nested import Schedule
+from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
+from headrace._core.plan.node import Node, NotByPosition, Share, frozen
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Following, Indexed, Selection
+from headrace._core.run.opening import open_cursor
+from headrace._core.run.origins import Origin, shifted
+from headrace._core.state.fingerprint import digest
+from headrace._core.storage.paths import describe_files
 from headrace.folders.nodes import FileNumbers
-from headrace.formats.nodes import FileNames, FilesInAnyOrder, ReadFiles
-from headrace.formats.origins import traced_stream
-from headrace.formats.reader import Reader
-from headrace.ops.combining.nested import Schedule
-from headrace.storage.paths import describe_files
 from headrace.tfds.splits import Piece, even_parts
 
 CYCLE_LENGTH = _BLOCK_LENGTH = 16
@@ -127,7 +128,7 @@ class IndexedShards(ReadShards):
         first_of, rows = {}, 0
         for file in self.records.files:
             first_of[file.path], rows = rows, rows + file.rows
-        with contextlib.closing(self.source.open(context)) as cursor:
+        with contextlib.closing(open_cursor(self.source, context)) as cursor:
             numbers = cursor.read(MAX_POSITION)
         pieces = [self.pieces[number] for number in (numbers.elements() if numbers else ())]
         runs = [(first_of[piece.path] + piece.start, piece.rows) for piece in pieces]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from headrace.data import checks
+from headrace._core.data import checks
 
 _EDGE = r"(?:(-?[\d_.]+)(%|shard)?)?"
 _TERM = re.compile(rf"([\w-]+)(?:\[{_EDGE}(:)?(?(4){_EDGE})\])?")

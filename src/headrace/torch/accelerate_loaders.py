@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
-from headrace.data.errors import warn
-from headrace.engine.plan import Node
-from headrace.planner.data_parallel import count_shards
+from headrace._core.data.errors import warn
+from headrace._core.plan.node import Node
+from headrace._core.planner.data_parallel import count_shards
 from headrace.torch import process_group
 
 REMEDY = "use hr.accelerate.prepare, or hr.huggingface.Trainer"

@@ -10,18 +10,19 @@ from typing import Any, Self
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from headrace.data import checks
-from headrace.data.errors import CheckpointError, warn
-from headrace.devices.target import map_arrays
-from headrace.devices.torch_target import as_tensor
-from headrace.engine import glances, random
-from headrace.engine.plan import Node
-from headrace.engine.random import Draw
-from headrace.engine.turns import Turns
-from headrace.executors.calls import dumps
+from headrace._core.data import checks
+from headrace._core.data.errors import CheckpointError, warn
+from headrace._core.devices.target import map_arrays
+from headrace._core.devices.torch_target import as_tensor
+from headrace._core.plan import random
+from headrace._core.plan.node import Node
+from headrace._core.plan.random import Draw
+from headrace._core.plan.turns import Turns
+from headrace._core.planner.data_parallel import warn_if_undivided
+from headrace._core.planner.shares import share
+from headrace._core.run import glances
+from headrace._core.workers.calls import dumps
 from headrace.iterator import Iterator
-from headrace.planner.data_parallel import warn_if_undivided
-from headrace.planner.shares import share
 from headrace.torch import accelerate_loaders, lightning_internals, process_group
 from headrace.torch import epochs as worker_epochs
 

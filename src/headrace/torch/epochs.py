@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from multiprocessing import context, reduction
 from typing import IO, Any
 
-from headrace.engine.random import Draw, Seed, epoch_synchronizers
+from headrace._core.plan.random import Draw, Seed, epoch_synchronizers
 
 if sys.platform != "win32":
     import fcntl

@@ -3,7 +3,7 @@
 import torch
 import torch.distributed as dist
 
-from headrace.data import checks
+from headrace._core.data import checks
 
 
 def any_rank(has_rows: bool) -> bool:

@@ -14,7 +14,7 @@ from support.file_server import serving
 from support.records import flipped, stored
 
 import headrace as hr
-from headrace.engine.context import Context
+from headrace._core.run.context import Context
 
 TOKENS = list(range(300, 323))
 DOCUMENTS = [[], [[1, 2], [3]], [], [], [[4, 5, 6]], [[7], [], [8]], []]

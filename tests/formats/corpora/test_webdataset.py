@@ -9,7 +9,7 @@ from support.corpora import tar_file
 from support.records import flipped, stored
 
 import headrace as hr
-from headrace import _native
+from headrace._core.data import _native
 
 DIALECTS = [tarfile.USTAR_FORMAT, tarfile.PAX_FORMAT, tarfile.GNU_FORMAT]
 # Each member is a header and one block, so sample n begins at 2048 n.

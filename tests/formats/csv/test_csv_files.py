@@ -13,7 +13,7 @@ from support import assert_same, outcomes, plain, restored, saved, values
 from support.csv_files import in_order, table, write
 
 import headrace as hr
-from headrace.storage import local
+from headrace._core.storage import local
 
 ROWS = [(n, f"row {n}") for n in range(20)]
 TEXT = "".join(f"{n},{s}\n" for n, s in [("n", "s"), *ROWS]).encode()

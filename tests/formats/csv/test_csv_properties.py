@@ -13,7 +13,7 @@ from support import block_rows, frozen, outcomes, restored, saved, values
 from support.csv_files import write
 
 import headrace as hr
-from headrace.formats.csv import reader
+from headrace._core.formats.csv import reader
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 CELLS = {

@@ -11,8 +11,8 @@ from support import block_rows, outcomes, values
 from support.records import COMPRESSORS, flipped, stored
 
 import headrace as hr
-from headrace.engine.context import Context
-from headrace.formats import text_lines
+from headrace._core.formats import text_lines
+from headrace._core.run.context import Context
 
 LINES = ["café", "", " a\rb ", "\0\f\x1c", "x" * 100, "last"]
 

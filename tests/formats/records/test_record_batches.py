@@ -9,8 +9,8 @@ from support import assert_same, block_rows, outcomes, restored, saved, values
 from support.records import written
 
 import headrace as hr
-from headrace import Dataset, _native
-from headrace.data import serialize
+from headrace import Dataset
+from headrace._core.data import _native, serialize
 
 RECORDS = [hr.io.serialize_example({"n": n, "pad": bytes(n % 5)}) for n in range(23)]
 

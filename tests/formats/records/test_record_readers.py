@@ -12,7 +12,7 @@ from support.file_server import serving
 from support.records import flipped, framed, stored, written
 
 import headrace as hr
-from headrace import _native
+from headrace._core.data import _native
 
 
 class Format(NamedTuple):

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import headrace as hr
-from headrace import Dataset, _native
+from headrace import Dataset
+from headrace._core.data import _native
 from support.contract_rows import UNKNOWN, Row
 
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Composite
-from headrace.engine.facts import INFINITE_CARDINALITY
+from headrace._core.data import checks
+from headrace._core.data.elements import Composite
+from headrace._core.plan.facts import INFINITE_CARDINALITY
 
 
 class Layer:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array
-from headrace.data.machine import check_fits
-from headrace.data.ragged import Ragged
-from headrace.data.sparse import Sparse
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
+from headrace._core.data.machine import check_fits
+from headrace._core.data.ragged import Ragged
+from headrace._core.data.sparse import Sparse
 from headrace.layers.features.base import Layer, choice
 from headrace.layers.features.values import Values, integers, numbers
 

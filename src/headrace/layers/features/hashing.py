@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.feature_column import hashing
 from headrace.feature_column.inputs import checked_categories, is_text
 from headrace.feature_column.vocabulary import Vocabulary

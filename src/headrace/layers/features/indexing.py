@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, Indices
-from headrace.data.sparse import Sparse
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, Indices
+from headrace._core.data.sparse import Sparse
 from headrace.feature_column.hashing import as_bytes
 from headrace.feature_column.vocabulary import Documents, Vocabulary
 from headrace.io.files import read_file

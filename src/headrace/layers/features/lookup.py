@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, object_array
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, object_array
+from headrace._core.storage.encoding import encoding_name
 from headrace.feature_column import hashing
 from headrace.feature_column.vocabulary import ALL, Documents
 from headrace.layers.features import values
 from headrace.layers.features.base import choice, salt_of
 from headrace.layers.features.indexing import UNKNOWN, Indexing
 from headrace.layers.features.values import Values
-from headrace.storage.encoding import encoding_name
 
 
 class TextTokens(Indexing):

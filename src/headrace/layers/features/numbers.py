@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array
+from headrace._core.data import checks
+from headrace._core.data.elements import Array
 from headrace.feature_column.constructors import real
 from headrace.feature_column.inputs import as_float32
 from headrace.layers.features.base import Layer, batches, is_stream

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, Indices, object_array
-from headrace.data.machine import check_fits
-from headrace.data.ragged import Ragged
-from headrace.data.spans import offsets_of
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, Indices, object_array
+from headrace._core.data.machine import check_fits
+from headrace._core.data.ragged import Ragged
+from headrace._core.data.spans import offsets_of
 from headrace.feature_column.vocabulary import ALL, Documents, Rules, Split, Vocabulary
 from headrace.layers.features import values
 from headrace.layers.features.base import choice

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.elements import Array, Indices
-from headrace.data.ragged import Ragged
-from headrace.data.sparse import Sparse
+from headrace._core.data import checks
+from headrace._core.data.elements import Array, Indices
+from headrace._core.data.ragged import Ragged
+from headrace._core.data.sparse import Sparse
 from headrace.feature_column import inputs
 from headrace.feature_column.vocabulary import Documents
 

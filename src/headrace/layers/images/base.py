@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
-from headrace.data.errors import warn
+from headrace._core.data import checks
+from headrace._core.data.errors import warn
 from headrace.image import arguments
 from headrace.layers.images.boxes import FORMATS
 from headrace.layers.images.scene import FILL_MODES, Sampling, Scene

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.data.checks import brief
-from headrace.data.ragged import Ragged
+from headrace._core.data.checks import brief
+from headrace._core.data.ragged import Ragged
 
 # Each takes (x1, y1, x2, y2), as a row, to the format.
 _CORNERS, _SWAPPED = np.eye(4), [1, 0, 3, 2]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.layers.images.base import ImageLayer, apply_all, draws_of
 
 Layer = Callable[..., Any]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.image.colour import LUMA
 from headrace.image.libraries import opencv
 from headrace.layers.images.base import (

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _native
-from headrace.data.checks import brief
+from headrace._core.data import _native
+from headrace._core.data.checks import brief
 from headrace.image import arguments
 from headrace.image.geometry import Box, padded
 from headrace.image.resizing import FLOAT32, for_kernel, resized

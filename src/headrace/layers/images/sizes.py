@@ -1,6 +1,6 @@
 """Layers that give images a fixed size."""
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.image import arguments
 from headrace.image.filters import METHODS
 from headrace.image.geometry import Box

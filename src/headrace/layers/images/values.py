@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from headrace.data import checks
+from headrace._core.data import checks
 from headrace.image import arguments
 from headrace.image.colour import with_contrast
 from headrace.layers.images.base import (

@@ -1,0 +1,1 @@
+"""The machinery. Nothing in it is public; docs/design.md describes it."""

@@ -1,0 +1,302 @@
+"""Decoding the row groups of one Parquet file."""
+
+import contextlib
+import functools
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data.block import Block
+from headrace._core.data.errors import DataError
+from headrace._core.run.context import BLOCK_BYTES
+from headrace._core.sources.arrow_columns import as_indices
+from headrace._core.sources.arrow_schema import Converter
+from headrace._core.storage import paths
+from headrace._core.storage.files import File, FileObject, Version
+from headrace._core.storage.whole_files import local_copy
+
+# Fixed, so that the rows recovered before damage do not depend on how the file is read.
+_STEP_BYTES = 4 * BLOCK_BYTES
+_MOST_STEP_ROWS = 1 << 14
+_TRIAL_ROWS = 64
+_BUFFER_BYTES = 8 << 20  # Shared among the columns.
+_FOOTER_BYTES = 64 << 10  # What Arrow reads first.
+AHEAD_BYTES = 32 << 20
+
+
+def _open_seekable(path: str, version: Version | None) -> File:
+    try:
+        file = paths.opened(path, version)
+    except IsADirectoryError:
+        raise DataError(f"{path} is a folder; name its files, as in {path}/**/*.parquet") from None
+    # The footer is needed first, and some servers cannot skip to it.
+    return file if file.serves_ranges else local_copy(file)
+
+
+class _FirstRead(Exception):
+    pass
+
+
+class _Unreadable(FileObject):
+    """Has a file's size, and stops whoever asks for its bytes."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        raise _FirstRead
+
+    def close(self) -> None:
+        pass  # The file has another owner.
+
+
+class ParquetFile:
+    def __init__(self, path: str, version: Version | None = None) -> None:
+        import pyarrow.parquet as pq
+
+        self.path, self.file = path, _open_seekable(path, version)
+        self.blank: set[str] = set()  # Columns to give as untyped nulls.
+        self.in_microseconds: set[str] = set()  # INT96 columns that are not given in nanoseconds.
+        self._bytes = FileObject(self.file, reads_on=False)  # Arrow has a buffer for each column.
+        try:
+            size = self.file.version.size or 0
+            self.file.prefetch([(max(0, size - _FOOTER_BYTES), size)])  # Kept for small groups.
+            with self._damage_as(f"{path} is not a whole Parquet file"):
+                self.metadata = pq.read_metadata(self._bytes)
+                share = _BUFFER_BYTES // max(8, self.metadata.num_columns)
+                self._new_reader = functools.partial(
+                    pq.ParquetFile,
+                    self._bytes,
+                    metadata=self.metadata,
+                    buffer_size=max(1 << 16, share * (4 if paths.is_remote(path) else 1)),
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                )
+                self._reader = self._new_reader()
+                self.schema = self._reader.schema_arrow
+                self.names: list[str] = self.schema.names
+        except BaseException:
+            self.close()
+            raise
+
+    @contextlib.contextmanager
+    def _damage_as(self, problem: str) -> Iterator[None]:
+        import pyarrow as pa
+
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError, IndexError) as error:
+            if self._bytes.failure:  # The file's own, not the format's.
+                raise self._bytes.failure from None
+            cause = " ".join(str(error).split())[:200].rstrip(".")
+            raise DataError(f"{problem} ({cause}); copy or write the file again") from None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the file itself could not be read, which is no fault of one row group."""
+        return self._bytes.failure is not None
+
+    @functools.cached_property
+    def _microsecond_reader(self) -> Any:
+        return self._new_reader(coerce_int96_timestamp_unit="us")
+
+    @functools.cached_property
+    def int96(self) -> dict[str, Any]:
+        """The columns that have INT96 times, with the types that they have in microseconds.
+
+        Arrow gives such times in nanoseconds, which wrap round outside the years 1677 to 2262.
+        """
+        stored = map(self.metadata.schema.column, range(self.metadata.num_columns))
+        if all(column.physical_type != "INT96" for column in stored):
+            return {}
+        pairs = zip(self.schema, self._microsecond_reader.schema_arrow, strict=True)
+        return {coarse.name: coarse.type for fine, coarse in pairs if coarse.type != fine.type}
+
+    def far_times(self, names: list[str], most_rows: int) -> set[str]:
+        """Those of these INT96 columns whose first rows do not fit nanoseconds."""
+        far: set[str] = set()
+        batches = self._microsecond_reader.iter_batches(columns=names, use_threads=False)
+        with self._damage_as(f"{self.path} cannot be read"):
+            while most_rows > 0 and (batch := next(batches, None)) is not None:
+                far.update(n for n in names if not _fits(batch[n], self.schema.field(n).type))
+                most_rows -= batch.num_rows
+        return far
+
+    def blank_floats(self, names: Iterable[str]) -> set[str]:
+        """Those columns that hold only nulls, as float64: what pandas makes of no values."""
+        import pyarrow as pa
+
+        floats = {name for name in names if self.schema.field(name).type == pa.float64()}
+        # By reading: Arrow ends the process when asked about a chunk whose description is damaged.
+        with self._damage_as(f"{self.path} cannot be read"):
+            for rows, most_batches in [(1, 1), (_MOST_STEP_ROWS, None)]:  # One row rules most out.
+                if floats:
+                    batches = self._reader.iter_batches(rows, None, list(floats), use_threads=False)
+                    for batch in itertools.islice(batches, most_batches):
+                        floats = {name for name in floats if batch[name].null_count == len(batch)}
+                        if not floats:
+                            break
+        return floats
+
+    @functools.cached_property
+    def _probe(self) -> Any:
+        import pyarrow.parquet as pq
+
+        unreadable = _Unreadable(self.file)
+        return pq.ParquetFile(unreadable, metadata=self.metadata, buffer_size=1, pre_buffer=False)
+
+    def chunks(self, group: int) -> list[Any]:
+        """The descriptions of a row group's columns. There are none if one is damaged.
+
+        Arrow ends the process when asked about such a chunk. Its reader raises instead, and looks
+        at every description before it asks for any bytes.
+        """
+        import pyarrow as pa
+
+        try:
+            next(self._probe.iter_batches(1, [group], use_threads=False), None)
+        except _FirstRead:
+            described = self.metadata.row_group(group)
+            return list(map(described.column, range(described.num_columns)))
+        except (pa.ArrowException, OSError):
+            pass  # Reading the group reports it.
+        return []
+
+    def stored_bytes(self, group: int) -> int:
+        return sum(max(0, chunk.total_compressed_size) for chunk in self.chunks(group))
+
+    def ranges(self, group: int, converter: Converter) -> list[tuple[int, int]]:
+        """Where the chosen columns of a row group are stored."""
+        starts, ranges = tuple(f"{name}." for name in converter.names), []
+        for chunk in self.chunks(group):
+            if f"{chunk.path_in_schema}.".startswith(starts):
+                start = max(0, chunk.dictionary_page_offset or chunk.data_page_offset)
+                ranges.append((start, start + max(0, chunk.total_compressed_size)))
+        return ranges
+
+    def batches(self, group: int, converter: Converter) -> Iterator[tuple[Any, dict[int, str]]]:
+        """One row group, a few megabytes at a time; and by row, a column whose time has wrapped."""
+        import pyarrow as pa
+
+        def read(rows: int, reader: Any = self._reader, names: list[str] = converter.names) -> Any:
+            return reader.iter_batches(rows, [group], names, use_threads=False)
+
+        def measure() -> int:
+            described = self.metadata.row_group(group)
+            if described.num_rows <= _TRIAL_ROWS:
+                return 0
+            # The stated size is that of the encoded values, which may be far smaller.
+            trial = next(read(_TRIAL_ROWS), None)
+            found = trial.get_total_buffer_size() // _TRIAL_ROWS if trial else 0
+            return int(max(found, described.total_byte_size // described.num_rows))
+
+        row_bytes = converter.row_bytes(measure)
+        rows = max(1, min(_STEP_BYTES // row_bytes, _MOST_STEP_ROWS))
+        times = [name for name in converter.names if name in self.int96]
+        coarse = read(rows, self._microsecond_reader, times) if times else None
+        for batch in read(rows):
+            changed = {name: pa.nulls(batch.num_rows) for name in self.blank}
+            wrapped: dict[int, str] = {}
+            for name, column in zip(times, next(coarse).columns if coarse else (), strict=True):
+                if name in self.in_microseconds:
+                    changed[name] = column
+                else:
+                    wrapped |= dict.fromkeys(_rows_beyond(column, batch[name].type), name)
+            if changed:
+                names = converter.names
+                batch = pa.record_batch([changed.get(n, batch[n]) for n in names], names)
+            yield batch, wrapped
+
+    def blocks(self, group: int, converter: Converter) -> Iterator[Block]:
+        """The rows of one row group. Damage raises a DataError after the rows before it."""
+        rows, first = self.metadata.row_group(group).num_rows, 0
+        where, batches = f"{self.path}, row group {group}", self.batches(group, converter)
+        while first < rows:
+            lost = f"{where}: its last {rows - first:,} of {rows:,} rows cannot be read"
+            with self._damage_as(lost):
+                batch, wrapped = next(batches, (None, {}))
+            with self._damage_as(lost):
+                if batch is None:
+                    raise OSError("the data ends early")
+                batch.validate(full=True)
+                block = converter.block(batch, functools.partial(_row_name, where, first))
+            if wrapped:
+                errors = {r: _too_far(_row_name(where, first, r), n) for r, n in wrapped.items()}
+                block.errors = {**block.errors, **errors}
+            first += block.rows
+            yield block
+
+    def groups(self) -> list[Any]:
+        return list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
+
+    def close(self) -> None:
+        self._bytes.close()
+
+
+class GroupsAhead:
+    """Fetches the row groups of a remote file before they are decoded, neighbours together.
+
+    A group that is too large to hold is left to Arrow's reads, a buffer at a time.
+    """
+
+    def __init__(self, file: ParquetFile, converter: Converter, groups: Iterable[int]) -> None:
+        self._file = file.file
+        self._unfetched = ((n, file.ranges(n, converter)) for n in groups)
+        self._next = next(self._unfetched, None)
+        self._held: deque[tuple[int, int, int]] = deque()  # Each one's number, start and size.
+        self._size = 0
+
+    def reach(self, group: int) -> None:
+        while self._held and self._held[0][0] < group:
+            self._size -= self._held.popleft()[2]
+        while self._next and self._next[0] < group:
+            self._next = next(self._unfetched, None)
+        if self._held:
+            self._file.release(self._held[0][1])
+        elif self._next:
+            self._file.release(min(self._next[1], default=(0,))[0])
+        if self._next and (not self._held or self._size <= AHEAD_BYTES // 2):
+            self._fetch()
+
+    def _fetch(self) -> None:
+        wanted: list[tuple[int, int]] = []
+        while self._next and (len(self._held) < 2 or self._size < AHEAD_BYTES):
+            number, ranges = self._next
+            size = sum(stop - start for start, stop in ranges)
+            if self._file.room(self._size + size) < self._size + size:
+                self._file.room(self._size)
+                break
+            self._held.append((number, min(ranges, default=(0,))[0], size))
+            self._size += size
+            wanted += ranges
+            self._next = next(self._unfetched, None)
+        self._file.prefetch(wanted)
+
+
+def _fits(times: Any, kind: Any) -> bool:
+    import pyarrow as pa
+
+    try:
+        times.cast(kind)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _rows_beyond(times: Any, kind: Any) -> list[int]:
+    if _fits(times, kind):
+        return []
+    # Picked, because a cast also looks at what lies outside a slice of lists.
+    rows = np.arange(len(times))
+    return [n for n in rows.tolist() if not _fits(times.take(as_indices(rows[n : n + 1])), kind)]
+
+
+def _too_far(row: str, name: str) -> DataError:
+    return DataError(
+        f"{row}, column {name!r}: a time lies outside the years 1677 to 2262 that nanoseconds "
+        f"reach; pass column_defaults={{{name!r}: np.datetime64('NaT', 'us')}} for microseconds"
+    )
+
+
+def _row_name(group: str, first: int, row: int) -> str:
+    return f"{group}, row {first + row}"

@@ -1,0 +1,184 @@
+"""Reading Parquet files."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from headrace._core.data.block import Block
+from headrace._core.data.errors import CheckpointError, DataError, ending
+from headrace._core.data.spans import offsets_of
+from headrace._core.formats.parquet.by_position import ParquetRows
+from headrace._core.formats.parquet.file import GroupsAhead, ParquetFile
+from headrace._core.formats.parquet.model import Model
+from headrace._core.formats.protocol import (
+    WHOLE,
+    CannotSeek,
+    Description,
+    FileIndex,
+    FirstPaths,
+    Flags,
+    Format,
+    Part,
+    check_serves_ranges,
+    even_cuts,
+)
+from headrace._core.formats.stamped import StampedCursor
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Indexed
+from headrace._core.run.origins import Jumps, Origin, moved
+from headrace._core.sources.arrow_schema import ColumnChoice
+from headrace._core.storage import paths
+
+
+class Parquet(Format):
+    operator = "read_parquet"
+    name = "parquet"
+    row_name = "row"
+    indexable = True
+
+    def __init__(
+        self, choice: ColumnChoice, first_paths: FirstPaths, *, spec_is_known: bool = True
+    ) -> None:
+        self.model, self.spec_is_known = Model(choice, first_paths), spec_is_known
+
+    def arguments(self) -> str:
+        return str(self.model.choice)
+
+    def spec(self) -> Any:
+        return self.model.converter().spec()
+
+    def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
+        return _ParquetCursor(context, path, part, self.model)
+
+    def index(self, path: str) -> FileIndex:
+        try:
+            with paths.opening_once():
+                check_serves_ranges(path)
+                with contextlib.closing(self.model.open(path)) as file:
+                    counts = [max(0, group.num_rows) for group in file.groups()]
+        except DataError as error:
+            return FileIndex(path, 1, range(1), str(error))
+        edges = offsets_of(np.array(counts, np.int64))
+        return FileIndex(path, sum(counts), edges, version=file.file.version)
+
+    def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
+        return ParquetRows(context, self.model, files)
+
+    def divide(self, path: str, count: int) -> list[Part]:
+        try:
+            with paths.opening_once():
+                check_serves_ranges(path)
+                with contextlib.closing(self.model.open(path)) as file:
+                    groups = file.groups()
+                    sizes = list(map(file.stored_bytes, range(len(groups))))
+        except (CannotSeek, DataError):  # Streaming the whole file reports the damage.
+            return super().divide(path, count)
+        firsts = offsets_of(np.array([max(0, group.num_rows) for group in groups], np.int64))
+        starts = even_cuts(firsts, count)
+        return [
+            Part(start, stop, int(firsts[start]), sum(sizes[start:stop]))
+            for start, stop in zip(starts, [*starts[1:], None], strict=True)
+        ]
+
+    @classmethod
+    def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
+        return head.startswith((b"PAR1\x15", b"PAR1\x00")) or name.endswith((".parquet", ".pq"))
+
+    @classmethod
+    def from_flags(cls, path: str, flags: Flags) -> Self:
+        format = cls(ColumnChoice.checked(flags.get("columns"), None), lambda: iter([path]))
+        format.model.converter()
+        return format
+
+    def describe(self, path: str) -> Description:
+        with contextlib.closing(ParquetFile(path)) as file:
+            metadata = file.metadata
+            chunks = file.chunks(0) if metadata.num_row_groups else []
+        codecs = {chunk.compression.lower() for chunk in chunks}
+        facts = {
+            "format": "Parquet",
+            "compression": ", ".join(sorted(codecs)) or "unknown",
+            "rows": f"{metadata.num_rows:,}",
+            "row groups": f"{metadata.num_row_groups:,}",
+            "written by": metadata.created_by or "unknown",
+        }
+        return Description(facts, rows=metadata.num_rows)
+
+
+class _ParquetCursor(StampedCursor):
+    """The bookmark is the number of a row group. Damage is one error, and ends its group."""
+
+    def __init__(self, context: Context, path: str, part: Part, model: Model) -> None:
+        super().__init__(context, path)
+        self._model = model
+        self._ahead: GroupsAhead | None = None
+        self._file: ParquetFile | None = None
+        self._blocks: Iterator[Block] | None = None
+        self._group, self._stop = part.start, part.stop
+        self._rows_read = 0  # Within the group.
+        self._finished = False
+        self._first_row = 0  # The group's, within the part. Damage sets it apart from `position`.
+        self._jumps = Jumps()
+
+    def trace(self) -> Origin | None:
+        return moved(self.origin, self._jumps)
+
+    def _start(self) -> ParquetFile:
+        file = self._file = self._model.open(self.path)
+        self._opened(file.file)
+        if paths.is_remote(self.path):
+            file.file.read_ahead(self.context, None)
+            groups = range(file.metadata.num_row_groups)[self._group : self._stop]
+            self._ahead = GroupsAhead(file, self._model.converter(), groups)
+        return file
+
+    def _produce(self, wanted: int) -> Block | None:
+        if self._finished:
+            return None
+        try:
+            file = self._file or self._start()
+            if self._group < file.metadata.num_row_groups and self._group != self._stop:
+                return self._next_block(file)
+        except (DataError, OSError) as error:
+            return self._last_row(error)
+        self.close()
+        return None
+
+    def _next_block(self, file: ParquetFile) -> Block:
+        rows = file.metadata.row_group(self._group).num_rows
+        self._jumps.add(self.position, self._first_row + self._rows_read)
+        if self._ahead and not self._blocks:
+            self._ahead.reach(self._group)
+        self._blocks = self._blocks or file.blocks(self._group, self._model.converter())
+        try:
+            block = next(self._blocks, None) or Block.of([])
+            self._rows_read += block.rows
+        except DataError as error:
+            if file.failed:
+                raise
+            block, self._rows_read = Block.of_error(ending(error)), rows
+        if self._rows_read >= rows:
+            self._group, self._rows_read, self._blocks = self._group + 1, 0, None
+            self._first_row += rows
+        return block
+
+    def _bookmark(self) -> Any:
+        return None if self._finished or self._rows_read else (self._group,)
+
+    def _resume(self, bookmark: Any) -> None:
+        first, (self._group,) = self._group, bookmark
+        metadata = self._start().metadata
+        groups = metadata.num_row_groups
+        if not 0 <= self._group <= groups:
+            raise CheckpointError(
+                f"the state was saved at row group {self._group}, but {self.path} has {groups}; "
+                "resuming needs unchanged files"
+            )
+        self._first_row = sum(metadata.row_group(n).num_rows for n in range(first, self._group))
+
+    def close(self) -> None:
+        self._finished, self._blocks = True, None
+        if self._file:
+            self._file.close()

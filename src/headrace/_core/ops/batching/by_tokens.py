@@ -1,0 +1,125 @@
+"""batch_by_tokens: rows of like length, as many as fit a number of tokens."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data import nest
+from headrace._core.data.block import Block
+from headrace._core.data.elements import Indices
+from headrace._core.data.errors import DataError, add_note
+from headrace._core.data.ragged import RaggedRows
+from headrace._core.ops.batching.batch import collated
+from headrace._core.ops.batching.padding import Padding, check_token_axis
+from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
+from headrace._core.plan.node import Operator, frozen
+from headrace._core.run.accumulator import Accumulator
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Following
+from headrace._core.run.opening import open_cursor
+
+
+@frozen
+class BatchByTokens(Operator):
+    """Each `buffer_size` rows give their errors, then their batches by their earliest row."""
+
+    max_tokens: int
+    buffer_size: int
+    padding: Padding
+
+    operator = "batch_by_tokens"
+    batches_by_tokens = True
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.fallible().sized(UNKNOWN_CARDINALITY)
+
+    def check(self) -> None:
+        if self.padding.multiple > self.max_tokens:
+            raise ValueError(
+                f"pad_to_multiple_of must be at most max_tokens, {self.max_tokens}; got "
+                f"{self.padding.multiple}"
+            )
+        self.known_leaves()
+
+    def arguments(self) -> str:
+        return f"{self.max_tokens}, buffer_size={self.buffer_size}, {self.padding}"
+
+    def batch_sizes(self) -> tuple[int, ...]:
+        return ()
+
+    def spec(self) -> Any:
+        return self.padding.spec(self.source.general_spec(), None)
+
+    def collate(self, rows: Block, context: Context) -> Any:
+        return self.padding.collate(rows, context, self.input_leaves)
+
+    def stream(self, context: Context) -> Cursor:
+        return _BatchByTokensCursor(context, self)
+
+
+def _length(value: Any) -> int:
+    if isinstance(value, tuple | dict):
+        return max(map(_length, nest.flatten(value)[0]), default=0)
+    if isinstance(value, list):
+        return len(value)
+    return int(shape[0]) if (shape := getattr(value, "shape", ())) else 0
+
+
+def _lengths(rows: Block) -> Indices:
+    """A row without tokens counts as one, so that batches stay bounded."""
+    lengths = np.ones(rows.rows, np.int64)
+    for column in rows.columns:
+        if isinstance(column, RaggedRows):
+            found = column.lengths
+        elif isinstance(column, np.ndarray):
+            found = np.array(column.shape[1] if column.ndim > 1 else 0)
+        else:
+            found = np.fromiter(map(_length, column), np.int64, rows.rows)
+        np.maximum(lengths, found, out=lengths)
+    return lengths
+
+
+def _groups(rows: Indices, lengths: Indices, max_tokens: int) -> Iterator[Indices]:
+    rows, start = rows[np.argsort(-lengths[rows], kind="stable")], 0
+    while start < len(rows):
+        stop = start + max_tokens // int(lengths[rows[start]])
+        yield np.sort(rows[start:stop])
+        start = stop
+
+
+class _BatchByTokensCursor(Following):
+    def __init__(self, context: Context, node: BatchByTokens) -> None:
+        super().__init__(context, open_cursor(node.source, context))
+        self._node, self._sizer = node, context.sizer()
+        operator, remedy = f"{node.operator}(buffer_size={node.buffer_size})", "use a smaller one"
+        self._reservation = self._until_closed(context.reserve(operator, remedy))
+
+    def _produce(self, wanted: int) -> Block | None:
+        node, first = self._node, self.source.position
+        buffer = Accumulator(self._reservation, node.source.sure_rows(node.buffer_size))
+        buffer.fill(node.buffer_size, self.source.next, self._sizer)
+        if not buffer.rows:
+            return None
+        rows = buffer.join()
+        lengths = _lengths(rows)
+        if not first and (lengths == 1).all():
+            for leaf in nest.flatten(rows.slice(0, 1).elements()[0])[0]:
+                check_token_axis(node.title, "its input", lengths, getattr(leaf, "shape", ())[1:])
+        lengths += -lengths % node.padding.multiple
+        errors, rows.errors = dict(rows.errors), {}
+        for row in set(np.flatnonzero(lengths > node.max_tokens).tolist()) - errors.keys():
+            errors[row] = DataError(
+                f"a row has {lengths[row]} tokens when padded, which is more than max_tokens, "
+                f"{node.max_tokens}; raise that, or cut or filter such rows"
+            )
+            add_note(errors[row], f"raised in {node.title} at element {first + row}")
+        good = np.delete(np.arange(rows.rows), list(errors))
+        groups = sorted(_groups(good, lengths, node.max_tokens), key=lambda group: group[0])
+        batches = collated(map(rows.move, groups), lambda group: node.collate(group, self.context))
+        failures = [errors[row] for row in sorted(errors)]
+        later = {len(failures) + row: error for row, error in batches.errors.items()}
+        elements = [None] * len(failures) + batches.elements()
+        block = Block.of(elements, dict(enumerate(failures)) | later)
+        self._reservation.resize(block.nbytes)
+        return block

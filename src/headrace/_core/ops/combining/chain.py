@@ -1,0 +1,295 @@
+"""Operators that run inputs one after another: repeat and concatenate."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import InitVar
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data.block import Block
+from headrace._core.data.elements import Indices
+from headrace._core.data.errors import DataError, warn
+from headrace._core.data.spec import common_spec
+from headrace._core.plan.facts import (
+    INFINITE_CARDINALITY,
+    MAX_POSITION,
+    UNKNOWN_CARDINALITY,
+    Cost,
+    Facts,
+)
+from headrace._core.plan.node import Combiner, Node, Operator, frozen
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Indexed, Piecewise, Selection, close_all
+from headrace._core.run.opening import open_cursor, open_indexed
+from headrace._core.run.origins import REMEMBERED_ROWS, Origin, Stretches, among, shifted
+from headrace._core.run.pieces import pieces_among
+
+_FEWEST_EMPTY_PASSES = 100
+_MOST_EMPTY_PASSES = 10_000
+_TRACED_PARTS = 1024
+
+
+class _Chain(Cursor):
+    """Reads numbered parts in turn, with one open at a time."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._number = -1
+        self._part: Cursor | None = None
+        self._origins: Stretches | None = None
+
+    def trace(self) -> Origin | None:
+        self._origins = self._origins or Stretches(_TRACED_PARTS)
+        return self._origins
+
+    def _begin(self, part: Cursor, position: int) -> None:
+        if self._origins:
+            self._origins.add(position, shifted(part.trace(), -position))
+
+    @abstractmethod
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        """Part `number`, or None if there is none."""
+
+    def _advance(self) -> bool:
+        self.close()
+        part = self._open_part(self._number + 1, self._part)
+        if part is not None:
+            self._part, self._number = part, self._number + 1
+            self._begin(part, self.position)
+        return part is not None
+
+    def _produce(self, wanted: int) -> Block | None:
+        while not (block := self._part and self._part.next(wanted)):
+            if not self._advance():
+                return None
+        return block
+
+    def _skip(self, rows: int) -> int:
+        while not (skipped := self._part.skip(rows) if self._part else 0):
+            if not self._advance():
+                return 0
+        return skipped
+
+    def _bookmark(self) -> Any:
+        return self._part and (self._number, self._part.snapshot())
+
+    def _resume(self, bookmark: Any) -> None:
+        self._number, snapshot = bookmark
+        self._part = self._open_part(self._number, None)
+        if self._part:
+            self._begin(self._part, self.position - snapshot[0])
+            self._part.restore(snapshot)
+
+    def close(self) -> None:
+        if self._part:
+            self._part.close()
+
+
+@frozen
+class Repeat(Operator):
+    count: int | None
+
+    operator = "repeat"
+    position_cost = Cost.FREE
+    selects_rows = True
+
+    def declare(self, facts: Facts) -> Facts:
+        if self.count == 0 or facts.cardinality == 0:
+            return facts.sized(0)
+        if self.count is None:
+            return facts.sized(INFINITE_CARDINALITY)
+        if facts.cardinality > 0:
+            facts = facts.sized(self.count * facts.cardinality)
+        return facts._replace(endless=facts.endless or self.count > 2**40)
+
+    def skippable(self) -> Mapping[str, Any]:
+        return {}
+
+    def arguments(self) -> str:
+        return "" if self.count is None else str(self.count)
+
+    def index(self, context: Context) -> Indexed:
+        period = self.source.length
+        if period and self.seeds:
+            return _RandomPasses(context, self.source, self.length)
+        first = open_indexed(self.source, context.in_pass(0))
+        return Selection(first, self.length, lambda at: at % period if period else at)
+
+    def stream(self, context: Context) -> Cursor:
+        return _RepeatCursor(context, self)
+
+
+class _RandomPasses(Piecewise):
+    """A shuffle downstream reads from several passes at once, so several are open. But each may
+    hold a table of its rows, a cache or threads, so none stays open long after its last use.
+    """
+
+    def __init__(self, context: Context, source: Node, length: int | None) -> None:
+        self._context, self._source, self.length = context, source, length
+        self._period = source.cardinality
+        self._most_open = max(4, min(64, 2**22 // self._period))
+        self._passes: dict[int, Indexed] = {}
+        self._gathered = 0  # Rows, which serve as a clock.
+        self._last_use: dict[int, int] = {}
+        self._origins: dict[int, Origin] | None = None  # Of the latest passes, once traced.
+
+    def trace(self) -> Origin | None:
+        origins = self._origins = {} if self._origins is None else self._origins
+        period = self._period
+        return lambda at: origin(at % period) if (origin := origins.get(at // period)) else None
+
+    def _remember(self, origins: dict[int, Origin], number: int) -> None:
+        if origin := self._passes[number].trace():
+            origins[number] = origin
+        if len(origins) > max(self._most_open, min(REMEMBERED_ROWS // self._period, _TRACED_PARTS)):
+            del origins[next(n for n in origins if n not in self._passes)]
+
+    def _pass(self, number: int) -> Indexed:
+        if number not in self._passes:
+            self._make_room()
+            self._passes[number] = open_indexed(self._source, self._context.in_pass(number))
+            if self._origins is not None:
+                self._remember(self._origins, number)
+        self._last_use[number] = self._gathered
+        return self._passes[number]
+
+    def _make_room(self) -> None:
+        for number, last_use in list(self._last_use.items()):
+            if self._gathered - last_use > self._period // 2:
+                self._close_pass(number)
+        if len(self._passes) == self._most_open:
+            # Last of all one that the rows being gathered come from.
+            self._close_pass(
+                min(self._passes, key=lambda n: (self._last_use[n] == self._gathered, n))
+            )
+
+    def _close_pass(self, number: int) -> None:
+        self._last_use.pop(number, None)
+        self._passes.pop(number).close()
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        numbers, offsets = np.divmod(positions, self._period)
+        self._gathered += len(positions)
+        # A pass must not be closed between two of its pieces.
+        stay_open = np.ptp(numbers) < self._most_open or (numbers[1:] >= numbers[:-1]).all()
+        max_bytes = self._context.block_bytes if stay_open else math.inf
+        return pieces_among(numbers, offsets, self._pass, max_bytes)
+
+    def close(self) -> None:
+        passes, self._passes, self._last_use = self._passes, {}, {}
+        close_all(passes.values())
+
+
+class _RepeatCursor(_Chain):
+    def __init__(self, context: Context, node: Repeat) -> None:
+        super().__init__(context)
+        self._node = node
+        self._empty_passes = 0
+        self._inner_randomness: set[str] = set()
+
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        node = self._node
+        was_empty = previous is not None and previous.position == 0
+        self._empty_passes = self._empty_passes + 1 if was_empty else 0
+        if number == node.count or not node.cardinality or (was_empty and self._gives_up()):
+            return None
+        context = self.context.in_pass(number)
+        if node.facts.endless and node.seeds and not self.position:
+            watchers = (*context.inner_randomness, self._inner_randomness)
+            context = context._replace(inner_randomness=watchers)
+        return open_cursor(node.source, context)
+
+    def _gives_up(self) -> bool:
+        """An empty pass ends the repetition, unless chance may fill a later one."""
+        node = self._node
+        if not node.facts.endless or not node.seeds:
+            return not node.seeds
+        varying = self._inner_randomness or any(
+            seed.varies and (self.position or not seed.implicit) for seed in node.seeds
+        )
+        if not varying or self._empty_passes < _FEWEST_EMPTY_PASSES:
+            return not varying
+        problem = (
+            f"the input of {node.title} was empty in {self._empty_passes:,} passes in a row; check "
+            "its files and filters"
+        )
+        # Without a row so far or a random function, it may simply be empty, as a shard can be.
+        operators = self._inner_randomness | {each.operator for each in node.walk()}
+        if not (self.position or "random_map" in operators):
+            warn(f"{problem}. The repetition ends here")
+            return True
+        if self._empty_passes >= _MOST_EMPTY_PASSES:
+            raise DataError(problem)
+        return False
+
+
+@frozen
+class Concatenate(Combiner):
+    # The same without its last input, if that is at hand: a loop then takes linear time.
+    earlier: InitVar["Concatenate | None"] = None
+
+    operator = "concatenate"
+    is_associative = True
+    position_cost = Cost.FREE
+
+    def __post_init__(self, earlier: "Concatenate | None") -> None:
+        parts = (earlier, self.sources[-1]) if earlier else self.sources
+        each = [part.facts for part in parts]
+        if earlier:
+            each[0] = each[0]._replace(depth=each[0].depth - 1, node_count=each[0].node_count - 1)
+        counts = [facts.cardinality for facts in each]
+        total = UNKNOWN_CARDINALITY if min(counts) < 0 else sum(counts)
+        infinite = INFINITE_CARDINALITY in counts
+        self._settle(Facts.of_inputs(each).sized(INFINITE_CARDINALITY if infinite else total))
+        object.__setattr__(self, "_spec", self.facts.spec_is_known and self._common_spec(parts))
+
+    def _common_spec(self, parts: Sequence[Node]) -> Any:
+        return common_spec(self.operator, [part.spec() for part in parts])
+
+    def spec(self) -> Any:
+        return vars(self)["_spec"] or self._common_spec(self.sources)
+
+    def index(self, context: Context) -> Indexed:
+        return _Concatenated(
+            context, [open_indexed(part, context) for part in self.inputs], self.length
+        )
+
+    def stream(self, context: Context) -> Cursor:
+        return _ConcatenateCursor(context, self.inputs)
+
+
+def _in_parts(starts: Indices, positions: Indices) -> tuple[Indices, Indices]:
+    owners = np.searchsorted(starts, positions, side="right") - 1
+    return owners, positions - starts[owners]
+
+
+class _Concatenated(Piecewise):
+    def __init__(self, context: Context, parts: list[Indexed], length: int | None) -> None:
+        self._parts, self.length, self._max_bytes = parts, length, context.block_bytes
+        starts = [0]
+        for part in parts[:-1]:
+            size = MAX_POSITION if part.length is None else part.length
+            starts.append(min(starts[-1] + size, MAX_POSITION))
+        self._starts = np.array(starts)
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        owners, offsets = _in_parts(self._starts, positions)
+        return pieces_among(owners, offsets, self._parts.__getitem__, self._max_bytes)
+
+    def trace(self) -> Origin | None:
+        return among([part.trace() for part in self._parts], partial(_in_parts, self._starts))
+
+    def close(self) -> None:
+        close_all(self._parts)
+
+
+class _ConcatenateCursor(_Chain):
+    def __init__(self, context: Context, parts: tuple[Node, ...]) -> None:
+        super().__init__(context)
+        self._parts = parts
+
+    def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
+        return open_cursor(self._parts[number], self.context) if number < len(self._parts) else None

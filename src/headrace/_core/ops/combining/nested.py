@@ -1,0 +1,175 @@
+"""Operators that turn each element into a dataset: flat_map and interleave."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import field
+from typing import Any, NamedTuple
+
+from headrace._core.data.block import Block
+from headrace._core.data.checks import AUTOTUNE
+from headrace._core.data.errors import NOT_ROWS, ending, located, warn
+from headrace._core.ops.combining.cycle import CycleCursor
+from headrace._core.ops.split import check_fit_to_split
+from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
+from headrace._core.plan.node import Node, Operator, frozen
+from headrace._core.plan.random import Seed, building
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor
+from headrace._core.run.opening import first_good, open_cursor, peek
+from headrace._core.run.origins import Origin, Tracer
+from headrace._core.run.snapshot import Snapshot
+from headrace._core.workers.row_function import call_with
+
+DEFAULT_CYCLE_LENGTH = 16  # Not the number of cores: the order must not depend on the machine.
+
+
+def cycle_size(given: int) -> int:
+    return DEFAULT_CYCLE_LENGTH if given == AUTOTUNE else given
+
+
+class Schedule(NamedTuple):
+    cycle_length: int = 1
+    block_length: int = 1
+    parallel_calls: int | None = None
+
+
+class Expansion(Operator):
+    """Opens a cursor for each element, and takes `block_length` rows from each of
+    `cycle_length` of them in turn.
+    """
+
+    expands = True
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule()
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.sized(UNKNOWN_CARDINALITY)
+
+    def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
+        """The cursor for a block of one row."""
+        raise NotImplementedError
+
+    def stream(self, context: Context) -> Cursor:
+        cycle, block, calls = self.schedule
+        calls = 0 if context.peeking else calls or 0
+        workers = min(context.threads(cycle_size(calls)), cycle + 1)
+        reservation = context.reserve(f"{self.operator} over {cycle} inputs", "open fewer at once")
+        source = open_cursor(self.source, context)
+        open_inner = self._tracing(context, source.trace())
+        return CycleCursor(context, source, open_inner, (cycle, block), workers, reservation)
+
+    def _tracing(
+        self, context: Context, origin: Origin | None
+    ) -> Callable[[Context, Block, int], Cursor]:
+        if origin is None:
+            return self.open_inner
+        tracer = Tracer(context, origin)
+
+        def open_inner(context: Context, row: Block, position: int) -> Cursor:
+            cursor = self.open_inner(context, row, position)
+            if isinstance(cursor, OneError) and not row.errors:
+                tracer.note(cursor._error, position)
+            return cursor
+
+        return open_inner
+
+
+@frozen
+class FlatMap(Expansion):
+    function: Callable[..., Node]
+    # The datasets that the function returns may be random, and then depend on this seed.
+    seed: Seed = field(default_factory=lambda: Seed(None, implicit=True), kw_only=True)
+
+    operator = "flat_map"
+
+    def declare(self, facts: Facts) -> Facts:
+        return super().declare(facts).calling_user_code().drawing(self.seed)
+
+    def expand(self, row: Block, position: int) -> Node | Exception:
+        if row.errors:
+            return row.errors[0]
+        was_inner, building.inner = building.inner, True
+        try:
+            plan: Node = call_with(self.function, row.elements()[0])
+        except NOT_ROWS:
+            raise
+        except Exception as error:
+            return located(error, self.title, position)
+        finally:
+            building.inner = was_inner
+        return plan
+
+    def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
+        plan = self.expand(row, position)
+        if isinstance(plan, Exception):
+            return OneError(context, plan)
+        if context.feeds_split:
+            check_fit_to_split(plan)
+        if context.feeds_shard:
+            context = self._checked_for_shard(context, plan)
+        if self.facts.rank:
+            context = context._replace(rank=self.facts.rank)
+        if context.inner_randomness and any(s.varies and not s.implicit for s in plan.seeds):
+            for operators in context.inner_randomness:
+                operators.update(node.operator for node in plan.walk())
+        return open_cursor(plan, context.nested(self.seed, plan.seeds, position))
+
+    def _checked_for_shard(self, context: Context, plan: Node) -> Context:
+        if self.seed.is_chosen:  # The seeds that `plan` lacks derive from it.
+            return context._replace(feeds_shard=False)
+        if plan.facts.unseeded and not (warned := self.kept(set[str])):
+            warned.add("shard")
+            warn(
+                f"shard follows {self.title}, whose function gives a random order without a seed, "
+                "so the shards of different processes overlap and miss rows; give it a seed, or "
+                "shard first. For data-parallel ranks, use shard_batches"
+            )
+        return context
+
+    def spec(self) -> Any:
+        return first_good(self._inner_specs(), self.operator)
+
+    def _inner_specs(self) -> Iterator[Block]:
+        """A dataset may have no spec to offer: its elements may all fail, or it may have none."""
+        for position, row in enumerate(peek(self.source)):
+            plan = self.expand(row, position)
+            try:
+                if isinstance(plan, Exception):
+                    raise plan
+                found = Block.of([plan.spec()])
+            except Exception as error:
+                found = Block.of_error(error)
+            yield found
+
+
+@frozen
+class Interleave(FlatMap):
+    given: Schedule
+
+    operator = "interleave"
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.given
+
+    def arguments(self) -> str:
+        return f"cycle_length={self.given.cycle_length}, block_length={self.given.block_length}"
+
+    def settings(self) -> str:
+        calls = self.given.parallel_calls
+        return f"num_parallel_calls={'AUTOTUNE' if calls == AUTOTUNE else calls}" if calls else ""
+
+
+class OneError(Cursor):
+    def __init__(self, context: Context, error: Exception) -> None:
+        super().__init__(context)
+        self._error = ending(error)
+
+    def _produce(self, wanted: int) -> Block | None:
+        return None if self.position else Block.of_error(self._error)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        if snapshot.bookmark is not None or snapshot.position > 1:  # It had not failed when saved.
+            raise self._error
+        super()._restore(snapshot)

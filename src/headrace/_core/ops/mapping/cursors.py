@@ -1,0 +1,116 @@
+"""The three ways to run a row function over an input: by position, in turn, and ahead."""
+
+from collections.abc import Iterator
+
+from headrace._core.data.block import Block
+from headrace._core.data.elements import Indices
+from headrace._core.ops.mapping.parallel import Chunk, Runner
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Indexed, OneToOne, Piecewise
+from headrace._core.run.origins import Origin, Tracer
+from headrace._core.run.pieces import joined_up, piece_reader
+from headrace._core.run.snapshot import Snapshot
+from headrace._core.workers.row_function import Apply, Partial
+
+
+class Mapped(Piecewise):
+    def __init__(self, context: Context, source: Indexed, runner: Runner) -> None:
+        self._source, self._runner, self.length = source, runner, source.length
+        self._max_bytes = context.block_bytes
+        runner.tracer = Tracer(context, source.trace())
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        return joined_up(self._results(positions), len(positions), self._max_bytes)
+
+    def _results(self, positions: Indices) -> Iterator[Block]:
+        runner, rows_of, start = self._runner, piece_reader(self._source, positions), 0
+
+        def read(rows: int) -> Chunk | None:
+            nonlocal start
+            if start == len(positions):
+                return None
+            if runner.workers:  # So that all of them have work.
+                rows = min(rows, -(-len(positions) // (2 * runner.workers)))
+            block = rows_of(rows)
+            start += block.rows
+            return Chunk(block, positions[start - block.rows : start])
+
+        def step() -> Block:
+            done = runner.next(read, len(positions))
+            assert done is not None
+            return done[0]
+
+        return iter(step, None)
+
+    def trace(self) -> Origin | None:
+        return self._source.trace()
+
+    def close(self) -> None:
+        self._runner.close()
+        self._source.close()
+
+
+class MapCursor(OneToOne):
+    def __init__(self, context: Context, source: Cursor, apply: Apply) -> None:
+        super().__init__(context, source)
+        self._apply, self._sizer = apply, context.input_sizer()
+        self._tracer = Tracer(context, source.trace())
+        self._rest: Block | None = None  # Read, but left over when a block of results was full.
+
+    def _produce(self, wanted: int) -> Block | None:
+        block = self._rest or self.source.next_sized(wanted, self._sizer)
+        if block is None:
+            return None
+        positions = range(self.position, self.source.position)
+        outcome = self._apply(block, positions, self.context.stop)
+        results, self._rest = outcome if isinstance(outcome, Partial) else (outcome, None)
+        if results.errors:
+            self._tracer.note_new(results, block, positions)
+        return results
+
+    def _skip(self, rows: int) -> int:
+        return 0 if self._rest else self.source.skip(rows)
+
+    def _remember(self) -> None:
+        if not self._rest:
+            self._mark = self.source.snapshot()
+
+
+class ParallelCursor(OneToOne):
+    def __init__(
+        self, context: Context, source: Cursor, runner: Runner, length: int | None
+    ) -> None:
+        super().__init__(context, source)
+        self._runner, self._length = runner, length
+        runner.tracer = Tracer(context, source.trace())
+        self._delivered: Snapshot | None = None
+
+    def _read(self, rows: int) -> Chunk | None:
+        start = self.source.position
+        if self._length is not None and self._runner.is_ahead:  # So that the workers end together.
+            share = (self._length - start) // (2 * max(1, self._runner.workers))
+            rows = min(rows, max(share, rows // 16, 1))
+        block = self.source.next(rows)
+        if block is None:
+            return None
+        return Chunk(block, range(start, self.source.position), self.source.snapshot())
+
+    def _produce(self, wanted: int) -> Block | None:
+        done = self._runner.next(self._read, wanted)
+        if done is None:
+            return None
+        self._delivered = done[1] or self._mark
+        return done[0]
+
+    def _skip(self, rows: int) -> int:
+        if self._runner.is_ahead:
+            return 0
+        self._delivered = None
+        return self.source.skip(rows)
+
+    def _remember(self) -> None:
+        self._mark = self._delivered or self.source.snapshot()
+
+    def close(self) -> None:
+        self._runner.close()
+        super().close()

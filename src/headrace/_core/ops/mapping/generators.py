@@ -1,0 +1,35 @@
+"""The random generators that `random_map` passes on. Their draws are a stored format."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data import _native
+from headrace._core.data.elements import Array
+
+
+@functools.cache
+def _seed_sequence() -> Any:
+    """A seed sequence on our own hash: five times quicker than NumPy's, and ours to keep fixed.
+
+    It is defined on first use because importing numpy.random is slow.
+    """
+
+    class HashedSeed(np.random.bit_generator.ISpawnableSeedSequence):
+        def __init__(self, key: int) -> None:
+            self._key, self._spawned = key, 0
+
+        def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
+            return _native.draws(self._key, 0, n_words, 2**63 - 1).astype(dtype)
+
+        def spawn(self, n_children: int) -> list[Any]:
+            first, self._spawned = self._spawned, self._spawned + n_children
+            numbers = range(first, self._spawned)
+            return [HashedSeed(_native.hash64(self._key, 2**32 + n)) for n in numbers]
+
+    return HashedSeed
+
+
+def generator_at(key: int, position: int) -> "np.random.Generator":
+    return np.random.Generator(np.random.PCG64(_seed_sequence()(_native.hash64(key, position))))

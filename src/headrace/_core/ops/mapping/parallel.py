@@ -1,0 +1,151 @@
+"""Running a function on chunks of rows, on worker threads or inline, with the results in order."""
+
+import functools
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from headrace._core.data.block import Block
+from headrace._core.data.elements import Indices
+from headrace._core.ops.mapping.tuning import Tuning
+from headrace._core.run.context import Context
+from headrace._core.run.origins import Tracer
+from headrace._core.run.snapshot import Snapshot
+from headrace._core.run.threads import Stop, Task
+from headrace._core.workers.row_function import Apply, Partial, split_rest
+
+THREAD_CHUNK_SECONDS = 0.02  # Hides the hand-over, and what later operators spend on each block.
+
+
+class Chunk(NamedTuple):
+    block: Block
+    positions: Sequence[int] | Indices
+    snapshot: Snapshot | None = None  # Of the input, if one was taken just after these rows.
+
+    def split(self, rows: int) -> "tuple[Chunk, Chunk]":
+        block, positions, snapshot = self
+        first = Chunk(block.slice(0, rows), positions[:rows])
+        return first, Chunk(block.slice(rows, block.rows), positions[rows:], snapshot)
+
+
+class _Flight(NamedTuple):
+    chunk: Chunk
+    task: (
+        Task[tuple[Block | Partial, float]] | None
+    )  # None for rows that an earlier task left over.
+
+
+Read: TypeAlias = Callable[[int], Chunk | None]  # Gives up to that many rows.
+
+
+def _timed(apply: Apply, chunk: Chunk, stop: Stop) -> tuple[Block | Partial, float]:
+    start = time.perf_counter()
+    return apply(chunk.block, chunk.positions, stop), time.perf_counter() - start
+
+
+class Runner:
+    """Keeps chunks in flight. With no workers, it runs each as it is asked for."""
+
+    tracer: Tracer  # Given by whoever feeds it.
+
+    def __init__(
+        self, context: Context, apply: Apply, workers: int | Tuning, chunk_seconds: float
+    ) -> None:
+        self._context, self._apply = context, apply
+        self._tuning = workers if isinstance(workers, Tuning) else None
+        self._pool = context.pool("map", 0 if isinstance(workers, Tuning) else workers)
+        self._flying: deque[_Flight] = deque()
+        self._has_leftovers = False
+        self._inputs = context.sizer() if workers else context.input_sizer()
+        self._outputs = context.sizer(seconds=chunk_seconds) if workers else context.input_sizer()
+        self._input_bytes = self._output_bytes = 0  # Of the latest chunk.
+
+    @property
+    def workers(self) -> int:
+        return self._pool.size
+
+    @property
+    def is_ahead(self) -> bool:
+        return bool(self._flying)
+
+    def next(self, read: Read, wanted: int) -> tuple[Block, Snapshot | None] | None:
+        """The next results, and the input's snapshot after them if there is one."""
+        if tuning := self._tuning:
+            if not (tuning.workers or self._flying):
+                self._try_threads(tuning, read)
+            self._pool.size = self._context.threads(tuning.workers)
+        if self._has_leftovers and self.workers:
+            self._submit_leftovers()
+        while self.workers and len(self._flying) < self._window() and (chunk := self._read(read)):
+            self._flying.append(self._submit(chunk))
+        if self._flying:
+            chunk, task = self._flying.popleft()
+        elif self.workers or not (chunk := self._read(read, wanted)):
+            return None
+        else:
+            task = None
+        results, seconds = task.result() if task else self._run_inline(chunk)
+        block, rest = split_rest(results)
+        if block.errors:
+            self.tracer.note_new(block, chunk.block, chunk.positions)
+        self._output_bytes = self._outputs.observe(block, seconds)
+        if rest is None:
+            return block, chunk.snapshot
+        self._flying.appendleft(
+            _Flight(Chunk(rest, chunk.positions[block.rows :], chunk.snapshot), None)
+        )
+        self._has_leftovers = True
+        return block, None
+
+    def _submit_leftovers(self) -> None:
+        """Share out those that come next, in chunks that suit the size of the latest results."""
+        flying, place = self._flying, 0
+        while place < min(len(flying), self._window()):
+            chunk, task = flying[place]
+            if task is None:
+                if chunk.block.rows > self._outputs.rows:
+                    chunk, later = chunk.split(self._outputs.rows)
+                    flying.insert(place + 1, _Flight(later, None))
+                flying[place] = self._submit(chunk)
+            place += 1
+        self._has_leftovers = any(flight.task is None for flight in flying)
+
+    def _window(self) -> int:
+        """How many chunks may be in flight."""
+        most = 2 * self.workers + 1 if self._output_bytes else min(self.workers + 1, 64)
+        fitting = self._context.budget.limit // 8 // max(self._input_bytes, self._output_bytes, 1)
+        return max(1, min(most, fitting))
+
+    def _read(self, read: Read, most: int = 2**62) -> Chunk | None:
+        if chunk := read(min(most, self._inputs.rows, self._outputs.rows)):
+            self._input_bytes = self._inputs.observe(chunk.block)
+        return chunk
+
+    def _submit(self, chunk: Chunk) -> _Flight:
+        task = self._pool.submit(functools.partial(_timed, self._apply, chunk, self._pool.stop))
+        return _Flight(chunk, task)
+
+    def _run_inline(self, chunk: Chunk) -> tuple[Block | Partial, float]:
+        if not self._tuning:
+            return _timed(self._apply, chunk, self._context.stop)
+        cpu = time.thread_time()
+        # With the context variables that a thread would see, so that nobody can tell the choice.
+        block, seconds = self._pool.variables().run(_timed, self._apply, chunk, self._context.stop)
+        self._tuning.record(split_rest(block)[0].rows, seconds, time.thread_time() - cpu)
+        return block, seconds
+
+    def _try_threads(self, tuning: Tuning, read: Read) -> None:
+        workers = self._context.threads(tuning.workers_to_try())
+        if workers < 2:
+            return
+        self._pool.size = workers
+        chunks = [chunk for _ in range(2 * workers) if (chunk := self._read(read))]
+        start = time.perf_counter()
+        self._flying += map(self._submit, chunks)
+        rows = sum(split_rest(task.result()[0])[0].rows for _, task in self._flying if task)
+        tuning.judge(workers, rows, time.perf_counter() - start)
+
+    def close(self) -> None:
+        self._pool.close()
+        self._flying.clear()

@@ -1,0 +1,256 @@
+"""pack: documents of any length become rows of one length."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data import _native, nest
+from headrace._core.data.block import Block, merge
+from headrace._core.data.checks import brief
+from headrace._core.data.elements import Array
+from headrace._core.data.errors import CheckpointError, add_note
+from headrace._core.data.spans import filled, offsets_of
+from headrace._core.data.spec import TensorSpec, describe
+from headrace._core.ops.batching.padding import canonical, check_token_axis
+from headrace._core.ops.packing import placement
+from headrace._core.ops.packing.documents import (
+    ADDED_KEYS,
+    DocumentReader,
+    Documents,
+    Fields,
+    by_key,
+    not_tokens,
+)
+from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
+from headrace._core.plan.node import Operator, frozen
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, OneInput, input_changed
+from headrace._core.run.opening import first_good, open_cursor, peek
+from headrace._core.run.snapshot import Snapshot
+
+METHODS = {"concat": placement.joined_and_cut, "best_fit": placement.best_fit}
+MAX_LENGTH = 2**31 - 1  # Positions are int32.
+_DOCUMENTS_AHEAD, _TOKENS_AHEAD = 64, 1 << 16
+
+
+@frozen
+class Pack(Operator):
+    """An error upstream is an element of its own, ahead of the row that was being filled."""
+
+    row_length: int
+    method: str
+    buffer_size: int
+    padding_values: Any
+
+    operator = "pack"
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.fallible().sized(UNKNOWN_CARDINALITY)
+
+    def check(self) -> None:
+        if self.facts.spec_is_known:
+            self.spec()
+
+    def arguments(self) -> str:
+        buffer = "" if self.method == "concat" else f", buffer_size={self.buffer_size}"
+        values = canonical(self.padding_values)
+        return f"{self.row_length}, {self.method}{buffer}, padding_values={values}"
+
+    def batch_sizes(self) -> tuple[int, ...]:
+        return ()
+
+    def spec(self) -> Any:
+        fields = self._declared_fields() if self.facts.spec_is_known else self._observed_fields()
+        self.fillers(fields)
+        spec = {key: TensorSpec((self.row_length, *shape), dtype) for key, dtype, shape in fields}
+        return spec | dict.fromkeys(ADDED_KEYS, TensorSpec((self.row_length,), np.int32))
+
+    def _declared_fields(self) -> Fields:
+        fields = []
+        for key, leaf in by_key(self.source.spec()).items():
+            is_numeric = isinstance(leaf, TensorSpec) and np.dtype(leaf.dtype).kind in "biufc"
+            if not is_numeric or leaf.shape == ():
+                raise not_tokens(key, describe(leaf))
+            fields.append((key, leaf.dtype.name, (leaf.shape or ())[1:]))
+        return tuple(fields)
+
+    def _observed_fields(self) -> Fields:
+        """The input's own spec may be that of an empty list, which has no say in the dtype."""
+        reader = DocumentReader()
+        errors = (reader.read(block, 0)[1] for block in peek(self.source))
+        found = (Block.of([reader.fields], error) for error in errors if error or reader.fields)
+        return first_good(found, self.operator)  # type: ignore[no-any-return]
+
+    def fillers(self, fields: Fields) -> list[Array]:
+        """What pads each field."""
+        keys, values = [key for key, _, _ in fields], self.padding_values
+        if not isinstance(values, dict):
+            values = dict.fromkeys(keys, values)
+        if unknown := [key for key in values if key not in keys]:
+            raise ValueError(
+                f"padding_values names {brief(unknown[0])}, but the documents have {brief(keys)}"
+            )
+        return [
+            filled((), np.zeros(0, dtype), values.get(key), f"for {key!r}, padding_values")
+            for key, dtype, _ in fields
+        ]
+
+    def stream(self, context: Context) -> Cursor:
+        return _PackCursor(context, self)
+
+
+class _PackCursor(OneInput):
+    """The tokens that wait for a row are always the last ones read. So the bookmark is the place of
+    the first document among them, how far the input was read, their number, and the fields.
+    """
+
+    bookmark_tag = "pack"
+
+    def __init__(self, context: Context, node: Pack) -> None:
+        super().__init__(context, open_cursor(node.source, context))
+        self._node, self._sizer, self._reader = node, context.sizer(), DocumentReader()
+        self._waiting: list[Documents] = []
+        self._places: list[Snapshot] = []  # Of the input, before each block with waiting tokens.
+        self._tokens = self._documents = self._bytes = 0
+        self._tokens_read = self._rows_read = 0
+        self._fillers: list[Array] = []
+        remedy = "use a smaller length or buffer_size"
+        self._reservation = self._until_closed(context.reserve(node.operator, remedy))
+
+    def _demand(self, wanted: int) -> int:
+        node, most = self._node, self._sizer.rows
+        if node.method != "concat":
+            return min(most, node.buffer_size - self._documents)
+        if not node.source.facts.runs_user_code:
+            return most
+        missing = wanted * node.row_length - self._tokens
+        # The user's functions must not run far ahead, but packing costs as much for one document
+        # as for dozens. So read what seems needed, or a small part of what was read so far.
+        tokens = self._tokens_read + node.row_length
+        needed, allowed = (n * self._rows_read // tokens for n in (missing, _TOKENS_AHEAD))
+        return min(most, max(1 + needed, min(allowed, _DOCUMENTS_AHEAD, self._rows_read // 8)))
+
+    def _produce(self, wanted: int) -> Block | None:
+        node, first, held = self._node, self.source.position, self._tokens
+        read = self._read(self._demand(wanted))
+        if read is None:
+            return self._pack(is_last=True) if self._tokens else None
+        documents, errors = read
+        if node.method == "concat":
+            is_due = self._tokens >= node.row_length
+        else:
+            is_due = self._documents >= node.buffer_size
+        rows = self._pack(is_last=False) if is_due else Block.of([])
+        if not errors:
+            return rows
+        failed = sorted(errors)
+        failures = Block.of([None] * len(failed), {n: errors[row] for n, row in enumerate(failed)})
+        if not rows.rows:
+            return failures
+        rows_before = np.zeros(len(failed), np.int64)
+        if node.method == "concat":
+            earlier = np.searchsorted(documents.positions, first + np.array(failed))
+            rows_before = (held + offsets_of(documents.lengths)[earlier]) // node.row_length
+        is_error = np.insert(np.zeros(rows.rows, np.int64), rows_before, 1)
+        return merge([rows, failures], is_error)
+
+    def _read(self, rows: int) -> tuple[Documents, dict[int, Exception]] | None:
+        before = self.source.snapshot()
+        block = self.source.next(rows)
+        if block is None:
+            return None
+        self._sizer.observe(block)
+        documents, errors = self._reader.read(block, before.position)
+        for row in errors.keys() - block.errors.keys():
+            add_note(
+                errors[row], f"raised in {self._node.title} at element {before.position + row}"
+            )
+        self._rows_read += block.rows
+        if len(documents.lengths):
+            self._tokens_read += len(documents.values[0])
+            self._places.append(before)
+            self._hold(documents)
+        return documents, errors
+
+    def _hold(self, documents: Documents) -> None:
+        self._waiting.append(documents)
+        self._tokens += len(documents.values[0])
+        self._documents += len(documents.lengths)
+        self._bytes += sum(values.nbytes for values in documents.values)
+        self._reservation.resize(2 * self._bytes)  # Joining needs a second copy for a moment.
+
+    def _keep_after(self, documents: Documents, tokens: int) -> None:
+        rest = documents.after(tokens)
+        self._waiting, self._tokens, self._documents, self._bytes = [], 0, 0, 0
+        if not len(rest.lengths):
+            self._places.clear()
+            self._reservation.resize(0)
+            return
+        passed = sum(place.position <= rest.positions[0] for place in self._places)
+        del self._places[: passed - 1]
+        self._hold(rest)
+
+    def _pack(self, *, is_last: bool) -> Block:
+        node, documents = self._node, Documents.joined(self._waiting)
+        placed = METHODS[node.method](documents.lengths, node.row_length, is_last=is_last)
+        if not self._fillers:
+            for (key, *_), values in zip(self._reader.fields, documents.values, strict=True):
+                check_token_axis(node.title, repr(key), documents.lengths, values.shape[1:])
+        rows = self._rows(documents, placed)
+        self._keep_after(documents, placed.tokens)
+        return rows
+
+    def _rows(self, documents: Documents, placed: placement.Placement) -> Block:
+        length, count = self._node.row_length, placed.row_count
+        widths = (values.itemsize * math.prod(values.shape[1:]) for values in documents.values)
+        self._reservation.check(self._bytes + count * length * (sum(widths) + 12))
+        self._fillers = self._fillers or self._node.fillers(self._reader.fields)
+        firsts = np.searchsorted(placed.rows, placed.rows)  # For each segment, its row's first.
+        offsets = offsets_of(placed.lengths)
+        places = placed.rows * length + offsets[:-1] - offsets[firsts]
+        is_full = offsets[-1] == count * length
+
+        def laid_out(values: Array, starts: Array, filler: Any) -> Array:
+            if is_full and (starts == places).all():
+                return values[: count * length].reshape(count, length, *values.shape[1:])
+            target = np.empty((count * length, *values.shape[1:]), values.dtype)
+            if not is_full:
+                target[...] = filler
+            _native.copy_spans(np.ascontiguousarray(values), starts, target, places, placed.lengths)
+            return target.reshape(count, length, *values.shape[1:])
+
+        fields = zip(self._reader.fields, documents.values, self._fillers, strict=True)
+        rows = {
+            key: laid_out(values, placed.starts, filler) for (key, *_), values, filler in fields
+        }
+        segments = rows["segment_ids"] = (np.empty if is_full else np.zeros)(
+            (count, length), np.int32
+        )
+        _native.fill_spans(segments, places, placed.lengths, np.arange(1, len(firsts) + 1) - firsts)
+        ramp = np.arange(placed.lengths.max(), dtype=np.int32)
+        rows["position_ids"] = laid_out(ramp, np.zeros_like(places), 0)
+        columns, structure = nest.flatten(rows)
+        return Block(structure, columns, count)
+
+    def _bookmark(self) -> Any:
+        place = self.source.snapshot()
+        if self._waiting:
+            place = self._places[0].at(int(self._waiting[0].positions[0]))
+        return place, self.source.position, self._tokens, self._reader.fields
+
+    def _resume(self, bookmark: Any) -> None:
+        place, read, tokens, fields = bookmark
+        self._reader = DocumentReader(fields)
+        self.source.restore(place)
+        while left := read - self.source.position:
+            if self._read(min(left, self._sizer.rows)) is None:
+                raise input_changed(self.source.position, read)
+        if self._tokens < tokens:
+            raise CheckpointError(
+                f"the state was saved with {tokens} tokens waiting in {self._node.title}, but "
+                f"their documents now have {self._tokens}; resuming needs unchanged files and "
+                "deterministic functions"
+            )
+        if self._waiting:
+            self._keep_after(Documents.joined(self._waiting), self._tokens - tokens)

@@ -1,0 +1,239 @@
+"""shuffle, which has one order whether it moves positions or rows, and global_shuffle."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data import _native, nest
+from headrace._core.data.block import Block, align
+from headrace._core.data.columns import Column
+from headrace._core.data.elements import Indices
+from headrace._core.ops.shuffling import order as shuffle_order
+from headrace._core.ops.shuffling.origins import Unshuffle
+from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
+from headrace._core.plan.node import Node, Operator, frozen
+from headrace._core.plan.random import Permutation, Seed, derive
+from headrace._core.run.accumulator import Accumulator
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Gather, Indexed, OneInput, Selection, input_changed
+from headrace._core.run.memory import Reservation
+from headrace._core.run.opening import open_cursor, open_indexed
+from headrace._core.run.origins import Origin, moved
+from headrace._core.run.snapshot import START, Snapshot
+
+
+@frozen
+class Shuffle(Operator):
+    buffer_size: int
+    seed: Seed
+
+    operator = "shuffle"
+    position_cost = Cost.FREE
+    selects_rows = True
+
+    def declare(self, facts: Facts) -> Facts:
+        return facts.ordered_by(self.seed)
+
+    def input_rows(self, rows: int) -> int:
+        return rows + self.buffer_size
+
+    def unshuffled(self) -> Node:
+        return self.source.unshuffled()
+
+    def arguments(self) -> str:
+        return f"{self.buffer_size}, {self.seed}"
+
+    def reserve(self, context: Context) -> Reservation:
+        remedy = "use a smaller buffer_size"
+        if self.source.facts.endless:
+            remedy = "its input is endless, so shuffle before repeat, or use a smaller buffer_size"
+        return context.reserve(f"shuffle(buffer_size={self.buffer_size})", remedy)
+
+    def index(self, context: Context) -> Indexed:
+        return self._reordered(context, open_indexed(self.source, context))
+
+    def _reordered(self, context: Context, source: Indexed) -> Indexed:
+        if context.peeking:
+            return source
+        key, length = context.key(self.seed), source.length
+        if length is not None and length <= self.buffer_size:
+            return Selection(source, length, shuffle_order.drain_order(key, length))
+        reservation = self.reserve(context)
+        size = min(self.buffer_size, MAX_POSITION)
+        order = shuffle_order.SlidingOrder(key, size, length, reservation, context.stop)
+        return _Sliding(source, order, reservation, Unshuffle(key, size, length))
+
+    def stream(self, context: Context) -> Cursor:
+        if context.options.optimize and (rows := self.source.stored(context)):
+            return Gather(context, self._reordered(context, rows), read_ahead=True)
+        return (
+            open_cursor(self.source, context) if context.peeking else _ShuffleCursor(context, self)
+        )
+
+
+class _Sliding(Selection):
+    def __init__(
+        self,
+        source: Indexed,
+        order: shuffle_order.SlidingOrder,
+        reservation: Reservation,
+        unshuffle: Unshuffle,
+    ) -> None:
+        super().__init__(source, source.length, order, reservation)
+        self._unshuffle = unshuffle
+
+    def trace(self) -> Origin | None:
+        return moved(self._source.trace(), self._unshuffle)
+
+
+@frozen
+class GlobalShuffle(Operator):
+    """A permutation of all positions. It cannot run on a stream, so its input has an `index`."""
+
+    seed: Seed
+
+    operator = "global_shuffle"
+    position_cost = Cost.FREE
+
+    def declare(self, facts: Facts) -> Facts:
+        # Whatever reading its input by position costs, it is paid here.
+        return facts.ordered_by(self.seed)._replace(position_cost=Cost.FREE)
+
+    def arguments(self) -> str:
+        return str(self.seed)
+
+    def index(self, context: Context) -> Indexed:
+        order = Permutation(derive(context.key(self.seed), *b"global"), self.cardinality)
+        return Selection(open_indexed(self.source, context), self.length, order)
+
+
+def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Block]:
+    """Put each arriving row into its slot. Returns the buffer and the rows displaced."""
+    if nest.same(buffer.structure, arriving.structure) and _native.same_arrays(
+        buffer.columns, arriving.columns
+    ):
+        _native.exchange(buffer.columns, arriving.columns, slots)
+    else:
+        buffer, arriving = align([buffer, arriving])
+        for index, (held, new) in enumerate(zip(buffer.columns, arriving.columns, strict=True)):
+            if isinstance(held, Column):
+                arriving.columns[index] = held.exchange(slots, new)
+            else:
+                _native.exchange([held], [new], slots)
+    if buffer.errors or arriving.errors:
+        arriving.drop_frames()
+        held_errors = buffer.errors if isinstance(buffer.errors, dict) else {}
+        leaving_errors = {}
+        for row, slot in enumerate(slots.tolist()):
+            if slot in held_errors:
+                leaving_errors[row] = held_errors.pop(slot)
+            if row in arriving.errors:
+                held_errors[slot] = arriving.errors[row]
+        buffer.errors, arriving.errors = held_errors, leaving_errors
+    return buffer, arriving
+
+
+class _ShuffleCursor(OneInput):
+    """Its bookmark is a place in the input before the oldest buffered row, and the count of rows
+    read. That is enough to find every buffered row again.
+    """
+
+    def __init__(self, context: Context, node: Shuffle) -> None:
+        super().__init__(context, open_cursor(node.source, context))
+        self._size, self._key = node.buffer_size, context.key(node.seed)
+        self._read_ahead = not node.source.facts.runs_user_code
+        self._reservation = self._until_closed(node.reserve(context))
+        self._expected = node.source.sure_rows(self._size)
+        self._sizer = context.sizer()
+        self._buffer: Block | None = None
+        self._drain: Permutation | None = None
+        self._places = deque([START])  # Snapshots of the input, the first before every held row.
+        self._reviewed_at = 0
+        self._bytes_since_review = 0
+        self._unshuffle = Unshuffle(self._key, self._size)
+
+    def trace(self) -> Origin | None:
+        return moved(self.source.trace(), self._unshuffle)
+
+    def _produce(self, wanted: int) -> Block | None:
+        if self._buffer is None:
+            self._buffer = self._fill()
+            if self._buffer is None:
+                return None
+        buffer = self._buffer
+        rows = max(wanted, self._sizer.rows // wanted * wanted)
+        step = self.source.position - buffer.rows
+        if self._drain is None:
+            arriving = self.source.next(rows if self._read_ahead else wanted)
+            if arriving is not None:
+                self._bytes_since_review += self._sizer.observe(arriving)
+                slots = shuffle_order.slots_at(self._key, buffer.rows, step, arriving.rows)
+                self._buffer, leaving = _exchange(buffer, slots, arriving)
+                self._review(self._buffer)
+                return leaving
+            self._drain = shuffle_order.drain_order(self._key, buffer.rows)
+            self._unshuffle.length = self.source.position
+        drained = np.arange(self.position - step, min(self.position - step + rows, buffer.rows))
+        return buffer.move(self._drain(drained)) if len(drained) else None
+
+    def _fill(self) -> Block | None:
+        rows = Accumulator(self._reservation, self._expected)
+        rows.fill(self._size, self.source.next, self._sizer)
+        return self._hold(rows.join()) if rows.rows else None
+
+    def _hold(self, buffer: Block) -> Block:
+        self._reservation.resize(buffer.nbytes)
+        self._bytes_since_review = 0
+        return buffer
+
+    def _review(self, buffer: Block) -> None:
+        """Now and then, measure the buffer and move the bookmark up to its oldest row."""
+        held = self._reservation.bytes  # Sooner when the budget is nearly used up.
+        if self._bytes_since_review > max(min(held, self._reservation.spare), held // 8, 1 << 20):
+            self._hold(buffer)
+        read = self.source.position
+        if read - self._reviewed_at >= max(2 * buffer.rows, 32):
+            self._reviewed_at = read
+            self._places.append(self.source.snapshot())
+            oldest = self._buffered(buffer.rows, read).min()
+            while len(self._places) > 1 and self._places[1].position <= oldest:
+                self._places.popleft()
+
+    def _buffered(self, size: int, read: int) -> Indices:
+        return shuffle_order.buffered_positions(self._key, size, read - size, self.context.stop)
+
+    def _bookmark(self) -> Any:
+        return self._places[0], self.source.position
+
+    def _resume(self, bookmark: Any) -> None:
+        place, read = bookmark
+        self.source.restore(place)
+        self._places = deque([Snapshot(*place)])
+        held = self._buffered(min(self._size, read), read)
+        wanted = np.sort(held)
+        self._buffer = self._hold(self._read_rows(wanted).move(np.searchsorted(wanted, held)))
+
+    def _read_rows(self, positions: Indices) -> Block:
+        """The input's rows at rising `positions`. Functions upstream run for no other row."""
+        # A buffer that has grown row by row to fill the budget must fit it again.
+        source, found = self.source, Accumulator(self._reservation, copies=1)
+        while found.rows < len(positions):
+            start = int(positions[found.rows])
+            source.skip_to(start)
+            ahead = positions[found.rows : found.rows + self._sizer.rows] - start
+            if self._read_ahead:
+                rows = min(self._sizer.rows, int(ahead[-1]) + 1)
+            else:
+                rows = int(np.count_nonzero(ahead == np.arange(len(ahead))))
+            block = source.next(rows)
+            if block is None:
+                raise input_changed(source.position, int(positions[-1]) + 1)
+            self._sizer.observe(block)
+            kept = block.move(ahead[ahead < block.rows])
+            found.add(kept, kept.nbytes)
+        return found.join()
+
+    def close(self) -> None:
+        self._buffer = None
+        super().close()

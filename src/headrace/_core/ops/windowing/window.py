@@ -1,0 +1,186 @@
+"""window: runs of rows, each as a dataset of its own."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace._core.data import nest
+from headrace._core.data.block import Block
+from headrace._core.data.errors import DataError
+from headrace._core.data.spec import Shape, TensorSpec, spec_of
+from headrace._core.plan.facts import Cost, Facts
+from headrace._core.plan.node import Leftovers, Node, Operator, frozen
+from headrace._core.run.accumulator import Accumulator
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Computed, Cursor, Indexed, OneInput, input_changed
+from headrace._core.run.opening import open_cursor
+from headrace._core.run.snapshot import Snapshot
+
+# Nodes cannot import Dataset, so those that deliver datasets are told how to make one.
+Publish: TypeAlias = Callable[[Node], Any]
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class DatasetSpec(TensorSpec):
+    """The spec of a component that is itself a dataset."""
+
+    __module__ = "headrace"
+    element_spec: Any
+
+    def __init__(self, element_spec: Any) -> None:
+        super().__init__((), object)
+        object.__setattr__(self, "element_spec", element_spec)
+
+    def __repr__(self) -> str:
+        return f"DatasetSpec({self.element_spec})"
+
+    def _with_shape(self, shape: Shape | None) -> Any:
+        return TensorSpec(shape, object) if shape else self
+
+
+@frozen
+class HeldRows(Node):
+    """A source over rows that nobody changes."""
+
+    rows: Block
+    known_spec: Any  # None if it takes a look at the rows.
+
+    operator = "window_rows"
+    position_cost = Cost.FREE
+
+    def declare(self, facts: Facts) -> Facts:
+        return Facts(self.rows.rows, spec_is_known=self.known_spec is not None)
+
+    def arguments(self) -> str:
+        return str(self.cardinality)
+
+    def spec(self) -> Any:
+        return self.known_spec or spec_of(self.rows.slice(0, 1).elements()[0])
+
+    def index(self, context: Context) -> Indexed:
+        return Computed(self.length, self.rows.take)
+
+
+@frozen
+class Window(Operator):
+    size: int
+    shift: int
+    stride: int
+    drop_remainder: bool
+    publish: Publish
+
+    operator = "window"
+    needs_whole_input = True
+
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.stride + 1
+
+    def declare(self, facts: Facts) -> Facts:
+        if facts.cardinality < 0:
+            return facts.fallible()
+        starts = facts.cardinality - (self.span - 1) * self.drop_remainder
+        return facts.fallible().sized(max(0, -(-starts // self.shift)))
+
+    def arguments(self) -> str:
+        return f"{self.size}, {self.shift}, {self.stride}, drop_remainder={self.drop_remainder}"
+
+    def spec(self) -> Any:
+        return nest.map_leaves(DatasetSpec, self.source.spec())
+
+    @property
+    def leftovers(self) -> Leftovers | None:
+        return Leftovers.REMAINDER if self.drop_remainder else None
+
+    def element(self, rows: Block) -> Any:
+        rows = rows.by_leaf()
+        specs = self.input_leaves or [None] * len(rows.columns)
+        leaves = map(HeldRows, map(Block.of_column, rows.columns), specs)
+        return rows.structure.unflatten(map(self.publish, leaves))
+
+    def stream(self, context: Context) -> Cursor:
+        return _WindowCursor(context, self)
+
+
+class _WindowCursor(OneInput):
+    """As in `batch`, an error is raised at once, and takes no place in a window."""
+
+    def __init__(self, context: Context, node: Window) -> None:
+        super().__init__(context, open_cursor(node.source, context))
+        self._node, self._sizer = node, context.sizer()
+        reservation = context.reserve(f"window(size={node.size})", "use a smaller size or stride")
+        # From the start of the next window on.
+        self._rows = Accumulator(self._until_closed(reservation), node.source.sure_rows(node.span))
+        self._pieces: deque[tuple[Block, Snapshot]] = deque()  # Read, but not yet looked at.
+        # Good rows are numbered: `_start` is the next window's first, `_seen` the next to come.
+        self._start = self._seen = 0
+        self._places: deque[tuple[int, Snapshot]] = deque()  # Where each run of them began.
+
+    def _next_piece(self, rows: int) -> Block | None:
+        """An error, which is returned; or good rows, which are stored."""
+        if not self._pieces:
+            before = self.source.snapshot()
+            block = self.source.next(min(rows, self._sizer.rows))
+            if block is None:
+                return None
+            self._sizer.observe(block)
+            position = before.position
+            for piece in block.runs():
+                self._pieces.append((piece, before.at(position)))
+                position += piece.rows
+        piece, place = self._pieces.popleft()
+        if piece.errors:
+            return piece
+        first, self._seen = self._seen, self._seen + piece.rows
+        if self._seen > self._start:
+            self._places.append((first, place))
+            kept = piece.slice(max(0, self._start - first), piece.rows)
+            self._rows.add(kept, kept.nbytes)
+        return Block.of([])
+
+    def _produce(self, wanted: int) -> Block | None:
+        node = self._node
+        if self._start > self._seen and not self.context.may_fail(node.source.facts):
+            self._seen += self.source.skip(self._start - self._seen)
+        while (missing := self._start + node.span - self._seen) > 0:
+            piece = self._next_piece(missing)
+            if piece is None:
+                break
+            if piece.errors:
+                return piece
+        if not self._rows.rows or (missing > 0 and node.drop_remainder):
+            return None
+        rows = self._rows.join()
+        if node.shift < rows.rows:
+            rest = rows.slice(node.shift, rows.rows)
+            self._rows.add(rest, rest.nbytes)
+        self._start += node.shift
+        while len(self._places) > 1 and self._places[1][0] <= self._start:
+            self._places.popleft()
+        if not self._rows.rows:
+            self._places.clear()
+        window = rows.slice(0, min(node.span, rows.rows))
+        if node.stride > 1:
+            window = window.take(np.arange(0, window.rows, min(node.stride, window.rows)))
+        try:
+            return Block.of([node.element(window)])
+        except DataError as error:
+            return Block.of_error(error)
+
+    def _bookmark(self) -> Any:
+        if self._pieces:
+            return None
+        if not self._places:
+            return self.source.snapshot(), self.source.position, self._start - self._seen
+        first, place = self._places[0]
+        return place.at(place.position + max(0, self._start - first)), self.source.position, 0
+
+    def _resume(self, bookmark: Any) -> None:
+        place, read, self._start = bookmark
+        self.source.restore(place)
+        while self._pieces or self.source.position < read:
+            if self._next_piece(read - self.source.position) is None:
+                raise input_changed(self.source.position, read)

@@ -1,0 +1,1 @@
+"""Nodes, and what is known about them before they run."""

@@ -1,0 +1,151 @@
+"""Seeds, keys and orders. Checkpoints depend on every result here: they must never change."""
+
+import copy
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from headrace._core.data import _native, checks
+from headrace._core.data.elements import Array, Indices
+
+_UINT64 = 2**64 - 1
+_LARGEST_TABLE = 2**16
+_epoch_lock = threading.Lock()
+# Called before epochs are read and after they change, for seeds that other processes also count.
+epoch_synchronizers: list[Callable[[Iterable["Seed"]], None]] = []
+
+
+def derive(*words: int) -> int:
+    """A 64-bit key that depends on every word and on their order."""
+    key = 0
+    for word in words:
+        key = _native.hash64(key, word & _UINT64)
+    return key
+
+
+def uniform(key: int, first_step: int, count: int) -> Array:
+    """Numbers in [0, 1), one for each step."""
+    return _native.draws(key, first_step, count, 2**53) / 2**53
+
+
+class Draw(NamedTuple):
+    """What one iterator uses of a `Seed`."""
+
+    value: int
+    epoch: int
+
+
+class _Building(threading.local):
+    inner = False  # This thread is building a dataset inside a pipeline's function.
+
+
+building = _Building()
+_default_values: Iterator[int] | None = None
+
+
+def set_seed(seed: int | None) -> None:
+    """Fix the seeds that random operators without one draw, if they are built from now on.
+
+    A program that builds the same operators in the same order then gets the same elements, in any
+    process. None makes them unpredictable again.
+    """
+    global _default_values
+    given = checks.seed("seed", seed)
+    _default_values = None if given is None else map(partial(derive, given), itertools.count())
+
+
+class Seed:
+    """The randomness of one node, shared by every dataset derived from it. It counts the epochs."""
+
+    def __init__(self, given: int | None, *, varies: bool = True, implicit: bool = False) -> None:
+        self.given = given
+        self.implicit = implicit  # Only there in case a function returns a random dataset.
+        self.varies = varies  # From one epoch or repetition to the next.
+        # How many inner datasets get built depends on timing, and their seeds are derived anyway.
+        if given is None and _default_values is not None and not building.inner:
+            given = next(_default_values)
+        self.is_chosen = given is not None  # So it is the same in every process.
+        self.value = int.from_bytes(os.urandom(8)) if given is None else given & _UINT64
+        self._next_epoch = [0]
+
+    @property
+    def next_epoch(self) -> int:
+        return self._next_epoch[0]
+
+    @next_epoch.setter
+    def next_epoch(self, epoch: int) -> None:
+        self._next_epoch[0] = epoch
+
+    def with_value(self, value: int) -> "Seed":
+        """A seed that counts its epochs together with this one."""
+        twin = copy.copy(self)
+        twin.value, twin.is_chosen = value, True
+        return twin
+
+    def __str__(self) -> str:
+        return f"seed={self.given}" + ("" if self.varies else ", fixed")
+
+
+def _synchronize(seeds: Iterable[Seed]) -> None:
+    for synchronize in epoch_synchronizers:
+        synchronize(seeds)
+
+
+def _renew_lock() -> None:
+    """The thread that held it does not exist in a forked child."""
+    global _epoch_lock
+    _epoch_lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def _next_draws(seeds: Sequence[Seed]) -> dict[Seed, Draw]:
+    return {seed: Draw(seed.value, seed.next_epoch) for seed in seeds}
+
+
+def peek_epochs(seeds: Sequence[Seed]) -> dict[Seed, Draw]:
+    _synchronize(seeds)
+    return _next_draws(seeds)
+
+
+def claim_epochs(seeds: Sequence[Seed], pinned: dict[Seed, Draw] | None) -> dict[Seed, Draw]:
+    """Use up an epoch of each seed: the next one, unless a saved state has already named it."""
+    _synchronize(seeds)
+    with _epoch_lock:
+        draws = _next_draws(seeds) if pinned is None else pinned
+        for seed, draw in draws.items():
+            seed.next_epoch = max(seed.next_epoch, draw.epoch + 1)
+    _synchronize(seeds)
+    return draws
+
+
+def rewind_epochs(draws: dict[Seed, Draw], *, used: bool) -> None:
+    """Put the seeds back to where they stood when `draws` were saved."""
+    _synchronize(draws)  # Or the workers' later epochs would undo this.
+    with _epoch_lock:
+        for seed, draw in draws.items():
+            seed.value, seed.next_epoch = draw.value, draw.epoch + used
+    _synchronize(draws)
+
+
+class Permutation:
+    """A random permutation of `range(size)`, in memory that does not grow with `size`.
+
+    Small ones come from a table, because a Feistel network over a few bits is not uniform.
+    """
+
+    def __init__(self, key: int, size: int) -> None:
+        self._key, self._size = key, size
+        self._table: Indices | None = None
+
+    def __call__(self, positions: Indices) -> Indices:
+        if self._size > _LARGEST_TABLE:
+            return _native.feistel(self._key, self._size, positions)
+        if self._table is None:
+            self._table = _native.fisher_yates(self._key, self._size)
+        return self._table.take(positions)

@@ -1,0 +1,57 @@
+"""What the bridges to trainers ask about a plan that several processes run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace._core.data.errors import warn
+from headrace._core.plan.node import Node
+from headrace._core.plan.turns import Turns
+from headrace._core.planner.shares import shard_batches
+
+
+def count_shards(plan: Node) -> int | None:
+    """Among how many ranks the plan divides its rows; None if nothing in it divides them."""
+    plan.check_size()
+    upstream = max(filter(None, map(count_shards, plan.inputs)), default=None)
+    return plan.num_shards * (upstream or 1) if plan.num_shards else upstream
+
+
+def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
+    """One rank's slice of every batch, unless the plan is divided already."""
+    if count_shards(plan):
+        return plan
+    try:
+        if any(node.is_on_device for node in plan.walk()):
+            raise ValueError("they are on a device; put shard_batches before prefetch_to_device")
+        own = shard_batches(plan, ranks, pad=False, name=None)
+    except ValueError as error:
+        if ranks.workers == 1:
+            return plan
+        raise ValueError(
+            f"{trainer} cannot divide the batches among {ranks.workers} processes: {error}"
+        ) from None
+    # A single rank is sliced too where that costs nothing, so that its states fit several.
+    if ranks.workers == 1:
+        return own if own.cardinality == plan.cardinality else plan
+    is_short = plan.length is None and any(node.makes_short_batches for node in plan.walk())
+    if own.cardinality != plan.cardinality or (is_short and not plan.facts.endless):
+        warn(
+            f"{trainer} leaves out a short batch that does not divide among {ranks.workers} "
+            "processes; batch with drop_remainder=True to accept that, or call shard_batches "
+            "with remainder='pad' to keep its rows"
+        )
+    return own
+
+
+def warn_if_undivided(plan: Node, processes: int) -> None:
+    if processes > 1 and not count_shards(plan):
+        warn(
+            f"nothing divides this dataset, so each of the {processes} processes gets all of it; "
+            "call shard_batches(world_size, rank), or shard(1, 0) if that is meant or the rows "
+            "are this rank's own already"
+        )
+
+
+def own_state(states: Sequence[Any], ranks: Turns) -> Any:
+    """What a rank loads, given the states of all ranks of a run that may have had more or fewer."""
+    return states[ranks.worker] if len(states) == ranks.workers else list(states)

@@ -1,0 +1,1 @@
+"""What a run is made of: cursors, their context, threads and memory."""

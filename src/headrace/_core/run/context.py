@@ -1,0 +1,148 @@
+"""What a node needs to know about the run that it is opened for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from headrace._core.data.block import Block
+from headrace._core.data.machine import keep_freed_blocks
+from headrace._core.plan.facts import Facts
+from headrace._core.plan.kept import Identity
+from headrace._core.plan.options import Options
+from headrace._core.plan.random import Draw, Seed, derive
+from headrace._core.run.amendments import LateStart
+from headrace._core.run.memory import Budget, Reservation
+from headrace._core.run.meter import Meter
+from headrace._core.run.opened_files import OpenedFiles
+from headrace._core.run.pools import SharedPools
+from headrace._core.run.progress import Agreement, Reach
+from headrace._core.run.threads import MOST_THREADS, Pool, Stop
+
+BLOCK_ROWS = 1 << 16
+BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between operators.
+_LEAST_COLUMN_BYTES = 1 << 10
+_BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
+_MOST_SHARERS = 1024
+
+
+class BlockSizer:
+    """How many rows to ask for next, so that blocks stay within a size, and perhaps a duration."""
+
+    __slots__ = ("_max_bytes", "_max_rows", "_max_seconds", "rows")
+
+    def __init__(self, max_rows: int, max_bytes: int, max_seconds: float | None) -> None:
+        self._max_rows, self._max_bytes, self._max_seconds = max_rows, max_bytes, max_seconds
+        self.rows = 1
+
+    def observe(self, block: Block, seconds: float = 0.0) -> int:
+        """Learn from a block and the time that it took to make. Returns its size in bytes."""
+        size = block.nbytes
+        # An array has a fixed cost, which a row or two of thousands of columns would not repay.
+        least_bytes = _LEAST_COLUMN_BYTES * (len(block.columns) - 1)
+        most_bytes = self._max_bytes if self._max_bytes > least_bytes else least_bytes
+        fitting = most_bytes * block.rows // size
+        if seconds and self._max_seconds:
+            fitting = min(fitting, math.ceil(self._max_seconds * block.rows / seconds))
+        # Growth is gradual, because a few small rows say little about the rest.
+        if fitting > self._max_rows:
+            fitting = self._max_rows
+        if fitting > self.rows and fitting > (grown := 16 * block.rows):
+            fitting = grown if grown > self.rows else self.rows
+        self.rows = fitting or 1
+        return size
+
+
+class Context(NamedTuple):
+    options: Options
+    budget: Budget
+    stop: Stop
+    block_rows: int
+    draws: Mapping[Seed, Draw]
+    passes: tuple[int, ...] = ()  # Where each enclosing repeat or flat_map stands.
+    peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
+    previewing: bool = False  # Nobody asked for rows, so none may be used up.
+    meter: Meter | None = None  # Of the node being opened, while a profile is taken.
+    feeds_split: bool = False  # So datasets that functions return must keep their order.
+    feeds_shard: bool = False  # So they need the same order in every process.
+    rank: int = 0  # In such a dataset: `Facts.rank` of the operator that called the function.
+    drops_errors: bool = False  # An ignore_errors lies downstream.
+    late_starts: Mapping[Identity, LateStart] = {}  # See `run.amendments`.
+    partition: int | None = None  # Each has its own random streams.
+    pools: SharedPools | None = None  # The threads that a rank's partitions share.
+    reach: Reach | None = None
+    agreement: Agreement | None = None
+    opened_files: OpenedFiles | None = None
+    sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
+    # One for each enclosing repeat that awaits its first row. A function that returns a random
+    # dataset adds its operators, since no plan shows them.
+    inner_randomness: tuple[set[str], ...] = ()
+
+    @staticmethod
+    def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
+        keep_freed_blocks()
+        return Context(options, Budget(options.memory_budget), Stop(), BLOCK_ROWS, draws)
+
+    def key(self, seed: Seed) -> int:
+        value, epoch = self.draws[seed]
+        if self.partition is not None:
+            value = derive(value, *b"partition", self.partition)
+        return derive(value, epoch, *self.passes) if seed.varies else derive(value, 0)
+
+    def in_pass(self, number: int) -> Context:
+        return self._replace(passes=(*self.passes, number))
+
+    def frozen(self) -> Context:
+        """The context of whatever feeds a cache: always the first pass of the first epoch."""
+        draws = {seed: Draw(draw.value, 0) for seed, draw in self.draws.items()}
+        return self._replace(draws=draws, passes=(), feeds_split=False)
+
+    def nested(self, owner: Seed, seeds: Sequence[Seed], position: int) -> Context:
+        """The context of a dataset that a user function returned.
+
+        Its seeds are in no saved state, so those not given derive from the `owner`'s, which is.
+        """
+        if not seeds:
+            return self
+        value, epoch = self.draws[owner]
+        draws = {
+            seed: Draw(derive(value, index) if seed.given is None else seed.value, epoch)
+            for index, seed in enumerate(seeds)
+        }
+        return self._replace(draws=draws, passes=(*self.passes, position))
+
+    def may_fail(self, facts: Facts) -> bool:
+        """Whether such a node's rows may be errors in this run."""
+        return facts.may_fail or bool(self.late_starts)
+
+    @property
+    def block_bytes(self) -> int:
+        """The size at which whatever makes rows ends its block, however many were asked for."""
+        return self.budget.limit // _BLOCKS_IN_BUDGET // self.sharers or 1
+
+    def shared_by(self, count: int) -> Context:
+        """The context of each of `count` inputs or workers that hold blocks at the same time."""
+        return self._replace(sharers=min(self.sharers * max(1, count), _MOST_SHARERS))
+
+    def sizer(
+        self,
+        max_rows: int | None = None,
+        max_bytes: int = BLOCK_BYTES,
+        seconds: float | None = None,
+    ) -> BlockSizer:
+        rows = min(self.block_rows, max_rows or self.block_rows)
+        return BlockSizer(rows, min(max_bytes, self.block_bytes), seconds)
+
+    def input_sizer(self) -> BlockSizer:
+        """For the input of a user function. It is generous, so that batches arrive whole."""
+        return self.sizer(max_bytes=16 * BLOCK_BYTES)
+
+    def reserve(self, operator: str, remedy: str) -> Reservation:
+        return Reservation(self.budget, operator, remedy, self.meter)
+
+    def pool(self, name: str, size: int) -> Pool:
+        return (self.pools.pool if self.pools else Pool)(name, size, self.stop)
+
+    def threads(self, wanted: int) -> int:
+        return min(wanted, MOST_THREADS, self.options.max_threads or MOST_THREADS)

@@ -1,0 +1,397 @@
+"""The two protocols: `Indexed` for rows by position, `Cursor` for rows in turn."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import repeat
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from headrace._core.data.block import Block, concat, merge
+from headrace._core.data.elements import Indices
+from headrace._core.data.errors import CheckpointError, ends_input, warn
+from headrace._core.plan.facts import MAX_POSITION
+from headrace._core.run.context import BlockSizer, Context
+from headrace._core.run.memory import Reservation
+from headrace._core.run.meter import Meter
+from headrace._core.run.origins import Jumps, Origin, moved, selected
+from headrace._core.run.snapshot import START, Snapshot, Tagged
+from headrace._core.run.threads import Stopped
+
+
+class Indexed(ABC):
+    length: int | None  # None if there is no end.
+    origin: Origin | None = None  # Set on the rows of files.
+
+    @abstractmethod
+    def gather(self, positions: Indices) -> Block:
+        """The rows at `positions`, of which there is at least one."""
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        """The same rows in turn: one block, unless that would exceed `Context.block_bytes`.
+
+        A caller takes all of these rows, and no more pieces, before it asks for other rows.
+        """
+        yield self.gather(positions)
+
+    def trace(self) -> Origin | None:
+        """Where the rows come from, if that may be known; see `run.origins`."""
+        return self.origin
+
+    def in_order(self, context: Context, *, read_ahead: bool) -> Cursor:
+        """A cursor over these rows from start to end."""
+        return Gather(context, self, read_ahead=read_ahead)
+
+    def report_to(self, meter: Meter) -> None:
+        meter.watch(self, "gather")
+
+    def close(self) -> None:  # noqa: B027
+        """Release threads, files and memory."""
+
+
+class Piecewise(Indexed):
+    """An `Indexed` that can end a block early, or whose inputs can; see `run.pieces`."""
+
+    @abstractmethod
+    def pieces(self, positions: Indices) -> Iterator[Block]: ...
+
+    def gather(self, positions: Indices) -> Block:
+        pieces, parts, left = self.pieces(positions), [], len(positions)
+        while left:
+            parts.append(next(pieces))
+            left -= parts[-1].rows
+        return concat(parts)
+
+    def report_to(self, meter: Meter) -> None:
+        pieces, stepper = self.pieces, SimpleNamespace(step=next)
+        meter.watch(stepper, "step")
+
+        def lazily(positions: Indices) -> Iterator[Block]:
+            yield from pieces(positions)
+
+        vars(self)["pieces"] = lambda positions: map(stepper.step, repeat(lazily(positions)))
+
+
+class Computed(Indexed):
+    """Rows that a function makes from their positions."""
+
+    def __init__(self, length: int | None, compute: Callable[[Indices], Block]) -> None:
+        self.length, self._compute = length, compute
+
+    def gather(self, positions: Indices) -> Block:
+        return self._compute(positions)
+
+
+class Selection(Piecewise):
+    """Rows of another `Indexed`, chosen by a function of their positions."""
+
+    def __init__(
+        self,
+        source: Indexed,
+        length: int | None,
+        locate: Callable[[Indices], Indices],
+        reservation: Reservation | None = None,
+    ) -> None:
+        self._source, self.length, self._locate = source, length, locate
+        self._reservation = reservation
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        return self._source.pieces(self._locate(positions))
+
+    def trace(self) -> Origin | None:
+        return selected(self._source.trace(), self._locate)
+
+    def close(self) -> None:
+        if self._reservation:
+            self._reservation.resize(0)
+        self._source.close()
+
+
+def gather_among(owners: Indices, positions: Indices, source_of: Callable[[int], Indexed]) -> Block:
+    """Row i is row `positions[i]` of source number `owners[i]`."""
+    if owners[0] == owners[-1] and (owners == owners[0]).all():
+        return source_of(int(owners[0])).gather(positions)
+    numbers = np.unique(owners).tolist()
+    return merge([source_of(n).gather(positions[owners == n]) for n in numbers], owners)
+
+
+_replay = threading.local()
+
+
+def report_dropped(errors: Iterable[Exception]) -> None:
+    """An error may be skipped like any row, but never silently if more rows are lost with it."""
+    for error in filter(ends_input, errors):
+        if (seen := getattr(_replay, "errors", None)) is not None:
+            seen[:] = [error]
+        else:
+            warn(f"an input ended early, at an element that was skipped: {error!r:.500}")
+
+
+def close_all(closable: Iterable[Cursor | Indexed | None]) -> None:
+    """Close each, even if one raises."""
+    with ExitStack() as stack:
+        for item in closable:
+            if item is not None:
+                stack.callback(item.close)
+
+
+class Cursor(ABC):
+    """One pass over a node's elements.
+
+    A subclass needs only `_produce` to be exactly resumable, by replay. `_bookmark` with
+    `_resume`, and `_skip`, make restoring cheap.
+
+    Errors in the data are rows of a block. An exception from a cursor is fatal to it: the
+    iterator drops the cursor, and opens another from its last snapshot.
+    """
+
+    # Names the layout of `_bookmark`. Only layouts that are as old as the state format have none.
+    bookmark_tag: ClassVar[str | None] = None
+    origin: Origin | None = None  # Set on a cursor over one file.
+    _reservations: tuple[Reservation, ...] = ()
+
+    def __init__(self, context: Context, *inputs: Cursor) -> None:
+        self.context = context
+        self.inputs = inputs
+        self.position = 0
+        self._mark = START  # A snapshot with the latest bookmark.
+        self._held: Block | None = None
+        self._held_from = 0
+        self._ended = False
+
+    @abstractmethod
+    def _produce(self, wanted: int) -> Block | None:
+        """The next rows, or None at the end. Any number will do, but user functions should run
+        for no more than `wanted`. An empty block means "ask again".
+        """
+
+    def _bookmark(self) -> Any:
+        """How to get back to just after the rows produced so far; None keeps the last bookmark."""
+        return None
+
+    def _resume(self, bookmark: Any) -> None:
+        """Go to a bookmark. The cursor is new, and `position` is already the bookmark's anchor."""
+        raise NotImplementedError
+
+    def _skip(self, rows: int) -> int:
+        """Pass over up to `rows` rows without producing them, and say how many, perhaps none."""
+        return 0
+
+    def trace(self) -> Origin | None:
+        """Where the rows come from, if that may be known. Call it before reading or restoring."""
+        return self.origin
+
+    def next(self, max_rows: int) -> Block | None:
+        """Between one and `max_rows` rows, or None at the end."""
+        block, start = self._held, self._held_from
+        while block is None or not block.rows:
+            if self._ended:
+                return None
+            if self.context.stop.requested:
+                raise Stopped
+            block, start = self._produce(max_rows), 0
+            self._ended = block is None
+        stop = start + max_rows
+        if stop < block.rows:
+            self._held, self._held_from = block, stop
+            self.position += max_rows
+            return block.hand_over(start, stop)
+        self._held = None
+        self.position += block.rows - start
+        self._remember()
+        return block.slice(start, block.rows) if start else block
+
+    def next_sized(self, wanted: int, sizer: BlockSizer) -> Block | None:
+        """`next`, for a caller whose own output says nothing about the size of these rows."""
+        if wanted == 1:
+            return self.next(1)
+        block = self.next(min(wanted, sizer.rows))
+        if block is not None:
+            sizer.observe(block)
+        return block
+
+    def read(self, rows: int) -> Block | None:
+        """Exactly `rows` rows, unless the end comes first."""
+        parts = []
+        while rows and (block := self.next(rows)):
+            parts.append(block)
+            rows -= block.rows
+        return concat(parts) if parts else None
+
+    def skip(self, rows: int) -> int:
+        """Pass over `rows` rows, errors included, and return how many there were."""
+        start, sizer = self.position, None
+        while left := start + rows - self.position:
+            self.context.stop.check()
+            if self._held is None and not self._ended and (skipped := self._skip(left)):
+                self.position += skipped
+                self._remember()
+                continue
+            sizer = sizer or self.context.sizer()
+            block = self.next(min(left, self._held.rows if self._held else sizer.rows))
+            if block is None:
+                break
+            sizer.observe(block)
+            report_dropped(block.errors.values())
+        return self.position - start
+
+    def _remember(self) -> None:
+        bookmark = self._bookmark()
+        if bookmark is not None:
+            if self.bookmark_tag:
+                bookmark = Tagged(self.bookmark_tag, bookmark)
+            self._mark = Snapshot(self.position, self.position, bookmark)
+
+    def snapshot(self) -> Snapshot:
+        return self._mark.at(self.position)
+
+    def restore(self, saved: tuple[int, int, Any]) -> None:
+        """Bring a new cursor to where a snapshot was taken."""
+        self._restore(Snapshot(*saved))
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        bookmark = snapshot.bookmark
+        tag, content = bookmark if isinstance(bookmark, Tagged) else (None, bookmark)
+        makes_bookmarks = type(self)._resume is not Cursor._resume
+        if bookmark is not None and tag == self.bookmark_tag and makes_bookmarks:
+            self.position, self._mark = snapshot.anchor, snapshot
+            self._resume(content)
+        self.skip_to(snapshot.position)
+
+    def skip_to(self, position: int) -> None:
+        """Skip while restoring, over rows that were delivered before."""
+        outer, _replay.errors = getattr(_replay, "errors", None), []
+        try:
+            self.skip(position - self.position)
+        finally:
+            met, _replay.errors = _replay.errors, outer
+        if self.position != position:
+            raise input_changed(self.position, position) from next(iter(met), None)
+
+    def _until_closed(self, reservation: Reservation) -> Reservation:
+        """Have `close` give a reservation back, since one budget outlasts many cursors."""
+        self._reservations += (reservation,)
+        return reservation
+
+    def close(self) -> None:
+        for reservation in self._reservations:
+            reservation.resize(0)
+        if len(self.inputs) == 1:
+            self.inputs[0].close()
+        elif self.inputs:
+            close_all(self.inputs)
+
+
+def input_changed(found: int, expected: int) -> CheckpointError:
+    return CheckpointError(
+        f"the state was saved after {expected} elements of an input that now ends after {found}; "
+        "resuming needs unchanged files and deterministic functions"
+    )
+
+
+class OneInput(Cursor):
+    """A cursor over one other. Unless it makes bookmarks of its own, it is restored by replay."""
+
+    def __init__(self, context: Context, source: Cursor) -> None:
+        super().__init__(context, source)
+        self.source = source
+
+
+class OneToOne(OneInput):
+    """A cursor whose element n comes from element n of its input. It adds nothing to the state."""
+
+    def _skip(self, rows: int) -> int:
+        return self.source.skip(rows)
+
+    def trace(self) -> Origin | None:
+        return self.source.trace()
+
+    def _remember(self) -> None:
+        self._mark = self.source.snapshot()
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        self.source.restore(snapshot)
+        self.position, self._mark = snapshot.position, snapshot
+
+
+class Following(OneInput):
+    """A cursor that carries nothing from one block to the next, neither rows nor counts, so that
+    its input's snapshot is its bookmark.
+    """
+
+    def _bookmark(self) -> Any:
+        return self.source.snapshot()
+
+    def _resume(self, bookmark: Any) -> None:
+        self.source.restore(bookmark)
+
+
+class Dropping(Following):
+    """A cursor that passes on some of its input's rows. It logs which, if `_jumps` is set."""
+
+    _jumps: Jumps | None = None
+
+    def trace(self) -> Origin | None:
+        if (origin := self.source.trace()) is None:
+            return None
+        self._jumps = self._jumps or Jumps()
+        return moved(origin, self._jumps)
+
+    def _all_of(self, block: Block, start: int) -> Block:
+        if self._jumps:
+            self._jumps.add(self.position, start)
+        return block
+
+    def _kept_of(self, block: Block, start: int, kept: Indices) -> Block:
+        """The rows `kept` of a block that began at the input's position `start`."""
+        if self._jumps:
+            self._jumps.add_kept(self.position, start, kept)
+        return block if len(kept) == block.rows else block.move(kept)
+
+
+class Gather(Cursor):
+    """Reads an `Indexed` from start to end."""
+
+    _SMALL_DEMAND = 64
+    _TRUSTED_BLOCKS = 15  # Once the sizer has settled, this many go unmeasured.
+
+    def __init__(self, context: Context, source: Indexed, *, read_ahead: bool) -> None:
+        super().__init__(context)
+        self._source = source
+        self._end = MAX_POSITION if source.length is None else source.length
+        read_ahead = read_ahead and self._end > 1
+        self._sizer = context.sizer(4 * self._SMALL_DEMAND) if read_ahead else None
+        self._pieces: Iterator[Block] | None = None  # Of the rows up to `_stop`.
+        self._stop = self._trusted = 0
+
+    def _produce(self, wanted: int) -> Block | None:
+        sizer = self._sizer if wanted < self._SMALL_DEMAND else None
+        if self._pieces is None:
+            rows = max(wanted, sizer.rows // wanted * wanted) if sizer else wanted
+            self._stop = min(self.position + min(rows, self.context.block_rows), self._end)
+            if self._stop <= self.position:
+                return None
+            self._pieces = self._source.pieces(np.arange(self.position, self._stop))
+        block = next(self._pieces)
+        if self.position + block.rows == self._stop:
+            self._pieces = None
+        self._trusted -= 1
+        if sizer and self._trusted < 0:
+            rows = sizer.rows
+            sizer.observe(block)
+            self._trusted = self._TRUSTED_BLOCKS * (sizer.rows == rows)
+        return block
+
+    def _skip(self, rows: int) -> int:
+        return min(rows, self._end - self.position) if self._pieces is None else 0
+
+    def trace(self) -> Origin | None:
+        return self._source.trace()
+
+    def close(self) -> None:
+        self._source.close()

@@ -1,0 +1,113 @@
+"""Opening a node: as a cursor, by position, or for a look at its first rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from headrace._core.data import nest
+from headrace._core.data.block import Block
+from headrace._core.data.columns import is_untyped
+from headrace._core.plan.facts import Cost
+from headrace._core.plan.node import Node, Operator
+from headrace._core.plan.options import Options
+from headrace._core.plan.random import peek_epochs
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, Indexed
+
+_MOST_PEEKED_ROWS = 100
+
+
+class MayBeUsedUp(Exception):
+    """A preview has met a source that it must not read. The message is its title."""
+
+
+def check_fit_to_preview(node: Node) -> None:
+    if node.may_be_used_up:
+        raise MayBeUsedUp(node.title)
+
+
+def gathers(node: Node, options: Options) -> bool:
+    """Whether a node and all that feeds it run as one gather."""
+    if type(node).stream is Node.stream:
+        return True
+    pays = node.selects_rows or not node.facts.runs_user_code
+    return pays and node.facts.position_cost == Cost.FREE and options.optimize
+
+
+def open_cursor(node: Node, context: Context) -> Cursor:
+    node.check_size()
+    if context.previewing:
+        check_fit_to_preview(node)
+    if gathers(node, context.options):
+        rows = open_indexed(node, context)
+        return rows.in_order(context, read_ahead=not node.facts.runs_user_code)
+    if context.pools:
+        context = context._replace(pools=context.pools.of(node.identity))
+    meter = context.meter and context.meter.of(node.identity)
+    if not meter:
+        return node.stream(context)
+    cursor = node.stream(context._replace(meter=meter))
+    meter.watch(cursor, "_produce")
+    return cursor
+
+
+def open_indexed(node: Node, context: Context) -> Indexed:
+    if context.pools:
+        context = context._replace(pools=context.pools.of(node.identity))
+    meter = context.meter and context.meter.of(node.identity)
+    if not meter:
+        return node.index(context)
+    rows = node.index(context._replace(meter=meter))
+    rows.report_to(meter)
+    return rows
+
+
+def peek_context(node: Node) -> Context:
+    return Context.start(node.options, peek_epochs(node.seeds))._replace(peeking=True)
+
+
+def peek(node: Node) -> Iterator[Block]:
+    """The first few rows, one at a time, without using up an epoch."""
+    cursor = open_cursor(node, peek_context(node))
+    try:
+        while cursor.position < _MOST_PEEKED_ROWS and (block := cursor.next(1)):
+            yield block
+    finally:
+        cursor.close()
+
+
+class Transparent(Operator):
+    """A node that changes how its input runs, and nothing about its elements."""
+
+    in_fingerprint = False
+    is_row_wise = True
+
+    def index(self, context: Context) -> Indexed:
+        return open_indexed(self.source, context)
+
+    def stream(self, context: Context) -> Cursor:
+        return open_cursor(self.source, context)
+
+    def stored(self, context: Context) -> Indexed | None:
+        return self.source.stored(context)
+
+
+def first_good(blocks: Iterator[Block], operator: str) -> Any:
+    """The first element of `blocks` that is no error, to learn a spec from.
+
+    One with an empty list, which has no dtype, serves only if there is no other.
+    """
+    untyped: list[Any] = []
+    errors: list[Exception] = []
+    for block in blocks:
+        if not block.errors:
+            element = block.elements()[0]
+            if not any(map(is_untyped, nest.flatten(element)[0])):
+                return element
+            untyped = untyped or [element]
+        else:
+            errors.append(block.errors[0])
+    if untyped:
+        return untyped[0]
+    if errors:
+        raise errors[0]
+    raise ValueError(f"element_spec is unknown, because {operator} has no element to learn it from")

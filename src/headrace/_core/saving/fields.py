@@ -1,0 +1,180 @@
+"""How one leaf of the elements is stored as Parquet columns."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data.checks import brief
+from headrace._core.data.columns import AnyColumn, Objects
+from headrace._core.data.elements import Array, object_array
+from headrace._core.data.errors import DataError
+from headrace._core.data.ragged import Ragged, RaggedRows, RaggedSpec
+from headrace._core.data.spans import offsets_of
+from headrace._core.data.sparse import Sparse, SparseSpec
+from headrace._core.data.spec import TensorSpec, dtype_name, spec_of_leaf
+
+_PARTS = {"ragged": ("values", "offsets"), "sparse": ("indices", "values", "dense_shape")}
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, Ragged | Sparse):
+        return type(value).__name__.lower()
+    return "array" if isinstance(value, str | bytes) or hasattr(value, "__array__") else "json"
+
+
+def _as_array(value: Any) -> Array:
+    return (
+        object_array([value]).reshape(()) if isinstance(value, str | bytes) else np.asarray(value)
+    )
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    if name in ("str", "bytes"):
+        return np.dtype(object)
+    if name.startswith(("bfloat", "float8")):
+        import ml_dtypes  # noqa: F401  (It registers these names with NumPy.)
+    return np.dtype(name)
+
+
+@dataclass
+class Field:
+    """A leaf's description, as the manifest holds it. Writing widens `shape` as rows differ."""
+
+    name: str
+    kind: str  # "array", "json", "ragged" or "sparse".
+    dtype: str = ""
+    shape: list[int | None] = field(default_factory=list)
+    batches_ragged: bool = False  # Its rows came from a `Ragged`.
+    parts: list["Field"] = field(default_factory=list)
+
+    @staticmethod
+    def of(name: str, rows: Sequence[Any], batches_ragged: bool = False) -> "Field":
+        """From the first rows. Their dtypes are promoted, and empty arrays have no say."""
+        kinds = set(map(_kind, rows))
+        if "json" in kinds:
+            return Field(name, "json")
+        if (kind := _kind(rows[0])) in _PARTS:
+            alike = [row for row in rows if _kind(row) == kind]
+            parts = [Field.of(f"{name}.{p}", [getattr(r, p) for r in alike]) for p in _PARTS[kind]]
+            return Field(name, kind, shape=list(rows[0].shape), parts=parts)
+        arrays = [_as_array(row) for row in rows if _kind(row) == kind]
+        dtypes = [spec_of_leaf(array).dtype for array in [a for a in arrays if a.size] or arrays]
+        numbers = {dtype for dtype in dtypes if not isinstance(dtype, type)}
+        dtype = dtypes[0] if isinstance(dtypes[0], type) else np.result_type(*numbers)
+        if not isinstance(dtype, type) and (dtype.hasobject or dtype.itemsize > 8 or dtype.names):
+            raise DataError(f"save cannot store {name!r}, which is {dtype}; cast it with map")
+        stored = dtype_name(dtype if isinstance(dtype, type) else dtype.newbyteorder("="))
+        return Field(name, kind, stored, list(arrays[0].shape), batches_ragged)
+
+    @staticmethod
+    def from_json(fields: Mapping[str, Any]) -> "Field":
+        return Field(**{**fields, "parts": list(map(Field.from_json, fields["parts"]))})
+
+    def spec(self) -> TensorSpec:
+        if self.kind == "json":
+            return TensorSpec((), object)
+        if self.kind == "sparse":
+            return SparseSpec(self.shape, self.parts[1].spec().dtype)
+        if self.kind == "ragged":
+            values = self.parts[0].spec()
+            return RaggedSpec(self.shape, values.dtype, 1 + getattr(values, "ragged_rank", 0))
+        dtype = {"str": str, "bytes": bytes}.get(self.dtype) or _dtype(self.dtype)
+        if self.batches_ragged:
+            return RaggedSpec([None, *self.shape[1:]], dtype, 0)
+        return TensorSpec(self.shape, dtype)
+
+    def _misfit(self, row: Any, problem: str) -> DataError:
+        return DataError(
+            f"save cannot store {brief(row)} as {self.name!r}: {problem}; make the rows agree with "
+            "map, and delete the folder"
+        )
+
+    def encode(self, rows: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+        """The name and the Arrow array of each column."""
+        import pyarrow as pa
+
+        if self.kind == "json":
+            yield self.name, pa.array(map(self._as_json, rows), pa.large_string())
+            return
+        for row in rows:
+            if _kind(row) != self.kind or len(getattr(row, "shape", ())) != len(self.shape):
+                raise self._misfit(row, f"earlier rows are {self.spec()}")
+        shapes = [tuple(getattr(row, "shape", ())) for row in rows]
+        for shape in set(shapes):
+            self.shape = [a if a == b else None for a, b in zip(self.shape, shape, strict=True)]
+        for part, attribute in zip(self.parts, _PARTS.get(self.kind, ()), strict=True):
+            yield from part.encode([getattr(row, attribute) for row in rows])
+        if self.kind != "array":
+            return
+        values = self._flat_values(rows)
+        if self.shape:
+            offsets = offsets_of(np.fromiter(map(math.prod, shapes), np.int64, len(rows)))
+            values = pa.LargeListArray.from_arrays(offsets, values)
+        yield self.name, values
+        if len(self.shape) > 1:
+            yield f"{self.name}.shape", pa.array(shapes, pa.list_(pa.int64(), len(self.shape)))
+
+    def _as_json(self, row: Any) -> str:
+        try:
+            text = json.dumps(row)
+        except (TypeError, ValueError, RecursionError):
+            text = "null"
+        if repr(json.loads(text)) != repr(row):
+            raise self._misfit(row, "beside arrays, only what JSON gives back unchanged is stored")
+        return text
+
+    def _flat_values(self, rows: Sequence[Any]) -> Any:
+        import pyarrow as pa
+
+        dtype = _dtype(self.dtype)
+        if self.dtype in ("str", "bytes"):
+            items = [item for row in rows for item in _as_array(row).flat] if self.shape else rows
+            for item in items:
+                if type(item).__name__ != self.dtype:
+                    raise self._misfit(item, f"earlier rows are {self.dtype}")
+            return pa.array(items, pa.large_string() if self.dtype == "str" else pa.large_binary())
+        arrays = [row if getattr(row, "dtype", None) is dtype else self._cast(row) for row in rows]
+        values = np.concatenate(arrays, axis=None) if self.shape else np.array(arrays, dtype)
+        is_plain = dtype.kind in "biu" or dtype in (np.float32, np.float64)
+        return pa.array(values if is_plain else values.view(f"u{dtype.itemsize}"))
+
+    def _cast(self, row: Any) -> Array:
+        array, dtype = _as_array(row), _dtype(self.dtype)
+        if array.dtype == dtype or not array.size:
+            return array.astype(dtype, copy=False)
+        if array.dtype.kind in "biuf" and dtype.kind in "biuf":
+            with np.errstate(all="ignore"):
+                cast = array.astype(dtype)
+                if np.array_equal(cast.astype(array.dtype), array, equal_nan=True) and (
+                    np.array_equal(cast < 0, array < 0)
+                ):
+                    return cast
+        raise self._misfit(row, f"earlier rows are {dtype}, which cannot hold it")
+
+    def decode(self, columns: Mapping[str, Any]) -> AnyColumn:
+        """The leaf's column, from those that the Parquet reader gives."""
+        if self.kind == "json":
+            return Objects(list(map(json.loads, columns[self.name])))
+        if self.kind in _PARTS:
+            make: Any = Ragged._of if self.kind == "ragged" else Sparse._of
+            return Objects(list(map(make, *(part.decode(columns) for part in self.parts))))
+        column, dtype = columns[self.name], _dtype(self.dtype)
+        if not self.shape:
+            return column if dtype.hasobject else column.view(dtype)  # type: ignore[no-any-return]
+        flat, offsets = column.packed()
+        flat = flat if dtype.hasobject else flat.view(dtype)
+        first, *inner = self.shape
+        if None not in inner and all(inner) and (self.batches_ragged or first is None):
+            width = math.prod(filter(None, inner))
+            rows = RaggedRows.from_offsets(flat.reshape(-1, *inner), offsets // width)
+            return rows if self.batches_ragged else Objects(list(rows))
+        if None not in self.shape:
+            return flat.reshape(len(column), *self.shape)  # type: ignore[no-any-return]
+        pairs = zip(
+            RaggedRows.from_offsets(flat, offsets), columns[f"{self.name}.shape"], strict=True
+        )
+        return Objects([row.reshape(shape) for row, shape in pairs])

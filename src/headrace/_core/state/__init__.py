@@ -1,0 +1,1 @@
+"""Saved places: what they hold, and whether they fit a plan."""

@@ -1,0 +1,119 @@
+"""Calling a user function on each row of a block."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+
+from headrace._core.data import _native
+from headrace._core.data.block import Block, add_error, concat
+from headrace._core.data.elements import Converter, Indices
+from headrace._core.data.errors import NOT_ROWS, located
+from headrace._core.run.origins import Tracer
+from headrace._core.run.threads import Stop
+
+
+class Partial(NamedTuple):
+    """The outcome of a call whose first results were enough to fill a block."""
+
+    results: Block
+    rest: Block  # The rows for which the function has not run.
+
+
+Apply: TypeAlias = Callable[[Block, Sequence[int] | Indices, Stop], Block | Partial]
+
+
+def split_rest(outcome: Block | Partial) -> tuple[Block, Block | None]:
+    return outcome if isinstance(outcome, Partial) else (outcome, None)
+
+
+def in_full(apply: Apply, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
+    """The results for all rows, whatever their size."""
+    results, rest = split_rest(apply(block, positions, stop))
+    parts = [results]
+    while rest:
+        results, rest = split_rest(apply(rest, positions[len(positions) - rest.rows :], stop))
+        parts.append(results)
+    return concat(parts)
+
+
+class Executor(Protocol):
+    """Runs a row function elsewhere than on this process's threads."""
+
+    name: ClassVar[str]
+    chunk_seconds: ClassVar[float]  # Work worth sending at once.
+
+    def concurrency(self, wanted: int | None) -> int:
+        """How many calls to keep in flight. None asks for as many as the hardware can run."""
+
+    def bind(self, function: "RowFunction") -> Apply:
+        """A stand-in for `function.until_full`, which may be called from many threads."""
+
+
+def call_with(function: Callable[..., Any], element: Any) -> Any:
+    """A plain tuple is unpacked into arguments; anything else, a named tuple too, is one."""
+    return function(*element) if type(element) is tuple else function(element)
+
+
+@dataclass(frozen=True)
+class RowFunction:
+    function: Callable[..., Any]
+    operator: str
+    # Makes the function's last argument from the row's position.
+    extra_argument: Callable[[int], Any] | None = None
+    max_bytes: int = sys.maxsize  # The size at which a block of results is full.
+    converter: Converter = field(default_factory=Converter)
+
+    def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
+        """The result for each row, or its exception. This uses up `block`."""
+        return in_full(self.until_full, block, positions, stop)
+
+    def until_full(
+        self, block: Block, positions: Sequence[int] | Indices, stop: Stop
+    ) -> Block | Partial:
+        """The same, but it stops early if the results fill a block."""
+        failed = block.errors
+        errors: dict[int, Exception] = {}
+        waiting = block.drain()
+        waiting.reverse()
+        results: list[Any] = []
+        function = self.function
+        if make_extra := self.extra_argument:
+
+            def function(*arguments: Any) -> Any:
+                return self.function(*arguments, make_extra(int(positions[len(results)])))
+
+        # No variable names an argument or a result: `keep_result` copies whatever is still held.
+        keep, take, convert, room = _native.keep_result, waiting.pop, self.converter, self.max_bytes
+        while waiting and room > 0 and not stop.requested:
+            try:
+                if failed and len(results) in failed:
+                    take()
+                    errors[len(results)] = failed[len(results)]
+                    results.append(None)
+                elif type(waiting[-1]) is tuple:
+                    room -= keep(function(*take()), results, convert)
+                else:
+                    room -= keep(function(take()), results, convert)
+            except NOT_ROWS:
+                raise
+            except Exception as error:
+                row = len(results)
+                add_error(errors, row, located(error, self.operator, int(positions[row])))
+                room -= _native.measure(error)
+                results.append(None)
+        stop.check()
+        if not waiting:
+            return Block.of(results, errors)
+        done = len(results)
+        rest = Block.of(waiting[::-1], {row - done: e for row, e in failed.items() if row >= done})
+        waiting.clear()  # An error's traceback may keep this frame.
+        return Partial(Block.of(results, errors), rest)
+
+    def beside(self, block: Block, first_position: int, stop: Stop, tracer: Tracer) -> Block:
+        """The results for a copy of `block`, which the function therefore cannot change."""
+        positions = range(first_position, first_position + block.rows)
+        results = self(block.copy(), positions, stop)
+        if results.errors:
+            tracer.note_new(results, block, positions)
+        return results

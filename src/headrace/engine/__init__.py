@@ -1,1 +1,0 @@
-"""Plans, cursors, states and the other parts that every operator stands on."""

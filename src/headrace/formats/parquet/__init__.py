@@ -1,5 +1,0 @@
-"""Parquet files."""
-
-from headrace.formats.parquet.reader import Parquet
-
-__all__ = ["Parquet"]
