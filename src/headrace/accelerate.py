@@ -9,8 +9,8 @@ from headrace._core.data.extras import require
 require("torch", "huggingface")
 
 from headrace._core.plan.node import Node  # noqa: E402
-from headrace._core.plan.turns import Turns  # noqa: E402
-from headrace._core.planner.data_parallel import count_shards, own_batches, own_state  # noqa: E402
+from headrace._core.plan.shares import Turns  # noqa: E402
+from headrace._core.planner.data_parallel import own_batches, own_state  # noqa: E402
 from headrace.dataset import Dataset, plan_of  # noqa: E402
 from headrace.torch import process_group  # noqa: E402
 from headrace.torch.dataset import TorchDataset, torch_dataset  # noqa: E402
@@ -42,7 +42,7 @@ def prepare(batches: Dataset, accelerator: Any) -> TorchDataset:
 
 def process_batches(plan: Node, accelerator: Any, caller: str) -> Node:
     parallelism = accelerator.parallelism_config
-    if parallelism and parallelism.non_data_parallel_size > 1 and not count_shards(plan):
+    if parallelism and parallelism.non_data_parallel_size > 1 and not plan.facts.shards:
         raise ValueError(
             f"{caller} does not know which processes share a model replica; call "
             "shard_batches(number of replicas, this process's replica) on the batches"

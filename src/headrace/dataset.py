@@ -49,9 +49,8 @@ from headrace._core.plan.facts import INFINITE_CARDINALITY, MAX_POSITION, UNKNOW
 from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.planner import explain, hazards, keras_layers
-from headrace._core.planner.data_parallel import count_shards
 from headrace._core.planner.partitions import MOST_PARTITIONS
 from headrace._core.planner.positions import block_shuffled, for_shuffling
 from headrace._core.planner.rebuilding import concatenated, rebuilt
@@ -939,7 +938,7 @@ class Dataset:
             buffer_size: Elements to keep ready on the device. None and `AUTOTUNE` mean 2.
         """
         size = checks.parallelism("buffer_size", buffer_size) or checks.AUTOTUNE
-        target = resolve_device("device", device, num_shards=count_shards(self._plan))
+        target = resolve_device("device", device, num_shards=self._plan.facts.shards)
         sent = Convert(self._plan, "send_to_device", target.send, str(target))
         ahead = Prefetch(sent, 2 if size == checks.AUTOTUNE else size)
         return Dataset(Convert(ahead, "prefetch_to_device", target.receive, str(target)), name)

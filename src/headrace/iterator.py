@@ -21,14 +21,15 @@ from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw, Seed
 from headrace._core.planner import positions
+from headrace._core.planner.lowering import lower
 from headrace._core.run import glances
-from headrace._core.run.amendments import LateStart, is_excused
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Gather
+from headrace._core.run.journal import Agreement, Journal, Reach
 from headrace._core.run.opened_files import OpenedFiles
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.progress import Agreement, Reach
 from headrace._core.run.snapshot import START, Snapshot
+from headrace._core.run.take_overs import TakeOver, is_excused
 from headrace._core.run.threads import Stopped
 from headrace._core.state import codec as state
 from headrace._core.storage.running import RUNNING, running
@@ -69,15 +70,11 @@ class _Run:
         self.reach = Reach({mixture: start.reached.get(mixture, 0) for mixture in mixtures})
         self.agreement = Agreement(plan.facts.agree) if plan.facts.agree else None
         self.files = OpenedFiles(start.files)
-        self.context = context._replace(
-            late_starts=start.late_starts,
-            reach=self.reach,
-            agreement=self.agreement,
-            opened_files=self.files,
-        )
+        journal = Journal(start.take_overs, self.reach, self.files, self.agreement)
+        self.context = context._replace(journal=journal)
         one_by_one = plan.facts.runs_user_code or self.agreement
         self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
-        self.cursor: Cursor = open_cursor(plan, self.context)
+        self.cursor: Cursor = open_cursor(lower(plan), self.context)
         self._pid = os.getpid()
         try:
             if start.snapshot.position:
@@ -87,7 +84,7 @@ class _Run:
             self.close()
             raise
         self.files.restored()
-        for late_start in start.late_starts.values():
+        for late_start in start.take_overs.values():
             late_start.settle()
 
     def close(self) -> None:
@@ -135,7 +132,7 @@ class Iterator:
         self._pass: glances.Pass | None = None
         self._seeds = plan.seeds or (plan.kept(_epoch_counter),)
         self._draws: dict[Seed, Draw] | None = None
-        self._late_starts: dict[Identity, LateStart] = {}
+        self._take_overs: dict[Identity, TakeOver] = {}
         self._started = False
         if epoch is not None:
             epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX)
@@ -257,7 +254,7 @@ class Iterator:
         epoch = max(draw.epoch for draw in draws.values())
         snapshot, reached = self._snapshot(), self._place.reached  # In this order: both only grow.
         files = self._place.files
-        return state.State(draws, self._started, snapshot, epoch, self._late_starts, reached, files)
+        return state.State(draws, self._started, snapshot, epoch, self._take_overs, reached, files)
 
     def _position(self) -> int:
         return self._snapshot().position
@@ -313,12 +310,12 @@ class Iterator:
             if saved.snapshot.position:
                 self._adopt(_Run(self._plan, saved))
             else:
-                saved.late_starts.clear()
+                saved.take_overs.clear()
                 self._stop_run()
             random.rewind_epochs(saved.draws, used=saved.started)
             glances.forget_passes(saved.draws)
             self._draws, self._started = saved.draws, saved.started
-            self._late_starts = saved.late_starts
+            self._take_overs = saved.take_overs
             self._place = _place_at(saved.snapshot, saved.reached, saved.files)
             self._ended = self._closed = False
 
@@ -377,7 +374,7 @@ class Iterator:
 
 def element_at(plan: Node, position: int, epoch: int) -> Any:
     """One element, outside any iterator. A negative position counts from the end."""
-    plan = positions.for_one_row(plan, position)
+    plan = positions.for_one_row(lower(plan), position)
     if position < 0 and plan.length is None:
         raise ValueError(f"index must not be negative unless the length is known, got {position}")
     wanted = position if position >= 0 else position + plan.cardinality

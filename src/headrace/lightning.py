@@ -8,7 +8,7 @@ require("lightning", "lightning")
 
 from lightning.pytorch import Callback  # noqa: E402
 
-from headrace._core.plan.turns import Turns  # noqa: E402
+from headrace._core.plan.shares import Turns  # noqa: E402
 from headrace._core.planner.data_parallel import own_state  # noqa: E402
 from headrace.torch import lightning_internals, process_group  # noqa: E402
 

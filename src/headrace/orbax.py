@@ -12,7 +12,7 @@ import jax  # noqa: E402
 
 from headrace._core.data import checks  # noqa: E402
 from headrace._core.data.errors import CheckpointError  # noqa: E402
-from headrace._core.plan.turns import Turns  # noqa: E402
+from headrace._core.plan.shares import Turns  # noqa: E402
 from headrace._core.planner.data_parallel import own_state  # noqa: E402
 from headrace.iterator import Iterator  # noqa: E402
 

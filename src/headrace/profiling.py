@@ -17,6 +17,7 @@ from headrace._core.ops.prefetch import Prefetch
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import peek_epochs
 from headrace._core.planner import explain
+from headrace._core.planner.lowering import lower
 from headrace._core.run.context import Context
 from headrace._core.run.meter import Meter
 from headrace._core.run.opening import open_cursor
@@ -170,7 +171,7 @@ def profile(dataset: Dataset, steps: int = 100) -> Profile:
 
 def _elements(plan: Node, meters: Meter, steps: int) -> Iterator[None]:
     context = Context.start(plan.options, peek_epochs(plan.seeds))._replace(meter=meters)
-    cursor = open_cursor(plan, context)
+    cursor = open_cursor(lower(plan), context)
     try:
         while cursor.position < steps and (block := cursor.next(1)):
             if block.errors:

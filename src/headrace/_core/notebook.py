@@ -13,7 +13,7 @@ import numpy as np
 from headrace._core.data.spec import describe, spec_of
 from headrace._core.plan.node import Node
 from headrace._core.planner.explain import count_in_words
-from headrace._core.run.opening import MayBeUsedUp, check_fit_to_preview, open_cursor, peek_context
+from headrace._core.run.opening import open_cursor, peek_context
 from headrace._core.run.origins import noted_origin
 from headrace._core.run.threads import Stopped
 from headrace._core.storage.running import running
@@ -23,6 +23,15 @@ _CELL_LENGTH, _MESSAGE_LENGTH = 80, 400
 _SECONDS = 2.0
 _MOST_NODES = 10_000
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"  # Or Jupyter typesets text between dollar signs.
+
+
+class _MayBeUsedUp(Exception):
+    """The message is the title of a source that a preview must not read."""
+
+
+def _check_fit_to_preview(plan: Node) -> None:
+    if source := next((node for node in plan.walk() if node.may_be_used_up), None):
+        raise _MayBeUsedUp(source.title)
 
 
 def as_html(plan: Node) -> str:
@@ -53,16 +62,15 @@ def _read(plan: Node, outcomes: list[Any]) -> str:
     """Add the first elements and errors to `outcomes`. Returns why any are missing."""
     if plan.facts.node_count > _MOST_NODES:
         return "The pipeline is too large to run for a look."
-    context = peek_context(plan)._replace(previewing=True)
+    context = peek_context(plan).watched_by(lambda _, inner: _check_fit_to_preview(inner))
     timer = threading.Timer(_SECONDS, context.stop.request)
     timer.start()
     try:
-        for node in plan.walk():  # Before any operator can peek at its input for a spec.
-            check_fit_to_preview(node)
+        _check_fit_to_preview(plan)  # Before any operator can peek at its input for a spec.
         with running(context), contextlib.closing(open_cursor(plan, context)) as cursor:
             while len(outcomes) < _ROWS and (block := cursor.next(1)):
                 outcomes.append(block.errors[0] if block.errors else block.elements()[0])
-    except MayBeUsedUp as source:
+    except _MayBeUsedUp as source:
         return f"No elements are shown, since reading {source} might use them up."
     except Stopped:
         return f"No {'more elements' if outcomes else 'element'} came within {_SECONDS:g} seconds."

@@ -11,8 +11,8 @@ import numpy as np
 from headrace._core.data import nest
 from headrace._core.data.errors import warn
 from headrace._core.plan.node import Node
-from headrace._core.plan.turns import Turns
-from headrace._core.planner.data_parallel import count_shards, own_batches, warn_if_undivided
+from headrace._core.plan.shares import Turns
+from headrace._core.planner.data_parallel import own_batches, warn_if_undivided
 from headrace._core.run.opening import peek
 from headrace._core.state.fingerprint import Fingerprint
 from headrace.keras.internals import unsupported
@@ -31,7 +31,7 @@ def own_part(plan: Node, purpose: str) -> Node:
         return plan
     if not hasattr(distribution, "num_data_shards"):
         unsupported("its distributions do not say how the data is divided among processes")
-    if distribution.num_data_shards == 1 or count_shards(plan):
+    if distribution.num_data_shards == 1 or plan.facts.shards:
         return plan
     if len({signature for (signature,) in gather([_signature(plan)])}) > 1:
         warn(

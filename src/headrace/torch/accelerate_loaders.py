@@ -5,7 +5,6 @@ from typing import Any
 
 from headrace._core.data.errors import warn
 from headrace._core.plan.node import Node
-from headrace._core.planner.data_parallel import count_shards
 from headrace.torch import process_group
 
 REMEDY = "use hr.accelerate.prepare, or hr.huggingface.Trainer"
@@ -28,7 +27,7 @@ def starting_loader(dataset: Any, epoch: int) -> Any:
 
 def check(loader: Any, plan: Node) -> None:
     processes = process_group.ranks().workers
-    if processes > 1 and count_shards(plan) == processes:
+    if processes > 1 and plan.facts.shards == processes:
         raise ValueError(
             f"this dataset is divided among {processes} ranks, and Accelerate divides a DataLoader "
             f"again, which would lose rows; {REMEDY}"

@@ -17,7 +17,7 @@ from headrace._core.devices.torch_target import as_tensor
 from headrace._core.plan import random
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.planner.data_parallel import warn_if_undivided
 from headrace._core.planner.shares import share
 from headrace._core.run import glances

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 
 
 def ranks() -> Turns:

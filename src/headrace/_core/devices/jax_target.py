@@ -119,8 +119,8 @@ def _process_shares(place: NamedSharding) -> int:
     return len({every[d][0].start for d in every}) // len({every[d][0].start for d in own})
 
 
-def _sharding_target(name: str, place: Any, num_shards: int | None) -> Target:
-    if place.is_fully_addressable or (num_shards or 1) == 1:
+def _sharding_target(name: str, place: Any, num_shards: int) -> Target:
+    if place.is_fully_addressable or num_shards <= 1:
         return JaxTarget(place)
     if not isinstance(place, NamedSharding):
         raise TypeError(f"{name} must be a NamedSharding, to join the rows of several processes")
@@ -134,7 +134,7 @@ def _sharding_target(name: str, place: Any, num_shards: int | None) -> Target:
     return _GlobalTarget(place, shares)
 
 
-def jax_target(name: str, place: Any, *, single: bool, num_shards: int | None) -> Target | None:
+def jax_target(name: str, place: Any, *, single: bool, num_shards: int) -> Target | None:
     """None if `place` is nothing of JAX's."""
     if isinstance(place, jax.Array):
         place = place.sharding

@@ -8,9 +8,7 @@ from headrace._core.data.extras import require
 from headrace._core.devices.target import Target
 
 
-def resolve_device(
-    name: str, device: Any, *, single: bool = False, num_shards: int | None = None
-) -> Target:
+def resolve_device(name: str, device: Any, *, single: bool = False, num_shards: int = 0) -> Target:
     """`num_shards` is the number of ranks among which the elements to be sent were divided."""
     torch = require("torch", "torch") if isinstance(device, str) else sys.modules.get("torch")
     if torch and isinstance(device, str | torch.device | torch.Tensor):

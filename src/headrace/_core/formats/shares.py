@@ -14,7 +14,7 @@ from headrace._core.formats.protocol import Format, Part
 from headrace._core.formats.reader import Reader
 from headrace._core.ops.combining.nested import Schedule
 from headrace._core.plan.node import Share, frozen
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.sources.ranges import Range

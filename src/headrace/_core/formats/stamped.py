@@ -53,8 +53,8 @@ class StampedCursor(Cursor):
                     f"{self.path} has changed since the state was saved, {how}; resuming needs "
                     "unchanged files"
                 )
-        if self.context.opened_files and None not in stamp:
-            self.context.opened_files.add(self.path, stamp)
+        if self.context.journal and None not in stamp:
+            self.context.journal.files.add(self.path, stamp)
         self._stamp = stamp
         self._stamp_mark()
 
@@ -89,9 +89,9 @@ class StampedCursor(Cursor):
 
 def note_indexed(context: Context, files: Sequence[FileIndex]) -> None:
     """A fingerprint has no sizes of the files that a function or another dataset names."""
-    if context.opened_files and files:
+    if context.journal and files:
         group = [file.path for file in files]
-        context.opened_files.add(files[0].path, _sizes(files), group=group)
+        context.journal.files.add(files[0].path, _sizes(files), group=group)
 
 
 def _sizes(files: Sequence[FileIndex]) -> str:

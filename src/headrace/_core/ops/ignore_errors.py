@@ -4,12 +4,12 @@ from headrace._core.data.block import Block
 from headrace._core.data.errors import warn
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
-from headrace._core.run.amendments import LateStart, excuse
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Dropping
 from headrace._core.run.opening import open_cursor
 from headrace._core.run.origins import noted_origin
 from headrace._core.run.snapshot import Snapshot, Tagged
+from headrace._core.run.take_overs import TakeOver, excuse
 
 
 @frozen
@@ -24,7 +24,7 @@ class IgnoreErrors(Operator):
 
     def stream(self, context: Context) -> Cursor:
         source = open_cursor(self.source, context._replace(drops_errors=True))
-        if start := context.late_starts.get(self.identity):
+        if start := context.take_over(self):
             return _LateCursor(context, source, self.log_warning, start)
         return _IgnoreErrorsCursor(context, source, self.log_warning)
 
@@ -78,11 +78,11 @@ class _IgnoreErrorsCursor(Dropping):
 
 
 class _LateCursor(_IgnoreErrorsCursor):
-    """For an operator that was added after the state was saved; see `run.amendments`."""
+    """For an operator that was added after the state was saved; see `run.take_overs`."""
 
     bookmark_tag = "late"
 
-    def __init__(self, context: Context, source: Cursor, log: bool, start: LateStart) -> None:
+    def __init__(self, context: Context, source: Cursor, log: bool, start: TakeOver) -> None:
         super().__init__(context, source, log)
         self._start = start
         if start.place is None:

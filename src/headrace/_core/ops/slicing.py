@@ -7,9 +7,10 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
+from headrace._core.data.errors import warn
 from headrace._core.plan.facts import INFINITE_CARDINALITY, MAX_POSITION, Cost, Facts
 from headrace._core.plan.node import Node, Operator, frozen
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import (
     Cursor,
@@ -147,12 +148,9 @@ class Shard(Operator):
     needs_whole_input = True
     selects_rows = True
 
-    @property
-    def num_shards(self) -> int:
-        return self.turns.workers
-
     def declare(self, facts: Facts) -> Facts:
         _check_reachable("num_shards", self.turns.workers, self.source)
+        facts = facts.divided(self.turns)
         return facts if facts.cardinality < 0 else facts.sized(self.turns.size(facts.cardinality))
 
     @property
@@ -178,8 +176,20 @@ class Shard(Operator):
         return Selection(open_indexed(self.source, context), self.length, locate)
 
     def stream(self, context: Context) -> Cursor:
-        feeds_shard = context.feeds_shard or self.across_processes
-        return _ShardCursor(context._replace(feeds_shard=feeds_shard), self)
+        if self.across_processes:
+            context = context.watched_by(_check_inner_seed)
+        return _ShardCursor(context, self)
+
+
+def _check_inner_seed(caller: Node, inner: Node) -> None:
+    derives_seeds = caller.seeds[-1].is_chosen
+    if inner.facts.unseeded and not derives_seeds and not (warned := caller.kept(set[str])):
+        warned.add("shard")
+        warn(
+            f"shard follows {caller.title}, whose function gives a random order without a seed, "
+            "so the shards of different processes overlap and miss rows; give it a seed, or "
+            "shard first. For data-parallel ranks, use shard_batches"
+        )
 
 
 class _ShardCursor(Following):

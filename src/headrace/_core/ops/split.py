@@ -34,6 +34,10 @@ def check_fit_to_split(source: Node) -> None:
         )
 
 
+def check_inner_order(caller: Node, inner: Node) -> None:
+    check_fit_to_split(inner)
+
+
 class _Listed:
     positions: Indices | None = None
     length = 0  # Of the input.
@@ -127,7 +131,7 @@ class _PartCursor(Dropping):
     _LOOKAHEAD = 256
 
     def __init__(self, context: Context, node: Part) -> None:
-        super().__init__(context, open_cursor(node.source, context._replace(feeds_split=True)))
+        super().__init__(context, open_cursor(node.source, context.watched_by(check_inner_order)))
         self._node, self._members = node, node.membership()
         self._sizer = context.sizer()
 

@@ -27,10 +27,6 @@ class Convert(Operator):
     def operator(self) -> str:
         return self.kind
 
-    @property
-    def is_on_device(self) -> bool:
-        return self.kind == "prefetch_to_device"
-
     def declare(self, facts: Facts) -> Facts:
         # Device memory is scarce, so nothing may work further ahead than it is asked to.
         return facts.calling_user_code(keeps_spec=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed
+from headrace._core.plan.shares import Turns
 
 INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
@@ -41,6 +42,9 @@ class Facts(NamedTuple):
     seeds: tuple[Seed, ...] = ()
     options: Options = Options()
     rank: int = 0  # Whose share of the elements these are. Each rank draws its own random numbers.
+    shards: int = 0  # Among how many the elements are divided; 0 if nothing divides them.
+    # After shard_batches, all ranks share one place. These partitions' places only this rank has.
+    partitions: tuple[int, ...] | None = None
     agree: Callable[[bool], bool] | None = None  # The iterator asks it before each element.
     mixes: bool = False  # Some node has a timetable.
 
@@ -53,6 +57,7 @@ class Facts(NamedTuple):
         options = Options()
         for later in each["options"]:
             options = options._updated(later)
+        ranked = [own for own in each["partitions"] if own is not None]
         return Facts(
             inputs[0].cardinality,
             max(each["position_cost"]),
@@ -67,6 +72,8 @@ class Facts(NamedTuple):
             tuple(dict.fromkeys(seed for seeds in each["seeds"] for seed in seeds)),
             options,
             max(each["rank"]),
+            max(each["shards"]),
+            tuple(sorted(set().union(*ranked))) if ranked else None,
             next(filter(None, each["agree"]), None),
             any(each["mixes"]),
         )
@@ -96,6 +103,12 @@ class Facts(NamedTuple):
     def calling_user_code(self, *, keeps_spec: bool = False) -> Facts:
         known = self.spec_is_known and keeps_spec
         return self._replace(runs_user_code=True, may_fail=True, spec_is_known=known)
+
+    def divided(self, turns: Turns) -> Facts:
+        return self._replace(shards=turns.workers * (self.shards or 1))
+
+    def of_rank(self, ranks: Turns) -> Facts:
+        return self.divided(ranks)._replace(rank=ranks.worker)
 
     def drawing(self, seed: Seed) -> Facts:
         return self._replace(seeds=(*self.seeds, seed))

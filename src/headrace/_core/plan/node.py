@@ -13,7 +13,7 @@ from headrace._core.plan.facts import MAX_POSITION, UNKNOWN_CARDINALITY, Cost, F
 from headrace._core.plan.kept import Identity, kept
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 
 if TYPE_CHECKING:
     from headrace._core.run.context import Context
@@ -186,11 +186,6 @@ class Node:
         """The fields with which a skip reaches the input uncomputed; None if it never does."""
         return {} if self.is_row_wise else None
 
-    @property
-    def num_shards(self) -> int | None:
-        """If this node keeps one rank's share of its input: the number of ranks."""
-        return None
-
     def shares(self, partitions: int) -> Sequence[Share] | None:
         """For a reader of a fixed list of files: what each partition reads."""
         return None
@@ -207,10 +202,6 @@ class Node:
     def file_sizes(self) -> Sequence[int]:
         """If its elements are the names of files: the bytes of those whose size is known."""
         return ()
-
-    @property
-    def is_on_device(self) -> bool:
-        return False
 
     def batch_sizes(self) -> Sequence[int]:
         """Of the full batches that come out of this node; none if they are no batches."""
@@ -229,16 +220,6 @@ class Node:
         return self
 
     # What saving and loading a state ask
-
-    @property
-    def is_one_share(self) -> bool:
-        """Whether other processes run this plan too, and deliver its other elements."""
-        return (self.num_shards or 1) > 1
-
-    @property
-    def own_partitions(self) -> Sequence[int] | None:
-        """If all ranks share this node's place: the partitions whose places only this rank has."""
-        return None
 
     @property
     def timetable(self) -> Timetable | None:

@@ -4,24 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._core.data.errors import warn
+from headrace._core.ops.to_device import Convert
 from headrace._core.plan.node import Node
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.planner.shares import shard_batches
-
-
-def count_shards(plan: Node) -> int | None:
-    """Among how many ranks the plan divides its rows; None if nothing in it divides them."""
-    plan.check_size()
-    upstream = max(filter(None, map(count_shards, plan.inputs)), default=None)
-    return plan.num_shards * (upstream or 1) if plan.num_shards else upstream
 
 
 def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
     """One rank's slice of every batch, unless the plan is divided already."""
-    if count_shards(plan):
+    if plan.facts.shards:
         return plan
     try:
-        if any(node.is_on_device for node in plan.walk()):
+        if any(isinstance(node, Convert) for node in plan.walk()):
             raise ValueError("they are on a device; put shard_batches before prefetch_to_device")
         own = shard_batches(plan, ranks, pad=False, name=None)
     except ValueError as error:
@@ -44,7 +38,7 @@ def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
 
 
 def warn_if_undivided(plan: Node, processes: int) -> None:
-    if processes > 1 and not count_shards(plan):
+    if processes > 1 and not plan.facts.shards:
         warn(
             f"nothing divides this dataset, so each of the {processes} processes gets all of it; "
             "call shard_batches(world_size, rank), or shard(1, 0) if that is meant or the rows "

@@ -13,7 +13,7 @@ from headrace._core.ops.batching.partitions import (
 from headrace._core.ops.slicing import Skip, Take
 from headrace._core.plan.facts import Cost
 from headrace._core.plan.node import Node, Share
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.planner.positions import by_position
 from headrace._core.planner.rebuilding import rebuilt
 
@@ -46,7 +46,7 @@ def partitioned_batches(
             f"partitions={partitions} must be a multiple of num_shards={ranks.workers}, and "
             f"divide the batch size {size}; change one of them"
         )
-    if any(node.own_partitions is not None for node in rows.walk()):
+    if rows.facts.partitions is not None:
         raise ValueError("shard_batches with partitions cannot follow another shard_batches")
     if not rows.facts.endless and not (pad and (agree or ranks.workers == 1)):
         raise ValueError(

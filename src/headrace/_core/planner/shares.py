@@ -7,7 +7,7 @@ from headrace._core.data.errors import DataError
 from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.slicing import Shard
 from headrace._core.plan.node import Node, NotByPosition
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.planner.partitions import partitioned_batches
 from headrace._core.planner.positions import by_position
 from headrace._core.planner.rebuilding import rebuilt, rewritten

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from headrace._core.data.block import Block
 from headrace._core.data.machine import keep_freed_blocks
 from headrace._core.plan.facts import Facts
-from headrace._core.plan.kept import Identity
+from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Draw, Seed, derive
-from headrace._core.run.amendments import LateStart
+from headrace._core.run.journal import Journal
 from headrace._core.run.memory import Budget, Reservation
 from headrace._core.run.meter import Meter
-from headrace._core.run.opened_files import OpenedFiles
-from headrace._core.run.pools import SharedPools
-from headrace._core.run.progress import Agreement, Reach
+from headrace._core.run.take_overs import TakeOver
 from headrace._core.run.threads import MOST_THREADS, Pool, Stop
 
 BLOCK_ROWS = 1 << 16
@@ -25,6 +23,10 @@ BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between o
 _LEAST_COLUMN_BYTES = 1 << 10
 _BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
 _MOST_SHARERS = 1024
+
+
+# Takes the operator whose function has returned a dataset, and that dataset.
+Watcher: TypeAlias = Callable[[Node, Node], None]
 
 
 class BlockSizer:
@@ -62,22 +64,14 @@ class Context(NamedTuple):
     draws: Mapping[Seed, Draw]
     passes: tuple[int, ...] = ()  # Where each enclosing repeat or flat_map stands.
     peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
-    previewing: bool = False  # Nobody asked for rows, so none may be used up.
     meter: Meter | None = None  # Of the node being opened, while a profile is taken.
-    feeds_split: bool = False  # So datasets that functions return must keep their order.
-    feeds_shard: bool = False  # So they need the same order in every process.
+    journal: Journal | None = None  # Only an iterator's run keeps one.
+    # They are shown each dataset that a function returns, since no plan shows those.
+    watchers: tuple[Watcher, ...] = ()
     rank: int = 0  # In such a dataset: `Facts.rank` of the operator that called the function.
-    drops_errors: bool = False  # An ignore_errors lies downstream.
-    late_starts: Mapping[Identity, LateStart] = {}  # See `run.amendments`.
     partition: int | None = None  # Each has its own random streams.
-    pools: SharedPools | None = None  # The threads that a rank's partitions share.
-    reach: Reach | None = None
-    agreement: Agreement | None = None
-    opened_files: OpenedFiles | None = None
     sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
-    # One for each enclosing repeat that awaits its first row. A function that returns a random
-    # dataset adds its operators, since no plan shows them.
-    inner_randomness: tuple[set[str], ...] = ()
+    drops_errors: bool = False  # An ignore_errors lies downstream.
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
@@ -93,10 +87,17 @@ class Context(NamedTuple):
     def in_pass(self, number: int) -> Context:
         return self._replace(passes=(*self.passes, number))
 
+    def watched_by(self, watcher: Watcher) -> Context:
+        return self._replace(watchers=(*self.watchers, watcher))
+
+    def take_over(self, node: Node) -> TakeOver | None:
+        """Where `node` takes over from the plan that the state was saved with, if it does."""
+        return self.journal and self.journal.take_overs.get(node.identity)
+
     def frozen(self) -> Context:
         """The context of whatever feeds a cache: always the first pass of the first epoch."""
         draws = {seed: Draw(draw.value, 0) for seed, draw in self.draws.items()}
-        return self._replace(draws=draws, passes=(), feeds_split=False)
+        return self._replace(draws=draws, passes=())
 
     def nested(self, owner: Seed, seeds: Sequence[Seed], position: int) -> Context:
         """The context of a dataset that a user function returned.
@@ -114,7 +115,7 @@ class Context(NamedTuple):
 
     def may_fail(self, facts: Facts) -> bool:
         """Whether such a node's rows may be errors in this run."""
-        return facts.may_fail or bool(self.late_starts)
+        return facts.may_fail or bool(self.journal and self.journal.take_overs)
 
     @property
     def block_bytes(self) -> int:
@@ -142,7 +143,7 @@ class Context(NamedTuple):
         return Reservation(self.budget, operator, remedy, self.meter)
 
     def pool(self, name: str, size: int) -> Pool:
-        return (self.pools.pool if self.pools else Pool)(name, size, self.stop)
+        return Pool(name, size, self.stop)
 
     def threads(self, wanted: int) -> int:
         return min(wanted, MOST_THREADS, self.options.max_threads or MOST_THREADS)

@@ -41,7 +41,7 @@ def begin_pass(plan: Node, draws: Mapping[Seed, Draw], position: Callable[[], in
     glanced = [seed for seed in follows if _latest[seed][1].was_glance(plan)]
     begun = Pass(plan, position)
     _latest.update({seed: (draws[seed].epoch, begun) for seed in seeds})
-    if glanced and any(node.is_one_share for node in plan.walk()):
+    if glanced and plan.facts.shards > 1:
         epoch = draws[glanced[0]].epoch
         warn(
             f"a look at the first elements used up epoch {epoch - 1}, so this rank runs epoch "

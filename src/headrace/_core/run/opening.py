@@ -16,15 +16,6 @@ from headrace._core.run.cursor import Cursor, Indexed
 _MOST_PEEKED_ROWS = 100
 
 
-class MayBeUsedUp(Exception):
-    """A preview has met a source that it must not read. The message is its title."""
-
-
-def check_fit_to_preview(node: Node) -> None:
-    if node.may_be_used_up:
-        raise MayBeUsedUp(node.title)
-
-
 def gathers(node: Node, options: Options) -> bool:
     """Whether a node and all that feeds it run as one gather."""
     if type(node).stream is Node.stream:
@@ -35,13 +26,9 @@ def gathers(node: Node, options: Options) -> bool:
 
 def open_cursor(node: Node, context: Context) -> Cursor:
     node.check_size()
-    if context.previewing:
-        check_fit_to_preview(node)
     if gathers(node, context.options):
         rows = open_indexed(node, context)
         return rows.in_order(context, read_ahead=not node.facts.runs_user_code)
-    if context.pools:
-        context = context._replace(pools=context.pools.of(node.identity))
     meter = context.meter and context.meter.of(node.identity)
     if not meter:
         return node.stream(context)
@@ -51,8 +38,6 @@ def open_cursor(node: Node, context: Context) -> Cursor:
 
 
 def open_indexed(node: Node, context: Context) -> Indexed:
-    if context.pools:
-        context = context._replace(pools=context.pools.of(node.identity))
     meter = context.meter and context.meter.of(node.identity)
     if not meter:
         return node.index(context)

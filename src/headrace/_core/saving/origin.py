@@ -15,12 +15,15 @@ from headrace._core.run.opening import open_indexed, peek_context
 from headrace._core.storage.urls import without_secrets
 
 _MOST_ROWS, _MOST_BYTES = 1 << 16, 64 << 20  # Of all sources together.
+_DIVIDING = ("shard", "shard_batches", "from_handle")
 
 
 def origin_of(plan: Node) -> str:
     """A digest of the rank, the arrays and the whole paths, which states leave out on purpose."""
     nodes = list(plan.walk())
-    digest = hashlib.sha256(str([node.settings() for node in nodes if node.num_shards]).encode())
+    digest = hashlib.sha256(
+        str([node.settings() for node in nodes if node.operator in _DIVIDING]).encode()
+    )
     sources = [node for node in nodes if _is_in_memory(node)]
     for source in sources:
         for content in _samples(source, len(sources)):

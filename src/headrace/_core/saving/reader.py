@@ -13,7 +13,7 @@ from headrace._core.formats.nodes import FileNames, ReadFiles
 from headrace._core.formats.parquet import Parquet
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Division, Node, Operator, frozen
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne, Piecewise
 from headrace._core.run.opening import open_cursor, open_indexed

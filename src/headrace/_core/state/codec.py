@@ -11,8 +11,8 @@ from headrace._core.data.errors import CheckpointError
 from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw, Seed
-from headrace._core.run.amendments import LateStart
 from headrace._core.run.snapshot import Snapshot, Tagged
+from headrace._core.run.take_overs import TakeOver
 from headrace._core.state.fingerprint import Fingerprint, added_since, described, digest, line_of
 from headrace._core.state.outline import Comparison, Match, Outline, outline_of
 from headrace._core.state.sealing import checksum, damaged, replace_partitions, seal, unseal
@@ -27,8 +27,8 @@ class State(NamedTuple):
     started: bool  # Whether the epoch has been used up.
     snapshot: Snapshot
     epoch: int  # It is stored only for a plan without seeds, which have their own.
-    late_starts: dict[Identity, LateStart]
-    reached: Mapping[Identity, int]  # See `run.progress.Reach`.
+    take_overs: dict[Identity, TakeOver]
+    reached: Mapping[Identity, int]  # See `run.journal.Reach`.
     files: str  # See `run.opened_files`.
 
 
@@ -119,8 +119,7 @@ class Codec:
     def __init__(self, plan: Node) -> None:
         self._plan, self._fingerprint = plan, Fingerprint.of(plan)
         nodes = list(plan.walk())
-        shares = [node.own_partitions for node in nodes if node.own_partitions is not None]
-        self._has_ranks, self._own = bool(shares), sorted(set().union(*shares))
+        self._has_ranks, self._own = plan.facts.partitions is not None, plan.facts.partitions or ()
         self._outline: Outline | None = None
         self._mixtures: list[Node] = []
         if any(node.timetable for node in nodes):  # Not `facts.mixes`: the plan may be remote.
@@ -137,8 +136,8 @@ class Codec:
             "started": state.started,
         }
         snapshot, places = self._taken_apart(state.snapshot)
-        nodes = described(plan) if state.late_starts else []
-        late = [(number, state.late_starts.get(node.identity)) for number, node in enumerate(nodes)]
+        nodes = described(plan) if state.take_overs else []
+        late = [(number, state.take_overs.get(node.identity)) for number, node in enumerate(nodes)]
         reached = [state.reached.get(node.identity, 0) for node in self._mixtures]
         optional = {
             "epoch": not plan.seeds and _to_json(state.epoch),
@@ -211,9 +210,9 @@ class Codec:
         epoch = max((draw.epoch for draw in saved), default=int(fields.get("epoch", 0)))
         draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
         draws |= {seed: saved[number] for seed, number in match.seeds.items()}
-        late_starts = self._late_starts(fields, added or [])
+        take_overs = self._take_overs(fields, added or [])
         started, files = fields["started"], fields["files"]
-        return State(draws, started, snapshot, epoch, late_starts, match.reached, files)
+        return State(draws, started, snapshot, epoch, take_overs, match.reached, files)
 
     def _match(self, fields: Mapping[str, Any], position: int, *, strict: bool) -> Match | None:
         # Operators that start late go by their numbers, which an added input would shift.
@@ -234,11 +233,9 @@ class Codec:
         rows = {node.identity: n for node, n in zip(self._mixtures, reached, strict=False)}
         return Match({seed: number for number, seed in enumerate(seeds)}, rows)
 
-    def _late_starts(
-        self, fields: Mapping[str, Any], added: list[Node]
-    ) -> dict[Identity, LateStart]:
-        late_starts = {node.identity: LateStart() for node in added}
+    def _take_overs(self, fields: Mapping[str, Any], added: list[Node]) -> dict[Identity, TakeOver]:
+        take_overs = {node.identity: TakeOver() for node in added}
         for number, place in _from_json(fields.get("late", ())):
             node = [node for node in described(self._plan) if node not in added][number]
-            late_starts[node.identity] = LateStart(place)
-        return late_starts
+            take_overs[node.identity] = TakeOver(place)
+        return take_overs

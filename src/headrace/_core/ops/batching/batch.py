@@ -15,7 +15,7 @@ from headrace._core.data.elements import Indices
 from headrace._core.data.errors import NOT_ROWS, add_note
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Division, Leftovers, Node, Operator, frozen
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneInput, Piecewise

@@ -13,13 +13,12 @@ from headrace._core.ops.batching.shard_batches import rank_spec
 from headrace._core.ops.slicing import Shard
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Cost, Facts
 from headrace._core.plan.node import Node, Operator, frozen
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, input_changed
 from headrace._core.run.opening import Transparent, open_cursor
 from headrace._core.run.origins import Origin, Stretches, batched
-from headrace._core.run.pools import SharedPools
 from headrace._core.run.snapshot import PARTITIONS_TAG, Snapshot, Tagged
 
 
@@ -70,7 +69,7 @@ class PartitionedBatches(Operator):
         return self.source.facts.endless
 
     def declare(self, facts: Facts) -> Facts:
-        facts = facts.fallible()._replace(rank=self.ranks.worker)
+        facts = facts.fallible().of_rank(self.ranks)._replace(partitions=tuple(self.own_partitions))
         if self.is_endless:
             return facts
         steps = UNKNOWN_CARDINALITY
@@ -92,10 +91,6 @@ class PartitionedBatches(Operator):
         return rank_spec(self.source.spec(), self.ranks, self.pad)
 
     @property
-    def num_shards(self) -> int:
-        return self.ranks.workers
-
-    @property
     def own_partitions(self) -> range:
         count = len(self.copies) // self.ranks.workers
         return range(count * self.ranks.worker, count * (self.ranks.worker + 1))
@@ -108,9 +103,7 @@ class PartitionedBatches(Operator):
         return rows * self.rows_each
 
     def stream(self, context: Context) -> Cursor:
-        if context.late_starts and any(
-            node.identity in context.late_starts for node in self.source.walk()
-        ):
+        if any(map(context.take_over, self.source.walk())):
             raise CheckpointError(
                 "ignore_errors cannot be added before shard_batches(partitions=...) in mid-pass; "
                 "catch the error in your loop or in the function that raises it"
@@ -129,14 +122,14 @@ class _PartitionsCursor(Cursor):
     bookmark_tag = PARTITIONS_TAG
 
     def __init__(self, context: Context, node: PartitionedBatches) -> None:
-        inner = context._replace(pools=context.pools or SharedPools.start(context.stop))
+        inner = context
         self._own = node.own_partitions
         copies = [open_cursor(node.copies[k], inner._replace(partition=k)) for k in self._own]
         super().__init__(context, *copies)
         self._node, self._each = node, node.rows_each
         self._reservation = self._until_closed(node.source.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
-        agreement = context.agreement
+        agreement = context.journal and context.journal.agreement
         self._agreement = agreement if agreement and agreement.agree is node.facts.agree else None
         self._fillers: dict[int, Block] = {}
         self._origins: Stretches | None = None
@@ -196,7 +189,7 @@ class _PartitionsCursor(Cursor):
 
     def _first_good_row(self, partition: int) -> Block:
         """Only a partition that has none reads beyond its share."""
-        peeking = self.context._replace(peeking=True, meter=None, reach=None)
+        peeking = self.context._replace(peeking=True, meter=None, journal=None)
         own = self._node.copies[partition], peeking._replace(partition=partition)
         for node, context in own, (self._node.source.source, peeking):
             with closing(open_cursor(node, context)) as cursor:

@@ -14,7 +14,7 @@ from headrace._core.ops.batching.batch import BATCH_BYTES, Batch, collated
 from headrace._core.ops.batching.unbatch import rows_of
 from headrace._core.plan.facts import MAX_POSITION, UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Node, Operator, frozen
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, close_all
@@ -36,10 +36,9 @@ class ShardBatches(Operator):
     obstacle: str = ""  # Why they cannot be had so.
 
     operator = "shard_batches"
-    own_partitions = ()
 
     def declare(self, facts: Facts) -> Facts:
-        facts = facts._replace(rank=self.ranks.worker)
+        facts = facts.of_rank(self.ranks)._replace(partitions=facts.partitions or ())
         if self.pad or facts.cardinality <= 0:
             return facts.fallible()
         if isinstance(batch := self.source, Batch):
@@ -60,10 +59,6 @@ class ShardBatches(Operator):
                     f"the batch size {size} does not divide by num_shards={self.ranks.workers}; "
                     "change one of them, or pass remainder='pad'"
                 )
-
-    @property
-    def num_shards(self) -> int:
-        return self.ranks.workers
 
     def arguments(self) -> str:
         return f"remainder={'pad' if self.pad else 'drop'}"

@@ -12,10 +12,11 @@ from headrace._core.data.block import Block, align, concat
 from headrace._core.data.columns import join
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import DataError, warn
+from headrace._core.ops.split import check_inner_order
 from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
 from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Operator
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.cursor import Cursor, Gather, Indexed, OneInput, Piecewise
@@ -60,7 +61,9 @@ class Cache(Operator, ABC):
         return self.stored(context) or _Loaded(context, self)
 
     def stream(self, context: Context) -> Cursor:
-        context = context.frozen()
+        # The rows of a cache keep their order, whatever the functions before it return.
+        watchers = tuple(w for w in context.watchers if w is not check_inner_order)
+        context = context.frozen()._replace(watchers=watchers)
         if cursor := self.reread(context):
             return cursor
         return open_cursor(self.source, context) if context.peeking else _Filling(context, self)

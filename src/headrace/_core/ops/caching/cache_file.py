@@ -78,7 +78,7 @@ class FileCache(Cache):
     def _headers(self) -> list[bytes]:
         """The one to write comes first. It covers the rank, which older files' did not."""
         plain = Fingerprint.of(self.source).digest
-        ranks = [node.settings() for node in self.source.walk() if node.own_partitions is not None]
+        ranks = [node.settings() for node in self.source.walk() if node.operator == "shard_batches"]
         digests = [digest(f"{plain} {ranks}"), plain] if ranks else [plain]
         return [_HEADER.pack(_MAGIC, _VERSION, text.encode()) for text in digests]
 

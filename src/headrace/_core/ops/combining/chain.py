@@ -183,6 +183,11 @@ class _RandomPasses(Piecewise):
         close_all(passes.values())
 
 
+def _note_randomness(operators: set[str], caller: Node, inner: Node) -> None:
+    if any(seed.varies and not seed.implicit for seed in inner.seeds):
+        operators.update(node.operator for node in inner.walk())
+
+
 class _RepeatCursor(_Chain):
     def __init__(self, context: Context, node: Repeat) -> None:
         super().__init__(context)
@@ -198,8 +203,7 @@ class _RepeatCursor(_Chain):
             return None
         context = self.context.in_pass(number)
         if node.facts.endless and node.seeds and not self.position:
-            watchers = (*context.inner_randomness, self._inner_randomness)
-            context = context._replace(inner_randomness=watchers)
+            context = context.watched_by(partial(_note_randomness, self._inner_randomness))
         return open_cursor(node.source, context)
 
     def _gives_up(self) -> bool:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from headrace._core.data.block import Block
 from headrace._core.data.checks import AUTOTUNE
-from headrace._core.data.errors import NOT_ROWS, ending, located, warn
+from headrace._core.data.errors import NOT_ROWS, ending, located
 from headrace._core.ops.combining.cycle import CycleCursor
-from headrace._core.ops.split import check_fit_to_split
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.plan.random import Seed, building
@@ -104,28 +103,11 @@ class FlatMap(Expansion):
         plan = self.expand(row, position)
         if isinstance(plan, Exception):
             return OneError(context, plan)
-        if context.feeds_split:
-            check_fit_to_split(plan)
-        if context.feeds_shard:
-            context = self._checked_for_shard(context, plan)
+        for watcher in context.watchers:
+            watcher(self, plan)
         if self.facts.rank:
             context = context._replace(rank=self.facts.rank)
-        if context.inner_randomness and any(s.varies and not s.implicit for s in plan.seeds):
-            for operators in context.inner_randomness:
-                operators.update(node.operator for node in plan.walk())
         return open_cursor(plan, context.nested(self.seed, plan.seeds, position))
-
-    def _checked_for_shard(self, context: Context, plan: Node) -> Context:
-        if self.seed.is_chosen:  # The seeds that `plan` lacks derive from it.
-            return context._replace(feeds_shard=False)
-        if plan.facts.unseeded and not (warned := self.kept(set[str])):
-            warned.add("shard")
-            warn(
-                f"shard follows {self.title}, whose function gives a random order without a seed, "
-                "so the shards of different processes overlap and miss rows; give it a seed, or "
-                "shard first. For data-parallel ranks, use shard_batches"
-            )
-        return context
 
     def spec(self) -> Any:
         return first_good(self._inner_specs(), self.operator)

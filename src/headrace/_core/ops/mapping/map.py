@@ -26,7 +26,7 @@ from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Division, Operator, frozen
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed, derive
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne
 from headrace._core.run.opening import first_good, open_cursor, open_indexed, peek, peek_context

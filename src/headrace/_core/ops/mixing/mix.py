@@ -21,7 +21,7 @@ from headrace._core.plan.facts import (
 )
 from headrace._core.plan.node import Combiner, Leftovers, Timetable, frozen
 from headrace._core.plan.random import derive
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all
 from headrace._core.run.opening import open_cursor, open_indexed
@@ -86,8 +86,8 @@ class Mix(Combiner):
         return rows if self.facts.indexed else None
 
     def note_reach(self, context: Context, rows: int) -> None:
-        if context.reach and rows:
-            context.reach.note(self.identity, self.share.locate(rows - 1) + 1)
+        if context.journal and rows:
+            context.journal.reach.note(self.identity, self.share.locate(rows - 1) + 1)
 
     def index(self, context: Context) -> Indexed:
         return _Mixed(context, self)

@@ -12,7 +12,7 @@ from headrace._core.data.errors import CheckpointError
 from headrace._core.plan.facts import Facts
 from headrace._core.plan.node import Combiner, Node, frozen
 from headrace._core.plan.random import Seed
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.snapshot import START, Snapshot
@@ -77,11 +77,9 @@ class FromHandle(Node):
             spec_is_known=False,
             options=facts.options,
             rank=self.consumer,
+            shards=self.shared.consumers,
+            partitions=None,
         ).drawing(self.counter)
-
-    @property
-    def num_shards(self) -> int:
-        return self.shared.consumers
 
     def settings(self) -> str:
         return f"consumer {self.consumer} of {self.shared.consumers}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.plan.node import Node
-from headrace._core.plan.turns import Turns
+from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import open_cursor

@@ -3,9 +3,12 @@
 import math
 import threading
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from headrace._core.data.checks import brief
 from headrace._core.plan.kept import Identity
+from headrace._core.run.opened_files import OpenedFiles
+from headrace._core.run.take_overs import TakeOver
 
 
 class Reach:
@@ -40,3 +43,12 @@ class Agreement:
                 f"for {has_rows}; pass hr.torch.any_rank, or a function like it"
             )
         return bool(answer)
+
+
+class Journal(NamedTuple):
+    """All of that, for one run."""
+
+    take_overs: Mapping[Identity, TakeOver]
+    reach: Reach
+    files: OpenedFiles
+    agreement: Agreement | None

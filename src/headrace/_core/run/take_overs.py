@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 
 
-class LateStart:
+class TakeOver:
     """Where an added `ignore_errors` starts to drop rows: the enclosing passes, and a position."""
 
     def __init__(self, place: tuple[tuple[int, ...], int] | None = None) -> None:
