@@ -14,11 +14,12 @@ from headrace._core.plan.random import Draw, Seed
 from headrace._core.run.snapshot import Snapshot, Tagged
 from headrace._core.run.take_overs import TakeOver
 from headrace._core.state.fingerprint import Fingerprint, added_since, described, digest, line_of
+from headrace._core.state.migrations import versions
 from headrace._core.state.outline import Comparison, Match, Outline, outline_of
-from headrace._core.state.sealing import checksum, damaged, replace_partitions, seal, unseal
+from headrace._core.state.sealing import checksum, checksum_of, opened, replace_partitions, seal
 
 FORMAT = "headrace-iterator"
-_PLAIN, _SEALED = 1, 2  # Versions. A state that the first can hold is written in it.
+VERSION = 3
 _LARGEST_JSON_INTEGER = 2**31 - 1
 
 
@@ -54,37 +55,17 @@ def _from_json(value: Any) -> Any:
     return None if value is None else int(value)
 
 
-def _is_plain(value: Any) -> bool:
-    return all(map(_is_plain, value)) if isinstance(value, list) else not isinstance(value, dict)
-
-
-def _checksum(fields: Mapping[str, Any], *, sealed: bool) -> str:
-    left_out = ("checksum", "snapshot", "partitions") if sealed else ("checksum",)
-    content = {key: value for key, value in fields.items() if key not in left_out}
-    return checksum(json.dumps(content, sort_keys=True))
-
-
 def _opened(fields: Any) -> dict[str, Any]:
-    """One state, checked, with what was sealed among its other keys."""
     if not isinstance(fields, Mapping) or fields.get("format") != FORMAT:
         raise CheckpointError(f"state must be what state_dict() returned, got {brief(fields)}")
-    if fields.get("version") not in (_PLAIN, _SEALED):
+    if fields.get("version") in versions.VERSIONS:
+        return versions.opened(fields)
+    if fields.get("version") != VERSION:
         raise CheckpointError(
             f"the state has format version {brief(fields.get('version'))}, and this headrace "
-            f"reads up to version {_SEALED}; upgrade headrace"
+            f"reads up to version {VERSION}; upgrade headrace"
         )
-    sealed, partitions = fields["version"] == _SEALED, fields.get("partitions", {})
-    try:
-        intact = fields.get("checksum") == _checksum(fields, sealed=sealed)
-    except (TypeError, ValueError, RecursionError):
-        intact = False
-    if not intact or not isinstance(partitions, Mapping):
-        raise damaged()
-    if not sealed:
-        return dict(fields)
-    owner = fields["checksum"]
-    entries = {k: unseal(entry, f"{owner} {k}") for k, entry in partitions.items()}
-    return {**fields, **unseal(fields.get("snapshot"), owner), "partitions": entries}
+    return opened(fields)
 
 
 def _joined(states: Any) -> dict[str, Any]:
@@ -119,7 +100,7 @@ class Codec:
     def __init__(self, plan: Node) -> None:
         self._plan, self._fingerprint = plan, Fingerprint.of(plan)
         nodes = list(plan.walk())
-        self._has_ranks, self._own = plan.facts.partitions is not None, plan.facts.partitions or ()
+        self._own = plan.facts.partitions or ()
         self._outline: Outline | None = None
         self._mixtures: list[Node] = []
         if any(node.timetable for node in nodes):  # Not `facts.mixes`: the plan may be remote.
@@ -129,7 +110,7 @@ class Codec:
         plan, fingerprint = self._plan, self._fingerprint
         fields: dict[str, Any] = {
             "format": FORMAT,
-            "version": _PLAIN,
+            "version": VERSION,
             "fingerprint": fingerprint.digest,
             "operators": list(fingerprint.operators),
             "seeds": _to_json([state.draws[seed] for seed in plan.seeds]),
@@ -149,10 +130,7 @@ class Codec:
             "files": state.files,
         }
         rest = {"snapshot": snapshot} | {key: value for key, value in optional.items() if value}
-        if len(rest) == 1 and _is_plain(snapshot) and not self._has_ranks:
-            return fields | rest | {"checksum": _checksum(fields | rest, sealed=False)}
-        fields["version"] = _SEALED
-        fields["checksum"] = owner = _checksum(fields, sealed=True)
+        fields["checksum"] = owner = checksum_of(fields)
         fields["snapshot"] = seal(rest, owner)
         if self._own:
             ours = checksum(json.dumps(snapshot))
@@ -211,6 +189,8 @@ class Codec:
         draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
         draws |= {seed: saved[number] for seed, number in match.seeds.items()}
         take_overs = self._take_overs(fields, added or [])
+        if fields["version"] in versions.VERSIONS and snapshot.position:
+            take_overs = versions.partition_take_overs(plan) | take_overs
         started, files = fields["started"], fields["files"]
         return State(draws, started, snapshot, epoch, take_overs, match.reached, files)
 

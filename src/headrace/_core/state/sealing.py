@@ -7,11 +7,13 @@ alone, and a value that ranks disagree on must carry its own checksum.
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from headrace._core.data.errors import CheckpointError
 from headrace._core.run.snapshot import PARTITIONS_TAG, Tagged
+
+_SEALED_KEYS = ("snapshot", "partitions")
 
 
 def damaged() -> CheckpointError:
@@ -36,6 +38,28 @@ def unseal(sealed: Any, owner: str) -> Any:
     if stated != checksum(owner + text):
         raise damaged()
     return json.loads(text)
+
+
+def checksum_of(fields: Mapping[str, Any], sealed: tuple[str, ...] = _SEALED_KEYS) -> str:
+    content = {key: value for key, value in fields.items() if key not in ("checksum", *sealed)}
+    return checksum(json.dumps(content, sort_keys=True))
+
+
+def check(fields: Mapping[str, Any], sealed: tuple[str, ...] = _SEALED_KEYS) -> None:
+    try:
+        intact = fields.get("checksum") == checksum_of(fields, sealed)
+    except (TypeError, ValueError, RecursionError):
+        intact = False
+    if not intact or not isinstance(fields.get("partitions", {}), Mapping):
+        raise damaged()
+
+
+def opened(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A state, checked, with what was sealed among its other keys."""
+    check(fields)
+    owner, partitions = fields["checksum"], fields.get("partitions", {})
+    entries = {k: unseal(entry, f"{owner} {k}") for k, entry in partitions.items()}
+    return {**fields, **unseal(fields.get("snapshot"), owner), "partitions": entries}
 
 
 def replace_partitions(value: Any, replace: Callable[[Any], Any]) -> Any:

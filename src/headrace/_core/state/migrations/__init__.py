@@ -1,0 +1,1 @@
+"""Reading the states of earlier releases. No other code knows of versions 1 and 2."""
