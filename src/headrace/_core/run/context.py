@@ -13,7 +13,7 @@ from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Draw, Seed, derive
 from headrace._core.run.journal import Journal
-from headrace._core.run.memory import Budget, Reservation
+from headrace._core.run.memory import Allowance, Budget, Reservation
 from headrace._core.run.meter import Meter
 from headrace._core.run.take_overs import TakeOver
 from headrace._core.run.threads import MOST_THREADS, Pool, Stop
@@ -141,6 +141,10 @@ class Context(NamedTuple):
 
     def reserve(self, operator: str, remedy: str) -> Reservation:
         return Reservation(self.budget, operator, remedy, self.meter)
+
+    def allowance(self) -> Allowance:
+        """For whatever reads ahead: room for two of the largest blocks."""
+        return Allowance(self.budget, 2 * self.block_bytes, self.meter)
 
     def pool(self, name: str, size: int) -> Pool:
         return Pool(name, size, self.stop)

@@ -10,7 +10,8 @@ from headrace._core.run.meter import Meter
 class Budget:
     def __init__(self, limit: int | None) -> None:
         self.limit = limit or default_budget()
-        self.used = 0
+        self.used = 0  # By reservations.
+        self.ahead = 0  # By allowances.
         self.lock = threading.RLock()
 
 
@@ -48,3 +49,31 @@ class Reservation:
 
     def grow(self, more: int) -> None:
         self.resize(self.bytes + more)
+
+
+class Allowance:
+    """The part of a budget that holds what was read ahead.
+
+    How much that is depends on timing, so it never makes a reservation fail. It gives way instead:
+    its holder reads no further ahead while nothing is `spare`.
+    """
+
+    def __init__(self, budget: Budget, most: int, meter: Meter | None) -> None:
+        self._budget, self._most, self._meter = budget, most, meter
+        self.bytes = 0
+
+    @property
+    def spare(self) -> int:
+        budget = self._budget
+        return min(self._most - self.bytes, budget.limit - budget.used - budget.ahead)
+
+    def grow(self, more: int) -> None:
+        with self._budget.lock:
+            self._budget.ahead += more
+            self.bytes += more
+            if self._meter:
+                self._meter.hold(more)
+
+    def release(self) -> None:
+        if self.bytes:
+            self.grow(-self.bytes)

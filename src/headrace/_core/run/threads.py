@@ -118,6 +118,7 @@ class Pool:
         self._name, self._pid = name, os.getpid()
         self._tasks: queue.SimpleQueue[Task[Any] | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
+        self._growing = threading.Lock()
         self._unfinished: set[Task[Any]] = set()
         self._variables: contextvars.Context | None = None
 
@@ -135,8 +136,9 @@ class Pool:
         task = Task(functools.partial(self.variables().run, work), self.stop)
         self._unfinished.add(task)
         self._tasks.put(task)
-        if len(self._threads) < min(self.size, len(self._unfinished)):
-            self._threads.append(start_thread(self._name, self._serve))
+        with self._growing:  # A task may submit the next.
+            if len(self._threads) < min(self.size, len(self._unfinished)):
+                self._threads.append(start_thread(self._name, self._serve))
         return task
 
     def _next_task(self) -> Task[Any] | None:

@@ -1,79 +1,24 @@
 """The cursor behind flat_map, interleave and the file readers."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from headrace._core.data.block import Block, concat
+from headrace._core.data.block import Block
 from headrace._core.ops.combining.origins import Rotation
 from headrace._core.ops.combining.peekable import Peekable, serve
-from headrace._core.run.context import BLOCK_BYTES, Context
+from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, close_all, input_changed
 from headrace._core.run.memory import Reservation
 from headrace._core.run.origins import Origin, Stretches
-from headrace._core.run.snapshot import START, Snapshot
-from headrace._core.run.threads import Pool, Task
+from headrace._core.run.read_ahead import ReadAhead
+from headrace._core.run.snapshot import Snapshot
 
-_TASK_SECONDS = 0.005
 _TRACED_TURNOVERS, _TRACED_SLOTS = 4096, 1 << 18
 _FREE_INPUTS = 16  # So that the default cycle_length works under any budget.
 _BYTES_PER_OPEN_INPUT = 64 << 10  # A guess: what matters is that opening without end fails.
-
-
-class _ReadAhead(Cursor):
-    """Keeps one read of a cursor running on a pool. It adds nothing to the state."""
-
-    def __init__(self, context: Context, source: Cursor, pool: Pool, most_bytes: int) -> None:
-        super().__init__(context)
-        self._source, self._pool, self._most_bytes = source, pool, most_bytes
-        self._sizer = context.sizer(max_bytes=2 * most_bytes, seconds=_TASK_SECONDS)
-        self._task: Task[tuple[Block | None, Snapshot, bool]] | None = None
-        self._delivered = START
-        self._after_first_row: Snapshot | None = None
-
-    def start(self) -> None:
-        self._task = self._pool.submit(self._read)
-
-    def _read(self) -> tuple[Block | None, Snapshot, bool]:
-        """A few milliseconds' worth of rows, the snapshot after them, and whether more follow."""
-        began = latest = time.perf_counter()
-        blocks: list[Block] = []
-        size = 0
-        while block := self._source.next(self._sizer.rows):
-            if block.errors and blocks:
-                block.drop_frames()
-            blocks.append(block)
-            if self._source.position == 1:  # Unlike START, it tells which file was opened.
-                self._after_first_row = self._source.snapshot()
-            previous, latest = latest, time.perf_counter()
-            size += self._sizer.observe(block, latest - previous)
-            if size >= self._most_bytes or latest - began >= _TASK_SECONDS:
-                break
-        return concat(blocks) if blocks else None, self._source.snapshot(), block is not None
-
-    def _produce(self, wanted: int) -> Block | None:
-        if self._task is None:
-            return None
-        block, self._delivered, has_more = self._task.result()
-        self._task = None
-        if not self.position and self._after_first_row:
-            self._mark = self._after_first_row
-        if has_more:
-            self.start()
-        return block
-
-    def _remember(self) -> None:
-        self._mark = self._delivered
-
-    def _restore(self, snapshot: Snapshot) -> None:
-        self._source.restore(snapshot)
-        self.position, self._mark = snapshot.position, snapshot
-
-    def close(self) -> None:
-        self._source.close()
 
 
 class _Slot(Peekable):
@@ -110,7 +55,7 @@ class CycleCursor(Cursor):
         self._upcoming: deque[_Slot] = deque()  # Opened early, for the pool to start on.
         self._most_rows, self._row_bytes = 64, 0
         # Restored inputs wait for the consumer's first call, and so get its context variables.
-        self._unstarted: deque[_ReadAhead] = deque()
+        self._unstarted: deque[ReadAhead] = deque()
         self._origins: Stretches | None = None
         self._has_changed = True  # Since the slots were last logged.
 
@@ -144,15 +89,14 @@ class CycleCursor(Cursor):
         cursor = self._open_inner(context, row, before.position)
         origin = cursor.trace() if self._origins else None
         if pool:
-            share = context.budget.limit // (16 * min(self._cycle_length, 1024))
-            cursor = _ReadAhead(context, cursor, pool, min(BLOCK_BYTES // 2, share))
+            cursor = ReadAhead(context, cursor, pool)
         try:
             if resume_at:
                 cursor.restore(resume_at)
         except BaseException:
             cursor.close()
             raise
-        if isinstance(cursor, _ReadAhead):
+        if isinstance(cursor, ReadAhead):
             self._unstarted.append(cursor)
             if not resume_at:
                 self._start_reading()
