@@ -24,6 +24,7 @@ from headrace._core.devices.resolve import resolve_device
 from headrace._core.ops.batching.batch import Batch
 from headrace._core.ops.batching.by_tokens import BatchByTokens
 from headrace._core.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
+from headrace._core.ops.batching.shard_batches import MOST_PARTITIONS
 from headrace._core.ops.batching.unbatch import RebatchedRows, Unbatch
 from headrace._core.ops.caching.cache import MemoryCache
 from headrace._core.ops.combining.chain import Repeat
@@ -40,7 +41,7 @@ from headrace._core.ops.resampling import RejectionResample
 from headrace._core.ops.shuffling.blocks import BlockShuffle
 from headrace._core.ops.shuffling.shuffle import GlobalShuffle, Shuffle
 from headrace._core.ops.slicing import Shard, Skip, Take
-from headrace._core.ops.split import Part
+from headrace._core.ops.split import SplitPart
 from headrace._core.ops.stateful import Scan, TakeWhile, Unique, fold
 from headrace._core.ops.to_device import Convert
 from headrace._core.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
@@ -51,10 +52,9 @@ from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed
 from headrace._core.plan.shares import Turns
 from headrace._core.planner import explain, hazards, keras_layers
-from headrace._core.planner.partitions import MOST_PARTITIONS
+from headrace._core.planner.lowering import lower, shard_batches
 from headrace._core.planner.positions import block_shuffled, for_shuffling
-from headrace._core.planner.rebuilding import concatenated, rebuilt
-from headrace._core.planner.shares import shard_batches
+from headrace._core.planner.rebuilding import concatenated
 from headrace._core.sources.arrays import one_element, tensor_slices
 from headrace._core.sources.generator import Generator
 from headrace._core.sources.indexable import indexable
@@ -83,7 +83,7 @@ class Dataset:
                 f"plan must come from headrace itself, got {checks.brief(plan)}; make a Dataset "
                 "with a source, such as Dataset.from_tensor_slices(data)"
             )
-        self._plan = plan if name is None else rebuilt(plan, name=_name(name))
+        self._plan = plan if name is None else plan.over(name=_name(name))
 
     # Sources
 
@@ -642,8 +642,8 @@ class Dataset:
         if partitions is not None:
             partitions = checks.integer("partitions", partitions, 1, MOST_PARTITIONS)
         agree = None if agree is None else checks.function("agree", agree)
-        ranks, pad = Turns(count, rank), remainder == "pad"
-        return Dataset(shard_batches(self._plan, ranks, pad, _name(name), partitions, agree))
+        ranks = Turns(count, rank)
+        return Dataset(shard_batches(self._plan, ranks, remainder, _name(name), partitions, agree))
 
     def split(
         self,
@@ -683,7 +683,7 @@ class Dataset:
             ]
             parts = (KeyedPart(plan, tests[n], f"{shares}[{n}], seed={seed}") for n in numbers)
             return tuple(Dataset(part, name) for part in parts)
-        return tuple(Dataset(Part(plan, shares, n, seed, plan.length), name) for n in numbers)
+        return tuple(Dataset(SplitPart(plan, shares, n, seed, plan.length), name) for n in numbers)
 
     # Batches
 
@@ -1143,7 +1143,7 @@ class Dataset:
 
     def explain(self) -> str:
         """A table of the operators, their numbers of elements, and how each will run."""
-        return explain.explain(self._plan)
+        return explain.explain(lower(self._plan))
 
     def _repr_html_(self) -> str:
         from headrace._core.notebook import as_html
@@ -1176,7 +1176,7 @@ def _returning_plan(name: str, function: Any) -> Callable[..., Node]:
 
 
 def _plan_from(name: str, function: Callable[..., Any], *arguments: Any) -> Node:
-    return plan_of(f"the result of {name}", function(*arguments))
+    return lower(plan_of(f"the result of {name}", function(*arguments)))
 
 
 def _name(name: Any) -> str | None:

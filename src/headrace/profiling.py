@@ -160,7 +160,7 @@ def profile(dataset: Dataset, steps: int = 100) -> Profile:
         # A prefetch only waits for the stages before it, whose time is already counted.
         waits = isinstance(node, Prefetch)
         note = f"waited {_duration(meter.seconds)}" if waits else ""
-        notes = [node.vectorising(plan.options), _tuning(node, meter.most_buffered), note]
+        notes = [node.remark(plan.options), _tuning(node, meter.most_buffered), note]
         note = "; ".join(filter(None, notes))
         own = 0.0 if waits else meter.seconds
         stages[node] = Stage(explain.label(node), own, meter.rows, meter.most_buffered, note)

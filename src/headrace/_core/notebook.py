@@ -13,6 +13,7 @@ import numpy as np
 from headrace._core.data.spec import describe, spec_of
 from headrace._core.plan.node import Node
 from headrace._core.planner.explain import count_in_words
+from headrace._core.planner.lowering import lower
 from headrace._core.run.opening import open_cursor, peek_context
 from headrace._core.run.origins import noted_origin
 from headrace._core.run.threads import Stopped
@@ -67,7 +68,7 @@ def _read(plan: Node, outcomes: list[Any]) -> str:
     timer.start()
     try:
         _check_fit_to_preview(plan)  # Before any operator can peek at its input for a spec.
-        with running(context), contextlib.closing(open_cursor(plan, context)) as cursor:
+        with running(context), contextlib.closing(open_cursor(lower(plan), context)) as cursor:
             while len(outcomes) < _ROWS and (block := cursor.next(1)):
                 outcomes.append(block.errors[0] if block.errors else block.elements()[0])
     except _MayBeUsedUp as source:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from headrace._core.data import checks
-from headrace._core.formats.nodes import FileNames, WithStorageOptions
+from headrace._core.formats.nodes import FileNames
+from headrace._core.formats.reader import WithStorageOptions
 from headrace._core.plan.node import Node
 from headrace._core.storage import urls
 from headrace._core.storage.paths import expand_patterns

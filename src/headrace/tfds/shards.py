@@ -1,7 +1,8 @@
 """The records of a split in TFDS's order: 16 from each of 16 files in turn."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from headrace._core.data.elements import Indices
 from headrace._core.data.errors import DataError
 from headrace._core.formats.nodes import FileNames, FilesInAnyOrder, ReadFiles
 from headrace._core.formats.origins import traced_stream
-from headrace._core.formats.reader import Reader
+from headrace._core.formats.reader import Reader, unshuffled
 from headrace._core.ops.combining.nested import Schedule
 from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
-from headrace._core.plan.node import Node, NotByPosition, Share, frozen
+from headrace._core.plan.node import Node, NotByPosition, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Following, Indexed, Selection
 from headrace._core.run.opening import open_cursor
@@ -63,13 +64,11 @@ class ReadShards(Reader):
         piece = self.pieces[row.elements()[0]]
         return _PieceCursor(context, traced_stream(self.format, context, piece.path), piece)
 
-    def shares(self, partitions: int) -> list[Share]:
-        def share(pieces: list[Piece]) -> Share:
-            fields = piece_numbers(pieces), self.format, pieces, self.cycle_length
-            reader = ReadShards(*fields, name=self.name, identity=self.identity)
-            return Share(reader, reader.cardinality)
+    def hands(self, total: int, *, scattered: bool) -> Callable[[int], Node]:
+        return functools.partial(self._hand, even_parts(self.pieces, total))
 
-        return list(map(share, even_parts(self.pieces, partitions)))
+    def _hand(self, parts: Sequence[list[Piece]], number: int) -> Node:
+        return self.over([self.in_its_order(piece_numbers(parts[number]))], pieces=parts[number])
 
     def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
         by_path = {piece.path: piece for piece in self.pieces}
@@ -80,7 +79,7 @@ class ReadShards(Reader):
             if file.rows != by_path[file.path].file_rows:
                 raise NotByPosition(_miscounted(by_path[file.path], file.rows))
         source, cycle = (
-            (self.source.unshuffled(), 1) if any_order else (self.source, self.cycle_length)
+            (unshuffled(self.source), 1) if any_order else (self.source, self.cycle_length)
         )
         fields = source, self.format, self.pieces, cycle, records
         return IndexedShards(*fields, name=self.name, identity=self.identity)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,20 @@ from headrace._core.data.errors import warn
 from headrace._core.data.spans import offsets_of
 from headrace._core.data.spec import TensorSpec
 from headrace._core.formats.file_order import FileOrder
+from headrace._core.formats.hands import deal
 from headrace._core.formats.indexing import for_each_file, with_progress
 from headrace._core.formats.origins import traced_rows, traced_stream
 from headrace._core.formats.protocol import CannotSeek, FileIndex
-from headrace._core.formats.reader import Reader
-from headrace._core.formats.shares import file_shares
+from headrace._core.formats.reader import Reader, WithStorageOptions, unshuffled
 from headrace._core.formats.stamped import StampedRows, note_indexed
+from headrace._core.formats.units import read_hand
 from headrace._core.ops.combining.nested import OneError, Schedule, cycle_size
 from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
-from headrace._core.plan.node import Node, NotByPosition, Share, frozen
+from headrace._core.plan.node import Node, NotByPosition, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Computed, Cursor, Indexed, Selection
-from headrace._core.run.opening import Transparent, open_cursor, peek, peek_context
-from headrace._core.storage.paths import describe_files, file_size, file_sizes, is_remote
+from headrace._core.run.opening import open_cursor, peek, peek_context
+from headrace._core.storage.paths import describe_files, file_size, is_remote
 from headrace._core.storage.urls import StorageOptions, Url, address_of, checked_path
 
 _QUICK_SCAN_BYTES = 2 << 30  # A few seconds' reading.
@@ -54,22 +55,6 @@ class FileNames(Node):
 
     def index(self, context: Context) -> Indexed:
         return Computed(self.length, lambda at: Block.of_column(self._column[at]))
-
-    def file_sizes(self) -> list[int]:
-        return [size for size in file_sizes(self.paths) if isinstance(size, int)]
-
-
-@frozen
-class WithStorageOptions(Transparent):
-    """A dataset of paths, with the options by which a reader reaches them."""
-
-    storage_options: StorageOptions
-
-    operator = "storage_options"
-    position_cost = Cost.FREE
-
-    def unshuffled(self) -> Node:
-        return WithStorageOptions(self.source.unshuffled(), self.storage_options)
 
 
 def storage_options_of(names: Node) -> StorageOptions | None:
@@ -116,7 +101,7 @@ class ReadFiles(Reader):
 
     @cached_property
     def _lists_remote_files(self) -> bool:
-        names = self.source.unshuffled()
+        names = unshuffled(self.source)
         return isinstance(names, FileNames) and len(names.paths) > 1 and is_remote(names.paths[0])
 
     def arguments(self) -> str:
@@ -136,7 +121,7 @@ class ReadFiles(Reader):
 
     @property
     def _reads_one_list(self) -> bool:
-        listing = self.source.unshuffled().facts
+        listing = unshuffled(self.source).facts
         varies = listing.reshuffles or listing.unseeded or listing.may_fail
         return listing.cardinality >= 0 and not varies
 
@@ -144,16 +129,18 @@ class ReadFiles(Reader):
     def position_cost(self) -> Cost:
         return Cost.INDEX if self._reads_one_list and self.format.indexable else Cost.IMPOSSIBLE
 
-    def shares(self, partitions: int) -> list[Share] | None:
+    def hands(self, total: int, *, scattered: bool) -> Callable[[int], Node] | None:
         if not self._reads_one_list:
             return None
-        names = self.source.unshuffled()
-        paths = all_paths(names, peek_context(names)._replace(peeking=False))
-        return file_shares(self, paths, partitions)
+        hands = deal(self.format, self._listed_paths(), total, scattered=scattered)
+        return partial(read_hand, self, hands)
+
+    def _listed_paths(self) -> list[str]:
+        names = unshuffled(self.source)
+        return all_paths(names, peek_context(names)._replace(peeking=False))
 
     def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
-        names = self.source.unshuffled()
-        paths = all_paths(names, peek_context(names)._replace(peeking=False))
+        names, paths = unshuffled(self.source), self._listed_paths()
         try:
             files = self._indexes(list(dict.fromkeys(paths)), quickly)
         except CannotSeek as reason:
@@ -243,7 +230,7 @@ class FilesInAnyOrder(Node):
         return Facts(rows, may_fail=True, options=self.reader.options)
 
     def arguments(self) -> str:
-        names = self.reader.source.unshuffled()
+        names = unshuffled(self.reader.source)
         return f"by position: {names.arguments()}, {self.reader.arguments()}"
 
     def spec(self) -> Any:

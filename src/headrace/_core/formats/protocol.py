@@ -63,6 +63,7 @@ class Format(ABC):
     name: ClassVar[str]  # The value of `--format`.
     row_name: ClassVar[str] = "record"  # For messages. Each takes one place in a file's stream.
     indexable: ClassVar[bool] = False  # Whether it has `index` and `open_rows`.
+    cuts_without_scan: ClassVar[bool] = True  # `divide` reads little of a file, if anything.
     spec_is_known: bool = True  # `spec` runs no user function.
 
     def arguments(self) -> str:

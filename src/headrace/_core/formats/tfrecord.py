@@ -50,6 +50,7 @@ def damage_error(path: str, offset: int, record: int | None, kind: str) -> DataE
 class TFRecord(RecordFormat):
     operator = "read_tfrecord"
     name = "tfrecord"
+    cuts_without_scan = False
 
     compression: str | None
 

@@ -1,6 +1,5 @@
 """filter."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import Indices
-from headrace._core.data.errors import warn
 from headrace._core.ops.mapping.block_function import (
     Ahead,
     block_function,
@@ -25,8 +23,6 @@ from headrace._core.run.opening import open_cursor
 from headrace._core.run.origins import Tracer
 from headrace._core.vectorise import BlockFunction
 from headrace._core.workers.row_function import RowFunction
-
-_MOST_DROPPED_IN_TURN = 100_000
 
 
 def as_predicate(function: Callable[..., Any], operator: str) -> RowFunction:
@@ -54,19 +50,15 @@ class Filter(Operator):
     def declare(self, facts: Facts) -> Facts:
         return facts.calling_user_code(keeps_spec=True).sized(UNKNOWN_CARDINALITY)
 
-    def vectorising(self, options: Options) -> str:
+    def remark(self, options: Options) -> str:
         return described(self, self.predicate, options.optimize) if self.may_vectorise else ""
 
     def stream(self, context: Context) -> Cursor:
         by_row, source = as_predicate(self.predicate, self.title), open_cursor(self.source, context)
         by_block = block_function(self, self.predicate, context) if self.may_vectorise else None
-        cursor: _Filtering
         if by_block and may_run_ahead(self, context) and by_block.is_pure():
-            cursor = _AheadCursor(context, source, by_row, by_block)
-        else:
-            cursor = _FilterCursor(context, source, by_row, by_block)
-        cursor.may_starve = context.partition is not None and self.facts.endless
-        return cursor
+            return _AheadCursor(context, source, by_row, by_block)
+        return _FilterCursor(context, source, by_row, by_block)
 
 
 def _kept_rows(answers: Block | None) -> Indices | None:
@@ -78,30 +70,9 @@ def _kept_rows(answers: Block | None) -> Indices | None:
 
 
 class _Filtering(Dropping):
-    may_starve = False  # A partition whose whole share fails the test would read it for ever.
-    _dropping_from: int | None = None
-
     def __init__(self, context: Context, source: Cursor, by_row: RowFunction) -> None:
         super().__init__(context, source)
         self._by_row, self._tracer = by_row, Tracer(context, source.trace())
-
-    @abstractmethod
-    def _passing(self, wanted: int) -> Block | None: ...
-
-    def _produce(self, wanted: int) -> Block | None:
-        block = self._passing(wanted)
-        if not self.may_starve or block is None or block.rows:
-            self._dropping_from = None
-        elif self._dropping_from is None:
-            self._dropping_from = self.source.position
-        elif self.source.position - self._dropping_from > _MOST_DROPPED_IN_TURN:
-            self.may_starve = False
-            warn(
-                f"{self._by_row.operator} has dropped {_MOST_DROPPED_IN_TURN:,} rows on end in "
-                f"partition {self.context.partition}, which hangs if its share has no row to keep; "
-                "spread such rows over the files, or filter before repeat to get an error"
-            )
-        return block
 
     def _filtered(self, block: Block, start: int) -> Block:
         answers = self._by_row.beside(block, start, self.context.stop, self._tracer)
@@ -119,7 +90,7 @@ class _FilterCursor(_Filtering):
         super().__init__(context, source, by_row)
         self._by_block, self._sizer = by_block, context.input_sizer()
 
-    def _passing(self, wanted: int) -> Block | None:
+    def _produce(self, wanted: int) -> Block | None:
         start = self.source.position
         block = self.source.next_sized(wanted, self._sizer)
         if block is None:
@@ -136,7 +107,7 @@ class _AheadCursor(_Filtering):
         self._ahead = Ahead(context, source, by_block)
         self._kept: Indices | None = None  # Of the rows that are held and not yet used.
 
-    def _passing(self, wanted: int) -> Block | None:
+    def _produce(self, wanted: int) -> Block | None:
         ahead = self._ahead
         if not (rows := ahead.fill(wanted)):
             return None

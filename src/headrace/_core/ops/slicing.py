@@ -1,8 +1,5 @@
 """Operators that keep some positions of their input: take, skip and shard."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from headrace._core.data.block import Block
@@ -45,9 +42,6 @@ class Take(Operator):
 
     def input_rows(self, rows: int) -> int:
         return rows
-
-    def skippable(self) -> Mapping[str, Any]:
-        return {}
 
     def arguments(self) -> str:
         return str(self.count)
@@ -211,6 +205,10 @@ class _ShardCursor(Following):
         if block is None:
             return None
         self._sizer.observe(block)
-        kept = block.move(np.arange(0, block.rows, min(step, block.rows)))
+        first = self.source.position - block.rows
+        own = np.zeros(1, np.int64)
+        if step < 2**32:  # Or the next position could overflow.
+            own = turns.locate(np.arange(block.rows // step + 2) + self.position) - first
+        kept = block.move(own[own < block.rows])
         report_dropped(block.errors.values())
         return kept

@@ -44,7 +44,7 @@ class _Listed:
 
 
 @frozen
-class Part(Operator):
+class SplitPart(Operator):
     """The rows whose random rank lies in one interval."""
 
     fractions: list[float]
@@ -130,7 +130,7 @@ class Part(Operator):
 class _PartCursor(Dropping):
     _LOOKAHEAD = 256
 
-    def __init__(self, context: Context, node: Part) -> None:
+    def __init__(self, context: Context, node: SplitPart) -> None:
         super().__init__(context, open_cursor(node.source, context.watched_by(check_inner_order)))
         self._node, self._members = node, node.membership()
         self._sizer = context.sizer()

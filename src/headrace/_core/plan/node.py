@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import Enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    NamedTuple,
+    Self,
+    TypeAlias,
+    TypeVar,
+    dataclass_transform,
+)
 
 from headrace._core.data import nest
 from headrace._core.plan.facts import MAX_POSITION, UNKNOWN_CARDINALITY, Cost, Facts
 from headrace._core.plan.kept import Identity, kept
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed
-from headrace._core.plan.shares import Turns
+from headrace._core.plan.shares import Partition, Share, Turns
 
 if TYPE_CHECKING:
     from headrace._core.run.context import Context
     from headrace._core.run.cursor import Cursor, Indexed
 
 T = TypeVar("T")
+Splitter: TypeAlias = Callable[["Node", Share], "Node"]
 
 MAX_DEPTH = 150  # Cursors call each other, and Python's stack is limited.
 MAX_NODES = 1_000_000
@@ -29,36 +38,11 @@ MAX_NODES = 1_000_000
 def frozen(kind: type[T]) -> type[T]:
     """Decorates each kind of node that adds fields. Nodes are equal only to themselves.
 
-    The type checker keeps them frozen. Doing so at run time would slow down both
+    The type checker and the tests keep them frozen. Doing so in every run would slow down both
     `import headrace` and the making of nodes, which `flat_map` does for every row.
     """
     kind.__doc__ = kind.__doc__ or kind.__name__  # Or `dataclass` makes one, slowly.
     return dataclass(eq=False, repr=False)(kind)
-
-
-class Division(NamedTuple):
-    """How a node computes only a share of its elements."""
-
-    of_input: Turns  # The share of its input that it then needs.
-    changes: Mapping[str, Any] = {}  # To its own fields.
-
-
-class Share(NamedTuple):
-    """What one partition reads of a list of files."""
-
-    reader: Node  # Over the numbers of its pieces of files.
-    size: float  # Stored bytes.
-    turns: Turns | None = None  # Its rows of `reader`, if other partitions read the same pieces.
-
-
-class Leftovers(Enum):
-    """Why a node leaves rows out, and the remedy."""
-
-    REMAINDER = "drops a remainder", "keep the remainders, or save the rows first"
-    LONGER_INPUTS = (
-        "ends with its share of any one input",
-        "for every row of every input, use concatenate or sample_from_datasets",
-    )
 
 
 class Timetable(NamedTuple):
@@ -92,8 +76,6 @@ class Node:
     # It counts, pairs or remembers rows, so copies over shares of its input would give other rows.
     needs_whole_input: ClassVar[bool] = False
     may_be_used_up: ClassVar[bool] = False  # A second pass may not find the rows of the first.
-    expands: ClassVar[bool] = False  # Each element of its input becomes any number of rows.
-    batches_by_tokens: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._settle(Facts.of_inputs([source.facts for source in self.inputs]))
@@ -143,17 +125,9 @@ class Node:
         """What only decides the speed, for `explain`."""
         return ""
 
-    def remark(self) -> str:
-        """What else `explain` should say about how this node runs."""
+    def remark(self, options: Options) -> str:
+        """What else `explain` and `profile` should say about how this node runs."""
         return ""
-
-    def vectorising(self, options: Options) -> str:
-        """Whether its function runs once a block, and if not, why; for `explain` and `profile`."""
-        return ""
-
-    def gathered_inputs(self) -> Iterator[Node]:
-        """The inputs that this node's cursor reads by position, for `explain`."""
-        return iter(())
 
     def spec(self) -> Any:
         return self.inputs[0].spec()
@@ -169,39 +143,20 @@ class Node:
         """Of this node alone. One that costs less than `Cost.INDEX` has an `index`."""
         return Cost.IMPOSSIBLE
 
-    def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
-        """If that cost is `Cost.INDEX`: a node with an `index`. See `planner.positions`."""
-        raise NotImplementedError
-
     @property
     def is_row_wise(self) -> bool:
         """Whether element n comes from element n of the input, and from no other."""
         return False
 
-    def divided(self, turns: Turns) -> Division | None:
-        """How to compute only a share of the elements; None if that takes the whole input."""
-        return Division(turns) if self.is_row_wise else None
+    def split(self, share: Share, of: Splitter) -> Node | None:
+        """A node for a share of these elements, over shares `of` the inputs.
 
-    def skippable(self) -> Mapping[str, Any] | None:
-        """The fields with which a skip reaches the input uncomputed; None if it never does."""
-        return {} if self.is_row_wise else None
-
-    def shares(self, partitions: int) -> Sequence[Share] | None:
-        """For a reader of a fixed list of files: what each partition reads."""
+        None if it takes the whole inputs. The planner then picks the share from all elements.
+        """
+        is_local = isinstance(share, Partition) and self.inputs and not self.needs_whole_input
+        if self.is_row_wise or is_local:
+            return self.over([of(source, share) for source in self.inputs])
         return None
-
-    def in_partition(self, partition: Turns) -> Mapping[str, Any]:
-        """The fields in which a partition's copy of this node differs."""
-        return {}
-
-    @property
-    def leftovers(self) -> Leftovers | None:
-        """If it can leave out the last rows of its input, as each partition's copy then would."""
-        return None
-
-    def file_sizes(self) -> Sequence[int]:
-        """If its elements are the names of files: the bytes of those whose size is known."""
-        return ()
 
     def batch_sizes(self) -> Sequence[int]:
         """Of the full batches that come out of this node; none if they are no batches."""
@@ -211,14 +166,6 @@ class Node:
     def makes_short_batches(self) -> bool:
         return False
 
-    def stacked_rows(self) -> Node | None:
-        """The input, if each element is just a stack of equally many of its rows."""
-        return None
-
-    def unshuffled(self) -> Node:
-        """The input, if this node only reorders it; otherwise this node."""
-        return self
-
     # What saving and loading a state ask
 
     @property
@@ -227,11 +174,10 @@ class Node:
 
     @property
     def running_inputs(self) -> Sequence[Node]:
-        """What runs for `inputs`, on all ranks together."""
         return self.inputs
 
     def input_rows(self, rows: int) -> int | None:
-        """How many of each running input's rows decide the first `rows` elements, if known."""
+        """How many of each input's rows decide the first `rows` elements, if known."""
         return rows if self.is_row_wise else None
 
     # How a node runs
@@ -253,6 +199,12 @@ class Node:
         return kept(self.identity, kind)
 
     # What follows from the above
+
+    def over(self, inputs: Sequence[Node] | None = None, **changes: Any) -> Self:
+        """This node over other inputs or with other fields, and with the facts that follow."""
+        if inputs is not None and tuple(inputs) != self.inputs:
+            changes |= self.fields_for(inputs)
+        return replace(self, **changes) if changes else self
 
     @property
     def cardinality(self) -> int:

@@ -1,10 +1,10 @@
-"""How work is divided, among shards, ranks, DataLoader workers and Ray's consumers alike."""
+"""The two kinds of share that `Node.split` is asked for."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 
 class Turns(NamedTuple):
-    """The share of one of several workers, who take `run` consecutive elements each in turn."""
+    """An exact share: that of one of several workers, who take `run` elements each in turn."""
 
     workers: int
     worker: int
@@ -12,9 +12,27 @@ class Turns(NamedTuple):
 
     def locate(self, own: Any) -> Any:
         """From positions in the share to positions in the whole."""
-        return (own // self.run * self.workers + self.worker) * self.run + own % self.run
+        rounds = own // self.run
+        return (rounds * self.workers + self.seat(rounds)) * self.run + own % self.run
 
     def size(self, length: int) -> int:
         """How many of `length` elements are in the share."""
         rounds, rest = divmod(length, self.run * self.workers)
-        return rounds * self.run + min(max(rest - self.worker * self.run, 0), self.run)
+        return rounds * self.run + min(max(rest - int(self.seat(rounds)) * self.run, 0), self.run)
+
+    def seat(self, rounds: Any) -> Any:
+        """How many workers come before this one in each of these rounds."""
+        return self.worker
+
+
+class Partition(NamedTuple):
+    """Any fair share: one of `total` that together hold each row once."""
+
+    total: int
+    number: int
+    # Under an endless repeat a share is a sample from all over its source, so that a run of any
+    # length is even. A pass that ends reads every row anyway, in the fewest and longest stretches.
+    is_scattered: bool = False
+
+
+Share: TypeAlias = Turns | Partition

@@ -7,7 +7,7 @@ from headrace._core.data.errors import warn
 from headrace._core.ops.to_device import Convert
 from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Turns
-from headrace._core.planner.shares import shard_batches
+from headrace._core.planner.lowering import shard_batches
 
 
 def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
@@ -17,7 +17,7 @@ def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
     try:
         if any(isinstance(node, Convert) for node in plan.walk()):
             raise ValueError("they are on a device; put shard_batches before prefetch_to_device")
-        own = shard_batches(plan, ranks, pad=False, name=None)
+        own = shard_batches(plan, ranks, "drop", name=None)
     except ValueError as error:
         if ranks.workers == 1:
             return plan

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from headrace._core.ops.batching.shard_batches import RankSlices
 from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost
 from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
@@ -22,15 +23,21 @@ def count_in_words(node: Node) -> str:
 def _rows(node: Node, options: Options, indent: str, gathered: bool) -> Iterator[tuple[str, ...]]:
     gathered = gathered or gathers(node, options) or (node.facts.indexed and not node.inputs)
     # The inputs of a node with several are set off from it and from each other.
-    inner = indent + "| " * (len(node.inputs) > 1)
-    for number, source in enumerate(node.inputs):
+    inputs = node.inputs[:1] if node.operator == "shard_batches" else node.inputs
+    inner = indent + "| " * (len(inputs) > 1)
+    gathers_inputs = isinstance(node, RankSlices) and node.own_rows is not None
+    for number, source in enumerate(inputs):
         if number:
             yield indent + "+", "", ""
-        yield from _rows(source, options, inner, gathered or source in node.gathered_inputs())
+        yield from _rows(source, options, inner, gathered or gathers_inputs)
     costs = [source.facts.position_cost for source in node.inputs]
     is_obstacle = node.facts.position_cost == Cost.IMPOSSIBLE and Cost.IMPOSSIBLE not in costs
-    remark = node.remark() or "positions stop here" * (is_obstacle and not gathered)
-    notes = ["by position" if gathered else "streamed", remark, node.vectorising(options)]
+    is_obstacle = is_obstacle and not gathered and node.operator != "shard_batches"
+    notes = [
+        "by position" if gathered else "streamed",
+        "positions stop here" * is_obstacle,
+        node.remark(options),
+    ]
     runs = "; ".join(filter(None, notes))
     yield indent + label(node), count_in_words(node), runs
 

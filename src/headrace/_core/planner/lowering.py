@@ -1,7 +1,73 @@
-"""From the plan that the user wrote to the plan that runs."""
+"""From the plan that the user wrote to the plan that runs.
 
+The written plan gives the fingerprint and the spec. Only `shard_batches` and what precedes it
+differ in the lowered plan, where each node keeps the identity of the one that it stands for.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.plan.node import Node
+from headrace._core.plan.shares import Turns
+from headrace._core.planner.rebuilding import rewritten
+from headrace._core.planner.shares import lower_slices
+from headrace._core.run.opening import Transparent
+
+# Lowering may index or cut files, and a cache in a partition must last from epoch to epoch.
+_lowered: weakref.WeakKeyDictionary[Node, Node] = weakref.WeakKeyDictionary()
 
 
 def lower(plan: Node) -> Node:
-    return plan
+    if plan.facts.partitions is None:
+        return plan
+    if plan not in _lowered:
+        inputs = list(map(lower, plan.inputs))
+        if not isinstance(plan, ShardBatches):
+            _lowered[plan] = plan.over(inputs)
+        elif plan.partitions:
+            from headrace._core.planner.partitions import lower_partitions  # It imports formats.
+
+            _lowered[plan] = lower_partitions(plan, inputs[0])
+        else:
+            _lowered[plan] = lower_slices(plan, inputs[0])
+    return _lowered[plan]
+
+
+def shard_batches(
+    batches: Node,
+    ranks: Turns,
+    remainder: str | None,
+    name: str | None,
+    partitions: int | None = None,
+    agree: Callable[[bool], bool] | None = None,
+) -> Node:
+    """The written node. It is lowered at once, so that the call refuses what could not run.
+
+    It goes in before any prefetch and with_options that `batches` end with. Following `batch`
+    directly changes what becomes of errors, and those two must never change an answer.
+    """
+    if isinstance(batches, Transparent):
+        own = shard_batches(batches.source, ranks, remainder, name, partitions, agree)
+        return batches.over([own])
+    if agree and not partitions:
+        raise ValueError("agree needs partitions; without them, all ranks take equal steps anyway")
+    batches = rewritten(batches, _agreed_seed)
+    draft = ShardBatches(batches, ranks, remainder, partitions, agree, name=name)
+    lowered = lower(draft)
+    written = draft.over(steps=lowered.cardinality)
+    _lowered[written] = lowered
+    return written
+
+
+def _agreed_seed(node: Node) -> dict[str, Any]:
+    seed = node.own_seed
+    if seed and seed.implicit:  # The datasets that functions return must agree too.
+        return {"seed": seed.with_value(0)}
+    if seed and not seed.is_chosen:
+        raise ValueError(
+            f"shard_batches needs the same order on every rank, but {node.operator} has no seed; "
+            "give it one"
+        )
+    return {}

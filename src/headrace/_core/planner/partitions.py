@@ -1,182 +1,197 @@
-"""The pass for partitions: from a plan to K copies, each over its own share of every source."""
+"""Lowering `shard_batches(partitions=)`: to an exchange over this rank's shares of the rows."""
 
-import itertools
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from headrace._core.data.errors import warn
-from headrace._core.ops.batching.partitions import (
-    EveryKth,
-    PartitionedBatches,
-    Undivided,
-    plain_batching,
-)
+from headrace._core.formats.reader import Reader
+from headrace._core.ops.batching.batch import Batch
+from headrace._core.ops.batching.by_tokens import BatchByTokens
+from headrace._core.ops.batching.shard_batches import ShardBatches
+from headrace._core.ops.combining.chain import Repeat
+from headrace._core.ops.combining.select import Sample
+from headrace._core.ops.partitions.rotation import LateRotation, Rotation
+from headrace._core.ops.partitions.rows import EveryKth, ScatteredTurns, Undivided
+from headrace._core.ops.partitions.steps import BatchExchange, WholeBatchExchange
+from headrace._core.ops.shuffling.blocks import BlockShuffle
+from headrace._core.ops.shuffling.shuffle import GlobalShuffle
 from headrace._core.ops.slicing import Skip, Take
+from headrace._core.ops.windowing.grouping import Bucket
 from headrace._core.plan.facts import Cost
-from headrace._core.plan.node import Node, Share
-from headrace._core.plan.shares import Turns
+from headrace._core.plan.node import Node
+from headrace._core.plan.shares import Partition, Share, Turns
 from headrace._core.planner.positions import by_position
-from headrace._core.planner.rebuilding import rebuilt
-
-MOST_PARTITIONS = 1 << 14
-_UNEVEN = 1.25  # The largest share over the smallest.
+from headrace._core.planner.threads import ThreadSharing
 
 
-def partitioned_batches(
-    batches: Node,
-    ranks: Turns,
-    pad: bool,
-    partitions: int,
-    agree: Callable[[bool], bool] | None,
-    name: str | None,
-) -> Node:
-    batch = plain_batching(batches)
-    if batches.batches_by_tokens:
-        raise ValueError(
-            f"shard_batches cannot divide the batches of {batches.title}, which differ in size; "
-            "use pack or padded_batch, or give each rank whole batches with shard"
-        )
-    if batch is None:
-        raise ValueError(
-            "with partitions, shard_batches must come straight after batch, padded_batch or "
-            f"ragged_batch, but it follows {batches.title}; move that after it, or before the batch"
-        )
-    rows, size = batch.source, batch.sizes[0]
-    if partitions % ranks.workers or size % partitions:
-        raise ValueError(
-            f"partitions={partitions} must be a multiple of num_shards={ranks.workers}, and "
-            f"divide the batch size {size}; change one of them"
-        )
-    if rows.facts.partitions is not None:
+def lower_partitions(node: ShardBatches, batches: Node) -> Node:
+    """`batches` is the lowered input of `node`."""
+    total, own = node.partitions or 1, node.facts.partitions or ()
+    if batches.facts.partitions is not None:
         raise ValueError("shard_batches with partitions cannot follow another shard_batches")
-    if not rows.facts.endless and not (pad and (agree or ranks.workers == 1)):
+    rows = _rows_to_divide(node, batches)
+    splitter = _Splitter(ThreadSharing(len(own)))
+    inputs = tuple(splitter(rows, Partition(total, k)) for k in own)
+    earlier = functools.partial(_taking_over, splitter, rows, total, own)
+    facts, threads = node.facts, splitter.sharing.threads
+    names: dict[str, Any] = {"name": node.name, "identity": node.identity}
+    if not isinstance(batches, Batch):
+        return WholeBatchExchange(inputs, facts, total, node.ranks, threads, earlier, **names)
+    if not facts.endless and inputs[0].facts.indexed:
+        longest = max(splitter(rows, Partition(total, k)).cardinality for k in range(total))
+        facts = facts.sized(-(-longest * total // batches.sizes[0]))
+    fields = inputs, facts, total, node.ranks, threads, earlier, batches, node.pad
+    return BatchExchange(*fields, **names)
+
+
+def _rows_to_divide(node: ShardBatches, batches: Node) -> Node:
+    total, ranks = node.partitions or 1, node.ranks.workers
+    if isinstance(batches, BatchByTokens):
+        if total % ranks or node.pad or not batches.facts.endless:
+            raise ValueError(
+                f"after {batches.title}, partitions={total} needs an input that repeats, no "
+                f"remainder='pad', and a number of ranks that divides it, got num_shards={ranks}; "
+                "change that, or leave partitions out"
+            )
+        return batches
+    if not (isinstance(batches, Batch) and len(batches.sizes) == 1):
+        raise ValueError(
+            "with partitions, shard_batches must come straight after batch, padded_batch, "
+            f"ragged_batch or batch_by_tokens, but it follows {batches.title}; move that after "
+            "it, or before the batch"
+        )
+    if (size := batches.sizes[0]) % total or size % ranks:
+        raise ValueError(
+            f"partitions={total} and num_shards={ranks} must both divide the batch size {size}; "
+            "change one of them"
+        )
+    if not batches.facts.endless and not (node.pad and (node.agree or ranks == 1)):
         raise ValueError(
             "the partitions of a finite input end at different steps; repeat the input (each one "
             "of a mixture, with any take after shard_batches), or pass remainder='pad' and, on "
             "several ranks, agree=hr.torch.any_rank"
         )
-    copies = _Copier(partitions, repeats=rows.facts.endless).copies(rows)
-    if rows.facts.endless and not all(copy.facts.endless for copy in copies):
-        raise ValueError(
-            f"a repeated source has fewer rows than partitions={partitions}, so some would end at "
-            "once; use fewer partitions"
-        )
-    return PartitionedBatches(batch, tuple(copies), ranks, pad, agree, name=name)
+    return batches.source
 
 
-class _Copier:
-    def __init__(self, count: int, *, repeats: bool) -> None:
-        self._count, self._repeats = count, repeats
-        self._partitions = [Turns(count, number) for number in range(count)]
-        self._done: dict[Node, Sequence[Node]] = {}
+def _leaves_out_last_rows(node: Node) -> bool:
+    """Each partition's copy would leave out rows of its own, and so together far more."""
+    if node.facts.endless:
+        return False
+    if isinstance(node, Batch | Bucket):
+        return node.drop_remainder
+    stops_early = node.operator == "mix" or (isinstance(node, Sample) and node.stop_on_empty)
+    return stops_early and len(node.inputs) > 1
 
-    def copies(self, node: Node) -> Sequence[Node]:
-        if node not in self._done:
-            self._done[node] = self._copies(node)
-        return self._done[node]
 
-    def _copies(self, node: Node) -> Sequence[Node]:
-        if node.needs_whole_input or not node.inputs:
-            return self._cut(node)
-        if shares := node.shares(self._count):
-            self._check_files(node, shares)
-            return [_reader(node, share) for share in shares]
-        inputs = zip(*map(self.copies, node.inputs), strict=True)
-        copies = [
-            rebuilt(node, own, **node.in_partition(partition))
-            for partition, own in zip(self._partitions, inputs, strict=True)
-        ]
-        if self._count > 1:
-            self._check_leftovers(node, copies)
-            self._check_named_files(node)
-        return copies
+class _Splitter:
+    """Makes partitions' shares of nodes, each only once and only when it is needed."""
 
-    def _cut(self, node: Node) -> Sequence[Node]:
-        """Shares of the elements of a node that itself stays whole."""
+    def __init__(self, sharing: ThreadSharing) -> None:
+        self.sharing = sharing
+        self._shares: dict[tuple[Node, Share], Node] = {}
+        self._hands: dict[tuple[Node, bool], Callable[[int], Node] | None] = {}
+        self._wholes: dict[Node, Node] = {}
+
+    def __call__(self, node: Node, share: Share) -> Node:
+        assert isinstance(share, Partition)
+        if (found := self._shares.get((node, share))) is None:
+            made = self._split(node, share) or self._dealt(node, share)
+            found = self._shares.setdefault((node, share), made)  # Threads may build hands.
+        return found
+
+    def _split(self, node: Node, share: Partition) -> Node | None:
+        if share.total > 1:
+            if isinstance(node, Repeat) and node.facts.endless and not node.source.facts.endless:
+                return self._rotation(node, share)
+            if self._stays_whole(node, share):
+                return None
+            if isinstance(node, BlockShuffle) and share.is_scattered:
+                return node.over([self._dealt(node.source, share, node.block_size)])
+        if isinstance(node, Reader) and not node.facts.indexed:
+            key = node, share.is_scattered
+            if key not in self._hands:
+                self._hands[key] = node.hands(share.total, scattered=share.is_scattered)
+            if hand := self._hands[key]:
+                return self.sharing.throughout(hand(share.number))
+        own = node.split(share, self)
+        return own and self.sharing.at(own)
+
+    def _stays_whole(self, node: Node, share: Partition) -> bool:
+        is_global = isinstance(node, GlobalShuffle) and share.is_scattered
+        return is_global or _leaves_out_last_rows(node)
+
+    def hand(self, node: Node, total: int, number: int) -> Node:
+        return self(node, Partition(total, number, is_scattered=True))
+
+    def _rotation(self, node: Repeat, share: Partition) -> Node:
+        hands = functools.partial(self.hand, node.source, share.total)
+        first = hands(share.number)
+        return Rotation(first, None, hands, share, name=node.name, identity=node.identity)
+
+    def _dealt(self, node: Node, share: Partition, run: int = 1) -> Node:
+        """A share of the elements of a node that itself stays whole."""
+        total, number, is_scattered = share
+        whole = self._wholes.get(node) or self._wholes.setdefault(node, self._whole(node, total))
+        if total == 1:
+            return whole
+        if is_scattered or self._scatters_endless(node):
+            run = max(1, min(run, whole.cardinality // total))
+            return EveryKth(whole, ScatteredTurns(total, number, run))
+        length = whole.length
+        if length is None or whole.facts.position_cost > Cost.READ_AHEAD or whole.facts.mixes:
+            return EveryKth(whole, Turns(total, number))  # A mixture's stages keep their order.
+        start, stop = (length * n // total for n in (number, number + 1))
+        return Take(Skip(whole, start), stop - start)
+
+    def _scatters_endless(self, node: Node) -> bool:
+        return node.facts.endless
+
+    def _whole(self, node: Node, total: int) -> Node:
         for source in node.walk():
             if not source.inputs and source.facts.position_cost == Cost.IMPOSSIBLE:
                 raise ValueError(
                     f"{source.title} cannot be divided among partitions; read from files or "
                     "arrays, or leave partitions out"
                 )
-        if self._count == 1:
-            return [Undivided(node)]
-        if not node.inputs:
+        if total > 1 and not node.inputs:
             node = by_position(node)
-        whole, length = Undivided(node), node.length
-        if node.facts.position_cost > Cost.READ_AHEAD:
-            warn(
-                f"{node.title} needs all of its input, so each of the {self._count} partitions "
-                f"runs everything up to it; move {node.title} after shard_batches if you can"
-            )
-        elif length is not None and not node.facts.mixes:
-            edges = self._edges(length)
-            sizes = [stop - start for start, stop in itertools.pairwise(edges)]
-            if self._repeats and max(sizes) > _UNEVEN * min(sizes):
-                self._warn_uneven(node, f"{min(sizes)} to {max(sizes)} elements")
-            return [Take(Skip(whole, at), size) for at, size in zip(edges, sizes, strict=False)]
-        # In turns, which also keeps the stages of a mixture in their order.
-        return [EveryKth(whole, partition) for partition in self._partitions]
+        if total > 1 and node.facts.position_cost > Cost.READ_AHEAD:
+            self._warn_of_whole(node, total)
+        return Undivided(self.sharing.throughout(node))
 
-    def _edges(self, length: int) -> list[int]:
-        return [length * number // self._count for number in range(self._count + 1)]
-
-    def _check_leftovers(self, node: Node, copies: Sequence[Node]) -> None:
-        """A finite pass promises every row, but here each copy leaves out rows of its own."""
-        if self._repeats or node.facts.endless or not node.leftovers:
-            return
-        cause, remedy = node.leftovers.value
-        counts = [copy.cardinality for copy in copies]
-        if min(counts) < 0 or sum(counts) != node.cardinality:
-            warn(
-                f"each of the {self._count} partitions of {node.title} {cause}, so the pass can "
-                f"leave out more rows than one without partitions; {remedy}"
-            )
-
-    def _check_named_files(self, node: Node) -> None:
-        """Names are dealt by their number, but what is read from them goes by their size."""
-        if not (self._repeats and node.expands):
-            return
-        names = node.inputs[0]
-        while len(names.inputs) == 1 and not (
-            names.needs_whole_input or names.facts.runs_user_code
-        ):
-            names = names.inputs[0]
-        sizes = names.file_sizes()
-        if self._count <= len(sizes) == names.cardinality:
-            shares = [sum(sizes[a:b]) for a, b in itertools.pairwise(self._edges(len(sizes)))]
-            if max(shares) > _UNEVEN * min(shares):
-                self._warn_uneven(node, f"{min(shares):,} to {max(shares):,} bytes")
-
-    def _check_files(self, reader: Node, shares: Sequence[Share]) -> None:
-        sizes = [share.size for share in shares]
-        if max(sizes) > _UNEVEN * min(sizes):
-            self._warn_uneven(reader, f"{min(sizes):,.0f} to {max(sizes):,.0f} bytes")
-        elif any(share.turns for share in shares):
-            warn(
-                f"{reader.title} has too few files or parts of files for {self._count} "
-                "partitions, so several read each and keep some of its rows; to read each byte "
-                "once, use more files, smaller row groups, or uncompressed lines or records"
-            )
-
-    def _warn_uneven(self, source: Node, sizes: str) -> None:
-        effect = (
-            "repeat oversamples the small ones"
-            if self._repeats
-            else "some steps are mostly padding"
-        )
+    def _warn_of_whole(self, node: Node, total: int) -> None:
         warn(
-            f"the {self._count} partitions of {source.title} are uneven, from {sizes}, so "
-            f"{effect}; use fewer partitions, or more files of like size"
+            f"{node.title} needs all of its input, so each of the {total} partitions runs "
+            f"everything up to it; move {node.title} after shard_batches if you can"
         )
 
 
-def _reader(written: Node, share: Share) -> Node:
-    """The pieces of files are shuffled as the user's list of files was."""
+class _EarlierSplitter(_Splitter):
+    """The shares that states of version 2 were saved over: every repeat kept those of a pass that
+    ends, and every operator that could be copied was.
+    """
 
-    def reordered(names: Node) -> Node:
-        if names.unshuffled() is names:
-            return share.reader.inputs[0]
-        return rebuilt(names, [reordered(names.inputs[0])])
+    def __init__(self, present: _Splitter) -> None:
+        super().__init__(present.sharing)
+        self._present = present
 
-    reader = rebuilt(share.reader, [reordered(written.inputs[0])])
-    return EveryKth(Undivided(reader), share.turns) if share.turns else reader
+    def _stays_whole(self, node: Node, share: Partition) -> bool:
+        return False
+
+    def _scatters_endless(self, node: Node) -> bool:
+        return False
+
+    def _warn_of_whole(self, node: Node, total: int) -> None:
+        """The present plan has."""
+
+    def _rotation(self, node: Repeat, share: Partition) -> Node:
+        hands = functools.partial(self._present.hand, node.source, share.total)
+        first = self(node.source, share)
+        return LateRotation(first, None, hands, share, name=node.name, identity=node.identity)
+
+
+def _taking_over(present: _Splitter, rows: Node, total: int, own: Sequence[int]) -> list[Node]:
+    splitter = _EarlierSplitter(present)
+    return [splitter(rows, Partition(total, k)) for k in own]

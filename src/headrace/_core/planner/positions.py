@@ -2,11 +2,14 @@
 
 import contextlib
 from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
 
 from headrace._core.data.errors import DataError
 from headrace._core.plan.facts import MAX_POSITION, Cost
 from headrace._core.plan.node import Node, NotByPosition
-from headrace._core.planner.rebuilding import rebuilt
+
+if TYPE_CHECKING:
+    from headrace._core.formats.reader import Reader
 
 
 def obstacle(plan: Node) -> Node | None:
@@ -32,11 +35,9 @@ def by_position(plan: Node, *, any_order: bool = False, quickly: bool = False) -
             return node
         if (node, any_order) not in done:
             if node.position_cost == Cost.INDEX:
-                found = node.indexed_form(any_order=any_order, quickly=quickly)
+                found = cast("Reader", node).indexed_form(any_order=any_order, quickly=quickly)
             else:
-                found = rebuilt(
-                    node, [visit(n, any_order and node.is_row_wise) for n in node.inputs]
-                )
+                found = node.over([visit(n, any_order and node.is_row_wise) for n in node.inputs])
             done[node, any_order] = found
         return done[node, any_order]
 
@@ -72,7 +73,7 @@ def block_shuffled(plan: Node, shuffle: Callable[[Node], Node]) -> Node:
     windows, and a function should still run only for the rows that are asked for.
     """
     if plan.is_row_wise and plan.facts.position_cost < Cost.IMPOSSIBLE:
-        return rebuilt(plan, [block_shuffled(plan.inputs[0], shuffle)])
+        return plan.over([block_shuffled(plan.inputs[0], shuffle)])
     return shuffle(for_shuffling(plan, "block_shuffle"))
 
 

@@ -1,18 +1,10 @@
 """Making a node from a node."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 from headrace._core.ops.combining.chain import Concatenate
 from headrace._core.plan.node import Node
-
-
-def rebuilt(node: Node, inputs: Sequence[Node] | None = None, **changes: Any) -> Node:
-    """`node` over other inputs or with other fields, and with the facts that follow from them."""
-    if inputs is not None and tuple(inputs) != node.inputs:
-        changes |= node.fields_for(inputs)
-    return replace(node, **changes) if changes else node
 
 
 def rewritten(plan: Node, changes: Callable[[Node], dict[str, Any]]) -> Node:
@@ -21,7 +13,7 @@ def rewritten(plan: Node, changes: Callable[[Node], dict[str, Any]]) -> Node:
 
     def visit(node: Node) -> Node:
         if node not in done:
-            done[node] = rebuilt(node, list(map(visit, node.inputs)), **changes(node))
+            done[node] = node.over(list(map(visit, node.inputs)), **changes(node))
         return done[node]
 
     return visit(plan)

@@ -1,7 +1,7 @@
 """Reading a saved dataset: its Parquet files, and a node that turns their rows into elements."""
 
 import errno
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ from headrace._core.data.errors import DataError
 from headrace._core.formats.nodes import FileNames, ReadFiles
 from headrace._core.formats.parquet import Parquet
 from headrace._core.plan.facts import Cost, Facts
-from headrace._core.plan.node import Division, Node, Operator, frozen
-from headrace._core.plan.shares import Turns
+from headrace._core.plan.node import Node, Operator, Splitter, frozen
+from headrace._core.plan.shares import Share
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne, Piecewise
 from headrace._core.run.opening import open_cursor, open_indexed
@@ -54,11 +54,8 @@ class Loaded(Operator):
     def declare(self, facts: Facts) -> Facts:
         return facts if self.rows is None else facts.sized(self.rows)
 
-    def divided(self, turns: Turns) -> Division:
-        return Division(turns, {"rows": None})
-
-    def in_partition(self, partition: Turns) -> Mapping[str, Any]:
-        return {"rows": None}
+    def split(self, share: Share, of: Splitter) -> Node:
+        return self.over([of(self.source, share)], rows=None)
 
     def spec(self) -> Any:
         return self.manifest.structure.unflatten([leaf.spec() for leaf in self.manifest.fields])

@@ -106,6 +106,7 @@ class _FileBytes:
 class Tar(RecordFormat):
     operator = "read_webdataset"
     name = "tar"
+    cuts_without_scan = False
     row_name = "sample"
 
     compression: str | None

@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from itertools import chain
 from typing import Any, TypeAlias
@@ -14,8 +14,8 @@ from headrace._core.data.block import Block, add_error
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import NOT_ROWS, add_note
 from headrace._core.plan.facts import Cost, Facts
-from headrace._core.plan.node import Division, Leftovers, Node, Operator, frozen
-from headrace._core.plan.shares import Turns
+from headrace._core.plan.node import Node, Operator, Splitter, frozen
+from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneInput, Piecewise
@@ -86,12 +86,13 @@ class Batch(Operator):
         # An error upstream is an extra element here, so positions cannot be foreseen.
         return Cost.IMPOSSIBLE if self.source.facts.may_fail else Cost.FREE
 
-    def divided(self, turns: Turns) -> Division | None:
-        run = turns.run * self.sizes[0]
-        return Division(turns._replace(run=run)) if run <= _LONGEST_RUN and self._even else None
-
-    def skippable(self) -> Mapping[str, Any] | None:
-        return {"fails_whole": True} if self.source.facts.may_fail and self._even else None
+    def split(self, share: Share, of: Splitter) -> Node | None:
+        if not isinstance(share, Turns):
+            return super().split(share, of)
+        run = share.run * self.sizes[0]
+        if run > _LONGEST_RUN or not self._even:
+            return None
+        return self.over([of(self.source, share._replace(run=run))])
 
     @property
     def _even(self) -> bool:
@@ -106,13 +107,6 @@ class Batch(Operator):
     @property
     def makes_short_batches(self) -> bool:
         return not self.drop_remainder
-
-    @property
-    def leftovers(self) -> Leftovers | None:
-        return Leftovers.REMAINDER if self.drop_remainder else None
-
-    def stacked_rows(self) -> Node | None:
-        return self.source if self._even and self._only_stacks else None
 
     @property
     def _only_stacks(self) -> bool:

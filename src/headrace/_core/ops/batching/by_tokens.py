@@ -29,7 +29,6 @@ class BatchByTokens(Operator):
     padding: Padding
 
     operator = "batch_by_tokens"
-    batches_by_tokens = True
 
     def declare(self, facts: Facts) -> Facts:
         return facts.fallible().sized(UNKNOWN_CARDINALITY)

@@ -1,6 +1,6 @@
 """shard_batches: each rank's slice of every global batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from headrace._core.data.elements import Array, Indices
 from headrace._core.data.errors import warn
 from headrace._core.data.spec import TensorSpec
 from headrace._core.ops.batching.batch import BATCH_BYTES, Batch, collated
+from headrace._core.ops.batching.by_tokens import BatchByTokens
 from headrace._core.ops.batching.unbatch import rows_of
 from headrace._core.plan.facts import MAX_POSITION, UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Node, Operator, frozen
+from headrace._core.plan.options import Options
 from headrace._core.plan.shares import Turns
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
@@ -23,9 +25,61 @@ from headrace._core.run.origins import Jumps, Origin, Stretches, batched, moved
 from headrace._core.run.pieces import piece_reader
 from headrace._core.run.snapshot import Snapshot
 
+MOST_PARTITIONS = 1 << 14
+
 
 @frozen
 class ShardBatches(Operator):
+    """As the user wrote it. `planner.lowering` makes what runs in its place.
+
+    The ranks are not in its arguments, so a state fits any number of them.
+    """
+
+    ranks: Turns
+    remainder: str | None
+    partitions: int | None
+    agree: Callable[[bool], bool] | None
+    steps: int = UNKNOWN_CARDINALITY  # Only lowering tells.
+
+    operator = "shard_batches"
+    needs_whole_input = True
+
+    @property
+    def pad(self) -> bool:
+        return self.remainder == "pad"
+
+    def declare(self, facts: Facts) -> Facts:
+        own = self._own_partitions() if self.partitions else facts.partitions or ()
+        facts = facts.fallible().of_rank(self.ranks)._replace(partitions=own)
+        if facts.endless and self.partitions:
+            return facts
+        return facts._replace(agree=self.agree or facts.agree).sized(self.steps)
+
+    def _own_partitions(self) -> tuple[int, ...]:
+        total, (ranks, rank, _) = self.partitions or 1, self.ranks
+        if isinstance(self.source, BatchByTokens):
+            return tuple(range(rank, total, ranks))
+        return tuple(range(total * rank // ranks, -(-total * (rank + 1) // ranks)))
+
+    def arguments(self) -> str:
+        partitions = f", partitions={self.partitions}" if self.partitions else ""
+        return f"remainder={'pad' if self.pad else 'drop'}{partitions}"
+
+    def settings(self) -> str:
+        return f"{self.ranks.worker} of {self.ranks.workers}"
+
+    def spec(self) -> Any:
+        return rank_spec(self.source.spec(), self.ranks, self.pad)
+
+    def stream(self, context: Context) -> Cursor:
+        assert context.peeking, "a written plan is only looked at; lower it to run it"
+        if isinstance(self.source, BatchByTokens):
+            return open_cursor(self.source, context)
+        return open_cursor(RankSlices(self.source, self.ranks, self.pad), context)
+
+
+@frozen
+class RankSlices(Operator):
     """The ranks are not in the fingerprint, and the bookmark is a place among the global batches,
     so that one state fits any rank of any number of ranks.
     """
@@ -66,13 +120,10 @@ class ShardBatches(Operator):
     def settings(self) -> str:
         return f"{self.ranks.worker} of {self.ranks.workers}"
 
-    def remark(self) -> str:
+    def remark(self, options: Options) -> str:
         if self.own_rows:
             return "a rank reads only its own rows"
         return f"a rank would read only its own rows, but {self.obstacle}"
-
-    def gathered_inputs(self) -> Iterator[Node]:
-        return iter(self.inputs if self.own_rows else ())
 
     def spec(self) -> Any:
         return rank_spec(self.source.spec(), self.ranks, self.pad)
@@ -111,7 +162,7 @@ class _RankCursor(Cursor):
     then a step of its own on every rank, and takes no place in a batch.
     """
 
-    def __init__(self, context: Context, node: ShardBatches) -> None:
+    def __init__(self, context: Context, node: RankSlices) -> None:
         super().__init__(context)
         self._node = node
         self._batches: Cursor | None = None
@@ -121,7 +172,7 @@ class _RankCursor(Cursor):
         self._jumps: Jumps | None = None
         batch, rows = node.source, node.own_rows
         # Over files, released programs drop errors here and rely on the ranks staying in step.
-        if not rows or (context.drops_errors and rows is not batch.stacked_rows()):
+        if not rows or (context.drops_errors and rows is not batch.inputs[0]):
             self._batches = open_cursor(batch, context)
             return
         assert isinstance(batch, Batch)

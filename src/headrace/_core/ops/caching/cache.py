@@ -15,8 +15,8 @@ from headrace._core.data.errors import DataError, warn
 from headrace._core.ops.split import check_inner_order
 from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
 from headrace._core.plan.kept import Identity
-from headrace._core.plan.node import Operator
-from headrace._core.plan.shares import Turns
+from headrace._core.plan.node import Node, Operator, Splitter
+from headrace._core.plan.shares import Share
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.cursor import Cursor, Gather, Indexed, OneInput, Piecewise
@@ -75,8 +75,9 @@ class _Contents:
 
 
 class MemoryCache(Cache):
-    def in_partition(self, partition: Turns) -> dict[str, Identity]:
-        return {"identity": Identity()}  # Each keeps its own rows.
+    def split(self, share: Share, of: Splitter) -> Node | None:
+        own = super().split(share, of)
+        return own and own.over(identity=Identity())  # Each share keeps its own rows.
 
     def _seed_values(self, context: Context) -> list[int]:
         return [context.draws[seed].value for seed in self.seeds]

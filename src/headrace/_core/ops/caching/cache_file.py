@@ -6,14 +6,14 @@ import os
 import struct
 import sys
 import zlib
-from collections.abc import Callable, Generator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 from headrace._core.data import serialize
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError, warn
 from headrace._core.ops.caching.cache import Cache, Draft
-from headrace._core.plan.node import frozen
+from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.state.fingerprint import Fingerprint, digest
@@ -69,16 +69,21 @@ def checked_path(filename: str) -> str:
 @frozen
 class FileCache(Cache):
     path: str
+    written: Node | None = None  # The input as the user wrote it, which the file is known by.
 
     needs_whole_input = True  # The file holds all rows.
+
+    def fields_for(self, inputs: Sequence[Node]) -> dict[str, Any]:
+        return {"source": inputs[0], "written": self.written or self.source}
 
     def settings(self) -> str:
         return repr(os.path.basename(self.path))
 
     def _headers(self) -> list[bytes]:
         """The one to write comes first. It covers the rank, which older files' did not."""
-        plain = Fingerprint.of(self.source).digest
-        ranks = [node.settings() for node in self.source.walk() if node.operator == "shard_batches"]
+        source = self.written or self.source
+        plain = Fingerprint.of(source).digest
+        ranks = [node.settings() for node in source.walk() if node.operator == "shard_batches"]
         digests = [digest(f"{plain} {ranks}"), plain] if ranks else [plain]
         return [_HEADER.pack(_MAGIC, _VERSION, text.encode()) for text in digests]
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import InitVar
 from functools import partial
 from typing import Any
@@ -105,31 +105,40 @@ class Repeat(Operator):
             facts = facts.sized(self.count * facts.cardinality)
         return facts._replace(endless=facts.endless or self.count > 2**40)
 
-    def skippable(self) -> Mapping[str, Any]:
-        return {}
-
     def arguments(self) -> str:
         return "" if self.count is None else str(self.count)
+
+    @property
+    def cycle(self) -> int:
+        """After so many passes, all of the input has been read."""
+        return 1
+
+    def in_pass(self, context: Context, number: int) -> tuple[Node, Context]:
+        """What to open for a pass, and how."""
+        return self.source, context.in_pass(number)
 
     def index(self, context: Context) -> Indexed:
         period = self.source.length
         if period and self.seeds:
-            return _RandomPasses(context, self.source, self.length)
-        first = open_indexed(self.source, context.in_pass(0))
+            return Passes(context, self, lambda at: np.divmod(at, period))
+        first = open_indexed(*self.in_pass(context, 0))
         return Selection(first, self.length, lambda at: at % period if period else at)
 
     def stream(self, context: Context) -> Cursor:
         return _RepeatCursor(context, self)
 
 
-class _RandomPasses(Piecewise):
+class Passes(Piecewise):
     """A shuffle downstream reads from several passes at once, so several are open. But each may
     hold a table of its rows, a cache or threads, so none stays open long after its last use.
     """
 
-    def __init__(self, context: Context, source: Node, length: int | None) -> None:
-        self._context, self._source, self.length = context, source, length
-        self._period = source.cardinality
+    def __init__(
+        self, context: Context, node: Repeat, locate: Callable[[Indices], tuple[Indices, Indices]]
+    ) -> None:
+        """`locate` gives the passes that positions lie in, and their places there."""
+        self._context, self._node, self._locate, self.length = context, node, locate, node.length
+        self._period = node.source.cardinality or 1
         self._most_open = max(4, min(64, 2**22 // self._period))
         self._passes: dict[int, Indexed] = {}
         self._gathered = 0  # Rows, which serve as a clock.
@@ -138,8 +147,14 @@ class _RandomPasses(Piecewise):
 
     def trace(self) -> Origin | None:
         origins = self._origins = {} if self._origins is None else self._origins
-        period = self._period
-        return lambda at: origin(at % period) if (origin := origins.get(at // period)) else None
+        locate = self._locate
+
+        def origin(position: int) -> str | None:
+            numbers, offsets = locate(np.array([position]))
+            in_pass = origins.get(int(numbers[0]))
+            return in_pass(int(offsets[0])) if in_pass else None
+
+        return origin
 
     def _remember(self, origins: dict[int, Origin], number: int) -> None:
         if origin := self._passes[number].trace():
@@ -150,7 +165,7 @@ class _RandomPasses(Piecewise):
     def _pass(self, number: int) -> Indexed:
         if number not in self._passes:
             self._make_room()
-            self._passes[number] = open_indexed(self._source, self._context.in_pass(number))
+            self._passes[number] = open_indexed(*self._node.in_pass(self._context, number))
             if self._origins is not None:
                 self._remember(self._origins, number)
         self._last_use[number] = self._gathered
@@ -171,7 +186,7 @@ class _RandomPasses(Piecewise):
         self._passes.pop(number).close()
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
-        numbers, offsets = np.divmod(positions, self._period)
+        numbers, offsets = self._locate(positions)
         self._gathered += len(positions)
         # A pass must not be closed between two of its pieces.
         stay_open = np.ptp(numbers) < self._most_open or (numbers[1:] >= numbers[:-1]).all()
@@ -201,14 +216,16 @@ class _RepeatCursor(_Chain):
         self._empty_passes = self._empty_passes + 1 if was_empty else 0
         if number == node.count or not node.cardinality or (was_empty and self._gives_up()):
             return None
-        context = self.context.in_pass(number)
+        source, context = node.in_pass(self.context, number)
         if node.facts.endless and node.seeds and not self.position:
             context = context.watched_by(partial(_note_randomness, self._inner_randomness))
-        return open_cursor(node.source, context)
+        return open_cursor(source, context)
 
     def _gives_up(self) -> bool:
         """An empty pass ends the repetition, unless chance may fill a later one."""
         node = self._node
+        if self._empty_passes < node.cycle:
+            return False
         if not node.facts.endless or not node.seeds:
             return not node.seeds
         varying = self._inner_randomness or any(

@@ -36,8 +36,6 @@ class Expansion(Operator):
     `cycle_length` of them in turn.
     """
 
-    expands = True
-
     @property
     def schedule(self) -> Schedule:
         return Schedule()

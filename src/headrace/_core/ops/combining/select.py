@@ -14,7 +14,7 @@ from headrace._core.data.spec import TensorSpec, common_spec, describe
 from headrace._core.ops.combining.peekable import Peekable, serve
 from headrace._core.plan import random
 from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Facts
-from headrace._core.plan.node import Combiner, Leftovers, Node, frozen
+from headrace._core.plan.node import Combiner, Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import open_cursor
@@ -45,10 +45,6 @@ class _Select(Combiner):
             endless=all(source.facts.endless for source in self.sources),
             spec_is_known=all(source.facts.spec_is_known for source in self.datasets),
         ).sized(INFINITE_CARDINALITY if infinite else UNKNOWN_CARDINALITY)
-
-    @property
-    def leftovers(self) -> Leftovers | None:
-        return Leftovers.LONGER_INPUTS if self.stop_on_empty and len(self.sources) > 1 else None
 
     def check(self) -> None:
         self.known_leaves()

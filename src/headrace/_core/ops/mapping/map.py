@@ -23,10 +23,10 @@ from headrace._core.ops.mapping.generators import generator_at
 from headrace._core.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Runner
 from headrace._core.ops.mapping.tuning import Tuning
 from headrace._core.plan.facts import Cost, Facts
-from headrace._core.plan.node import Division, Operator, frozen
+from headrace._core.plan.node import Node, Operator, Splitter, frozen
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed, derive
-from headrace._core.plan.shares import Turns
+from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne
 from headrace._core.run.opening import first_good, open_cursor, open_indexed, peek, peek_context
@@ -62,8 +62,9 @@ class Map(Operator):
     def position_cost(self) -> Cost:
         return Cost.READ_AHEAD if self.calls or self.executor else Cost.FREE
 
-    def divided(self, turns: Turns) -> Division:
-        return Division(turns, {"share": turns})
+    def split(self, share: Share, of: Splitter) -> Node:
+        turns = share if isinstance(share, Turns) else self.share
+        return self.over([of(self.source, share)], share=turns)
 
     @property
     def tuning(self) -> Tuning | None:
@@ -77,7 +78,7 @@ class Map(Operator):
         ]
         return ", ".join(str(part) for part in parts if part)
 
-    def vectorising(self, options: Options) -> str:
+    def remark(self, options: Options) -> str:
         return described(self, self.function, options.optimize) if self._may_vectorise else ""
 
     @property

@@ -19,9 +19,9 @@ from headrace._core.plan.facts import (
     Cost,
     Facts,
 )
-from headrace._core.plan.node import Combiner, Leftovers, Timetable, frozen
+from headrace._core.plan.node import Combiner, Node, Splitter, Timetable, frozen
 from headrace._core.plan.random import derive
-from headrace._core.plan.shares import Turns
+from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all
 from headrace._core.run.opening import open_cursor, open_indexed
@@ -68,12 +68,11 @@ class Mix(Combiner):
     def spec(self) -> Any:
         return common_spec(self.operator, [source.spec() for source in self.sources])
 
-    @property
-    def leftovers(self) -> Leftovers | None:
-        return Leftovers.LONGER_INPUTS if len(self.sources) > 1 else None
-
-    def in_partition(self, partition: Turns) -> dict[str, Turns]:
-        return {"share": partition}
+    def split(self, share: Share, of: Splitter) -> Node | None:
+        if isinstance(share, Turns):
+            return None
+        inputs = [of(source, share) for source in self.sources]
+        return self.over(inputs, share=Turns(share.total, share.number))
 
     @property
     def timetable(self) -> Timetable:
@@ -98,7 +97,8 @@ class Mix(Combiner):
 
 class _Mixed(Piecewise):
     def __init__(self, context: Context, node: Mix) -> None:
-        self._parts = [open_indexed(source, context) for source in node.sources]
+        shared = context.shared_by(len(node.sources))
+        self._parts = [open_indexed(source, shared) for source in node.sources]
         self._order, self.length = Lookahead(node.order), node.length
         self._locate = node.order.locate
         self._note: Callable[[int], None] = partial(node.note_reach, context)
@@ -128,7 +128,8 @@ class _MixCursor(Cursor):
     bookmark_tag = "mix"
 
     def __init__(self, context: Context, node: Mix) -> None:
-        super().__init__(context, *(open_cursor(source, context) for source in node.sources))
+        shared = context.shared_by(len(node.sources))
+        super().__init__(context, *(open_cursor(source, shared) for source in node.sources))
         self._node, self._order = node, Lookahead(node.order)
         self._sources = list(map(Peekable, self.inputs))
         self._sizer = context.input_sizer()

@@ -48,7 +48,7 @@ class Stage(NamedTuple):
         return ", ".join(f"{name}: {s}" for name, s in zip(self.names, shares, strict=False))
 
 
-def _hashes(key: int, steps: Indices) -> Array:
+def hashes(key: int, steps: Indices) -> Array:
     """`_native.hash64` of each step."""
     z = (steps.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
     z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -85,7 +85,7 @@ class _StageOrder:
         positions = np.repeat(before.ravel() - np.cumsum(sizes) + sizes, sizes)
         positions += np.arange(len(positions))
         rows = stretches[:, None] * STRETCH_ROWS + np.arange(STRETCH_ROWS)
-        shuffle = np.argsort(_hashes(self._key, rows), axis=1, kind="stable")
+        shuffle = np.argsort(hashes(self._key, rows), axis=1, kind="stable")
         owners = np.take_along_axis(inputs.reshape(rows.shape), shuffle, axis=1)
         within = np.empty_like(owners)  # Each input's rows stay in their order.
         by_owner = np.argsort(owners, axis=1, kind="stable")

@@ -12,7 +12,7 @@ from headrace._core.data.elements import Indices
 from headrace._core.ops.shuffling import order as shuffle_order
 from headrace._core.ops.shuffling.origins import Unshuffle
 from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
-from headrace._core.plan.node import Node, Operator, frozen
+from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.random import Permutation, Seed, derive
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
@@ -37,9 +37,6 @@ class Shuffle(Operator):
 
     def input_rows(self, rows: int) -> int:
         return rows + self.buffer_size
-
-    def unshuffled(self) -> Node:
-        return self.source.unshuffled()
 
     def arguments(self) -> str:
         return f"{self.buffer_size}, {self.seed}"
@@ -144,7 +141,8 @@ class _ShuffleCursor(OneInput):
         self._size, self._key = node.buffer_size, context.key(node.seed)
         self._read_ahead = not node.source.facts.runs_user_code
         self._reservation = self._until_closed(node.reserve(context))
-        self._expected = node.source.sure_rows(self._size)
+        self._sure_rows = node.source.sure_rows
+        self._is_exact = node.source.facts.endless or node.source.facts.indexed
         self._sizer = context.sizer()
         self._buffer: Block | None = None
         self._drain: Permutation | None = None
@@ -178,7 +176,7 @@ class _ShuffleCursor(OneInput):
         return buffer.move(self._drain(drained)) if len(drained) else None
 
     def _fill(self) -> Block | None:
-        rows = Accumulator(self._reservation, self._expected)
+        rows = Accumulator(self._reservation, self._sure_rows(self._size))
         rows.fill(self._size, self.source.next, self._sizer)
         return self._hold(rows.join()) if rows.rows else None
 
@@ -205,6 +203,18 @@ class _ShuffleCursor(OneInput):
 
     def _bookmark(self) -> Any:
         return self._places[0], self.source.position
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        position, read = snapshot.position, snapshot.position + self._size
+        # A gather leaves no bookmark, but how far it has read follows from the position.
+        if (
+            position
+            and snapshot.bookmark is None
+            and self._is_exact
+            and self._sure_rows(read) == read
+        ):
+            snapshot = Snapshot(position, position, (START, read))
+        super()._restore(snapshot)
 
     def _resume(self, bookmark: Any) -> None:
         place, read = bookmark

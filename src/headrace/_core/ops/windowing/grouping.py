@@ -17,7 +17,7 @@ from headrace._core.ops.batching.padding import Padding
 from headrace._core.ops.combining.nested import FlatMap
 from headrace._core.ops.windowing.window import DatasetSpec, HeldRows, Publish
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
-from headrace._core.plan.node import Leftovers, Operator, frozen
+from headrace._core.plan.node import Operator, frozen
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput, input_changed
@@ -99,7 +99,7 @@ class _GroupingCursor(OneInput):
     def _produce(self, wanted: int) -> Block | None:
         outcomes = self._read(self._demand(wanted))
         if outcomes is None:
-            if not self._groups or self._node.leftovers:
+            if not self._groups or (isinstance(self._node, Bucket) and self._node.drop_remainder):
                 return None
             groups, self._groups = self._groups, {}
             outcomes = [self._finish(key, groups[key].rows.join()) for key in sorted(groups)]
@@ -261,10 +261,6 @@ class Bucket(Grouping):
 
     def batch_sizes(self) -> Sequence[int]:
         return self.sizes
-
-    @property
-    def leftovers(self) -> Leftovers | None:
-        return Leftovers.REMAINDER if self.drop_remainder else None
 
     @property
     def makes_short_batches(self) -> bool:

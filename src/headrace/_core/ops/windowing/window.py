@@ -12,7 +12,7 @@ from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError
 from headrace._core.data.spec import Shape, TensorSpec, spec_of
 from headrace._core.plan.facts import Cost, Facts
-from headrace._core.plan.node import Leftovers, Node, Operator, frozen
+from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Computed, Cursor, Indexed, OneInput, input_changed
@@ -90,10 +90,6 @@ class Window(Operator):
 
     def spec(self) -> Any:
         return nest.map_leaves(DatasetSpec, self.source.spec())
-
-    @property
-    def leftovers(self) -> Leftovers | None:
-        return Leftovers.REMAINDER if self.drop_remainder else None
 
     def element(self, rows: Block) -> Any:
         rows = rows.by_leaf()

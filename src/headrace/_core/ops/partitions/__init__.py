@@ -1,0 +1,1 @@
+"""What `shard_batches(partitions=)` is lowered to."""

@@ -1,0 +1,177 @@
+"""The exchange: it runs a rank's partitions, and collates their rows in a fixed order."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from headrace._core.data.block import Block
+from headrace._core.data.errors import CheckpointError, DataError, warn
+from headrace._core.ops.partitions.rotation import LateRotation
+from headrace._core.plan.facts import Cost, Facts
+from headrace._core.plan.node import Combiner, Node, frozen
+from headrace._core.plan.options import Options
+from headrace._core.plan.shares import Turns
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor, OneToOne
+from headrace._core.run.opening import open_cursor
+from headrace._core.run.read_ahead import ReadAhead
+from headrace._core.run.snapshot import PARTITIONS_TAG, Tagged
+from headrace._core.run.threads import Pool
+
+_BLOCK_SECONDS = 0.005  # All partitions need their next block at about the same step.
+_SWITCHES_TAG = "switches"
+
+
+@frozen
+class Exchange(Combiner):
+    """Its inputs are this rank's partitions. A subclass makes steps of their rows."""
+
+    written: Facts  # Of the shard_batches that it stands for, which name those partitions.
+    total: int  # Of all ranks' partitions.
+    ranks: Turns
+    threads: int  # None is needed if nothing in the partitions asked for one.
+    # The inputs for a state from when every partition kept one share, made anew for each cursor.
+    taking_over: Callable[[], Sequence[Node]]
+
+    operator = "shard_batches"
+    needs_whole_input = True
+
+    @property
+    def own(self) -> tuple[int, ...]:
+        return self.written.partitions or ()
+
+    def declare(self, facts: Facts) -> Facts:
+        return self.written
+
+    def arguments(self) -> str:
+        return f"partitions={self.total}"
+
+    def settings(self) -> str:
+        return f"{self.ranks.worker} of {self.ranks.workers}"
+
+    def remark(self, options: Options) -> str:
+        where = f", on {self.threads} threads" * (self.threads > 1)
+        return f"this rank runs {len(self.own)} of {self.total} partitions like the above{where}"
+
+
+class _InBlocks(OneToOne):
+    """Reads whole blocks where a step takes a row or two, which would cost as much."""
+
+    def __init__(self, context: Context, source: Cursor, runs_user_code: bool) -> None:
+        super().__init__(context, source)
+        self._sizer = context.sizer(seconds=_BLOCK_SECONDS if runs_user_code else None)
+        self._rows_read = 0 if runs_user_code else context.block_rows
+
+    def _produce(self, wanted: int) -> Block | None:
+        began = time.perf_counter()
+        # The user's functions run for at most twice the rows that were asked for.
+        block = self.source.next(min(self._sizer.rows, max(wanted, self._rows_read)))
+        if block is not None:
+            self._sizer.observe(block, time.perf_counter() - began)
+            self._rows_read += block.rows
+        return block
+
+
+class Partitions:
+    """The open partitions of an exchange. The steps taken alone say where each must stand, so its
+    place is only a short cut. `state.codec` stores places apart, for any rank to take.
+    """
+
+    def __init__(self, context: Context, node: Exchange) -> None:
+        if any(context.take_over(each) for each in node.sources[0].walk()):
+            raise CheckpointError(
+                "ignore_errors cannot be added before shard_batches(partitions=...) in mid-pass; "
+                "catch the error in your loop or in the function that raises it"
+            )
+        self._node, self._passes = node, context.passes
+        take_over = context.take_over(node)
+        if take_over and take_over.place and context.passes > take_over.place[0]:
+            take_over = None
+        self.take_over = take_over
+        self.plans = node.taking_over() if take_over else node.sources
+        self._switches = [
+            [n.switch for n in dict.fromkeys(plan.walk()) if isinstance(n, LateRotation)]
+            if take_over
+            else []
+            for plan in self.plans
+        ]
+        self._is_settled, self._has_started = not take_over, False
+        threads = 0 if context.peeking else context.threads(node.threads)
+        self._pool = Pool("partitions", threads, context.stop) if threads else None
+        shared = context.shared_by(len(self.plans))
+        shared = shared._replace(stop=self._pool.stop) if self._pool else shared
+        self.cursors = [
+            self._opened(plan, shared._replace(partition=k))
+            for k, plan in zip(node.own, self.plans, strict=True)
+        ]
+
+    def _opened(self, plan: Node, context: Context) -> Cursor:
+        cursor = open_cursor(plan, context)
+        if self._pool:
+            return ReadAhead(context, cursor, self._pool, facts=plan.facts)
+        if len(self.plans) == 1 or context.peeking:
+            return cursor
+        return _InBlocks(context, cursor, plan.facts.runs_user_code)
+
+    def start(self) -> None:
+        """Set all threads to work, before waiting for the first."""
+        for cursor in self.cursors if self._pool and not self._has_started else ():
+            assert isinstance(cursor, ReadAhead)
+            cursor.start()
+        self._has_started = True
+
+    @property
+    def switching_step(self) -> int | None:
+        """The step at which `settle` is due, if it is still to come."""
+        place = None if self._is_settled or not self.take_over else self.take_over.place
+        return place[1] if place and place[0] == self._passes else None
+
+    def settle(self) -> None:
+        """The passes that are begun by now are the last over the earlier shares."""
+        self._is_settled = True
+        for switches in self._switches:
+            for switch in switches:
+                switch.is_settled = True
+
+    def places(self) -> Tagged:
+        places: list[Any] = [cursor.snapshot() for cursor in self.cursors]
+        for number, switches in enumerate(self._switches if self.take_over else ()):
+            if switches and switches[0].is_settled:
+                passes = tuple(switch.passes for switch in switches)
+                places[number] = Tagged(_SWITCHES_TAG, (places[number], passes))
+        return Tagged(PARTITIONS_TAG, tuple(zip(self._node.own, places, strict=True)))
+
+    def restore(self, bookmark: Any) -> None:
+        """Go to those of `places` that there are."""
+        if not (isinstance(bookmark, Tagged) and bookmark.tag == PARTITIONS_TAG):
+            return
+        places, own = dict(bookmark.content), self._node.own
+        missing = [
+            k
+            for k, plan in zip(own, self.plans, strict=True)
+            if k not in places and plan.facts.position_cost > Cost.LOAD
+        ]
+        if missing:
+            warn(
+                f"the state has no bookmark for {len(missing)} of this rank's partitions, from "
+                f"number {missing[0]} on, so they are replayed from their start; give "
+                "load_state_dict the list of all ranks' states"
+            )
+        for k, cursor, switches in zip(own, self.cursors, self._switches, strict=True):
+            if isinstance(place := places.get(k), Tagged):
+                place, passes = place.content
+                for switch, count in zip(switches, passes, strict=True):
+                    switch.passes, switch.is_settled = count, True
+            if place:
+                cursor.restore(place)
+
+    def close_threads(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+
+def ran_out() -> DataError:
+    return DataError(
+        "the input of shard_batches has run out of rows, though it repeats; check its files and "
+        "filters"
+    )
