@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from headrace._core.data import checks
+from headrace._core.data.host import host
 from headrace._core.data.machine import format_bytes
 from headrace._core.formats.nodes import ReadFiles
 from headrace._core.ops.batching.batch import Batch
@@ -21,7 +22,6 @@ from headrace._core.planner.lowering import lower
 from headrace._core.run.context import Context
 from headrace._core.run.meter import Meter
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.threads import cpu_count
 from headrace.dataset import Dataset, plan_of
 
 _HEADINGS = ("stage", "time", "share", "rows", "rows/s", "buffered", "note")
@@ -204,7 +204,7 @@ def _advice(node: Node, stage: Stage, nodes: list[Node]) -> str:
             return "put this function after batch, so that one call handles many rows"
         if not (node.calls or node.executor) and not is_cheap:
             return "give it num_parallel_calls=hr.AUTOTUNE"
-        if not node.executor and not is_cheap and cpu_count() > 1:
+        if not node.executor and not is_cheap and host().cores > 1:
             return "if it holds the GIL, give it executor='process'; or cache() its results"
         if not is_cheap:
             return "cache() its results if they repeat, or add workers with executor='ray'"

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import headrace as hr
 from headrace._core.data import _native
+from headrace._core.data.host import Host
 from headrace.nn import pooling
 
 FORMATS = {1: ("NWC", "NCW"), 2: ("NHWC", "NCHW"), 3: ("NDHWC", "NCDHW")}
@@ -130,7 +131,7 @@ def test_the_number_of_threads_changes_no_bit(window, monkeypatch):
     x = np.random.default_rng(0).standard_normal((1, 400, 300, 8))
     results = set()
     for threads in (1, 2, 7):
-        monkeypatch.setattr(pooling, "cpu_count", lambda threads=threads: threads)
+        monkeypatch.setattr(pooling, "host", lambda threads=threads: Host(threads, 1 << 32))
         results.add(hr.nn.avg_pool2d(x, window, 1, "SAME").tobytes())
     assert len(results) == 1
 

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from headrace._core.data import _native
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import refuse_huge_range
+from headrace._core.data.host import host
 from headrace._core.data.machine import check_fits
-from headrace._core.run.threads import MOST_THREADS, cpu_count
+from headrace._core.run.threads import MOST_THREADS
 from headrace.nn.arguments import split_axes
 
 
@@ -65,7 +66,7 @@ class Pooling:
             result.reshape(batch, *(axis.outputs for axis in axes), channels),
             np.array([(axis.stride, axis.before, axis.after) for axis in axes], np.int64),
             self.average,
-            min(cpu_count(), MOST_THREADS),
+            min(host().cores, MOST_THREADS),
         )
         return result.astype(dtype, copy=False)
 

@@ -13,6 +13,7 @@ from support import block_rows, frozen, outcomes, restored, saved, values
 from support.csv_files import write
 
 import headrace as hr
+from headrace._core.data.host import Host
 from headrace._core.formats.csv import reader
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -127,7 +128,7 @@ def test_threads_read_what_one_thread_reads(folder, monkeypatch, odd, end):
     path = write(folder, end.join(lines))
 
     def read(threads):
-        monkeypatch.setattr(reader, "cpu_count", lambda: threads)
+        monkeypatch.setattr(reader, "host", lambda: Host(threads, 1 << 32))
         found, batches = [], iter(hr.CsvDataset(path, [0, "?", -1.0]).batch(500))
         while True:
             try:

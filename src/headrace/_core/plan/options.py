@@ -24,7 +24,7 @@ class Options:
             given; turn it off to check the optimiser.
         max_threads: The most worker threads that any one operator may start.
         memory_budget: The bytes that an iterator's buffers may hold together. By default, half
-            of the memory that the process may use.
+            of the memory that the process may use, divided among the ranks on its machine.
         retries: How often in a row a failed request for a remote file is tried again, after
             growing pauses. By default 13, which outlasts an outage of a minute.
         timeout: The seconds of silence after which such a request has failed. By default 30.

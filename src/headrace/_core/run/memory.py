@@ -3,13 +3,14 @@
 import threading
 
 from headrace._core.data.errors import MemoryBudgetError
-from headrace._core.data.machine import default_budget, format_bytes
+from headrace._core.data.host import host
+from headrace._core.data.machine import format_bytes
 from headrace._core.run.meter import Meter
 
 
 class Budget:
     def __init__(self, limit: int | None) -> None:
-        self.limit = limit or default_budget()
+        self.limit = limit or host().budget
         self.used = 0  # By reservations.
         self.ahead = 0  # By allowances.
         self.lock = threading.RLock()

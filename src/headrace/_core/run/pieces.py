@@ -15,10 +15,10 @@ from headrace._core.data import _native
 from headrace._core.data.block import Block, concat, merge
 from headrace._core.data.columns import Column
 from headrace._core.data.elements import Indices
+from headrace._core.data.host import host
 from headrace._core.plan.facts import MAX_POSITION
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Indexed, Piecewise
-from headrace._core.run.threads import cpu_count
 
 _ROWS_AT_ONCE = 1 << 16
 _MOST_COPYING_THREADS = 4  # One core cannot use all of the memory's bandwidth, but a few can.
@@ -95,7 +95,7 @@ class Table(Piecewise):
     def __init__(self, rows: Block, largest: int, context: Context) -> None:
         self._rows, self._max_bytes, self.length = rows, context.block_bytes, rows.rows
         self._safe_count = self._max_bytes // (largest or 1)
-        self._threads = context.threads(min(cpu_count(), _MOST_COPYING_THREADS))
+        self._threads = context.threads(min(host().cores, _MOST_COPYING_THREADS))
 
     def _take(self, positions: Indices) -> Block:
         return self._rows.take(positions, self._threads)

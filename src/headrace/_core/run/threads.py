@@ -19,12 +19,6 @@ POLL_SECONDS = 0.05
 _JOIN_SECONDS = 0.5  # A thread stuck in a user function is left to end on its own.
 
 
-def cpu_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class Stopped(BaseException):
     """Unwinds the work of an iterator that has been closed."""
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from headrace._core.data import _native, nest
 from headrace._core.data.columns import Objects, is_untyped
 from headrace._core.data.errors import CheckpointError, DataError, warn
-from headrace._core.data.machine import default_budget
+from headrace._core.data.host import host
 from headrace._core.data.ragged import RaggedSpec
 from headrace._core.plan.node import Node
 from headrace._core.run.threads import Pool, Stop, Task
@@ -94,7 +94,7 @@ def _shards(
     elements: Elements, plan: Node, show: Callable[[int], None]
 ) -> Iterator[tuple[list[Any], int]]:
     """The rows of each shard, and their size."""
-    most_bytes = min(_MOST_SHARD_BYTES, (plan.options.memory_budget or default_budget()) // 8)
+    most_bytes = min(_MOST_SHARD_BYTES, (plan.options.memory_budget or host().budget) // 8)
     rows: list[Any] = []
     size, most_rows = 0, max(_FIRST_SHARD_ROWS, elements.position)
     began = shown = time.monotonic()

@@ -9,6 +9,7 @@ from headrace._core.data import _native, nest
 from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
 from headrace._core.data.errors import DataError, warn
+from headrace._core.data.host import host
 from headrace._core.data.narrowing import Narrowing
 from headrace._core.data.spec import TensorSpec, dtype_name
 from headrace._core.formats.csv.dialect import CsvOptions
@@ -26,7 +27,6 @@ from headrace._core.formats.protocol import (
 )
 from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.cursor import Cursor
-from headrace._core.run.threads import cpu_count
 from headrace._core.storage import paths
 from headrace._core.storage.streams import Stream
 
@@ -153,6 +153,7 @@ class _CsvCursor(FileCursor):
         self._format = format
         # Each block costs some Python for each column, so wide tables are read in larger ones.
         self.step *= min(8, 1 + len(format.columns) // 100)
+        self._threads = context.threads(host().cores)
         self._filled_row = 0  # Empty rows before this offset are known not to be the last ones.
         self._guessed = np.array([column.type.inferred for column in format.columns])
 
@@ -183,7 +184,7 @@ class _CsvCursor(FileCursor):
         format, count = self._format, len(self._fields)
         filled_row = max(0, self._filled_row - self.offset)
         columns, rows, problems, tallies, used, lines = self._parser.parse(
-            data, at_end, self.context.block_rows, filled_row, self.context.threads(cpu_count())
+            data, at_end, self.context.block_rows, filled_row, self._threads
         )
         if not used and len(data) >= BLOCK_BYTES and self._filled_row <= self.offset:
             self._look_past_empty_rows(data)

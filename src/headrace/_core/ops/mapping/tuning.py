@@ -1,6 +1,6 @@
 """AUTOTUNE's choice between threads and none. It changes the speed, and nothing else."""
 
-from headrace._core.run.threads import cpu_count
+from headrace._core.data.host import host
 
 _SAMPLE_SECONDS = 0.01
 _CHEAPEST_THREADED_ROW = 20e-6  # Below this, threads spend their time waiting for the GIL.
@@ -40,7 +40,7 @@ class Tuning:
         self._next_trial = min(8 * self._next_trial, 10.0)
         if self.row_seconds < _CHEAPEST_THREADED_ROW:
             return 0
-        cores = cpu_count()
+        cores = host().cores
         if busy > 0.5:  # More would leave a thread that holds the GIL waiting for a core.
             return cores
         return max(cores, min(round(cores / busy), _MOST_WAITING_THREADS))

@@ -13,7 +13,8 @@ from typing import ClassVar
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
-from headrace._core.run.threads import POLL_SECONDS, Stop, Stopped, cpu_count
+from headrace._core.data.host import host
+from headrace._core.run.threads import POLL_SECONDS, Stop, Stopped
 from headrace._core.workers.calls import ATTEMPTS, Reply, Request, SentError, dump_function, gave_up
 from headrace._core.workers.processes.channel import Channel, create_shared_memory
 from headrace._core.workers.row_function import Partial, RowFunction
@@ -113,7 +114,7 @@ class Processes:
         weakref.finalize(self, _kill_all, self._workers, self._pid)
 
     def concurrency(self, wanted: int | None) -> int:
-        return min(wanted or cpu_count(), max(16, 4 * cpu_count()))
+        return min(wanted or host().cores, max(16, 4 * host().cores))
 
     def bind(self, function: RowFunction) -> "_Call":
         """The function is pickled now, so each epoch sees the values that it refers to then."""

@@ -12,7 +12,8 @@ from typing import Any
 from unittest import mock
 
 from headrace._core.data.extras import require
-from headrace._core.run.threads import POLL_SECONDS, Stop, cpu_count
+from headrace._core.data.host import host
+from headrace._core.run.threads import POLL_SECONDS, Stop
 
 ray: Any = require("ray", "ray")
 
@@ -68,7 +69,7 @@ def _join(address: str | None) -> None:
     if address == "local":
         with loopback_only():
             options = local_node_options()
-            ray.init("local", num_cpus=cpu_count(), logging_level=logging.ERROR, **options)
+            ray.init("local", num_cpus=host().cores, logging_level=logging.ERROR, **options)
     else:
         is_local = address.startswith(("127.", "localhost:", "[::1]:"))
         with loopback_only() if is_local else contextlib.nullcontext():
@@ -140,7 +141,7 @@ class _Joining:
 def cluster_cpus() -> int:
     """The size of the cluster in use, or of the local one that `connect` would start."""
     if not is_connected() and not os.environ.get("RAY_ADDRESS"):
-        return cpu_count()
+        return host().cores
     connect()
     return max(1, int(ray.cluster_resources().get("CPU", 0)))
 
