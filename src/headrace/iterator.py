@@ -22,16 +22,17 @@ from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw, Seed
 from headrace._core.planner import positions
 from headrace._core.planner.lowering import lower
-from headrace._core.run import glances
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Gather
+from headrace._core.run.epochs import counter_of
 from headrace._core.run.journal import Agreement, Journal, Reach
-from headrace._core.run.opened_files import OpenedFiles
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.snapshot import START, Snapshot
+from headrace._core.run.stamps import FileRecord, Recorded
 from headrace._core.run.take_overs import TakeOver, is_excused
 from headrace._core.run.threads import Stopped
 from headrace._core.state import codec as state
+from headrace._core.state.mixtures import timetable_of
 from headrace._core.storage.running import RUNNING, running
 
 _MOST_READY_ELEMENTS = 1024
@@ -50,10 +51,10 @@ class _Place(NamedTuple):
     before: Snapshot  # That block.
     after: Snapshot
     reached: Mapping[Identity, int]
-    files: str
+    files: Recorded
 
 
-def _place_at(snapshot: Snapshot, reached: Mapping[Identity, int], files: str) -> _Place:
+def _place_at(snapshot: Snapshot, reached: Mapping[Identity, int], files: Recorded) -> _Place:
     return _Place((), deque(), snapshot, snapshot, reached, files)
 
 
@@ -64,17 +65,17 @@ def _epoch_counter() -> Seed:
 class _Run:
     """The open cursors of an iterator. They must not refer to it, or it would never be freed."""
 
-    def __init__(self, plan: Node, start: state.State) -> None:
+    def __init__(self, plan: Node, lowered: Node, start: state.State) -> None:
         context = Context.start(plan.options, start.draws)
-        mixtures = [n.identity for n in plan.walk() if n.timetable] if plan.facts.mixes else []
+        mixtures = [n.identity for n in plan.walk() if timetable_of(n)] if plan.facts.mixes else []
         self.reach = Reach({mixture: start.reached.get(mixture, 0) for mixture in mixtures})
         self.agreement = Agreement(plan.facts.agree) if plan.facts.agree else None
-        self.files = OpenedFiles(start.files)
+        self.files = FileRecord(start.files)
         journal = Journal(start.take_overs, self.reach, self.files, self.agreement)
         self.context = context._replace(journal=journal)
         one_by_one = plan.facts.runs_user_code or self.agreement
         self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
-        self.cursor: Cursor = open_cursor(lower(plan), self.context)
+        self.cursor: Cursor = open_cursor(lowered, self.context)
         self._pid = os.getpid()
         try:
             if start.snapshot.position:
@@ -84,8 +85,8 @@ class _Run:
             self.close()
             raise
         self.files.restored()
-        for late_start in start.take_overs.values():
-            late_start.settle()
+        for take_over in start.take_overs.values():
+            take_over.settle()
 
     def close(self) -> None:
         if os.getpid() == self._pid:  # A forked child must leave its parent's files alone.
@@ -127,9 +128,12 @@ class Iterator:
                 "with iter(dataset)"
             )
         self._plan = plan
+        self._lowered_plan: Node | None = None
         self._lock = threading.RLock()
         self._codec: state.Codec | None = None
-        self._pass: glances.Pass | None = None
+        self._counter = counter_of(plan)
+        self._look_size = 1  # A rank that takes no more elements than this has only looked.
+        self._may_be_look = False  # It has started, but has not yet used up its epoch.
         self._seeds = plan.seeds or (plan.kept(_epoch_counter),)
         self._draws: dict[Seed, Draw] | None = None
         self._take_overs: dict[Identity, TakeOver] = {}
@@ -140,7 +144,7 @@ class Iterator:
             self._started = True
         self._run: _Run | None = None
         self._ended = self._closed = False
-        self._place = _place_at(START, {}, "")
+        self._place = _place_at(START, {}, {})
 
     def __iter__(self) -> Self:
         return self
@@ -196,13 +200,20 @@ class Iterator:
         before = self._place.after
         if self._closed:  # While the run was starting, when `close` could not yet reach it.
             raise Stopped
+        rows = run.sizer.rows if run.sizer else 1
+        if self._may_be_look and before.position < self._look_size:
+            rows = min(rows, self._look_size - before.position)
+        elif self._may_be_look:
+            self._use_epoch()
         outer = RUNNING.set(run.context)
         try:
-            block = run.cursor.next(run.sizer.rows if run.sizer else 1)
+            block = run.cursor.next(rows)
         finally:
             RUNNING.reset(outer)
         run.context.stop.check()  # A signal handler may have closed the input under the read.
         if block is None or (run.agreement and not run.agreement.goes_on(before.position)):
+            if self._may_be_look:
+                self._use_epoch()
             self._ended = True
             self._stop_run()
             return
@@ -214,15 +225,25 @@ class Iterator:
         ready = deque(elements)
         taking = starmap(ready.popleft, repeat(()))
         self._place = _Place(
-            taking, ready, before, run.cursor.snapshot(), run.reach.rows, run.files.text
+            taking, ready, before, run.cursor.snapshot(), run.reach.rows, run.files.recorded.copy()
         )
 
     def _start_run(self) -> _Run:
         if not self._started or self._draws is None:
-            self._draws = random.claim_epochs(self._seeds, self._draws)
-            self._started = True
-            self._pass = glances.begin_pass(self._plan, self._draws, self._position)
-        return self._adopt(_Run(self._plan, self._state()))
+            if self._counter and not 0 <= self._plan.cardinality <= self._look_size:
+                self._draws = self._draws or random.peek_epochs(self._seeds, self._counter)
+                self._started = self._may_be_look = True
+            else:
+                self._use_epoch()
+        return self._adopt(_Run(self._plan, self._lowered(), self._state()))
+
+    def _use_epoch(self) -> None:
+        self._draws = random.claim_epochs(self._seeds, self._counter, self._draws)
+        self._started, self._may_be_look = True, False
+
+    def _lowered(self) -> Node:
+        self._lowered_plan = self._lowered_plan or lower(self._plan)
+        return self._lowered_plan
 
     def _adopt(self, run: _Run) -> _Run:
         self._stop_run()
@@ -231,8 +252,6 @@ class Iterator:
         return run
 
     def _stop_run(self) -> None:
-        if self._pass:
-            self._pass.delivered, self._pass.ended = self._position(), self._ended
         if run := self._run:
             run.context.stop.request()  # First, so that threads end even if this is interrupted.
             self._run = None
@@ -250,14 +269,11 @@ class Iterator:
         return before.at(after.position - waiting) if waiting else after
 
     def _state(self) -> state.State:
-        draws = self._draws or random.peek_epochs(self._seeds)
+        draws = self._draws or random.peek_epochs(self._seeds, self._counter)
         epoch = max(draw.epoch for draw in draws.values())
         snapshot, reached = self._snapshot(), self._place.reached  # In this order: both only grow.
         files = self._place.files
         return state.State(draws, self._started, snapshot, epoch, self._take_overs, reached, files)
-
-    def _position(self) -> int:
-        return self._snapshot().position
 
     def _states(self) -> state.Codec:
         if self._codec is None:
@@ -284,7 +300,7 @@ class Iterator:
         """The place after the last element delivered, as a small dict that JSON can hold."""
         if self._draws is None:
             with self._lock:
-                self._draws = self._draws or random.peek_epochs(self._seeds)
+                self._draws = self._draws or random.peek_epochs(self._seeds, self._counter)
         return self._states().encode(self._state())
 
     def load_state_dict(
@@ -304,20 +320,18 @@ class Iterator:
         """
         strict = checks.flag("strict", strict)
         with self._lock:
-            saved = self._states().decode(state_dict, strict=strict)
+            saved = self._states().decode(state_dict, self._lowered(), strict=strict)
             if not saved.draws:
                 saved.draws[self._seeds[0]] = Draw(0, saved.epoch)
             if saved.snapshot.position:
-                self._adopt(_Run(self._plan, saved))
+                self._adopt(_Run(self._plan, self._lowered(), saved))
             else:
-                saved.take_overs.clear()
                 self._stop_run()
-            random.rewind_epochs(saved.draws, used=saved.started)
-            glances.forget_passes(saved.draws)
+            random.rewind_epochs(saved.draws, self._counter, used=saved.started)
             self._draws, self._started = saved.draws, saved.started
             self._take_overs = saved.take_overs
             self._place = _place_at(saved.snapshot, saved.reached, saved.files)
-            self._ended = self._closed = False
+            self._ended = self._closed = self._may_be_look = False
 
     def save(
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None

@@ -201,18 +201,3 @@ def test_each_rank_draws_its_own_numbers_after_shard_batches(partitions):
     iterator = ranks[0].iterator(0)
     next(iterator)
     assert values(restored(ranks[2], saved(iterator)), 3) == found[2][1:]
-
-
-@pytest.mark.parametrize("divide", [lambda d: d.shard_batches(2, 0), lambda d: d.shard(2, 0)])
-def test_a_look_that_uses_up_an_epoch_of_one_rank_warns_once(divide):
-    rows = Dataset.range(64).shuffle(64, seed=0)
-    rank = divide(rows.batch(4))
-    for look in lambda: next(iter(rank)), lambda: next(iter(rows)), lambda: list(rank.take(2)):
-        look()
-        with pytest.warns(UserWarning, match=r"used up epoch .*at\(0\).*set_epoch"):
-            values(rank)
-        with warnings.catch_warnings(action="error"):
-            rank.at(0), next(rank.iterator(epoch=0)), values(rank), values(rank)
-    with warnings.catch_warnings(action="error"):
-        short = rank.take(1)
-        values(short), values(short), next(iter(rows)), values(rows)

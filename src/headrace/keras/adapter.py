@@ -15,6 +15,7 @@ from headrace._core.ops.to_device import Convert
 from headrace._core.plan import random
 from headrace._core.plan.facts import INFINITE_CARDINALITY
 from headrace._core.plan.node import Node
+from headrace._core.run.epochs import counter_of
 from headrace.feature_column.encoding import encodable_columns
 from headrace.keras import internals, processes
 from headrace.keras.batches import as_tf_tensor, checked_class_weight, prepare
@@ -35,6 +36,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
             feature_columns = encodable_columns("feature_columns", feature_columns)
         self._plan = plan
         self._length = plan.length  # Of the latest call, which may leave out a short batch.
+        self._counter = counter_of(plan)  # Also of the latest call, which may divide the data.
         self._columns = feature_columns
         self._class_weight = checked_class_weight(class_weight)
 
@@ -74,7 +76,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
             features_only=call.purpose == "predict",
         )
         plan = processes.own_part(self._plan, call.purpose)
-        self._length = plan.length
+        self._length, self._counter = plan.length, counter_of(plan)
         return Feed(Convert(plan, "to_keras", convert), call)
 
     def _bypassed(self, *_: Any, **__: Any) -> None:
@@ -90,7 +92,7 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
     """
 
     def __init__(self, plan: Node, call: internals.Call) -> None:
-        self.plan, self.call = plan, call
+        self.plan, self.call, self.counter = plan, call, counter_of(plan)
         # Told of a step before its batches are read. What it returns is called once they exist.
         self.before_step: Callable[[int], Callable[[], None] | None] = lambda step: None
         self.mid_epoch = False
@@ -109,7 +111,9 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
             wanted = wanted if limit is None else min(wanted, limit - step)
             on_batches = self.before_step(step)
             # Only what follows tells a probe from a real first step: it gets its epoch on trial.
-            trial = random.peek_epochs(self.plan.seeds) if self._may_be_probed else None
+            trial = (
+                random.peek_epochs(self.plan.seeds, self.counter) if self._may_be_probed else None
+            )
             self._batches = self._read(wanted) if step else self._read_first(wanted)
             if not self._batches:
                 self.close()
@@ -122,11 +126,11 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
             if on_batches:
                 on_batches()
             if trial is not None:
-                random.rewind_epochs(trial, used=False)
+                random.rewind_epochs(trial, self.counter, used=False)
             count = len(self._batches)
             yield step, step + count - 1
             if trial is not None:
-                random.claim_epochs(self.plan.seeds, trial)
+                random.claim_epochs(self.plan.seeds, self.counter, trial)
                 self._may_be_probed = False
             step += count
         if self.call.purpose != "fit":
@@ -135,6 +139,8 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
 
     def _read(self, count: int) -> list[Any]:
         self._pass = self._pass or iterator.Iterator(self.plan)
+        if not self._pass._started:  # A pass of one step is no look.
+            self._pass._use_epoch()
         try:
             return list(itertools.islice(self._pass, count))
         except BaseException:

@@ -109,9 +109,12 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
                 "ExactResume needs to know the place in the data; give fit dataset.to_keras()"
             )
         os.makedirs(self._directory, exist_ok=True)
-        self._feed = feed
+        self._feed, self._validation = (
+            feed,
+            validation if isinstance(validation, KerasData) else None,
+        )
         self._seeds: dict[str, list[Seed]] = {
-            "validation": list(validation._plan.seeds) if isinstance(validation, KerasData) else [],
+            "validation": list(self._validation._plan.seeds) if self._validation else [],
             "training": list(feed.plan.seeds),
         }
         self._epoch: int | None = None
@@ -165,7 +168,7 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
                 )
         elif not self._feed.mid_epoch:  # Otherwise the last checkpoint is the one to go on from.
             self._save(self._place(self._epoch + 1, None))
-        del self._feed, self._mid_epoch_arrays
+        del self._feed, self._validation, self._mid_epoch_arrays
 
     def _place(self, epoch: int | None, step: int | None) -> dict[str, Any]:
         """`step` is None between epochs."""
@@ -177,10 +180,17 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
             "iterator": self._feed.state_dict(),
             # Validation uses up epochs too, also of seeds that it shares with training.
             "seeds": {
-                name: [(seed.value, seed.next_epoch) for seed in seeds]
+                name: [(seed.value, seed.next_epochs.get(self._counter(name), 0)) for seed in seeds]
                 for name, seeds in self._seeds.items()
             },
         }
+
+    def _counter(self, name: str) -> str:
+        return (
+            self._validation._counter
+            if name == "validation" and self._validation
+            else self._feed.counter
+        )
 
     def _steps_per_epoch(self) -> int | None:
         steps = self._feed.call.steps_per_epoch
@@ -236,8 +246,10 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
         self._feed.resume(saved["iterator"], saved["step"] or 0)
         for name, seeds in self._seeds.items():
             if len(seeds) == len(saved["seeds"][name]):  # The validation data may have changed.
-                draws = (Draw(*draw) for draw in saved["seeds"][name])
-                random.rewind_epochs(dict(zip(seeds, draws, strict=True)), used=False)
+                draws = dict(zip(seeds, (Draw(*one) for one in saved["seeds"][name]), strict=True))
+                # Keras may yet divide the validation data, as it did the training data.
+                for counter in {self._counter(name), self._feed.counter}:
+                    random.rewind_epochs(draws, counter, used=False)
         self._assign(arrays)
         self._mid_epoch_arrays = None if saved["step"] is None else arrays
         self._resumed_epoch = saved["epoch"]

@@ -20,7 +20,7 @@ from headrace._core.plan.random import Draw
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.data_parallel import warn_if_undivided
 from headrace._core.planner.shares import share
-from headrace._core.run import glances
+from headrace._core.run.epochs import counter_of
 from headrace._core.workers.calls import dumps
 from headrace.iterator import Iterator
 from headrace.torch import accelerate_loaders, lightning_internals, process_group
@@ -57,7 +57,7 @@ class TorchDataset(IterableDataset[Any]):
                 "TorchDataset with dataset.to_torch()"
             )
         self._plan = plan
-        self._epochs = worker_epochs.SharedEpochs(plan.seeds)
+        self._epochs = worker_epochs.SharedEpochs(plan.seeds, counter_of(plan))
         self._reset()
 
     def _reset(self) -> None:
@@ -93,10 +93,11 @@ class TorchDataset(IterableDataset[Any]):
         is_loaded, self._share_is_loaded = self._share_is_loaded, False
         if not is_loaded:
             try:
-                random.rewind_epochs(self._epochs.claim(worker.id), used=False)
+                draws = self._epochs.claim(worker.id)
             except RuntimeError as refusal:  # Raised here, it would kill a persistent worker.
                 return _failing(refusal)
             self._share = self._new_share(worker)
+            random.rewind_epochs(draws, self._share._counter, used=False)
         return _Tensors(self._share)
 
     def _new_share(self, worker: Any) -> Iterator:
@@ -135,9 +136,10 @@ class TorchDataset(IterableDataset[Any]):
         upcoming.close()
         self._loaded = self._place = self._latest_pass = None
         self._epochs.resuming = False
-        draws = random.peek_epochs(upcoming._seeds)
-        glances.forget_passes(draws)
-        random.rewind_epochs({s: Draw(draw.value, epoch) for s, draw in draws.items()}, used=False)
+        counter = upcoming._counter
+        draws = random.peek_epochs(upcoming._seeds, counter)
+        draws = {seed: Draw(draw.value, epoch) for seed, draw in draws.items()}
+        random.rewind_epochs(draws, counter, used=False)
         worker_epochs.synchronize()
 
     @property
@@ -222,6 +224,12 @@ class _SizedTorchDataset(TorchDataset):
         return self._plan.cardinality
 
 
+def _rows_in_a_batch(caller: FrameType | None) -> int:
+    """A DataLoader that collates takes a whole batch for one look, without saying so."""
+    indices = caller and caller.f_locals.get("possibly_batched_index")
+    return len(indices) if isinstance(indices, list) else 1
+
+
 def _failing(error: Exception) -> Generator[Any, None, None]:
     yield from ()
     raise error
@@ -255,6 +263,9 @@ class _Pass(_Tensors):
             if self._fetcher and self._fetcher.has_finished:
                 raise StopIteration
             self._elements = self._dataset._begin()
+            if self._fetcher:  # Lightning's pass is no look, even if it is limited to one batch.
+                self._elements._use_epoch()
+            self._elements._look_size = _rows_in_a_batch(sys._getframe().f_back)
         self._report(self._place_after_fetch(self._elements))
         try:
             return super().__next__()

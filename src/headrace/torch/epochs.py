@@ -90,16 +90,23 @@ def synchronize() -> None:
     if _ledger is None or _ledger.owner != os.getpid():
         return
     with _ledger.edit() as entries:
-        seeds = list(_seed_names.items())
-        for seed, name in seeds:
+        counts = [
+            (seed, counter, f"{name} {counter}")
+            for seed, name in list(_seed_names.items())
+            for counter in list(seed.next_epochs)
+        ]
+        for seed, counter, name in counts:
             value, next_epoch, change = entries["seeds"].get(name, (0, 0, _UNTOUCHED))
             if change == _RESTORED:
-                seed.value, seed.next_epoch = value, next_epoch
+                seed.value, seed.next_epochs[counter] = value, next_epoch
             elif change == _CLAIMED:
-                seed.next_epoch = max(seed.next_epoch, next_epoch)
+                seed.next_epochs[counter] = max(seed.next_epochs[counter], next_epoch)
         for reader in _readers:
             reader.in_workers |= entries["readers"].get(reader.name) == "in workers"
-        entries["seeds"] = {name: (seed.value, seed.next_epoch, _UNTOUCHED) for seed, name in seeds}
+        entries["seeds"] = {
+            name: (seed.value, seed.next_epochs[counter], _UNTOUCHED)
+            for seed, counter, name in counts
+        }
         entries["readers"] = {one.name: "resuming" if one.resuming else "free" for one in _readers}
 
 
@@ -111,12 +118,14 @@ def _synchronize_if_shared(seeds: Iterable[Seed]) -> None:
 class SharedEpochs:
     """The epochs of one dataset, whichever process reads it."""
 
-    def __init__(self, seeds: Sequence[Seed]) -> None:
+    def __init__(self, seeds: Sequence[Seed], counter: str) -> None:
         self.name = os.urandom(8).hex()
         self.in_workers = False  # Workers have begun a pass since this was last cleared.
         self.resuming = False  # The next pass starts mid-epoch, which workers cannot do.
-        self._passes = 0
+        self._passes, self._counter = 0, counter
         with _lock:
+            for seed in seeds:
+                seed.next_epochs.setdefault(counter, 0)
             self._seeds = {s: _seed_names.setdefault(s, os.urandom(8).hex()) for s in seeds}
             _readers.add(self)
 
@@ -160,11 +169,11 @@ class SharedEpochs:
             if key not in passes:
                 readers[self.name] = "in workers"
                 change = _RESTORED if restored else _CLAIMED
+                names = {seed: f"{name} {self._counter}" for seed, name in self._seeds.items()}
                 passes[key] = [
-                    restored[seed] if restored else seeds[name][:2]
-                    for seed, name in self._seeds.items()
+                    restored[seed] if restored else seeds[name][:2] for seed, name in names.items()
                 ]
-                for name, (value, epoch) in zip(self._seeds.values(), passes[key], strict=True):
+                for name, (value, epoch) in zip(names.values(), passes[key], strict=True):
                     seeds[name] = (value, epoch + 1, max(change, seeds[name][2]))
                 entries["passes"] = dict(list(passes.items())[-_REMEMBERED_PASSES:])
         return {seed: Draw(*draw) for seed, draw in zip(self._seeds, passes[key], strict=True)}

@@ -17,7 +17,6 @@ class IgnoreErrors(Operator):
     log_warning: bool
 
     operator = "ignore_errors"
-    may_be_added = True
 
     def declare(self, facts: Facts) -> Facts:
         return facts._replace(may_fail=False).sized(UNKNOWN_CARDINALITY)

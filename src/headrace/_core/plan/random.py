@@ -69,15 +69,7 @@ class Seed:
             given = next(_default_values)
         self.is_chosen = given is not None  # So it is the same in every process.
         self.value = int.from_bytes(os.urandom(8)) if given is None else given & _UINT64
-        self._next_epoch = [0]
-
-    @property
-    def next_epoch(self) -> int:
-        return self._next_epoch[0]
-
-    @next_epoch.setter
-    def next_epoch(self, epoch: int) -> None:
-        self._next_epoch[0] = epoch
+        self.next_epochs: dict[str, int] = {}  # For each rank; see `run.epochs`.
 
     def with_value(self, value: int) -> "Seed":
         """A seed that counts its epochs together with this one."""
@@ -104,32 +96,34 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _next_draws(seeds: Sequence[Seed]) -> dict[Seed, Draw]:
-    return {seed: Draw(seed.value, seed.next_epoch) for seed in seeds}
+def _next_draws(seeds: Sequence[Seed], counter: str) -> dict[Seed, Draw]:
+    return {seed: Draw(seed.value, seed.next_epochs.get(counter, 0)) for seed in seeds}
 
 
-def peek_epochs(seeds: Sequence[Seed]) -> dict[Seed, Draw]:
+def peek_epochs(seeds: Sequence[Seed], counter: str = "") -> dict[Seed, Draw]:
     _synchronize(seeds)
-    return _next_draws(seeds)
+    return _next_draws(seeds, counter)
 
 
-def claim_epochs(seeds: Sequence[Seed], pinned: dict[Seed, Draw] | None) -> dict[Seed, Draw]:
+def claim_epochs(
+    seeds: Sequence[Seed], counter: str, pinned: dict[Seed, Draw] | None
+) -> dict[Seed, Draw]:
     """Use up an epoch of each seed: the next one, unless a saved state has already named it."""
     _synchronize(seeds)
     with _epoch_lock:
-        draws = _next_draws(seeds) if pinned is None else pinned
+        draws = _next_draws(seeds, counter) if pinned is None else pinned
         for seed, draw in draws.items():
-            seed.next_epoch = max(seed.next_epoch, draw.epoch + 1)
+            seed.next_epochs[counter] = max(seed.next_epochs.get(counter, 0), draw.epoch + 1)
     _synchronize(seeds)
     return draws
 
 
-def rewind_epochs(draws: dict[Seed, Draw], *, used: bool) -> None:
+def rewind_epochs(draws: dict[Seed, Draw], counter: str, *, used: bool) -> None:
     """Put the seeds back to where they stood when `draws` were saved."""
     _synchronize(draws)  # Or the workers' later epochs would undo this.
     with _epoch_lock:
         for seed, draw in draws.items():
-            seed.value, seed.next_epoch = draw.value, draw.epoch + used
+            seed.value, seed.next_epochs[counter] = draw.value, draw.epoch + used
     _synchronize(draws)
 
 

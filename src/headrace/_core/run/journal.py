@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from headrace._core.data.checks import brief
 from headrace._core.plan.kept import Identity
-from headrace._core.run.opened_files import OpenedFiles
+from headrace._core.run.stamps import FileRecord
 from headrace._core.run.take_overs import TakeOver
 
 
@@ -50,5 +50,5 @@ class Journal(NamedTuple):
 
     take_overs: Mapping[Identity, TakeOver]
     reach: Reach
-    files: OpenedFiles
+    files: FileRecord
     agreement: Agreement | None

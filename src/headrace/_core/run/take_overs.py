@@ -1,8 +1,9 @@
-"""Loading a state into a pipeline that was amended after the state was saved.
+"""Where the present plan took over from the one that a state was saved with.
 
 An added `ignore_errors` would renumber every row after an old error, so the saved positions would
-lead to other rows. It therefore starts late: it lets errors through, as the saved pipeline did, up
-to the place that the restore reaches. The iterator drops those that are still in a buffer.
+lead to other rows. So an operator that takes over acts as the saved pipeline did, up to the place
+that the first restore reaches. Later states keep that place. `state.fitting` says which operators
+may take over.
 """
 
 import math
@@ -10,7 +11,7 @@ from collections.abc import Callable
 
 
 class TakeOver:
-    """Where an added `ignore_errors` starts to drop rows: the enclosing passes, and a position."""
+    """Its place is the enclosing passes, and a position."""
 
     def __init__(self, place: tuple[tuple[int, ...], int] | None = None) -> None:
         self.place = place  # None until the first restore is over.
@@ -28,6 +29,7 @@ class TakeOver:
 
 
 def excuse(error: Exception) -> None:
+    """It dates from before the take-over. The iterator drops it, if a buffer still holds it."""
     vars(error)["_headrace_excused"] = True
 
 

@@ -1,6 +1,5 @@
 """The checkpoint format; docs/checkpoints.md describes it."""
 
-import functools
 import itertools
 import json
 from collections.abc import Mapping
@@ -12,11 +11,15 @@ from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw, Seed
 from headrace._core.run.snapshot import Snapshot, Tagged
+from headrace._core.run.stamps import Recorded
 from headrace._core.run.take_overs import TakeOver
-from headrace._core.state.fingerprint import Fingerprint, added_since, described, digest, line_of
+from headrace._core.state import sealing
+from headrace._core.state.fingerprint import digest_of
+from headrace._core.state.fitting import Comparison
 from headrace._core.state.migrations import versions
-from headrace._core.state.outline import Comparison, Match, Outline, outline_of
-from headrace._core.state.sealing import checksum, checksum_of, opened, replace_partitions, seal
+from headrace._core.state.mixtures import Usage
+from headrace._core.state.sealing import replace_partitions, seal
+from headrace._core.state.tree import Saved, Tree
 
 FORMAT = "headrace-iterator"
 VERSION = 3
@@ -30,7 +33,7 @@ class State(NamedTuple):
     epoch: int  # It is stored only for a plan without seeds, which have their own.
     take_overs: dict[Identity, TakeOver]
     reached: Mapping[Identity, int]  # See `run.journal.Reach`.
-    files: str  # See `run.opened_files`.
+    files: Recorded
 
 
 def _to_json(value: Any) -> Any:
@@ -65,7 +68,7 @@ def _opened(fields: Any) -> dict[str, Any]:
             f"the state has format version {brief(fields.get('version'))}, and this headrace "
             f"reads up to version {VERSION}; upgrade headrace"
         )
-    return opened(fields)
+    return sealing.opened(fields)
 
 
 def _joined(states: Any) -> dict[str, Any]:
@@ -86,11 +89,12 @@ def _joined(states: Any) -> dict[str, Any]:
             )
     entries = [item for state in each for item in state.get("partitions", {}).items()]
     counts = [state.get("reached", ()) for state in each] + [entry[2] for _, entry in entries]
-    # The places of partitions mean nothing beside another snapshot of what follows them.
-    ours = checksum(json.dumps(first["snapshot"]))
+    ours = sealing.checksum_of_snapshot(first["snapshot"])
     places = {int(k): dict(_from_json(entry[1])) for k, entry in entries if entry[0] == ours}
     reached = list(map(max, zip(*counts, strict=True)))
-    files = "".join(state.get("files", "") for state in each)
+    files: dict[int | None, str] = {None: "".join(state.get("files", "") for state in each)}
+    for k, entry in entries:
+        files[int(k)] = files.get(int(k), "") + entry[3]
     return first | {"partitions": places, "reached": reached, "files": files}
 
 
@@ -98,44 +102,39 @@ class Codec:
     """Writes and reads the states of one plan."""
 
     def __init__(self, plan: Node) -> None:
-        self._plan, self._fingerprint = plan, Fingerprint.of(plan)
-        nodes = list(plan.walk())
-        self._own = plan.facts.partitions or ()
-        self._outline: Outline | None = None
-        self._mixtures: list[Node] = []
-        if any(node.timetable for node in nodes):  # Not `facts.mixes`: the plan may be remote.
-            self._outline, self._mixtures = outline_of(plan, functools.cache(line_of), digest)
+        self._plan, self._own = plan, plan.facts.partitions or ()
+        self._tree = tree = Tree(plan)
+        nodes, lines = [b.node for b in tree.branches], [b.line for b in tree.branches]
+        self._fingerprint, self._operators = digest_of(nodes, lines), json.dumps(tree.entries())
 
     def encode(self, state: State) -> dict[str, Any]:
-        plan, fingerprint = self._plan, self._fingerprint
+        plan = self._plan
         fields: dict[str, Any] = {
             "format": FORMAT,
             "version": VERSION,
-            "fingerprint": fingerprint.digest,
-            "operators": list(fingerprint.operators),
+            "fingerprint": self._fingerprint,
+            "operators": json.loads(self._operators),
             "seeds": _to_json([state.draws[seed] for seed in plan.seeds]),
             "started": state.started,
         }
+        fields["checksum"] = owner = sealing.checksum_of(fields)
         snapshot, places = self._taken_apart(state.snapshot)
-        nodes = described(plan) if state.take_overs else []
-        late = [(number, state.take_overs.get(node.identity)) for number, node in enumerate(nodes)]
-        reached = [state.reached.get(node.identity, 0) for node in self._mixtures]
+        branches = self._tree.branches if state.take_overs else []
+        take_overs = [(b.number, state.take_overs.get(b.node.identity)) for b in branches]
+        reached = [state.reached.get(node.identity, 0) for node in self._tree.mixtures]
         optional = {
             "epoch": not plan.seeds and _to_json(state.epoch),
-            "last": fingerprint.last,
-            "flat": fingerprint.flat,
-            "late": _to_json([(number, start.place) for number, start in late if start]),
-            "outline": self._outline,
+            "take_overs": _to_json([(number, one.place) for number, one in take_overs if one]),
             "reached": reached,
-            "files": state.files,
+            "files": "".join(text for k, text in state.files.items() if k not in places),
         }
-        rest = {"snapshot": snapshot} | {key: value for key, value in optional.items() if value}
-        fields["checksum"] = owner = checksum_of(fields)
-        fields["snapshot"] = seal(rest, owner)
+        rest = {key: value for key, value in optional.items() if value}
+        fields["snapshot"] = seal({"snapshot": snapshot} | rest, owner)
         if self._own:
-            ours = checksum(json.dumps(snapshot))
+            ours = sealing.checksum_of_snapshot(snapshot)
             fields["partitions"] = {
-                str(k): seal([ours, _to_json(places[k]), reached], f"{owner} {k}") for k in places
+                str(k): seal([ours, _to_json(own), reached, state.files.get(k, "")], f"{owner} {k}")
+                for k, own in places.items()
             }
         return fields
 
@@ -162,60 +161,26 @@ class Codec:
         whole = _from_json(snapshot)
         return Snapshot(*(replace_partitions(whole, put) if self._own else whole))
 
-    def decode(self, states: Any, *, strict: bool) -> State:
-        plan, ours, fields = self._plan, self._fingerprint, _joined(states)
-        theirs = Fingerprint(
-            fields["fingerprint"],
-            fields["operators"],
-            fields.get("last", ""),
-            fields.get("flat", ""),
-        )
+    def decode(self, states: Any, lowered: Node, *, strict: bool) -> State:
+        fields = _joined(states)
         snapshot = self._put_together(fields["snapshot"], fields["partitions"])
-        added: list[Node] | None = []
-        match = None
-        if theirs.digest != ours.digest:
-            if (theirs.flat or theirs.digest) == (ours.flat or ours.digest):
-                snapshot = Snapshot(snapshot.position)  # Its bookmarks nest in another way.
-            elif strict or (added := added_since(theirs, plan)) is None:
-                added, match = [], self._match(fields, snapshot.position, strict=strict)
-                if match is None:
-                    raise CheckpointError(
-                        f"the state belongs to another pipeline: {ours.difference(theirs)}; build "
-                        "the same pipeline over the same data"
-                    )
         saved = [Draw(*draw) for draw in _from_json(fields["seeds"])]
-        match = match or self._match_in_order(len(saved), fields["reached"])
+        usage = Usage(lowered, snapshot.position, fields["reached"])
+        if fields["version"] == VERSION:
+            comparison = Comparison(self._tree, usage, strict=strict)
+            fit = comparison.fit(Saved.of(fields["operators"]), len(saved))
+        else:
+            fit = versions.fit(fields, self._tree, usage, strict=strict)
+        if not fit.keeps_bookmarks:
+            snapshot = Snapshot(snapshot.position)
         epoch = max((draw.epoch for draw in saved), default=int(fields.get("epoch", 0)))
-        draws = {seed: Draw(seed.value, epoch) for seed in plan.seeds}
-        draws |= {seed: saved[number] for seed, number in match.seeds.items()}
-        take_overs = self._take_overs(fields, added or [])
-        if fields["version"] in versions.VERSIONS and snapshot.position:
-            take_overs = versions.partition_take_overs(plan) | take_overs
-        started, files = fields["started"], fields["files"]
-        return State(draws, started, snapshot, epoch, take_overs, match.reached, files)
-
-    def _match(self, fields: Mapping[str, Any], position: int, *, strict: bool) -> Match | None:
-        # Operators that start late go by their numbers, which an added input would shift.
-        if self._outline is None or "outline" not in fields or "late" in fields:
-            return None
-        saved, now = Outline.from_json(fields["outline"]), self._outline
-        if saved.last != now.last and (strict or not (saved.last and now.last)):
-            return None
-        return Comparison(self._plan, self._mixtures, position, fields["reached"]).match(saved, now)
-
-    def _match_in_order(self, seed_count: int, reached: list[int]) -> Match:
-        seeds = self._plan.seeds
-        if seed_count != len(seeds):
-            raise CheckpointError(
-                f"the state has {seed_count} random operators and this pipeline {len(seeds)}; "
-                "a dataset that was used twice must be the same object in both places"
-            )
-        rows = {node.identity: n for node, n in zip(self._mixtures, reached, strict=False)}
-        return Match({seed: number for number, seed in enumerate(seeds)}, rows)
-
-    def _take_overs(self, fields: Mapping[str, Any], added: list[Node]) -> dict[Identity, TakeOver]:
-        take_overs = {node.identity: TakeOver() for node in added}
-        for number, place in _from_json(fields.get("late", ())):
-            node = [node for node in described(self._plan) if node not in added][number]
-            take_overs[node.identity] = TakeOver(place)
-        return take_overs
+        draws = {seed: Draw(seed.value, epoch) for seed in self._plan.seeds}
+        draws |= {seed: saved[number] for seed, number in fit.seeds.items()}
+        take_overs = {node.identity: TakeOver() for node in fit.taking_over}
+        for number, place in _from_json(fields.get("take_overs", ())):
+            if node := fit.nodes.get(number):
+                take_overs[node.identity] = TakeOver(place)
+        if not snapshot.position:
+            take_overs = {}
+        files = {k: text for k, text in fields["files"].items() if k is None or k in self._own}
+        return State(draws, fields["started"], snapshot, epoch, take_overs, fit.reached, files)

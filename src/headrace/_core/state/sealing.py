@@ -45,6 +45,11 @@ def checksum_of(fields: Mapping[str, Any], sealed: tuple[str, ...] = _SEALED_KEY
     return checksum(json.dumps(content, sort_keys=True))
 
 
+def checksum_of_snapshot(snapshot: Any) -> str:
+    """The places of partitions mean nothing beside another snapshot of what follows them."""
+    return checksum(json.dumps(snapshot))
+
+
 def check(fields: Mapping[str, Any], sealed: tuple[str, ...] = _SEALED_KEYS) -> None:
     try:
         intact = fields.get("checksum") == checksum_of(fields, sealed)
