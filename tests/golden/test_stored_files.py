@@ -6,6 +6,7 @@ import shutil
 import pytest
 from golden.pipelines import SAVED_AFTER, WEIGHTS, failing, pretraining
 from golden.stored_files import AMENDED, INDEXED, INDEXES, STATES, copy_as_indexed
+from golden.test_states import rows_in
 from golden.write import read_records, shown
 from support import values
 
@@ -25,16 +26,19 @@ def test_a_stored_state_file_restores():
     with iter(pretraining(2, 1)) as iterator:
         iterator.restore(STATES[1])
         rest = shown(next(iterator) for _ in range(7))
-    assert rest == read_records()["partitions-pretraining"]["epochs"][0][SAVED_AFTER:]
+    recorded = read_records()["partitions-pretraining"]["epochs"][0]
+    assert rows_in(recorded) <= rows_in(recorded[:SAVED_AFTER] + rest)
 
 
 @pytest.mark.parametrize(("ranks", "rank"), [(1, 0), (4, 0), (4, 3)])
 def test_stored_states_restore_on_other_ranks_with_a_new_stage(ranks, rank):
     stages = [(0, WEIGHTS), (200, {"plain": 1, "new": 3})]
     new = hr.Dataset.range(900, 940).map(int).repeat()
-    want = values(pretraining(ranks, rank, stages, new=new).take(50))[SAVED_AFTER:]
-    assert after_all_states(pretraining(ranks, rank, stages, new=new), len(want)) == want
-    assert any(token >= 900 for batch in want for row in batch for token in row)
+    whole = after_all_states(pretraining(1, 0, stages, new=new), 45)
+    own = slice(4 // ranks * rank, 4 // ranks * (rank + 1))
+    got = after_all_states(pretraining(ranks, rank, stages, new=new), 45)
+    assert got == [batch[own] for batch in whole]
+    assert any(token >= 900 for batch in got for row in batch for token in row)
 
 
 def test_stored_states_refuse_a_stage_that_they_have_passed():

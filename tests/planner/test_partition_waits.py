@@ -1,14 +1,12 @@
 """Partitions say why they keep a run waiting."""
 
+import gzip
 import warnings
 
 import pytest
-from support import with_optimizer
 
 import headrace as hr
-from headrace import Dataset
-from headrace._core.formats import records
-from headrace._core.ops import filter as filtering
+from headrace._core.formats import hands, records
 from headrace.cli import app
 
 
@@ -18,16 +16,13 @@ def warnings_raise():
         yield
 
 
-@pytest.mark.parametrize("optimize", [True, False])
-def test_a_filter_that_keeps_nothing_of_a_share_warns(monkeypatch, optimize):
-    def batches(predicate):
-        rows = Dataset.range(100).repeat().filter(predicate)
-        return with_optimizer(rows.batch(4).shard_batches(1, 0, partitions=2), optimize)
-
-    monkeypatch.setattr(filtering, "_MOST_DROPPED_IN_TURN", 200)
-    assert len(list(batches(lambda n: n % 50 == 0).take(10))) == 10
-    with pytest.raises(UserWarning, match="rows on end in partition 1, which hangs"):
-        next(iter(batches(lambda n: n < 40)))
+def test_files_that_many_partitions_must_read_warn_if_they_are_large(tmp_path, monkeypatch):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"line\n" * 100))
+    batches = hr.TextLineDataset(tmp_path / "a.gz").repeat().batch(4)
+    batches.shard_batches(2, 0, partitions=4)
+    monkeypatch.setattr(hands, "_QUIET_BYTES", 10)
+    with pytest.warns(UserWarning, match="too few files .* each byte 4.0 times"):
+        batches.shard_batches(2, 0, partitions=4)
 
 
 def test_a_stored_index_saves_the_scan_and_keeps_the_shares(tmp_path, monkeypatch):

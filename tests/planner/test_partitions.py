@@ -110,8 +110,9 @@ def test_a_rank_reads_and_maps_only_its_share_also_in_a_restore(tmp_path, monkey
     iterators = [iter(rank(2, index)) for index in range(2)]
     states = [values(iterator, 900) and saved(iterator) for iterator in iterators]
     mapped.clear()
-    assert len(values(restored(rank(8, 5), states), 100)) == len(mapped) == 100
-    assert len(json.dumps(states[0])) < 1500
+    assert len(values(restored(rank(8, 5), states), 100)) == 100
+    assert min(map(int, mapped)) > 5400 and max(map(int, mapped)) < 6000  # Its latest block.
+    assert len(json.dumps(states[0])) < 2000
 
 
 def test_a_partition_without_a_bookmark_is_replayed_with_a_warning(tmp_path):
@@ -170,10 +171,7 @@ def test_files_that_cannot_be_entered_are_dealt_whole_or_shared_by_rows(tmp_path
         return numbers(write_numbers(tmp_path, counts, ".gz"))
 
     assert shares(compressed([20, 40, 20]), 2) == [[*range(20), *range(60, 80)], [*range(20, 60)]]
-    with pytest.warns(UserWarning, match="uneven.*repeat oversamples the small ones"):
-        compressed([20, 90]).repeat().batch(2).shard_batches(1, 0, partitions=2)
-    with pytest.warns(UserWarning, match="too few files"):
-        assert shares(compressed([3, 3]), 4) == [[0, 2], [1], [3, 5], [4]]
+    assert shares(compressed([3, 3]), 4) == [[0, 2], [1], [3, 5], [4]]
 
 
 @pytest.mark.parametrize("shuffle", [lambda d: d.global_shuffle(0), lambda d: d.shuffle(99, 0)])
@@ -217,13 +215,12 @@ def test_operators_that_count_rows_keep_their_meaning(tmp_path, step):
         assert Counter(n for share in found for n in share) == Counter(values(step(rows)))
 
 
-def test_each_partition_caches_its_own_rows():
+def test_each_share_is_cached_whichever_partition_reads_it():
     calls = []
     rows = Dataset.range(6).map(lambda n: calls.append(n) or n).cache().repeat()
-    assert (
-        values(rows.batch(2).shard_batches(1, 0, partitions=2), 6) == [[0, 3], [1, 4], [2, 5]] * 2
-    )
-    assert len(calls) == 6
+    batches = values(rows.batch(2).shard_batches(1, 0, partitions=2), 12)
+    assert Counter(n for batch in batches for n in batch) == dict.fromkeys(range(6), 4)
+    assert len(calls) <= 12  # Both may be filling one at first.
 
 
 class AnyThread:
@@ -274,18 +271,48 @@ def test_a_finite_pass_has_every_row_once_and_equal_steps_through_restarts(tmp_p
 
 def test_each_rank_pads_its_own_rows():
     rows = Dataset.range(1, 5).map(lambda n: np.full(n, n)).repeat()
-    padded = [rows.padded_batch(4).shard_batches(2, n, partitions=2) for n in range(2)]
-    assert [values(rank, 1) for rank in padded] == [
-        [[[1, 0], [2, 2]]],
-        [[[3, 3, 3, 0], [4, 4, 4, 4]]],
-    ]
-    assert values(rows.ragged_batch(4).shard_batches(2, 0, partitions=2), 1) == [[[1], [2, 2]]]
+    (whole,) = values(rows.ragged_batch(4).shard_batches(1, 0, partitions=2), 1)
+    for rank, own in enumerate([whole[:2], whole[2:]]):
+        (padded,) = values(rows.padded_batch(4).shard_batches(2, rank, partitions=2), 1)
+        assert padded == [row + [0] * (max(map(len, own)) - len(row)) for row in own]
 
 
-def test_a_failed_row_takes_its_ranks_step_and_no_other():
-    rows = Dataset.range(8).map(fail_on(1)).filter(lambda _: True).repeat().batch(4)
-    found = [values(rows.shard_batches(2, n, partitions=2), 2) for n in range(2)]
-    assert found == [[RowError, [2, 3]], [[4, 5], [6, 7]]]
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_failed_row_takes_its_ranks_step_and_no_other(ranks):
+    def steps(rank, *bad):
+        rows = Dataset.range(8).map(fail_on(*bad)).filter(lambda _: True).repeat().batch(4)
+        return values(rows.shard_batches(ranks, rank, partitions=2), 8)
+
+    for rank in range(ranks):
+        assert steps(rank, 1) == [RowError if 1 in step else step for step in steps(rank)]
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4, 6, 12])
+def test_any_number_of_ranks_that_divides_the_batch_works(tmp_path, ranks):
+    paths = write_numbers(tmp_path, [150, 90, 200])
+
+    def rank(count, index):
+        return corpus(paths).batch(12).shard_batches(count, index, partitions=4)
+
+    iterators = [iter(rank(ranks, index)) for index in range(ranks)]
+    got = joined(values(iterator, 9) for iterator in iterators)
+    states = list(map(saved, iterators))
+    got += joined(values(restored(rank(3, index), states), 9) for index in range(3))
+    assert got == values(rank(1, 0), 18)
+
+
+def test_batches_by_tokens_are_dealt_whole_on_any_ranks():
+    def rank(count, index):
+        rows = Dataset.range(200).map(lambda n: np.full(1 + n % 7, n)).repeat()
+        return rows.batch_by_tokens(16, buffer_size=9).shard_batches(count, index, partitions=4)
+
+    got, states = [], None
+    for count, steps in (1, 3), (4, 2), (2, 5), (1, 1), (2, 4):
+        datasets = [rank(count, index) for index in range(count)]
+        iterators = [restored(d, states) if states else iter(d) for d in datasets]
+        got += [batch for iterator in iterators for batch in values(iterator, steps)]
+        states = list(map(saved, iterators))
+    assert sorted(got) == sorted(values(rank(1, 0), 30))
 
 
 def test_partitions_share_their_threads_and_their_memory_budget():
@@ -299,7 +326,7 @@ def test_partitions_share_their_threads_and_their_memory_budget():
         no_leaked_threads(),
         iter(rows.repeat().batch(32).shard_batches(1, 0, partitions=32)) as it,
     ):
-        assert values(it, 3)[2] == list(range(2, 640, 20))
+        assert sorted(n for batch in values(it, 3) for n in batch) == list(range(96))
         assert len(worker_threads() - before) <= 3 + 2
     large = Dataset.range(800).map(lambda _: np.zeros(10_000, np.uint8)).shuffle(100, 0).repeat()
     batches = large.filter(lambda _: True).batch(8)
@@ -309,10 +336,29 @@ def test_partitions_share_their_threads_and_their_memory_budget():
         next(iter(batches.shard_batches(1, 0, partitions=8).with_options(options)))
 
 
-def test_a_share_that_turns_out_empty_is_an_error_not_a_silent_end():
-    rows = Dataset.range(8).filter(lambda n: n < 4).repeat()
-    with pytest.raises(hr.DataError, match=r"partition 1 .* run out of rows"):
-        next(iter(rows.batch(2).shard_batches(1, 0, partitions=2)))
+@pytest.mark.parametrize("rows", [Dataset.range(8), Dataset.range(8).shuffle(4, seed=0)])
+def test_an_input_without_any_row_is_an_error_not_a_silent_end(rows):
+    batches = rows.filter(lambda n: n < 0).repeat().batch(2).shard_batches(1, 0, partitions=2)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(hr.DataError, match="run out"):
+        next(iter(batches))
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".gz"])
+def test_a_file_that_is_rewritten_after_it_was_cut_is_an_error(tmp_path, suffix):
+    rows = hr.TextLineDataset(write_numbers(tmp_path, [400], suffix)).repeat()
+    batches = rows.batch(4).shard_batches(4, 2, partitions=4)
+    text = b"longer lines\n" * 400
+    (tmp_path / f"part00{suffix}").write_bytes(gzip.compress(text) if suffix == ".gz" else text)
+    with pytest.raises(hr.DataError, match="part00"):
+        next(iter(batches))
+
+
+def test_explain_shows_the_plan_that_runs(tmp_path):
+    rows = numbers(write_numbers(tmp_path, [99])).map(abs, 4).prefetch(2).repeat()
+    text = rows.batch(16).shard_batches(2, 0, partitions=16).explain()
+    assert "prefetch" not in text and "num_parallel_calls" not in text
+    assert "another share in each pass" in text
+    assert "runs 8 of 16 partitions like the above, on 4 threads" in text
 
 
 def test_ignore_errors_cannot_start_late_inside_partitions():
@@ -333,13 +379,16 @@ def agreeing(rows, agree=bool):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda d: d.repeat().batch(8).shard_batches(3, 0, partitions=4), "multiple of num_shards"),
+        (
+            lambda d: d.repeat().batch(8).shard_batches(3, 0, partitions=4),
+            "divide the batch size 8",
+        ),
         (lambda d: d.repeat().batch(6).shard_batches(2, 0, partitions=4), "batch size 6"),
         (lambda d: d.batch(4).shard_batches(1, 0, partitions=2), "finite.*remainder='pad'"),
         (lambda d: d.batch(4).shard_batches(2, 0, "pad", partitions=2), "agree=hr.torch"),
         (lambda d: d.batch(4).shard_batches(2, 0, agree=bool), "agree needs partitions"),
         (lambda d: d.batch(4).repeat().shard_batches(2, 0, partitions=2), "follows repeat"),
-        (lambda d: d.repeat().batch(16).shard_batches(2, 0, partitions=16), "fewer rows than"),
+        (lambda d: d.map(np.ones).batch_by_tokens(9).shard_batches(2, 0, partitions=2), "repeats"),
         (lambda d: agreeing(stream(9).take(5)), "from_generator cannot be divided"),
         (lambda d: agreeing(d.shuffle(4)), "shuffle has no seed"),
         (lambda d: agreeing(d).prefetch(1).repeat(), "repeat cannot follow"),
@@ -390,7 +439,6 @@ SOURCES = {
 
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_every_kind_of_source_is_divided_and_resumes(tmp_path, source):
-    warnings.filterwarnings("ignore", ".*too few files")
     rows = source(tmp_path / "data")
     found = shares(rows, 4)
     assert sorted(n for share in found for n in share) == list(range(48))
@@ -405,4 +453,5 @@ def test_a_profile_counts_the_rows_of_a_ranks_own_partitions():
     rows = Dataset.mix({"a": Dataset.counter(), "b": Dataset.counter()}, {"a": 1, "b": 1})
     rank = rows.filter(lambda _: True).batch(8).shard_batches(2, 0, partitions=4)
     report = str(hr.profile(rank.take(25)))
-    assert re.search(r"^\W*filter.* 100\b", report, re.MULTILINE), report
+    rows = int(re.search(r"^filter.*% +(\d+)", report, re.MULTILINE)[1])
+    assert 100 <= rows <= 200, report

@@ -5,7 +5,7 @@ States depend on the result, which follows from the files and the number of part
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from headrace._core.data.errors import warn
@@ -42,12 +42,13 @@ def deal(format: Format, paths: list[str], total: int, *, scattered: bool) -> li
     sizes = _sizes(paths)
     if scattered:
         affordable = sum(sizes) / total / _LEAST_SCATTERED_BYTES * format.cuts_without_scan
-        fewest = max(n for n in _UNITS_A_HAND if n <= min(_SCATTERED_UNITS, affordable))
+        wanted = min(_SCATTERED_UNITS, affordable) * (len(paths) < _SCATTERED_UNITS * total)
+        fewest = max(n for n in _UNITS_A_HAND if n <= wanted)
         counts = _unit_counts(sizes, total, fewest, _SCATTERED_EVEN_ENOUGH)
+        hands = _sharing_units(_units(format.divide_roughly, paths, sizes, counts), total)
     else:
         counts = _unit_counts(sizes, total, 0, _EVEN_ENOUGH)
-    units = _units(format, paths, sizes, counts)
-    hands = _sharing_units(units, total) if scattered else _sharing_hands(units, total)
+        hands = _sharing_hands(_units(format.divide, paths, sizes, counts), total)
     if (times := _bytes_read(hands) / (sum(sizes) or 1)) > 2 and sum(sizes) > _QUIET_BYTES:
         warn(
             f"{format.operator} has too few files or parts of files for {total} partitions, which "
@@ -84,12 +85,17 @@ def _unit_counts(sizes: list[float], hands: int, fewest: int, even_enough: float
     return counts
 
 
-def _units(format: Format, paths: list[str], sizes: list[float], counts: list[int]) -> list[Unit]:
+def _units(
+    divide: Callable[[str, int], list[Part]],
+    paths: list[str],
+    sizes: list[float],
+    counts: list[int],
+) -> list[Unit]:
     wanted = dict(zip(paths, counts, strict=True))
 
     def cut(path: str) -> tuple[list[Part], Version | None]:
         with storage.opening_once(), storage.opened(path) as file:
-            return format.divide(path, wanted[path]), file.version
+            return divide(path, wanted[path]), file.version
 
     to_cut = [path for path, count in wanted.items() if count > 1]
     divided = dict(zip(to_cut, for_each_file(cut, to_cut), strict=True))

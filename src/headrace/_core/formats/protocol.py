@@ -11,7 +11,7 @@ from headrace._core.data.elements import Indices
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed
 from headrace._core.storage import paths
-from headrace._core.storage.files import Version
+from headrace._core.storage.files import File, Version
 
 # Gives the paths with which a reader's input begins, for formats that take columns from a file.
 FirstPaths: TypeAlias = Callable[[], Iterator[str]]
@@ -42,6 +42,7 @@ class Part(NamedTuple):
     stop: int | None = None  # None is the end of the file.
     first_row: int | None = 0  # For messages. None if finding out would mean reading the file.
     size: int | None = None  # Stored bytes, to weigh parts by. None if a server withholds them.
+    is_rough: bool = False  # Its ends may lie inside rows; see `Format.aligned`.
 
 
 WHOLE = Part()
@@ -103,6 +104,14 @@ class Format(ABC):
         They depend on the file and `count` alone. A file that cannot be entered is one part.
         """
         return [Part(size=paths.file_size(path))]
+
+    def divide_roughly(self, path: str, count: int) -> list[Part]:
+        """`divide`, but where each cut takes a read, that is left to whoever streams the part."""
+        return self.divide(path, count)
+
+    def aligned(self, file: File, part: Part) -> Part:
+        """A rough part, with its ends moved on to where rows begin."""
+        return part
 
     @classmethod
     @abstractmethod

@@ -115,14 +115,16 @@ class RecordFormat(Format):
         with paths.opening_once():
             return self._parts(path, count)
 
-    def _parts(self, path: str, count: int) -> list[Part]:
-        size = paths.file_size(path)
-        if size is None or count == 1:
-            return [Part(size=size)]
+    def size_if_seekable(self, path: str) -> int | None:
         try:
             self.check_seekable(path)
         except (CannotSeek, DataError):  # Streaming the whole file reports the damage.
-            return [Part(size=size)]
+            return None
+        return paths.file_size(path)
+
+    def _parts(self, path: str, count: int) -> list[Part]:
+        if count == 1 or (size := self.size_if_seekable(path)) is None:
+            return [Part(size=paths.file_size(path))]
         cuts = [(0, 0), *self.find_cuts(path, size, count), (size, None)]
         return [
             Part(start, stop if stop < size else None, first_row, stop - start)

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import itertools
 from typing import Any, Self
 
 import numpy as np
@@ -29,16 +30,26 @@ from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.storage import paths
 from headrace._core.storage.encoding import as_bytewise, encoding_name, is_bytewise, marked_encoding
+from headrace._core.storage.files import File
 from headrace._core.storage.streams import Stream, open_stream
 
 MAX_LINE_BYTES = 256 << 20
-_SEARCH_BYTES = 1 << 16
+_FIRST_SEARCH_BYTES, _MOST_SEARCH_BYTES = 1 << 10, 1 << 20
 
 
 def _place(path: str, number: int | None, offset: int) -> str:
     if number is None:
         return f"{path}, the line at offset {offset}"
     return f"{path}, line {number + 1} (offset {offset})"
+
+
+def _next_line(file: File, offset: int) -> int:
+    """Where the first line from `offset` on begins, or else the file's end."""
+    offset, size, found = offset - 1, _FIRST_SEARCH_BYTES, b""
+    while not found and (data := file.read(offset, size)):
+        line, found, _ = data.partition(b"\n")
+        offset, size = offset + len(line) + len(found), min(4 * size, _MOST_SEARCH_BYTES)
+    return offset
 
 
 class TextLines(RecordFormat):
@@ -127,13 +138,23 @@ class TextLines(RecordFormat):
             for target in (size * number // count for number in range(1, count)):
                 if target <= offset:
                     continue
-                offset, found = target - 1, b""
-                while not found and (data := file.read(offset, _SEARCH_BYTES)):
-                    line, found, _ = data.partition(b"\n")
-                    offset += len(line) + len(found)
-                if found and offset < size:
+                if (offset := _next_line(file, target)) < size:
                     cuts.append((offset, None))
         return cuts
+
+    def divide_roughly(self, path: str, count: int) -> list[Part]:
+        size = self.size_if_seekable(path)
+        if size is None:
+            return self.divide(path, 1)
+        edges = sorted({size * number // count for number in range(count + 1)})
+        return [
+            Part(start, stop if stop < size else None, None if start else 0, stop - start, True)
+            for start, stop in itertools.pairwise(edges)
+        ] or [WHOLE]
+
+    def aligned(self, file: File, part: Part) -> Part:
+        start, stop = (end and _next_line(file, end) for end in (part.start, part.stop))
+        return Part(start or 0, stop, part.first_row, part.size)
 
     def decode(self, data: bytes, edges: Indices, locate: Locate) -> Block:
         spans = ByteStrings.within(data, edges[:-1], edges[1:].copy())

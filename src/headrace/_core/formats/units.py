@@ -37,15 +37,17 @@ class ReadUnits(Reader):
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         unit: Unit = self.units[row.elements()[0]]
+        part = unit.part
         try:
             if unit.version:  # The cuts of another version would tear rows.
                 with paths.opened(unit.path, unit.version) as file:
                     file.read(0, 1)
+                    part = self.format.aligned(file, part) if part.is_rough else part
         except TransferError:
             raise
         except (DataError, OSError) as error:
             return OneError(context, error)
-        rows = traced_stream(self.format, context, unit.path, unit.part)
+        rows = traced_stream(self.format, context, unit.path, part)
         return rows if unit.rows == (0, 1) else _Sieve(context, rows, unit.rows)
 
 
