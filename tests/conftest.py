@@ -2,6 +2,8 @@ import os
 import signal
 from pathlib import Path
 
+from headrace._core.plan.node import Node
+
 # Set before JAX is first imported, by any test.
 os.environ.setdefault("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
 os.environ.setdefault("KERAS_BACKEND", "jax")
@@ -16,3 +18,11 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 
 # A shell's background job ignores Ctrl-C, and the processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _set_until_settled(node, name, value):
+    assert "facts" not in vars(node), f"{type(node).__name__}.{name} was set, but nodes are frozen"
+    vars(node)[name] = value
+
+
+Node.__setattr__ = _set_until_settled  # The package leaves this check out, for speed.

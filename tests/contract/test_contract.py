@@ -29,12 +29,23 @@ from support.contract_rows import UNKNOWN, Row, fail_some, generated, indexed
 import headrace as hr
 from headrace import Dataset
 
-# Caches warn about passes with errors, and `ignore_errors` may report its losses.
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+# Any warning fails, but for those that tell of a cost or count the rows that were to be dropped.
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning",
+    "ignore:ignore_errors dropped",
+    "ignore:cache keeps nothing from a pass that has errors",
+    "ignore:.* needs all of its input, so each of the",
+)
 
 SUBJECTS = modules_of(contract_rows)
 TABLE = [row for subject in SUBJECTS for row in subject.TABLE]
 NOT_OPERATORS = {name for subject in SUBJECTS for name in getattr(subject, "NOT_OPERATORS", ())}
+
+
+def in_words(dataset):
+    """Any elements can share a batch as text."""
+    return dataset.map(lambda *row: repr(frozen(row)))
+
 
 # Each variant is what comes before the operator, and what comes after it.
 VARIANTS = {
@@ -48,6 +59,14 @@ VARIANTS = {
     ),
     "inside-repeat": (indexed, lambda d: d.repeat(2)),
     "stream-inside-shuffle": (generated, lambda d: d.repeat(2).shuffle(3, seed=9)),
+    "partitions": (
+        indexed,
+        lambda d: in_words(d).repeat().batch(2).shard_batches(1, 0, partitions=2).take(9),
+    ),
+    "finite-partitions": (
+        indexed,
+        lambda d: in_words(d).batch(3).shard_batches(1, 0, "pad", partitions=3),
+    ),
 }
 SOURCE_VARIANTS = [name for name in VARIANTS if name not in ("generator", "errors")]
 
@@ -69,11 +88,16 @@ def is_source(row):
     return row.build.__code__.co_argcount == 0
 
 
-CASES = [
-    Case(row, variant)
-    for row in TABLE
-    for variant in (SOURCE_VARIANTS if is_source(row) else VARIANTS)
-]
+UNDIVIDABLE = ("from_generator", "from_stateful", "shard_batches")  # They are refused.
+
+
+def applies(variant, row):
+    if "partitions" in variant:
+        return not row.name.startswith(UNDIVIDABLE) and row.cardinality != 0
+    return variant in SOURCE_VARIANTS or not is_source(row)
+
+
+CASES = [Case(row, variant) for row in TABLE for variant in VARIANTS if applies(variant, row)]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,6 @@ from headrace._core.data.block import Block, concat
 from headrace._core.data.elements import Indices, object_array
 from headrace._core.data.errors import DataError
 from headrace._core.data.extras import require
-from headrace._core.data.spans import offsets_of
 from headrace._core.data.spec import TensorSpec
 from headrace._core.formats.array_record_library import MODULE, Records
 from headrace._core.formats.protocol import (
@@ -20,6 +19,7 @@ from headrace._core.formats.protocol import (
     FileIndex,
     Flags,
     Format,
+    Indexes,
     Part,
     even_cuts,
     has_suffix,
@@ -97,7 +97,7 @@ class ArrayRecord(Format):
     def quick_index(self, path: str) -> FileIndex:
         return self.index(path)
 
-    def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
+    def open_rows(self, context: Context, files: Indexes) -> Indexed:
         return _ArrayRecords(context, files)
 
     def divide(self, path: str, count: int) -> list[Part]:
@@ -166,10 +166,10 @@ class _ArrayRecordCursor(StampedCursor):
 
 
 class _ArrayRecords(OfUnknownSizes):
-    def __init__(self, context: Context, files: Sequence[FileIndex]) -> None:
+    def __init__(self, context: Context, files: Indexes) -> None:
         super().__init__(context.block_bytes)
         self._files = files
-        self._firsts = offsets_of(np.array([file.rows for file in files], np.int64))
+        self._firsts = files.firsts
         self.length = int(self._firsts[-1])
         self._open: dict[int, _Reader] = {}
 

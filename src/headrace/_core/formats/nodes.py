@@ -5,18 +5,15 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Array, Indices, object_array
 from headrace._core.data.errors import warn
-from headrace._core.data.spans import offsets_of
 from headrace._core.data.spec import TensorSpec
 from headrace._core.formats.file_order import FileOrder
 from headrace._core.formats.hands import deal
 from headrace._core.formats.indexing import for_each_file, with_progress
 from headrace._core.formats.origins import traced_rows, traced_stream
-from headrace._core.formats.protocol import CannotSeek, FileIndex
+from headrace._core.formats.protocol import CannotSeek, FileIndex, Indexes
 from headrace._core.formats.reader import Reader, WithStorageOptions, unshuffled
 from headrace._core.formats.stamped import StampedRows, note_indexed
 from headrace._core.formats.units import read_hand
@@ -150,7 +147,7 @@ class ReadFiles(Reader):
                 raise NotByPosition(damage[0])
             # The error is a row too, but `take`, `shard` or `split` may never reach that row.
             warn(f"global_shuffle leaves out the ends of {len(damage)} of its files: {damage[0]}")
-        listed = [files[path] for path in paths]
+        listed = Indexes(files[path] for path in paths)
         if any_order and isinstance(names, FileNames):
             return FilesInAnyOrder(self, listed, name=self.name, identity=self.identity)
         fields = self.source, self.format, self.parallel_reads
@@ -181,29 +178,27 @@ def _total_size(paths: list[str]) -> int:
 class IndexedFiles(ReadFiles):
     """A reader's rows by position, in the very order in which it streams them."""
 
-    files: list[FileIndex]
+    files: Indexes
 
     position_cost = Cost.FREE
     needs_whole_input = True  # So partitions get ranges of its positions.
 
     def declare(self, facts: Facts) -> Facts:
-        return super().declare(facts).sized(sum(file.rows for file in self.files))
+        return super().declare(facts).sized(int(self.files.firsts[-1]))
 
     def index(self, context: Context) -> Indexed:
         note_indexed(context, self.files)
         return StampedRows(self._in_streamed_order(context), self.files)
 
     def _in_streamed_order(self, context: Context) -> Indexed:
-        by_path = {file.path: file for file in self.files}
-        files = [by_path[path] for path in all_paths(self.source, context)]
+        files = self.files
+        if unshuffled(self.source) is not self.source:
+            by_path = {file.path: file for file in files}
+            files = Indexes(by_path[path] for path in all_paths(self.source, context))
         rows = traced_rows(self.format, context, files)
         if self.schedule.cycle_length == 1 or not files:
             return rows
-        lengths = [file.rows for file in files]
-        order, firsts = (
-            FileOrder(lengths, self.schedule.cycle_length),
-            offsets_of(np.array(lengths)),
-        )
+        order, firsts = FileOrder([f.rows for f in files], self.schedule.cycle_length), files.firsts
 
         def locate(positions: Indices) -> Indices:
             numbers, within = order.locate(positions)
@@ -217,7 +212,7 @@ class FilesInAnyOrder(Node):
     """A reader's rows by position, one file after another as they were listed."""
 
     reader: ReadFiles
-    files: list[FileIndex]
+    files: Indexes
 
     position_cost = Cost.FREE
 

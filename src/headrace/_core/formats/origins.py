@@ -1,10 +1,6 @@
 """Naming a row of a file; see `run.origins`."""
 
-import bisect
-import itertools
-from collections.abc import Sequence
-
-from headrace._core.formats.protocol import WHOLE, FileIndex, Format, Part
+from headrace._core.formats.protocol import WHOLE, Format, Indexes, Part
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed
 
@@ -29,14 +25,11 @@ def traced_stream(format: Format, context: Context, path: str, part: Part = WHOL
     return cursor
 
 
-def traced_rows(format: Format, context: Context, files: Sequence[FileIndex]) -> Indexed:
-    firsts: list[int] = []  # Found at the first error.
-
+def traced_rows(format: Format, context: Context, files: Indexes) -> Indexed:
     def origin(position: int) -> str:
-        if not firsts:
-            firsts[:] = list(itertools.accumulate((file.rows for file in files), initial=0))
-        number = bisect.bisect(firsts, position) - 1
-        return f"{_named(format.row_name, position - firsts[number])} of {files[number].path}"
+        firsts = files.firsts
+        number = int(firsts.searchsorted(position, "right")) - 1
+        return f"{_named(format.row_name, position - int(firsts[number]))} of {files[number].path}"
 
     rows = format.open_rows(context, files)
     rows.origin = origin

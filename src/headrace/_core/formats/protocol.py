@@ -3,16 +3,20 @@
 import bisect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
+
+import numpy as np
 
 from headrace._core.data.elements import Indices
+from headrace._core.data.spans import offsets_of
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed
 from headrace._core.storage import paths
 from headrace._core.storage.files import File, Version
 
+T = TypeVar("T")
 # Gives the paths with which a reader's input begins, for formats that take columns from a file.
 FirstPaths: TypeAlias = Callable[[], Iterator[str]]
 # The command-line options that were given, by their names in `cli.options.Reading`.
@@ -33,6 +37,26 @@ class FileIndex:
     edges: Indices | range  # The offsets between records, or the rows between row groups.
     damage: str | None = None  # Why the rest of the file is missing.
     version: Version | None = field(default=None, kw_only=True)  # That was indexed.
+
+
+class Indexes(list[FileIndex]):
+    """Those of a reader's files. Every partition opens them in every pass, and there may be
+    thousands, so tables that follow from them are made once.
+    """
+
+    def table(self, make: Callable[[Self], T]) -> T:
+        tables = vars(self).setdefault("_tables", {})
+        found: T = tables[make] if make in tables else tables.setdefault(make, make(self))
+        return found
+
+    @property
+    def firsts(self) -> Indices:
+        """The first row of each file among all, and then the number of rows."""
+        return self.table(_first_rows)
+
+
+def _first_rows(files: Indexes) -> Indices:
+    return offsets_of(np.array([file.rows for file in files], np.int64))
 
 
 class Part(NamedTuple):
@@ -90,7 +114,7 @@ class Format(ABC):
         """`index`, which is also stored for later readers if they would have to scan the file."""
         return self.index(path)
 
-    def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
+    def open_rows(self, context: Context, files: Indexes) -> Indexed:
         """Rows by position, counted through `files` in turn.
 
         It takes all the files at once so that they share one limit on open files and on memory,

@@ -18,6 +18,7 @@ from headrace._core.formats.protocol import (
     Description,
     FileIndex,
     Format,
+    Indexes,
     Part,
     check_serves_ranges,
     even_cuts,
@@ -97,7 +98,7 @@ class RecordFormat(Format):
                     stored_index.store(file, kind, np.asarray(index.edges))
         return index
 
-    def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
+    def open_rows(self, context: Context, files: Indexes) -> Indexed:
         return _Records(self, files, context.block_bytes)
 
     def find_cuts(self, path: str, size: int, count: int) -> Sequence[tuple[int, int | None]]:
@@ -142,15 +143,19 @@ def _largest_record(edges: Indices | range) -> int:
     return edges.step if isinstance(edges, range) else int(np.diff(edges).max(initial=0))
 
 
+def _measures(files: Indexes) -> tuple[int, Indices, int]:
+    """The largest record, each file's number of whole records, and the bytes of them all."""
+    largest = max((_largest_record(file.edges) for file in files), default=0)
+    whole_records = np.array([len(file.edges) - 1 for file in files])
+    return largest, whole_records, sum(int(file.edges[-1]) for file in files)
+
+
 class _Records(Indexed):
-    def __init__(self, format: RecordFormat, files: Sequence[FileIndex], max_bytes: int) -> None:
+    def __init__(self, format: RecordFormat, files: Indexes, max_bytes: int) -> None:
         self._format, self._files, self._max_bytes = format, files, max_bytes
-        self._largest = max((_largest_record(file.edges) for file in files), default=0)
-        self._firsts = offsets_of(np.array([file.rows for file in files]))
-        self._whole_records = np.array([len(file.edges) - 1 for file in files])
-        self.length = int(self._firsts[-1])
+        self._largest, self._whole_records, stored = files.table(_measures)
+        self._firsts, self.length = files.firsts, int(files.firsts[-1])
         # Sorting finds more neighbours to read together, but putting rows back copies them.
-        stored = sum(int(file.edges[-1]) for file in files)
         self._sorts = stored < self.length * _SMALL_RECORD_BYTES
         self._open: dict[int, File] = {}
         self._changed: dict[int, str] = {}

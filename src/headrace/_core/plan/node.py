@@ -68,11 +68,6 @@ class Node:
     in_fingerprint: ClassVar[bool] = True  # False if the node cannot change the elements.
     # It drops or reorders rows, so gathering saves work even where user functions run upstream.
     selects_rows: ClassVar[bool] = False
-    # How `load_state_dict(strict=False)` lets it differ from the saved pipeline.
-    may_be_added: ClassVar[bool] = False
-    may_change_if_last: ClassVar[bool] = False
-    # f(f(a, b), c) has the elements of f(a, b, c), so either loads the other's state.
-    is_associative: ClassVar[bool] = False
     # It counts, pairs or remembers rows, so copies over shares of its input would give other rows.
     needs_whole_input: ClassVar[bool] = False
     may_be_used_up: ClassVar[bool] = False  # A second pass may not find the rows of the first.
@@ -87,7 +82,7 @@ class Node:
                 f"a pipeline can be at most {MAX_DEPTH} operators deep; combine neighbouring "
                 "functions, or use flat_map in place of a loop that adds operators"
             )
-        if inputs.agree and not (self.is_row_wise or self.may_change_if_last):
+        if inputs.agree and not (self.is_row_wise or self.operator == "take"):
             raise ValueError(
                 f"{self.operator} cannot follow shard_batches(agree=...), whose ranks agree step "
                 "by step; put it before batch, or in your loop. map, prefetch and take may follow"
@@ -167,14 +162,6 @@ class Node:
         return False
 
     # What saving and loading a state ask
-
-    @property
-    def timetable(self) -> Timetable | None:
-        return None
-
-    @property
-    def running_inputs(self) -> Sequence[Node]:
-        return self.inputs
 
     def input_rows(self, rows: int) -> int | None:
         """How many of each input's rows decide the first `rows` elements, if known."""

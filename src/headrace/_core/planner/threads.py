@@ -1,11 +1,11 @@
 """Dividing the threads that operators ask for among the partitions that one rank runs."""
 
 from headrace._core.data.checks import AUTOTUNE
+from headrace._core.data.host import host
 from headrace._core.ops.combining.nested import Expansion, cycle_size
 from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.prefetch import Prefetch
 from headrace._core.plan.node import Node
-from headrace._core.run.threads import cpu_count
 
 
 class ThreadSharing:
@@ -32,7 +32,7 @@ class ThreadSharing:
         if isinstance(node, Map) and node.calls and not node.executor:
             if node.calls != AUTOTUNE:
                 return node.over(calls=self._part_of(node.calls))
-            return node if self._part_of(cpu_count()) else node.over(calls=None)
+            return node if self._part_of(host().cores) else node.over(calls=None)
         if isinstance(node, Expansion) and "given" in vars(node) and node.schedule.parallel_calls:
             calls = self._part_of(cycle_size(node.schedule.parallel_calls))
             return node.over(given=node.schedule._replace(parallel_calls=calls))

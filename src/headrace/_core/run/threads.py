@@ -12,17 +12,11 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from headrace._core.data.host import host
-
 T = TypeVar("T")
 
 MOST_THREADS = 256
 POLL_SECONDS = 0.05
 _JOIN_SECONDS = 0.5  # A thread stuck in a user function is left to end on its own.
-
-
-def cpu_count() -> int:
-    return host().cores
 
 
 class Stopped(BaseException):

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from headrace._core.formats.parquet.file import AHEAD_BYTES, ParquetFile
 from headrace._core.formats.parquet.model import Model
 from headrace._core.formats.protocol import (
     FileIndex,
+    Indexes,
 )
 from headrace._core.run.context import Context
 from headrace._core.run.pieces import OfUnknownSizes
@@ -30,18 +31,21 @@ _BUDGET_SHARES = 4  # Decoded row groups may take one of this many shares of the
 _MOST_REPEATS = 8  # Rows decoded again for each row delivered, before a warning.
 
 
+def _row_groups(files: Indexes) -> tuple[list[tuple[FileIndex, int]], Indices]:
+    """Each group's file and number, and the groups' first rows."""
+    # A file that cannot be read counts as one group, whose one row is the error.
+    sizes = [[1] if file.damage else np.diff(file.edges).tolist() for file in files]
+    groups = [(f, n) for f, own in zip(files, sizes, strict=True) for n in range(len(own))]
+    return groups, offsets_of(np.fromiter(itertools.chain(*sizes), np.int64))
+
+
 class ParquetRows(OfUnknownSizes):
     """Rows by position. The row groups used last stay decoded, in a share of the memory budget."""
 
-    def __init__(self, context: Context, model: Model, files: Sequence[FileIndex]) -> None:
+    def __init__(self, context: Context, model: Model, files: Indexes) -> None:
         super().__init__(context.block_bytes)
         self._model, self._stop = model, context.stop
-        # A file that cannot be read counts as one group, whose one row is the error.
-        sizes = [[1] if file.damage else np.diff(file.edges).tolist() for file in files]
-        self._groups = [
-            (f, n) for f, own in zip(files, sizes, strict=True) for n in range(len(own))
-        ]
-        self._firsts = offsets_of(np.fromiter(itertools.chain(*sizes), np.int64))
+        self._groups, self._firsts = files.table(_row_groups)
         self.length = int(self._firsts[-1])
         self._open: dict[str, ParquetFile] = {}  # The latest used is last.
         self._upcoming: deque[int] = deque()  # The groups that this gather has yet to decode.

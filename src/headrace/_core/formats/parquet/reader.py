@@ -1,7 +1,7 @@
 """Reading Parquet files."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from headrace._core.formats.protocol import (
     FirstPaths,
     Flags,
     Format,
+    Indexes,
     Part,
     check_serves_ranges,
     even_cuts,
@@ -63,7 +64,7 @@ class Parquet(Format):
         edges = offsets_of(np.array(counts, np.int64))
         return FileIndex(path, sum(counts), edges, version=file.file.version)
 
-    def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
+    def open_rows(self, context: Context, files: Indexes) -> Indexed:
         return ParquetRows(context, self.model, files)
 
     def divide(self, path: str, count: int) -> list[Part]:

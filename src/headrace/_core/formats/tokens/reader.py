@@ -18,8 +18,8 @@ from headrace._core.formats.protocol import (
     WHOLE,
     CannotSeek,
     Description,
-    FileIndex,
     Flags,
+    Indexes,
     Part,
     even_cuts,
     has_suffix,
@@ -105,7 +105,7 @@ class Tokens(RecordFormat):
         # Empty documents share an offset with the next, and go to its part.
         return [(start, bisect.bisect_left(edges, start)) for start in starts]
 
-    def open_rows(self, context: Context, files: Sequence[FileIndex]) -> Indexed:
+    def open_rows(self, context: Context, files: Indexes) -> Indexed:
         if self.length is None:
             return super().open_rows(context, files)
         stored = self.files.given_dtype or self.files.dtype.newbyteorder("<")

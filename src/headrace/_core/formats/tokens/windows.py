@@ -1,6 +1,6 @@
 """Windows of tokens by position. Unlike records, they may overlap or leave gaps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import NOT_ROWS, DataError
 from headrace._core.data.spans import offsets_of
-from headrace._core.formats.protocol import FileIndex
+from headrace._core.formats.protocol import Indexes
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Indexed
 from headrace._core.storage import paths
@@ -19,10 +19,10 @@ class WindowRows(Indexed):
     """The `edges` of each file are a range of its windows' offsets."""
 
     def __init__(
-        self, context: Context, files: Sequence[FileIndex], tokens: int, stored: np.dtype[Any]
+        self, context: Context, files: Indexes, tokens: int, stored: np.dtype[Any]
     ) -> None:
         self._files, self._tokens, self._stored = files, tokens, stored
-        self._firsts = offsets_of(np.array([file.rows for file in files], np.int64))
+        self._firsts = files.firsts
         self.length = int(self._firsts[-1])
         self._block_rows = max(1, context.block_bytes // (tokens * stored.itemsize))
         self._reservation = context.reserve("TokenDataset", "use a smaller length or batch size")

@@ -253,7 +253,6 @@ class Concatenate(Combiner):
     earlier: InitVar["Concatenate | None"] = None
 
     operator = "concatenate"
-    is_associative = True
     position_cost = Cost.FREE
 
     def __post_init__(self, earlier: "Concatenate | None") -> None:

@@ -16,7 +16,6 @@ from headrace._core.run.cursor import Cursor, OneToOne
 from headrace._core.run.opening import open_cursor
 from headrace._core.run.read_ahead import ReadAhead
 from headrace._core.run.snapshot import PARTITIONS_TAG, Tagged
-from headrace._core.run.threads import Pool
 
 _BLOCK_SECONDS = 0.005  # All partitions need their next block at about the same step.
 _SWITCHES_TAG = "switches"
@@ -97,7 +96,7 @@ class Partitions:
         ]
         self._is_settled, self._has_started = not take_over, False
         threads = 0 if context.peeking else context.threads(node.threads)
-        self._pool = Pool("partitions", threads, context.stop) if threads else None
+        self._pool = context.pool("partitions", threads) if threads else None
         shared = context.shared_by(len(self.plans))
         shared = shared._replace(stop=self._pool.stop) if self._pool else shared
         self.cursors = [

@@ -21,7 +21,8 @@ from headrace._core.run.opening import open_cursor
 from headrace._core.run.origins import Origin, Stretches, batched
 from headrace._core.run.snapshot import Snapshot, Tagged
 
-_MOST_STEPS_AT_ONCE = 32
+# Taking rows from a partition costs the same for one step as for many.
+_MOST_STEPS_AT_ONCE, _MOST_BYTES_AT_ONCE = 32, 8 << 20
 
 
 @frozen
@@ -94,7 +95,7 @@ class _BatchCursor(_Steps):
         self._offset = node.ranks.worker * self._size - node.own[0] * self._each
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
-        self._joined = context.sizer(_MOST_STEPS_AT_ONCE * self._width)
+        self._joined = context.sizer(_MOST_STEPS_AT_ONCE * self._width, _MOST_BYTES_AT_ONCE)
         agreement = context.journal and context.journal.agreement
         self._agreement = agreement if agreement and agreement.agree is node.facts.agree else None
         self._fillers: dict[int, Block] = {}
