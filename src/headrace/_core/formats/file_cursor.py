@@ -25,10 +25,11 @@ class FileCursor(StampedCursor):
         self.offset, self.count, self.stop = part.start, part.first_row or 0, part.stop
         self._stream: Stream | None = None
         self._data = b""
-        self.step = min(BLOCK_BYTES, 16 * context.block_rows)
+        self.step = min(context.read_bytes, 16 * context.block_rows)
         self._at_end = self._needs_more = self._finished = False
         self._damage: Exception | None = None
         self._reservation = context.reserve(f"a long record of {path}", "check the file")
+        self._buffer = context.allowance()
 
     @abstractmethod
     def _open(self) -> Stream:
@@ -95,6 +96,7 @@ class FileCursor(StampedCursor):
         with opening_once():
             stream = self._stream = self._open()
         self._opened(stream.file)
+        self._buffer.resize(2 * self.step)  # The block that was handed on, and the next.
         stream.read_ahead(self.context, self.stop)
         stream.seek(self.offset)
         return stream
@@ -108,5 +110,6 @@ class FileCursor(StampedCursor):
 
     def close(self) -> None:
         self._finished, self._data = True, b""
+        self._buffer.resize(0)
         if self._stream:
             self._stream.close()

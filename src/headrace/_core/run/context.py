@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 from headrace._core.data.block import Block
@@ -22,6 +23,7 @@ BLOCK_ROWS = 1 << 16
 BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between operators.
 _LEAST_COLUMN_BYTES = 1 << 10
 _BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
+_LEAST_READ_BYTES = 1 << 12
 _MOST_SHARERS = 1024
 
 
@@ -122,6 +124,11 @@ class Context(NamedTuple):
         """The size at which whatever makes rows ends its block, however many were asked for."""
         return self.budget.limit // _BLOCKS_IN_BUDGET // self.sharers or 1
 
+    @property
+    def read_bytes(self) -> int:
+        """How much of a file to read at once."""
+        return min(BLOCK_BYTES, max(_LEAST_READ_BYTES, self.block_bytes))
+
     def shared_by(self, count: int) -> Context:
         """The context of each of `count` inputs or workers that hold blocks at the same time."""
         return self._replace(sharers=min(self.sharers * max(1, count), _MOST_SHARERS))
@@ -145,6 +152,20 @@ class Context(NamedTuple):
     def allowance(self) -> Allowance:
         """For whatever reads ahead: room for two of the largest blocks."""
         return Allowance(self.budget, 2 * self.block_bytes, self.meter)
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        """Count a buffer that cannot shrink against what others may read ahead."""
+        allowance = self.allowance()
+        allowance.resize(size)
+        try:
+            yield
+        finally:
+            allowance.resize(0)
+
+    def has_room_for(self, decoder_bytes: int) -> bool:
+        """Whether each of the files that are open side by side may keep such a decoder."""
+        return self.sharers == 1 or decoder_bytes * self.sharers <= self.budget.limit // 2
 
     def pool(self, name: str, size: int) -> Pool:
         return Pool(name, size, self.stop)

@@ -6,6 +6,7 @@ from headrace._core.data.errors import MemoryBudgetError
 from headrace._core.data.host import host
 from headrace._core.data.machine import format_bytes
 from headrace._core.run.meter import Meter
+from headrace._core.run.spill import SpillFile
 
 
 class Budget:
@@ -13,6 +14,7 @@ class Budget:
         self.limit = limit or host().budget
         self.used = 0  # By reservations.
         self.ahead = 0  # By allowances.
+        self.spill = SpillFile()
         self.lock = threading.RLock()
 
 
@@ -56,7 +58,7 @@ class Allowance:
     """The part of a budget that holds what was read ahead.
 
     How much that is depends on timing, so it never makes a reservation fail. It gives way instead:
-    its holder reads no further ahead while nothing is `spare`.
+    its holder reads no further ahead than it has `room` for.
     """
 
     def __init__(self, budget: Budget, most: int, meter: Meter | None) -> None:
@@ -64,9 +66,10 @@ class Allowance:
         self.bytes = 0
 
     @property
-    def spare(self) -> int:
+    def room(self) -> int:
+        """How many bytes it may hold now, counting those that it does."""
         budget = self._budget
-        return min(self._most - self.bytes, budget.limit - budget.used - budget.ahead)
+        return max(0, min(self._most, self.bytes + budget.limit - budget.used - budget.ahead))
 
     def grow(self, more: int) -> None:
         with self._budget.lock:
@@ -75,6 +78,6 @@ class Allowance:
             if self._meter:
                 self._meter.hold(more)
 
-    def release(self) -> None:
-        if self.bytes:
-            self.grow(-self.bytes)
+    def resize(self, held: int) -> None:
+        if held != self.bytes:
+            self.grow(held - self.bytes)

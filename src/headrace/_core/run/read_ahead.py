@@ -101,7 +101,7 @@ class ReadAhead(Cursor):
     def _room(self) -> int:
         """How many more rows may be read."""
         blocks, size, any_number = len(self._ready), self._allowance.bytes, self.context.block_rows
-        if blocks and self._allowance.spare <= 0:
+        if blocks and size >= self._allowance.room:
             return 0
         if self._pool:
             return any_number if blocks < 2 and size < self._turn_bytes else 0
@@ -260,7 +260,7 @@ class ReadAhead(Cursor):
             closes_here = not (self._is_lent or self._closed)
             self._closed = True
             self._ready.clear()
-            self._allowance.release()
+            self._allowance.resize(0)
             self._changed.notify_all()
         if closes_here:
             self._source.close()

@@ -17,6 +17,8 @@ ERRORS: Any = (EOFError, OSError, zlib.error, isal_zlib.error)
 # Fixed, so that how much is recovered before damage does not depend on how the stream is read.
 _COMPRESSED_STEP = 1 << 16
 _PLAIN_STEP = 1 << 18
+# About what a decoder holds, with these steps, for a file written at the usual levels.
+DECODER_BYTES = {"GZIP": 1 << 20, "ZLIB": 1 << 20, "ZSTD": 4 << 20, "BZ2": 4 << 20}
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB", ".zst": "ZSTD", ".bz2": "BZ2"}
 _SIGNATURES = {
     "GZIP": rb"\x1f\x8b\x08",

@@ -3,17 +3,20 @@
 import codecs
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 from headrace._core.data import checks
 from headrace._core.data.errors import DataError
+from headrace._core.run.context import Context
 from headrace._core.storage.streams import Derived, Stream
 
 # In these, ASCII bytes always mean ASCII, so a file can be cut up first and decoded in pieces.
 _BYTEWISE = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+|koi8-[ru]|mac-roman|cp437|cp85\d")
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _SAMPLE_BYTES = 1 << 18
+_TRANSCODED_BYTES = 1 << 16
 _NOT_TEXT = re.compile(r"[\x01-\x09\x0b\x0c\x0e-\x1f\ufffd]")  # Devanagari's high byte is a tab.
 _SYMBOLS = bytes([0x80, *range(0xA0, 0xC0)])  # In Windows-1252: the euro, degrees and the like.
 
@@ -99,13 +102,16 @@ def as_bytewise(stream: Stream, path: str, encoding: str) -> Stream:
     """`stream` itself if its encoding is bytewise; otherwise its text as UTF-8."""
     if is_bytewise(encoding):
         return stream
-    return Derived(stream, _transcoded(stream, path, encoding), stream.compression)
+    return Derived(stream, partial(_transcoded, stream, path, encoding), stream.compression)
 
 
-def _transcoded(stream: Stream, path: str, encoding: str) -> Iterator[bytes]:
+def _transcoded(
+    stream: Stream, path: str, encoding: str, context: Context | None
+) -> Generator[bytes]:
+    step = min(_TRANSCODED_BYTES, context.read_bytes) if context else _TRANSCODED_BYTES
     decoder, lines = codecs.getincrementaldecoder(encoding)(), 1
     while True:
-        data, state = stream.read(1 << 16), decoder.getstate()
+        data, state = stream.read(step), decoder.getstate()
         try:
             text = decoder.decode(data, final=not data)
         except UnicodeError as error:

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from headrace._core.data.errors import MemoryBudgetError
 from headrace._core.run.context import Context
-from headrace._core.run.memory import Reservation
+from headrace._core.run.memory import Allowance
 from headrace._core.storage import transfers
 from headrace._core.storage.files import File, Version
 from headrace._core.storage.stores import Answer, store_of
@@ -21,7 +20,6 @@ LARGEST_REQUEST = 8 << 20
 _LARGEST_GAP = 16 << 10  # Between ranges that are fetched as one.
 _LONGEST_STEP = 1 << 20  # Forward, that still counts as reading on.
 _FIRST_AHEAD, _MOST_AHEAD = 8 << 20, 64 << 20
-_BUDGET_SHARES = 16  # One file may hold one of this many shares of the memory budget.
 _SIZES_AT_ONCE = 1024
 
 
@@ -59,7 +57,7 @@ def merged(ranges: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
 class RemoteFile(File):
     def __init__(self, url: Url, opening: Opening | None = None, first: int = FIRST_BYTES) -> None:
         self.path = self._url = url
-        self._reservation: Reservation | None = None
+        self._allowance: Allowance | None = None
         self._context: Context | None = None
         self._run_start = self._run_end = 0  # Of the latest reads that followed each other.
         self._stop: int | None = None
@@ -196,18 +194,13 @@ class RemoteFile(File):
 
     def read_ahead(self, context: Context, stop: int | None) -> None:
         self._context, self._stop = context, stop
-        self._reservation = context.reserve(f"reading {self.path} ahead", "open fewer files")
+        self._allowance = context.allowance()
 
     def room(self, wanted: int) -> int:
-        if not (self._context and self._reservation):
+        if not self._allowance:
             return wanted
-        budget = self._context.budget
-        free = budget.limit - budget.used + self._reservation.bytes
-        try:
-            self._reservation.resize(min(wanted, budget.limit // _BUDGET_SHARES, free // 4))
-        except MemoryBudgetError:  # Another thread has just taken it.
-            self._reservation.resize(0)
-        return self._reservation.bytes
+        self._allowance.resize(min(wanted, self._allowance.room))
+        return self._allowance.bytes
 
     def read_on(self, start: int, size: int) -> bytes:
         if not self._run_start <= start <= self._run_end + _LONGEST_STEP:
@@ -235,8 +228,8 @@ class RemoteFile(File):
                 break
 
     def close(self) -> None:
-        if self._reservation:
-            self._reservation.resize(0)
+        if self._allowance:
+            self._allowance.resize(0)
         if self._pid != os.getpid():
             return
         self.release()

@@ -1,14 +1,16 @@
 """A file as a stream of bytes: local or remote, plain or compressed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from typing import Any, Self
 
 from headrace._core.data import checks
 from headrace._core.data.errors import DataError
 from headrace._core.run.context import Context
+from headrace._core.run.spill import in_stretches
 from headrace._core.storage import paths
-from headrace._core.storage.compression import ERRORS, READERS, detect
+from headrace._core.storage.compression import DECODER_BYTES, ERRORS, READERS, detect
 from headrace._core.storage.files import HEAD_BYTES, File
 
 _SKIP_STEP = 1 << 18
@@ -41,9 +43,9 @@ class Stream(ABC):
         """`latest + read(size)`, where `latest` is the end of what has been read."""
         return latest + self.read(size)
 
+    @abstractmethod
     def read_ahead(self, context: Context, stop: int | None) -> None:
-        """Say that reading will go on up to the offset `stop`, or to the end."""
-        self.file.read_ahead(context, None)
+        """Say that reading will go on up to the offset `stop`, or the end, under which budget."""
 
     @abstractmethod
     def seek(self, offset: int) -> None:
@@ -99,15 +101,26 @@ class _File(Stream):
 
 
 class Derived(Stream):
-    """Bytes computed from another stream, a piece at a time."""
+    """Bytes computed from another stream, a piece at a time.
 
-    def __init__(self, source: Stream, pieces: Iterator[bytes], compression: str) -> None:
-        self._source, self._pieces, self.compression = source, pieces, compression
+    `compute` is called at the first read, with the context of `read_ahead` if there has been one.
+    """
+
+    def __init__(
+        self,
+        source: Stream,
+        compute: Callable[[Context | None], Generator[bytes]],
+        compression: str,
+    ) -> None:
+        self._source, self._compute, self.compression = source, compute, compression
         self.file = source.file
+        self._context: Context | None = None
+        self._pieces: Generator[bytes] | None = None
         self._unread = b""
         self._damage: Exception | None = None
 
     def read(self, size: int) -> bytes:
+        self._pieces = self._pieces or self._compute(self._context)
         parts, length = [self._unread], len(self._unread)
         try:
             while length < size and (piece := next(self._pieces, None)) is not None:
@@ -121,16 +134,44 @@ class Derived(Stream):
         self._unread = last[len(last) - extra :]
         return b"".join([*parts, last[: len(last) - extra]])
 
+    def read_ahead(self, context: Context, stop: int | None) -> None:
+        self._context = context
+        self._source.read_ahead(context, None)
+
     def seek(self, offset: int) -> None:
         while offset and (data := self.read(min(offset, _SKIP_STEP))):
             offset -= len(data)
 
     def close(self) -> None:
+        self._unread = b""
+        if self._pieces and not getattr(self._pieces, "gi_running", False):  # On another thread.
+            self._pieces.close()
         self._source.close()
+
+
+def _within_budget(
+    path: str, file: _File, compression: str, context: Context | None
+) -> Generator[bytes]:
+    decode = partial(_decompressed, path, file, compression)
+    if context is None:
+        yield from decode()
+    elif context.has_room_for(DECODER_BYTES[compression]):
+        with context.holding(DECODER_BYTES[compression]):
+            yield from decode()
+    else:
+        step = context.read_bytes
+
+        def small_pieces() -> Iterator[bytes]:
+            for piece in decode():
+                for start in range(0, len(piece), step):
+                    yield piece[start : start + step]
+
+        yield from in_stretches(context.budget.spill, context.stop, small_pieces, bytes)
 
 
 def _decompressed(path: str, file: _File, compression: str) -> Iterator[bytes]:
     offset = 0
+    file.seek(0)
     try:
         if not file.head:
             raise EOFError
@@ -156,4 +197,4 @@ def open_stream(
         compression = "" if is_plain(file.head) else detect(path, file.head)
     if not compression:
         return file
-    return Derived(file, _decompressed(path, file, compression), compression)
+    return Derived(file, partial(_within_budget, path, file, compression), compression)

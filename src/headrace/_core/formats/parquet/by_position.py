@@ -51,11 +51,13 @@ class ParquetRows(OfUnknownSizes):
         self._upcoming: deque[int] = deque()  # The groups that this gather has yet to decode.
         self._kept: dict[int, tuple[Block, int]] = {}  # With their bytes; the latest used is last.
         self._most_bytes = context.budget.limit // _BUDGET_SHARES
+        self._spared_bytes = context.budget.limit // 2
+        self._fair_bytes = min(self._most_bytes, self._spared_bytes // context.sharers)
         self._reservation = context.reserve("read_parquet by position", "read fewer columns")
         self._fetched: dict[int, list[tuple[int, int]]] = {}  # The ranges of upcoming groups.
         self._decoded = np.zeros(len(self._groups), bool)
         self._waste = 0  # Rows decoded again, beyond what the rows delivered make up for.
-        self._fetched_bytes = context.reserve("read_parquet by position", "read fewer columns")
+        self._fetched_bytes = context.allowance()
 
     def _gather_if_small(self, positions: Indices) -> Block | None:
         order = np.argsort(positions, kind="stable")
@@ -141,7 +143,6 @@ class ParquetRows(OfUnknownSizes):
 
     def _fetch_upcoming(self) -> None:
         """Ask for the next groups together, so that neighbours merge and waits overlap."""
-        most = self._most_bytes // _BUDGET_SHARES
         wanted: dict[ParquetFile, list[tuple[int, int]]] = {}
         for number in self._upcoming:
             index, group = self._groups[number]
@@ -152,12 +153,12 @@ class ParquetRows(OfUnknownSizes):
                 file = self._file(index)
                 ranges = file.ranges(group, self._model.converter())
                 size = sum(stop - start for start, stop in ranges)
-                if self._fetched_bytes.bytes + size > most:
+                if self._fetched_bytes.bytes + size > self._fetched_bytes.room:
                     break
                 self._fetched_bytes.grow(size)
             except TransferError:
                 raise
-            except (DataError, OSError, MemoryBudgetError):  # Its own turn will tell.
+            except (DataError, OSError):  # Its own turn will tell.
                 break
             self._fetched[number] = ranges
             wanted.setdefault(file, []).extend(ranges)
@@ -174,8 +175,11 @@ class ParquetRows(OfUnknownSizes):
         return file
 
     def _keep(self, number: int, blocks: list[Block], size: int) -> None:
-        while self._reservation.bytes + size > self._most_bytes:
+        while self._kept and self._reservation.bytes + size > self._fair_bytes:
             self._reservation.grow(-self._kept.pop(next(iter(self._kept)))[1])
+        # One group beyond a fair part is kept too, unless other operators may need the room.
+        if size > max(self._fair_bytes, self._reservation.spare - self._spared_bytes):
+            return
         with contextlib.suppress(MemoryBudgetError):  # It is decoded again when next needed.
             self._reservation.grow(size)
             self._kept[number] = concat(blocks), size

@@ -3,15 +3,17 @@
 import contextlib
 import functools
 import itertools
+import pickle
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError
-from headrace._core.run.context import BLOCK_BYTES
+from headrace._core.run.context import BLOCK_BYTES, Context
+from headrace._core.run.spill import in_stretches
 from headrace._core.sources.arrow_columns import as_indices
 from headrace._core.sources.arrow_schema import Converter
 from headrace._core.storage import paths
@@ -225,6 +227,31 @@ class ParquetFile:
                 block.errors = {**block.errors, **errors}
             first += block.rows
             yield block
+
+    def blocks_within(self, context: Context, group: int, converter: Converter) -> Generator[Block]:
+        """`blocks`, holding no more than one file's part of the memory budget between them."""
+        described = self.metadata.row_group(group)
+        # Dictionaries make the stated size too small, so this errs on the large side.
+        stated = max(described.total_byte_size, 8 * described.num_rows * len(converter.names))
+        decoder_bytes = min(4 * stated, _BUFFER_BYTES + 2 * _STEP_BYTES)
+        if context.has_room_for(decoder_bytes):
+            with context.holding(decoder_bytes):
+                yield from self.blocks(group, converter)
+            return
+        piece_bytes = 4 * context.read_bytes  # Each costs some Python for each column.
+
+        def pieces() -> Iterator[tuple[Block, int, int]]:
+            for block in self.blocks(group, converter):
+                step = max(1, piece_bytes * block.rows // block.nbytes)
+                for start in range(0, block.rows, step):
+                    yield block, start, min(start + step, block.rows)
+
+        def dump(piece: tuple[Block, int, int]) -> bytes:
+            block = piece[0].take(np.arange(*piece[1:]))
+            return pickle.dumps((block.structure, block.columns, block.rows, dict(block.errors)))
+
+        for data in in_stretches(context.budget.spill, context.stop, pieces, dump):
+            yield Block(*pickle.loads(data))
 
     def groups(self) -> list[Any]:
         return list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))

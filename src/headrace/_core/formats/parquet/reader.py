@@ -1,7 +1,7 @@
 """Reading Parquet files."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any, Self
 
 import numpy as np
@@ -116,7 +116,7 @@ class _ParquetCursor(StampedCursor):
         self._model = model
         self._ahead: GroupsAhead | None = None
         self._file: ParquetFile | None = None
-        self._blocks: Iterator[Block] | None = None
+        self._blocks: Generator[Block] | None = None
         self._group, self._stop = part.start, part.stop
         self._rows_read = 0  # Within the group.
         self._finished = False
@@ -152,7 +152,8 @@ class _ParquetCursor(StampedCursor):
         self._jumps.add(self.position, self._first_row + self._rows_read)
         if self._ahead and not self._blocks:
             self._ahead.reach(self._group)
-        self._blocks = self._blocks or file.blocks(self._group, self._model.converter())
+        if self._blocks is None:
+            self._blocks = file.blocks_within(self.context, self._group, self._model.converter())
         try:
             block = next(self._blocks, None) or Block.of([])
             self._rows_read += block.rows
@@ -161,9 +162,15 @@ class _ParquetCursor(StampedCursor):
                 raise
             block, self._rows_read = Block.of_error(ending(error)), rows
         if self._rows_read >= rows:
-            self._group, self._rows_read, self._blocks = self._group + 1, 0, None
+            self._leave_group()
+            self._group, self._rows_read = self._group + 1, 0
             self._first_row += rows
         return block
+
+    def _leave_group(self) -> None:
+        blocks, self._blocks = self._blocks, None
+        if blocks and not getattr(blocks, "gi_running", False):  # On another thread.
+            blocks.close()
 
     def _bookmark(self) -> Any:
         return None if self._finished or self._rows_read else (self._group,)
@@ -180,6 +187,7 @@ class _ParquetCursor(StampedCursor):
         self._first_row = sum(metadata.row_group(n).num_rows for n in range(first, self._group))
 
     def close(self) -> None:
-        self._finished, self._blocks = True, None
+        self._finished = True
+        self._leave_group()
         if self._file:
             self._file.close()

@@ -185,7 +185,7 @@ class _WindowCursor(_TokenCursor):
         if gap > 0 and data:
             return Block.of([]), min(gap, len(data))
         size = len(data) if layout.end is None else min(len(data), layout.end - self.offset)
-        most = min(self.context.block_rows, BLOCK_BYTES // width + 1)
+        most = min(self.context.block_rows, self.context.read_bytes // width + 1)
         count = min(max(0, (size - width) // hop + 1), most)
         if not count:
             if at_end:

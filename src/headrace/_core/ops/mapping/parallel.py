@@ -16,6 +16,7 @@ from headrace._core.run.threads import Stop, Task
 from headrace._core.workers.row_function import Apply, Partial, split_rest
 
 THREAD_CHUNK_SECONDS = 0.02  # Hides the hand-over, and what later operators spend on each block.
+_USUAL_WORKERS = 4  # Where AUTOTUNE has yet to choose.
 
 
 class Chunk(NamedTuple):
@@ -57,8 +58,11 @@ class Runner:
         self._pool = context.pool("map", 0 if isinstance(workers, Tuning) else workers)
         self._flying: deque[_Flight] = deque()
         self._has_leftovers = False
-        self._inputs = context.sizer() if workers else context.input_sizer()
-        self._outputs = context.sizer(seconds=chunk_seconds) if workers else context.input_sizer()
+        self._allowance = context.allowance()
+        # So that a chunk for each worker fits the allowance.
+        each = context.shared_by(self.workers or _USUAL_WORKERS)
+        self._inputs = each.sizer() if workers else context.input_sizer()
+        self._outputs = each.sizer(seconds=chunk_seconds) if workers else context.input_sizer()
         self._input_bytes = self._output_bytes = 0  # Of the latest chunk.
 
     @property
@@ -81,6 +85,7 @@ class Runner:
             self._flying.append(self._submit(chunk))
         if self._flying:
             chunk, task = self._flying.popleft()
+            self._allowance.resize(len(self._flying) * self._chunk_bytes)
         elif self.workers or not (chunk := self._read(read, wanted)):
             return None
         else:
@@ -114,8 +119,11 @@ class Runner:
     def _window(self) -> int:
         """How many chunks may be in flight."""
         most = 2 * self.workers + 1 if self._output_bytes else min(self.workers + 1, 64)
-        fitting = self._context.budget.limit // 8 // max(self._input_bytes, self._output_bytes, 1)
-        return max(1, min(most, fitting))
+        return max(1, min(most, self._allowance.room // self._chunk_bytes))
+
+    @property
+    def _chunk_bytes(self) -> int:
+        return max(self._input_bytes, self._output_bytes, 1)
 
     def _read(self, read: Read, most: int = 2**62) -> Chunk | None:
         if chunk := read(min(most, self._inputs.rows, self._outputs.rows)):
@@ -149,3 +157,4 @@ class Runner:
     def close(self) -> None:
         self._pool.close()
         self._flying.clear()
+        self._allowance.resize(0)
