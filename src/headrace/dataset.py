@@ -52,6 +52,7 @@ from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed
 from headrace._core.plan.shares import Turns
 from headrace._core.planner import explain, hazards, keras_layers
+from headrace._core.planner.data_parallel import with_equal_slices
 from headrace._core.planner.lowering import lower, shard_batches
 from headrace._core.planner.positions import block_shuffled, for_shuffling
 from headrace._core.planner.rebuilding import concatenated
@@ -607,28 +608,29 @@ class Dataset:
         self,
         num_shards: int,
         index: int,
-        remainder: Literal["drop", "pad"] = "drop",
+        remainder: Literal["drop", "pad"] | None = None,
         name: str | None = None,
         *,
         partitions: int | None = None,
         agree: Callable[[bool], bool] | None = None,
     ) -> Dataset:
-        """One rank's slice of every global batch, for data-parallel training. It follows `batch`.
+        """One rank's part of every global batch, for data-parallel training. It follows batching.
 
         All ranks take the same number of steps, and any rank's state restores on any rank of any
-        number of ranks. Straight after `batch` over rows that can be read by position, a rank
-        reads and maps only its own.
+        number of ranks. Straight after `batch`, `padded_batch` or `ragged_batch`, a rank maps and
+        pads only its own rows. Batches of `batch_by_tokens` are dealt whole, one to each rank.
 
         Args:
-            num_shards: The number of ranks.
+            num_shards: The number of ranks. It must divide the batch size, except with "pad".
             index: This rank.
-            remainder: What to do with a batch that does not divide. With "drop" the batch size
-                must divide, and such a short batch is left out. With "pad" it is filled with
-                repeats, and every element is `(element, mask)`, the mask being false for those.
+            remainder: What to do with a short batch that does not divide. By default it is divided
+                unevenly, and joins the step before if it has fewer rows than there are ranks.
+                "drop" leaves it out. With "pad" it is filled with repeats, and every element is
+                `(element, mask)`, the mask being false for those.
             partitions: Divides any stream. All before the batching runs as this many copies, each
                 over its own share of every source, and a rank runs only its own. It must divide
-                the batch size, and every number of ranks must divide it. Each rank then has its
-                own state, and `load_state_dict` takes the list of them all.
+                the batch size, and works on any number of ranks that divides the batch size. Each
+                rank then has its own state, and `load_state_dict` takes the list of them all.
             agree: Ends a finite pass over partitions on all ranks at once, with `remainder="pad"`.
                 It turns this rank's "I have rows" into "some rank has": `hr.torch.any_rank`.
 
@@ -637,8 +639,10 @@ class Dataset:
         """
         count = checks.integer("num_shards", num_shards, 1, 2**31)
         rank = checks.integer("index", index, 0, count - 1)
-        if checks.text("remainder", remainder) not in ("drop", "pad"):
-            raise ValueError(f"remainder must be 'drop' or 'pad', got {checks.brief(remainder)}")
+        if remainder is not None and checks.text("remainder", remainder) not in ("drop", "pad"):
+            raise ValueError(
+                f"remainder must be None, 'drop' or 'pad', got {checks.brief(remainder)}"
+            )
         if partitions is not None:
             partitions = checks.integer("partitions", partitions, 1, MOST_PARTITIONS)
         agree = None if agree is None else checks.function("agree", agree)
@@ -718,7 +722,7 @@ class Dataset:
         name: str | None = None,
         *,
         padding_side: Literal["left", "right"] = "right",
-        pad_to_multiple_of: int | None = None,
+        pad_to_multiple_of: Any = None,
     ) -> Dataset:
         """Like `batch`, but pads rows of different shapes.
 
@@ -730,7 +734,8 @@ class Dataset:
                 default 0 or an empty string.
             drop_remainder: Leave out a last batch that is short.
             padding_side: Where the padding of a row's first axis goes.
-            pad_to_multiple_of: Round the size of that axis up, unless it is fixed.
+            pad_to_multiple_of: Round the size of that axis up, unless it is fixed. A dict gives
+                some keys such a number, or one for each axis: `{"image": (32, 32, 1)}`.
         """
         size = checks.size("batch_size", batch_size)
         drop = checks.flag("drop_remainder", drop_remainder)
@@ -741,10 +746,11 @@ class Dataset:
         self,
         max_tokens: int,
         *,
+        size: Callable[..., Any] | None = None,
         buffer_size: int = 1000,
         padding_values: Any = None,
         padding_side: Literal["left", "right"] = "right",
-        pad_to_multiple_of: int | None = None,
+        pad_to_multiple_of: Any = None,
         name: str | None = None,
     ) -> Dataset:
         """Padded batches of rows of like length, each as large as `max_tokens` allows.
@@ -754,14 +760,17 @@ class Dataset:
 
         Args:
             max_tokens: The most that a batch's rows times their padded length may come to.
+            size: Returns a row's length instead, such as a duration from a manifest, so that rows
+                can be batched before they are decoded. A length below 1 counts as 1.
             buffer_size: How many rows are sorted by length at a time.
 
         The other arguments are those of `padded_batch`.
         """
         most = checks.integer("max_tokens", max_tokens, 1, 2**62)
-        size = checks.size("buffer_size", buffer_size)
+        rows = checks.size("buffer_size", buffer_size)
+        size = None if size is None else checks.function("size", size)
         padding = Padding(None, padding_values, padding_side, pad_to_multiple_of)
-        return Dataset(BatchByTokens(self._plan, most, size, padding), name)
+        return Dataset(BatchByTokens(self._plan, most, rows, padding, size), name)
 
     def pack(
         self,
@@ -939,7 +948,10 @@ class Dataset:
         """
         size = checks.parallelism("buffer_size", buffer_size) or checks.AUTOTUNE
         target = resolve_device("device", device, num_shards=self._plan.facts.shards)
-        sent = Convert(self._plan, "send_to_device", target.send, str(target))
+        plan = self._plan
+        if target.joins_ranks:
+            plan = with_equal_slices(plan, "a sharding over several processes")
+        sent = Convert(plan, "send_to_device", target.send, str(target))
         ahead = Prefetch(sent, 2 if size == checks.AUTOTUNE else size)
         return Dataset(Convert(ahead, "prefetch_to_device", target.receive, str(target)), name)
 

@@ -2,6 +2,7 @@
 
 import ast
 import shutil
+from collections import Counter
 
 import pytest
 from golden.pipelines import PIPELINES, SAVED_AFTER, cached, cached_element
@@ -14,7 +15,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # Records of a wrong result, which has been corrected. Their states must load, and lose no row.
 CORRECTED = [name for name in PIPELINES if name.startswith("partitions-") and "pad" not in name]
-UNCHANGED = [name for name in PIPELINES if name not in CORRECTED]
+# Those of one among so many ranks, where rows may have moved to another rank.
+CORRECTED_RANKS = {
+    "shard_batches": 3,
+    "shard_batches-files-errors": 2,
+    "files-global_shuffle-shard_batches": 2,
+}
+UNCHANGED = [name for name in PIPELINES if name not in [*CORRECTED, *CORRECTED_RANKS]]
 
 
 def rows_in(outcomes):
@@ -37,6 +44,25 @@ def test_a_stored_state_of_a_corrected_order_loses_no_row(name, optimize):
     second = record["epochs"][1]
     got = shown(restored(dataset, record["state"]))
     assert rows_in(second) <= rows_in(second[:SAVED_AFTER] + got)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("name", CORRECTED_RANKS)
+def test_a_stored_state_of_corrected_ranks_loses_no_row(name, optimize, monkeypatch):
+    record, shard_batches = read_records()[name], Dataset.shard_batches
+
+    def rest(ranks, rank):
+        monkeypatch.setattr(Dataset, "shard_batches", lambda d, *_: shard_batches(d, ranks, rank))
+        return shown(restored(with_optimizer(PIPELINES[name](), optimize), record["state"]))
+
+    def counted(steps):
+        return Counter(row for step in steps for row in ast.literal_eval(step))
+
+    each = [rest(CORRECTED_RANKS[name], rank) for rank in range(CORRECTED_RANKS[name])]
+    stored = record["epochs"][1][SAVED_AFTER:]
+    assert {len(steps) for steps in each} == {len(stored)}
+    assert any(steps[0] == stored[0] for steps in each)
+    assert sum(map(counted, each), Counter()) == counted(rest(1, 0)) >= counted(stored)
 
 
 @pytest.mark.parametrize("name", [name for name in UNCHANGED if name != "unseeded"])

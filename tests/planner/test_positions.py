@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 import pytest
-from support import fail_on, restored, saved, stream, values
+from support import stream, values
 
 import headrace as hr
 from headrace import Dataset
@@ -83,18 +83,6 @@ def test_a_rank_maps_only_its_own_rows_of_files(files, name):
         assert values(own) == [batch[2 * rank : 2 * rank + 2] for batch in whole]
         assert len(mapped) == 2 * len(whole)
         assert "reads only its own rows" in own.explain()
-
-
-def test_a_pass_that_began_with_whole_batches_goes_on_with_them(files):
-    def build():
-        return numbers(files).map(fail_on(1)).batch(4).shard_batches(2, 1)
-
-    plan = build()._plan
-    slicing = Dataset(type(plan)(plan.source, plan.ranks, plan.pad))
-    whole = values(slicing)
-    with iter(slicing) as iterator:
-        values(iterator, 3)
-        assert values(restored(build(), saved(iterator))) == whole[3:]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_augmentation_does_not_depend_on_the_number_of_ranks():
 
 @pytest.mark.parametrize("source", [Dataset.range, stream])
 def test_five_items_on_two_ranks_take_equal_steps(source):
-    dropped = [source(5).batch(2).shard_batches(2, index) for index in range(2)]
+    dropped = [source(5).batch(2).shard_batches(2, index, "drop") for index in range(2)]
     assert list(map(values, dropped)) == [[[0], [2]], [[1], [3]]]
     padded = [source(5).batch(3).shard_batches(2, index, "pad") for index in range(2)]
     assert values(padded[0]) == [([0, 1], [True, True]), ([3], [True])]
@@ -96,7 +96,7 @@ def test_a_failed_row_takes_its_ranks_step_and_no_other():
 
 def test_padded_ragged_and_nested_batches_are_sliced():
     rows = Dataset.from_tensor_slices({"t": hr.Ragged.from_rows([[1, 2, 3], [4]]), "s": ["a", "b"]})
-    assert values(rows.padded_batch(2).shard_batches(2, 1)) == [{"t": [[4, 0, 0]], "s": ["b"]}]
+    assert values(rows.padded_batch(2).shard_batches(2, 1)) == [{"t": [[4]], "s": ["b"]}]
     (ragged,) = rows.batch(2).prefetch(1).shard_batches(2, 1)
     assert ragged["t"].to_list() == [[4]]
     spec = Dataset.range(9).batch(6, True).shard_batches(4, 0, "pad").element_spec
@@ -167,14 +167,14 @@ def test_prefetch_and_options_before_shard_batches_change_no_answer(between):
 def test_shard_batches_warns_if_it_drops_more_than_short_last_batches():
     batches = Dataset.range(41).batch(4)
     with warnings.catch_warnings(action="error"):
-        assert len(values(batches.repeat(3).shard_batches(2, 0))) == 30
-    with pytest.warns(UserWarning, match="dropped 2 of 2 batches.*'pad'"):
-        assert values(batches.map(lambda batch: batch[:3]).shard_batches(2, 0)) == []
+        assert len(values(batches.repeat(3).shard_batches(2, 0, "drop"))) == 30
+    with pytest.warns(UserWarning, match="dropped 2 of 2 batches.*'drop'"):
+        assert values(batches.map(lambda batch: batch[:3]).shard_batches(2, 0, "drop")) == []
 
 
 def test_shard_batches_claims_no_length_if_buckets_may_be_short():
     buckets = Dataset.range(3).bucket_by_sequence_length(int, [], [2]).repeat().take(2)
-    ranks = buckets.shard_batches(2, 0)
+    ranks = buckets.shard_batches(2, 0, "drop")
     assert (values(ranks), ranks.cardinality()) == ([[0]], hr.UNKNOWN_CARDINALITY)
 
 

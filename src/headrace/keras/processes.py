@@ -12,7 +12,7 @@ from headrace._core.data import nest
 from headrace._core.data.errors import warn
 from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Turns
-from headrace._core.planner.data_parallel import own_batches, warn_if_undivided
+from headrace._core.planner.data_parallel import own_batches, warn_if_undivided, with_equal_slices
 from headrace._core.run.opening import peek
 from headrace._core.state.fingerprint import Fingerprint
 from headrace.keras.internals import unsupported
@@ -31,8 +31,10 @@ def own_part(plan: Node, purpose: str) -> Node:
         return plan
     if not hasattr(distribution, "num_data_shards"):
         unsupported("its distributions do not say how the data is divided among processes")
-    if distribution.num_data_shards == 1 or plan.facts.shards:
+    if distribution.num_data_shards == 1:
         return plan
+    if plan.facts.shards:
+        return with_equal_slices(plan, "keras.distribution")
     if len({signature for (signature,) in gather([_signature(plan)])}) > 1:
         warn(
             "the processes have different datasets, so each trains on the whole of its own; pass "
@@ -41,7 +43,7 @@ def own_part(plan: Node, purpose: str) -> Node:
         )
         return plan
     ranks = Turns(distribution.num_data_shards, distribution.data_shard_id)
-    return own_batches(plan, ranks, "keras.distribution")
+    return with_equal_slices(own_batches(plan, ranks, "keras.distribution"), "keras.distribution")
 
 
 def _signature(plan: Node) -> int:

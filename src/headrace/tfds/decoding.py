@@ -58,7 +58,7 @@ class Decode(Map):
     def stream(self, context: Context) -> Cursor:
         if context.peeking:
             return super().stream(context)
-        runner = self._runner(context, *self._prepare(context))
+        runner = self.runner(context, *self.prepare(context))
         return _DecodingCursor(context, open_cursor(self.source, context), runner, self.length)
 
     def row_function(self, context: Context) -> RowFunction:

@@ -94,6 +94,8 @@ class JaxTarget(Target):
 class _GlobalTarget(JaxTarget):
     """Each process sends its own rows, and together they make arrays that span all processes."""
 
+    joins_ranks = True
+
     def __init__(self, place: NamedSharding, num_shards: int) -> None:
         super().__init__(place)
         self._num_shards = num_shards

@@ -47,6 +47,8 @@ def map_arrays(convert: Callable[[Any, bool], Any], element: Any) -> Any:
 class Target(ABC):
     """A device. Its methods raise DataError with a message that lacks only its subject."""
 
+    joins_ranks = False  # It makes one array of all ranks' slices.
+
     @abstractmethod
     def send(self, element: Any) -> Any:
         """Start to copy an element, which the caller owns. This runs on the prefetch thread."""

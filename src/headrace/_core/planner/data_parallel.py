@@ -4,37 +4,55 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._core.data.errors import warn
+from headrace._core.ops.batching.by_tokens import BatchByTokens
+from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.to_device import Convert
 from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.lowering import shard_batches
+from headrace._core.planner.ranks import always_divides, batcher, full_sizes
+from headrace._core.planner.rebuilding import rewritten
 
 
 def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
-    """One rank's slice of every batch, unless the plan is divided already."""
+    """One rank's part of every batch, unless the plan is divided already."""
     if plan.facts.shards:
+        return plan
+    # A single rank is sliced too where that changes no batch, so that its states fit several.
+    if ranks.workers == 1 and not full_sizes(batcher(plan)):
         return plan
     try:
         if any(isinstance(node, Convert) for node in plan.walk()):
             raise ValueError("they are on a device; put shard_batches before prefetch_to_device")
-        own = shard_batches(plan, ranks, "drop", name=None)
+        return shard_batches(plan, ranks, None, name=None)
     except ValueError as error:
         if ranks.workers == 1:
             return plan
         raise ValueError(
             f"{trainer} cannot divide the batches among {ranks.workers} processes: {error}"
         ) from None
-    # A single rank is sliced too where that costs nothing, so that its states fit several.
-    if ranks.workers == 1:
-        return own if own.cardinality == plan.cardinality else plan
-    is_short = plan.length is None and any(node.makes_short_batches for node in plan.walk())
-    if own.cardinality != plan.cardinality or (is_short and not plan.facts.endless):
-        warn(
-            f"{trainer} leaves out a short batch that does not divide among {ranks.workers} "
-            "processes; batch with drop_remainder=True to accept that, or call shard_batches "
-            "with remainder='pad' to keep its rows"
-        )
-    return own
+
+
+def with_equal_slices(plan: Node, consumer: str) -> Node:
+    """`plan` for a consumer that joins the ranks' slices of a step into one array."""
+
+    def equal(node: Node) -> dict[str, Any]:
+        if not isinstance(node, ShardBatches) or node.partitions or node.ranks.workers == 1:
+            return {}
+        if isinstance(batcher(node.source), BatchByTokens):
+            raise ValueError(
+                f"{consumer} needs slices of one shape on all ranks, which batch_by_tokens does "
+                "not give; use bucket_by_sequence_length with drop_remainder=True"
+            )
+        if node.remainder is None and not always_divides(node.source, node.ranks.workers):
+            raise ValueError(
+                f"{consumer} needs equal slices on all {node.ranks.workers} ranks, but a short "
+                "batch may not divide among them; batch with drop_remainder=True, or call "
+                "shard_batches with remainder='drop' or 'pad'"
+            )
+        return {"same_shapes": True}
+
+    return rewritten(plan, equal)
 
 
 def warn_if_undivided(plan: Node, processes: int) -> None:

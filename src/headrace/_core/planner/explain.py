@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from headrace._core.ops.batching.shard_batches import RankSlices
+from headrace._core.ops.batching.rank_batches import RankBatches
 from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost
 from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
@@ -25,11 +25,13 @@ def _rows(node: Node, options: Options, indent: str, gathered: bool) -> Iterator
     # The inputs of a node with several are set off from it and from each other.
     inputs = node.inputs[:1] if node.operator == "shard_batches" else node.inputs
     inner = indent + "| " * (len(inputs) > 1)
-    gathers_inputs = isinstance(node, RankSlices) and node.own_rows is not None
+    gathers_inputs = isinstance(node, RankBatches) and node.source.facts.indexed
     for number, source in enumerate(inputs):
         if number:
             yield indent + "+", "", ""
         yield from _rows(source, options, inner, gathered or gathers_inputs)
+    if isinstance(node, RankBatches):
+        yield indent + label(node.batch), count_in_words(node.batch), "a rank collates its own rows"
     costs = [source.facts.position_cost for source in node.inputs]
     is_obstacle = node.facts.position_cost == Cost.IMPOSSIBLE and Cost.IMPOSSIBLE not in costs
     is_obstacle = is_obstacle and not gathered and node.operator != "shard_batches"

@@ -1,7 +1,7 @@
 """From the plan that the user wrote to the plan that runs.
 
-The written plan gives the fingerprint and the spec. Only `shard_batches` and what precedes it
-differ in the lowered plan, where each node keeps the identity of the one that it stands for.
+The written plan gives the fingerprint and the spec. Only plans with `shard_batches` differ when
+lowered, and each node then keeps the identity of the one that it stands for.
 """
 
 import weakref
@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._core.ops.batching.shard_batches import ShardBatches
+from headrace._core.ops.ignore_errors import IgnoreErrors
 from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Turns
+from headrace._core.planner.ranks import lower_ignore_errors, lower_slices
 from headrace._core.planner.rebuilding import rewritten
-from headrace._core.planner.shares import lower_slices
 from headrace._core.run.opening import Transparent
 
 # Lowering may index or cut files, and a cache in a partition must last from epoch to epoch.
@@ -24,7 +25,9 @@ def lower(plan: Node) -> Node:
         return plan
     if plan not in _lowered:
         inputs = list(map(lower, plan.inputs))
-        if not isinstance(plan, ShardBatches):
+        if isinstance(plan, IgnoreErrors) and not plan.facts.partitions:
+            _lowered[plan] = lower_ignore_errors(plan, inputs[0])
+        elif not isinstance(plan, ShardBatches):
             _lowered[plan] = plan.over(inputs)
         elif plan.partitions:
             from headrace._core.planner.partitions import lower_partitions  # It imports formats.

@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import field
 from itertools import chain
 from typing import Any, TypeAlias
@@ -100,13 +100,6 @@ class Batch(Operator):
 
     def input_rows(self, rows: int) -> int:
         return rows * max(self.sizes)
-
-    def batch_sizes(self) -> Sequence[int]:
-        return self.sizes
-
-    @property
-    def makes_short_batches(self) -> bool:
-        return not self.drop_remainder
 
     @property
     def _only_stacks(self) -> bool:

@@ -1,14 +1,15 @@
 """batch_by_tokens: rows of like length, as many as fit a number of tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from headrace._core.data import nest
 from headrace._core.data.block import Block
-from headrace._core.data.elements import Indices
-from headrace._core.data.errors import DataError, add_note
+from headrace._core.data.checks import brief
+from headrace._core.data.elements import Array, Indices
+from headrace._core.data.errors import DataError, add_note, located
 from headrace._core.data.ragged import RaggedRows
 from headrace._core.ops.batching.batch import collated
 from headrace._core.ops.batching.padding import Padding, check_token_axis
@@ -18,6 +19,8 @@ from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Following
 from headrace._core.run.opening import open_cursor
+from headrace._core.run.origins import Tracer
+from headrace._core.workers.row_function import RowFunction
 
 
 @frozen
@@ -27,14 +30,16 @@ class BatchByTokens(Operator):
     max_tokens: int
     buffer_size: int
     padding: Padding
+    size: Callable[..., Any] | None = None
 
     operator = "batch_by_tokens"
 
     def declare(self, facts: Facts) -> Facts:
+        facts = facts.calling_user_code(keeps_spec=True) if self.size else facts
         return facts.fallible().sized(UNKNOWN_CARDINALITY)
 
     def check(self) -> None:
-        if self.padding.multiple > self.max_tokens:
+        if isinstance(self.padding.multiple, int) and self.padding.multiple > self.max_tokens:
             raise ValueError(
                 f"pad_to_multiple_of must be at most max_tokens, {self.max_tokens}; got "
                 f"{self.padding.multiple}"
@@ -42,10 +47,8 @@ class BatchByTokens(Operator):
         self.known_leaves()
 
     def arguments(self) -> str:
-        return f"{self.max_tokens}, buffer_size={self.buffer_size}, {self.padding}"
-
-    def batch_sizes(self) -> tuple[int, ...]:
-        return ()
+        size = ", size=function" if self.size else ""
+        return f"{self.max_tokens}, buffer_size={self.buffer_size}, {self.padding}{size}"
 
     def spec(self) -> Any:
         return self.padding.spec(self.source.general_spec(), None)
@@ -79,10 +82,18 @@ def _lengths(rows: Block) -> Indices:
     return lengths
 
 
-def _groups(rows: Indices, lengths: Indices, max_tokens: int) -> Iterator[Indices]:
+def _padded_length(row: Any, padding: Padding) -> int:
+    """Where the components are padded to different multiples."""
+    leaves, structure = nest.flatten(row)
+    steps = [n if isinstance(n, int) else (*n, 1)[0] for n in padding.multiples(structure)]
+    padded = (n + -n % step for n, step in zip(map(_length, leaves), steps, strict=True))
+    return max([1, *padded])
+
+
+def _groups(rows: Indices, lengths: Array, max_tokens: int) -> Iterator[Indices]:
     rows, start = rows[np.argsort(-lengths[rows], kind="stable")], 0
     while start < len(rows):
-        stop = start + max_tokens // int(lengths[rows[start]])
+        stop = start + int(max_tokens // lengths[rows[start]].item())
         yield np.sort(rows[start:stop])
         start = stop
 
@@ -93,6 +104,34 @@ class _BatchByTokensCursor(Following):
         self._node, self._sizer = node, context.sizer()
         operator, remedy = f"{node.operator}(buffer_size={node.buffer_size})", "use a smaller one"
         self._reservation = self._until_closed(context.reserve(operator, remedy))
+        self._tracer = Tracer(context, self.source.trace() if node.size else None)
+
+    def _own_lengths(self, rows: Block, first: int, errors: dict[int, Exception]) -> Array:
+        node, lengths = self._node, _lengths(rows)
+        if not first and (lengths == 1).all():
+            for leaf in nest.flatten(rows.slice(0, 1).elements()[0])[0]:
+                check_token_axis(node.title, "its input", lengths, getattr(leaf, "shape", ())[1:])
+        if not isinstance(node.padding.multiple, int):
+            for row, element in enumerate(rows.elements()):
+                if row not in errors:
+                    lengths[row] = _padded_length(element, node.padding)
+        return lengths
+
+    def _given_lengths(self, rows: Block, first: int, errors: dict[int, Exception]) -> Array:
+        node, lengths = self._node, np.ones(rows.rows)
+        assert node.size is not None
+        sizes = RowFunction(node.size, node.title).beside(
+            rows, first, self.context.stop, self._tracer
+        )
+        errors.update(sizes.errors)
+        for row, size in enumerate(sizes.elements()):
+            is_number = isinstance(size, np.generic | np.ndarray) and size.dtype.kind in "iuf"
+            if is_number and not size.ndim and size >= 0:
+                lengths[row] = max(1, size)
+            elif row not in errors:
+                problem = DataError(f"size must return a number of at least 0, got {brief(size)}")
+                errors[row] = located(problem, node.title, first + row)
+        return lengths
 
     def _produce(self, wanted: int) -> Block | None:
         node, first = self._node, self.source.position
@@ -101,15 +140,14 @@ class _BatchByTokensCursor(Following):
         if not buffer.rows:
             return None
         rows = buffer.join()
-        lengths = _lengths(rows)
-        if not first and (lengths == 1).all():
-            for leaf in nest.flatten(rows.slice(0, 1).elements()[0])[0]:
-                check_token_axis(node.title, "its input", lengths, getattr(leaf, "shape", ())[1:])
-        lengths += -lengths % node.padding.multiple
-        errors, rows.errors = dict(rows.errors), {}
+        errors = dict(rows.errors)
+        lengths = (self._given_lengths if node.size else self._own_lengths)(rows, first, errors)
+        if isinstance(node.padding.multiple, int) and node.padding.multiple > 1:
+            lengths += -lengths % node.padding.multiple
+        rows.errors = {}
         for row in set(np.flatnonzero(lengths > node.max_tokens).tolist()) - errors.keys():
             errors[row] = DataError(
-                f"a row has {lengths[row]} tokens when padded, which is more than max_tokens, "
+                f"a row has {lengths[row]:.15g} tokens when padded, which is more than max_tokens, "
                 f"{node.max_tokens}; raise that, or cut or filter such rows"
             )
             add_note(errors[row], f"raised in {node.title} at element {first + row}")

@@ -4,6 +4,7 @@ import copy
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,19 +73,27 @@ def checked_values(values: Any) -> Any:
     return copy.deepcopy(values)
 
 
-def _for_every_key(values: Any, element: Any) -> Any:
+def _checked_multiples(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict) and depth < 64:
+        return {key: _checked_multiples(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) and depth < 64:
+        return tuple(_checked_multiples(item, depth + 1) for item in value)
+    return checks.integer("pad_to_multiple_of", 1 if value is None else value, 1, 2**31)
+
+
+def _for_every_key(name: str, values: Any, element: Any) -> Any:
     """`values`, with None for the keys of `element` that it leaves out."""
     if isinstance(values, dict) and isinstance(element, dict):
         if unknown := [key for key in values if key not in element]:
             raise DataError(
-                f"padding_values must nest like the elements, which have {brief(list(element))}, "
+                f"{name} must nest like the elements, which have {brief(list(element))}, "
                 f"but it names {brief(unknown[0])}"
             )
         absent = {key: element[key] for key in element if key not in values}
-        given = {key: _for_every_key(values[key], element[key]) for key in values}
+        given = {key: _for_every_key(name, values[key], element[key]) for key in values}
         return nest.map_leaves(lambda _: None, absent) | given
     if type(values) in (tuple, list) and type(element) is tuple and len(values) == len(element):
-        return type(values)(map(_for_every_key, values, element))
+        return type(values)(map(partial(_for_every_key, name), values, element))
     return values
 
 
@@ -95,6 +104,7 @@ class _Target(NamedTuple):
     shape: Shape | None
     value: Any
     narrowing: Narrowing
+    multiple: int | tuple[int, ...]  # Of the first axis, or of each.
 
 
 class Padding:
@@ -106,16 +116,30 @@ class Padding:
         if checks.text("padding_side", side) not in ("left", "right"):
             raise ValueError(f"padding_side must be 'left' or 'right', got {brief(side)}")
         self._at_left: bool = side == "left"
-        multiple = 1 if multiple is None else multiple
-        self.multiple: int = checks.integer("pad_to_multiple_of", multiple, 1, 2**31)
+        self.multiple = _checked_multiples(multiple)
         self._latest: tuple[nest.Structure, list[_Target]] | None = None
 
     def __str__(self) -> str:
         return (
             f"padded_shapes={canonical(self._shapes)}, padding_values={canonical(self._values)}"
             + ", padding_side=left" * self._at_left
-            + f", pad_to_multiple_of={self.multiple}" * (self.multiple > 1)
+            + (f", pad_to_multiple_of={canonical(self.multiple)}" if self.multiple != 1 else "")
         )
+
+    def multiples(self, structure: nest.Structure) -> list[Any]:
+        """For each leaf, the multiple of its first axis, or a tuple with that of each axis."""
+        name, count = "pad_to_multiple_of", structure.num_leaves
+        if isinstance(self.multiple, int):
+            return [self.multiple] * count
+        given = _for_every_key(name, self.multiple, structure.unflatten([0] * count))
+        found = [1 if each is None else each for each in _per_leaf(name, given, structure)]
+        for each in found:
+            if not all(isinstance(n, int) for n in (each if type(each) is tuple else [each])):
+                raise DataError(
+                    f"{name} must nest like the elements, {nest.outline(structure)}; got "
+                    f"{brief(self.multiple)}"
+                )
+        return found
 
     def _targets(self, structure: nest.Structure) -> list[_Target]:
         if (latest := self._latest) and (latest[0] is structure or latest[0] == structure):
@@ -125,7 +149,9 @@ class Padding:
             shapes = _per_leaf("padded_shapes", self._shapes, structure)
         values = [self._values] * structure.num_leaves
         if isinstance(self._values, tuple | list | dict):
-            given = _for_every_key(self._values, structure.unflatten([0] * len(values)))
+            given = _for_every_key(
+                "padding_values", self._values, structure.unflatten([0] * len(values))
+            )
             values = _per_leaf("padding_values", given, structure)
         targets = [
             _Target(
@@ -133,8 +159,11 @@ class Padding:
                 None if shape is None else as_shape("padded_shapes", shape),
                 value,
                 Narrowing(f"padding_values for {name}", EXACT_PADDING),
+                multiple,
             )
-            for name, shape, value in zip(nest.leaf_names(structure), shapes, values, strict=True)
+            for name, shape, value, multiple in zip(
+                nest.leaf_names(structure), shapes, values, self.multiples(structure), strict=True
+            )
         ]
         self._latest = structure, targets
         return targets
@@ -142,13 +171,15 @@ class Padding:
     def spec(self, rows: Any, batch_size: int | None) -> Any:
         leaves, structure = nest.flatten(rows)
         batches = []
-        for leaf, (name, target, value, narrowing) in zip(
+        for leaf, (name, target, value, narrowing, multiple) in zip(
             leaves, self._targets(structure), strict=True
         ):
             if isinstance(leaf, SparseSpec):
                 raise _sparse_error(name)
             if target is not None and leaf.shape is not None:
                 _check_rank(name, target, len(leaf.shape))
+            if leaf.shape is not None:
+                _by_axis(name, multiple, len(leaf.shape))
             if leaf.shape != () and not isinstance(leaf.dtype, type):
                 _fill((), np.zeros(0, leaf.dtype), value, name, narrowing)
             batches.append(TensorSpec(target or leaf.shape, leaf.dtype)._batched(batch_size))
@@ -162,18 +193,21 @@ class Padding:
         """
         rows = _by_leaf(rows)
         structure, batches = rows.structure, []
-        for index, (name, target, value, narrowing) in enumerate(self._targets(structure)):
+        for index, (name, target, value, narrowing, multiple) in enumerate(
+            self._targets(structure)
+        ):
             column = _uneven(rows.columns[index], structure, index)
             if not target and isinstance(column, np.ndarray) and column.ndim == 1:
                 batches.append(column)
                 continue
             longest, like = _extent(column)
+            multiples = _by_axis(name, multiple, len(longest))
             if target is None:
                 target = (known and known[index].shape) or (None,) * len(longest)
             _check_rank(name, target, len(longest))
             free = longest if length is None else (length,) * len(longest)
-            if self.multiple > 1 and free:
-                free = (free[0] + -free[0] % self.multiple, *free[1:])
+            if multiple != 1:
+                free = tuple([n + -n % step for n, step in zip(free, multiples, strict=True)])
             shape = tuple([free[axis] if n is None else n for axis, n in enumerate(target)])
             if shape != longest and any(map(operator.gt, longest, shape)):
                 raise DataError(
@@ -211,6 +245,14 @@ def _sparse_error(name: str) -> DataError:
 def _check_rank(name: str, target: Shape, rank: int) -> None:
     if len(target) != rank:
         raise DataError(f"padded_shapes has {list(target)} for {name}, which has {rank} axes")
+
+
+def _by_axis(name: str, multiple: int | tuple[int, ...], rank: int) -> tuple[int, ...]:
+    if isinstance(multiple, int):
+        return (multiple, *[1] * rank)[:rank]
+    if len(multiple) != rank:
+        raise DataError(f"pad_to_multiple_of has {multiple} for {name}, which has {rank} axes")
+    return multiple
 
 
 def _fill(shape: Sequence[int], like: Array, value: Any, name: str, narrowing: Narrowing) -> Array:

@@ -1,6 +1,5 @@
 """unbatch: each element becomes its rows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -65,9 +64,6 @@ class Unbatch(Operator):
 
     def check(self) -> None:
         self.known_leaves()
-
-    def batch_sizes(self) -> Sequence[int]:
-        return ()
 
     def spec(self) -> Any:
         leaves, structure = nest.flatten(self.source.spec())

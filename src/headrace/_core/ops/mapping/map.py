@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -38,6 +38,11 @@ from headrace._core.workers.row_function import Apply, Executor, Partial, RowFun
 _USUAL_CALLS = 8
 
 
+class Locator(Protocol):
+    def locate(self, own: Any) -> Any:
+        """From positions in a share to positions in the whole."""
+
+
 class _Observed:
     spec: Any = None
 
@@ -50,7 +55,7 @@ class Map(Operator):
     calls: int | None = None
     executor: type[Executor] | None = None
     # If the input is a share: random draws and messages still go by positions in the whole.
-    share: Turns | None = field(default=None, kw_only=True)
+    share: Locator | None = field(default=None, kw_only=True)
 
     operator = "map"
     is_row_wise = True
@@ -124,7 +129,7 @@ class Map(Operator):
             observed,
         )
 
-    def _prepare(self, context: Context) -> tuple[Apply, int | Tuning]:
+    def prepare(self, context: Context) -> tuple[Apply, int | Tuning]:
         """What to call for a block, and how many calls may run at once; 0 for no other thread."""
         function = self.row_function(context)
         apply: Apply = function.until_full
@@ -137,24 +142,24 @@ class Map(Operator):
             apply, workers = executor.bind(function), context.threads(count)
         return functools.partial(_in_share, apply, self.share) if self.share else apply, workers
 
-    def _runner(self, context: Context, apply: Apply, workers: int | Tuning) -> Runner:
+    def runner(self, context: Context, apply: Apply, workers: int | Tuning) -> Runner:
         seconds = self.executor.chunk_seconds if self.executor else THREAD_CHUNK_SECONDS
         return Runner(self._of_one_call(context), apply, workers, seconds)
 
     def index(self, context: Context) -> Indexed:
-        apply, workers = self._prepare(context)
-        runner = self._runner(context, _preferring(self._block_function(context), apply), workers)
+        apply, workers = self.prepare(context)
+        runner = self.runner(context, _preferring(self._block_function(context), apply), workers)
         return Mapped(context, open_indexed(self.source, context), runner)
 
     def stream(self, context: Context) -> Cursor:
-        apply, workers = self._prepare(context)
+        apply, workers = self.prepare(context)
         source, by_block = open_cursor(self.source, context), self._block_function(context)
         if by_block and not workers and may_run_ahead(self, context) and by_block.is_pure():
             return _AheadCursor(context, source, apply, by_block)
         apply = _preferring(by_block, apply)
         if not workers:
             return MapCursor(context, source, apply)
-        return ParallelCursor(context, source, self._runner(context, apply, workers), self.length)
+        return ParallelCursor(context, source, self.runner(context, apply, workers), self.length)
 
 
 def _preferring(by_block: BlockFunction | None, by_row: Apply) -> Apply:
@@ -164,7 +169,7 @@ def _preferring(by_block: BlockFunction | None, by_row: Apply) -> Apply:
 
 
 def _in_share(
-    apply: Apply, share: Turns, block: Block, positions: Any, stop: Stop
+    apply: Apply, share: Locator, block: Block, positions: Any, stop: Stop
 ) -> Block | Partial:
     return apply(block, share.locate(np.asarray(positions, np.int64)), stop)
 

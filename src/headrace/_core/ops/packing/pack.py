@@ -57,9 +57,6 @@ class Pack(Operator):
         values = canonical(self.padding_values)
         return f"{self.row_length}, {self.method}{buffer}, padding_values={values}"
 
-    def batch_sizes(self) -> tuple[int, ...]:
-        return ()
-
     def spec(self) -> Any:
         fields = self._declared_fields() if self.facts.spec_is_known else self._observed_fields()
         self.fillers(fields)

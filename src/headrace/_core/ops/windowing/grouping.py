@@ -1,7 +1,7 @@
 """Operators that sort rows into groups: group_by_window and bucket_by_sequence_length."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -258,13 +258,6 @@ class Bucket(Grouping):
     def arguments(self) -> str:
         flags = f"to_boundary={self.pad_to_boundary}, drop_remainder={self.drop_remainder}"
         return f"{self.boundaries}, {self.sizes}, {self.padding}, {flags}"
-
-    def batch_sizes(self) -> Sequence[int]:
-        return self.sizes
-
-    @property
-    def makes_short_batches(self) -> bool:
-        return not self.drop_remainder
 
     def spec(self) -> Any:
         if self.padding is None:
