@@ -153,14 +153,6 @@ class Node:
             return self.over([of(source, share) for source in self.inputs])
         return None
 
-    def batch_sizes(self) -> Sequence[int]:
-        """Of the full batches that come out of this node; none if they are no batches."""
-        return self.inputs[0].batch_sizes() if self.inputs else ()
-
-    @property
-    def makes_short_batches(self) -> bool:
-        return False
-
     # What saving and loading a state ask
 
     def input_rows(self, rows: int) -> int | None:
