@@ -64,6 +64,7 @@ class ReadAhead(Cursor):
         self._pid = os.getpid()
         self._threads: list[threading.Thread] = []
         self._delivered = START
+        self._after_first_row = START  # Unlike START, it tells which file was opened.
         # Ctrl-C inside `with condition` can leave it locked, so the lock is entered directly.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
@@ -129,9 +130,10 @@ class ReadAhead(Cursor):
                     block.drop_frames()
                 blocks.append(block)
                 snapshot = self._source.snapshot()
-                # The first row goes alone: unlike START, its snapshot tells which file was opened.
-                if latest - began >= seconds or size >= self._turn_bytes or snapshot.position == 1:
+                if latest - began >= seconds or size >= self._turn_bytes:
                     return True
+                if snapshot.position == 1:
+                    self._after_first_row = snapshot
             return False
         finally:  # The rows before a failure come first.
             if blocks:
@@ -229,6 +231,8 @@ class ReadAhead(Cursor):
             self._rows -= block.rows
             self._allowance.grow(-size)
             self._wake_reader()
+        if not self.position:  # For a snapshot within the first block.
+            self._mark = self._after_first_row
         return block
 
     def _skip(self, rows: int) -> int:
