@@ -1,5 +1,6 @@
 """Putting off a `map` that lies inside a stream until a rank knows which rows are its own."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +18,18 @@ from headrace._core.run.origins import Tracer
 from headrace._core.run.threads import Stop
 from headrace._core.workers.row_function import Apply, in_full
 
+_numbers = itertools.count()
 
-class _Pass:
-    """A map as it would have run in one pass, which decides its random draws."""
 
-    def __init__(self, node: Map, apply: Apply, tracer: Tracer) -> None:
-        self.node, self.apply, self.tracer = node, apply, tracer
+class _Pass(int):
+    """A map as it would have run in one pass, which decides its random draws.
+
+    Every row refers to one. It is a number, because other objects are slow to measure.
+    """
+
+    node: Map
+    apply: Apply
+    tracer: Tracer
 
 
 class _Call(NamedTuple):
@@ -64,7 +71,8 @@ class _DeferringCursor(OneToOne):
     def __init__(self, context: Context, node: Deferred) -> None:
         super().__init__(context, open_cursor(node.source, context))
         tracer, self._sizer = Tracer(context, self.source.trace()), context.input_sizer()
-        self._pass = _Pass(node.map, node.map.prepare(context)[0], tracer)
+        of = self._pass = _Pass(next(_numbers))
+        of.node, of.apply, of.tracer = node.map, node.map.prepare(context)[0], tracer
 
     def _produce(self, wanted: int) -> Block | None:
         if (block := self.source.next_sized(wanted, self._sizer)) is None:

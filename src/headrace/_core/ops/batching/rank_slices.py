@@ -88,7 +88,7 @@ class _HoldingCursor(OneInput):
         self._node, self._ranks = node, node.ranks.workers
         self._ahead: list[_Held] = []
         self._jumps: Jumps | None = None
-        self._rows_seen = 0
+        self._rows_seen, self._is_first = 0, True
 
     def trace(self) -> Origin | None:
         self._jumps = self._jumps or Jumps()
@@ -110,6 +110,7 @@ class _HoldingCursor(OneInput):
         """The errors that lay among a step's batches, and then the step."""
         blocks = [Block.of_error(in_step(block.errors[0])) for block in failed]
         if step is not None:
+            self._is_first = False
             if self._jumps:
                 self._jumps.add(self.position + len(blocks), place.position)
             blocks.append(step)
@@ -118,7 +119,7 @@ class _HoldingCursor(OneInput):
     def _slice(self, batches: Sequence[_Held]) -> Block | None:
         """This rank's part of a step that consists of these batches."""
         node, sizes = self._node, [batch.size for batch in batches]
-        if node.remainder is None and 0 < sum(sizes) < self._ranks and not self.position:
+        if node.remainder is None and 0 < sum(sizes) < self._ranks and self._is_first:
             return Block.of_error(in_step(fewer_rows_than_ranks(node.ranks, sum(sizes))))
         if (own := portion(node.ranks, sum(sizes), node.remainder)) is None:
             return None
@@ -154,6 +155,7 @@ class _HoldingCursor(OneInput):
         return (*first.place, first.taken) if first.taken else first.place
 
     def _resume(self, bookmark: Any) -> None:
+        self._is_first = False
         self.source.restore(bookmark[:3])
         if bookmark[3:] and (first := self._at(0)):
             self._ahead[0] = first.piece(bookmark[3], first.size)
