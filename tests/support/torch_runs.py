@@ -174,7 +174,8 @@ def mistakes(rank, ranks):
     with noting_complaints("divided twice"):
         list(prepared(rows().batch(BATCH).shard_batches(ranks, rank).to_torch()))
     with noting_complaints("short batch"):
-        hr.accelerate.prepare(rows().take(5).batch(BATCH), accelerator)
+        short = hr.accelerate.prepare(hr.Dataset.range(5).batch(4), accelerator)
+        note("short steps", [batch.tolist() for batch in short])
     with noting_complaints("no seed"):
         hr.accelerate.prepare(rows().shuffle(9).batch(BATCH), accelerator)
     with noting_complaints("skipped"):

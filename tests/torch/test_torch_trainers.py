@@ -71,12 +71,13 @@ def test_no_wrong_way_stays_silent(results):
     for case, words in {
         "passed through": "warning: nothing divides this dataset",
         "divided twice": "ValueError: this dataset is divided among 2 ranks",
-        "short batch": "warning: hr.accelerate.prepare leaves out a short batch",
         "no seed": "shuffle has no seed",
         "skipped": "use hr.accelerate.prepare",
         "skipped without a length": "finds the place only in the first epoch",
     }.items():
         assert all(words in " ".join(rank[case]) for rank in (first, second)), case
+    assert (first["short steps"], second["short steps"]) == ([[[0, 1, 2]]], [[[3, 4]]])
+    assert not first.get("short batch")
     assert "reads a batch ahead" in first["read ahead"][0]
     assert "hr.lightning.RankStates" in second["no callback"][0]
 
