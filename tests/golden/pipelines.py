@@ -251,6 +251,8 @@ PIPELINES = {
         np.arange(12), np.arange(12), 3, batch_size=None, shuffle=True, seed=50
     ),
 }
+# The same pipelines under fair partitions. Their earlier records remain, for their states.
+PIPELINES |= {f"fair-{name}": PIPELINES[name] for name in PIPELINES if name.startswith("partitions-") and "pad" not in name}
 
 
 def failing():
