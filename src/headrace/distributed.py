@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 from headrace._core.data import checks
+from headrace._core.planner.lowering import lower
 from headrace._core.run.threads import Stop
 from headrace._core.workers.ray.cluster import connect, ray
 from headrace._core.workers.ray.parcel import Parcel
@@ -36,8 +37,9 @@ def share(dataset: Dataset, consumers: int = 1, *, timeout: float = 300.0) -> st
         raise TypeError(f"timeout must be a number of seconds, got {checks.brief(timeout)}")
     if not 0 < float(min(max(timeout, 0), 2e9)) <= 1e9:
         raise ValueError(f"timeout must be above 0 and at most 1e9, got {checks.brief(timeout)}")
+    lowered = lower(dataset._plan)
     try:
-        plan = Parcel.of(dataset._plan)
+        plan = Parcel.of((dataset._plan, lowered))
     except Exception as error:
         raise TypeError(
             f"share must pickle the dataset and all that its functions refer to, but: {error}. "

@@ -252,7 +252,11 @@ PIPELINES = {
     ),
 }
 # The same pipelines under fair partitions. Their earlier records remain, for their states.
-PIPELINES |= {f"fair-{name}": PIPELINES[name] for name in PIPELINES if name.startswith("partitions-") and "pad" not in name}
+PIPELINES |= {
+    f"fair-{name}": PIPELINES[name]
+    for name in PIPELINES
+    if name.startswith("partitions-") and "pad" not in name
+}
 
 
 def failing():

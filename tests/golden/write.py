@@ -13,7 +13,10 @@ from golden.pipelines import PIPELINES, SAVED_AFTER, cached
 from support import block_rows, outcomes, saved, values
 
 # Only the last file grows. A released one stays byte for byte, so add a name after each release.
-RECORDS = [Path(__file__).with_name(name) for name in ("records.jsonl", "records-2.jsonl", "records-3.jsonl")]
+RECORDS = [
+    Path(__file__).with_name(name)
+    for name in ("records.jsonl", "records-2.jsonl", "records-3.jsonl")
+]
 CACHE = Path(__file__).with_name("version1.cache")
 
 

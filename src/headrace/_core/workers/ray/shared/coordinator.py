@@ -62,12 +62,13 @@ class Coordinator:
 
     def load(self, parcel: Parcel) -> SentError | None:
         try:
-            plan: Node = parcel.open()
+            plan, lowered = parcel.open()
             nodes = [node for node in plan.walk() if node.in_fingerprint]
             operators = [(node.operator, node.arguments(), len(node.inputs)) for node in nodes]
         except Exception as error:
             return SentError.of(error)
-        self._plan = plan
+        self._plan: Node = plan
+        self._lowered: Node = lowered
         self._description = Description(self._consumers, self._timeout, plan.facts, operators)
         return None
 
@@ -142,7 +143,7 @@ class Coordinator:
         draws = dict(zip(self._plan.seeds, key.draws, strict=True))
         context = Context.start(self._plan.options, draws)._replace(passes=key.passes)
         number = next(self._numbers)
-        deal = Deal(self._plan, context, self._consumers, step, snapshot)
+        deal = Deal(self._lowered, context, self._consumers, step, snapshot)
         self._tables[number] = _Table(key, deal)
         return number
 
