@@ -34,7 +34,8 @@ from headrace._core.ops.combining.zip import Enumerate, Zip
 from headrace._core.ops.counting import AssertCardinality
 from headrace._core.ops.filter import Filter
 from headrace._core.ops.ignore_errors import IgnoreErrors
-from headrace._core.ops.mapping.map import Map, RandomMap
+from headrace._core.ops.mapping.map import Map
+from headrace._core.ops.mapping.random_map import RandomMap
 from headrace._core.ops.options import WithOptions
 from headrace._core.ops.prefetch import Prefetch
 from headrace._core.ops.resampling import RejectionResample

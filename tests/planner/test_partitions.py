@@ -287,6 +287,12 @@ def test_a_failed_row_takes_its_ranks_step_and_no_other(ranks):
         assert steps(rank, 1) == [RowError if 1 in step else step for step in steps(rank)]
 
 
+def test_ignore_errors_refuses_to_drop_one_ranks_step():
+    rows = Dataset.range(8).map(fail_on(*range(8))).repeat().batch(4)
+    with pytest.raises(hr.DataError, match="cannot drop a step that failed on this rank alone"):
+        next(iter(rows.shard_batches(2, 0, partitions=2).ignore_errors()))
+
+
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4, 6, 12])
 def test_any_number_of_ranks_that_divides_the_batch_works(tmp_path, ranks):
     paths = write_numbers(tmp_path, [150, 90, 200])

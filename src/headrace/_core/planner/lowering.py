@@ -25,7 +25,7 @@ def lower(plan: Node) -> Node:
         return plan
     if plan not in _lowered:
         inputs = list(map(lower, plan.inputs))
-        if isinstance(plan, IgnoreErrors) and not plan.facts.partitions:
+        if isinstance(plan, IgnoreErrors):
             _lowered[plan] = lower_ignore_errors(plan, inputs[0])
         elif not isinstance(plan, ShardBatches):
             _lowered[plan] = plan.over(inputs)

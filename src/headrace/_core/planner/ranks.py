@@ -10,7 +10,7 @@ from headrace._core.ops.batching.deferred import Deferred, Resolved
 from headrace._core.ops.batching.padding import PaddedBatch
 from headrace._core.ops.batching.rank_batches import OwnRows, RankBatches
 from headrace._core.ops.batching.rank_slices import RankSlices
-from headrace._core.ops.batching.rank_steps import InStep, RankSteps
+from headrace._core.ops.batching.rank_steps import InStep
 from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.batching.unbatch import Unbatch
 from headrace._core.ops.combining.chain import Concatenate, Repeat
@@ -179,5 +179,5 @@ def lower_ignore_errors(node: Node, source: Node) -> Node:
         return node
 
     source = keeping(source)
-    several = any(isinstance(each, RankSteps) and each.ranks.workers > 1 for each in source.walk())
+    several = any(n.operator == "shard_batches" and n.facts.shards > 1 for n in source.walk())
     return node.over([InStep(source) if several else source])

@@ -5,7 +5,7 @@ from typing import Any
 
 from headrace._core.ops.batching.by_tokens import BatchByTokens
 from headrace._core.ops.batching.rank_slices import RankSlices
-from headrace._core.ops.batching.rank_steps import rank_spec as rank_spec
+from headrace._core.ops.batching.rank_steps import rank_spec
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.shares import Turns

@@ -1,8 +1,8 @@
-"""map and random_map."""
+"""map."""
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,13 +19,11 @@ from headrace._core.ops.mapping.block_function import (
     may_run_ahead,
 )
 from headrace._core.ops.mapping.cursors import MapCursor, Mapped, ParallelCursor
-from headrace._core.ops.mapping.generators import generator_at
 from headrace._core.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Runner
 from headrace._core.ops.mapping.tuning import Tuning
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, Operator, Splitter, frozen
 from headrace._core.plan.options import Options
-from headrace._core.plan.random import Seed, derive
 from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne
@@ -172,24 +170,6 @@ def _in_share(
     apply: Apply, share: Locator, block: Block, positions: Any, stop: Stop
 ) -> Block | Partial:
     return apply(block, share.locate(np.asarray(positions, np.int64)), stop)
-
-
-@frozen
-class RandomMap(Map):
-    seed: Seed = field(kw_only=True)
-
-    operator = "random_map"
-
-    def declare(self, facts: Facts) -> Facts:
-        return super().declare(facts).drawing(self.seed)
-
-    def arguments(self) -> str:
-        return str(self.seed)
-
-    def row_function(self, context: Context) -> RowFunction:
-        key, rank = context.key(self.seed), self.facts.rank or context.rank
-        make_generator = functools.partial(generator_at, derive(key, rank) if rank else key)
-        return replace(super().row_function(context), extra_argument=make_generator)
 
 
 class _AheadCursor(OneToOne):

@@ -11,7 +11,7 @@ from headrace._core.data.block import Block, concat
 from headrace._core.data.elements import Array
 from headrace._core.data.errors import DataError, add_note
 from headrace._core.ops.batching.batch import BATCH_BYTES, Batch, collated
-from headrace._core.ops.batching.shard_batches import rank_spec
+from headrace._core.ops.batching.rank_steps import rank_spec
 from headrace._core.ops.partitions.exchange import Exchange, Partitions, ran_out
 from headrace._core.plan.node import frozen
 from headrace._core.run.accumulator import Accumulator
