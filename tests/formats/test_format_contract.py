@@ -20,7 +20,7 @@ from support.format_case import FormatCase
 from support.records import COMPRESSORS, framed, stored
 
 import headrace as hr
-from headrace._core.formats.protocol import CannotSeek
+from headrace._core.formats.protocol import CannotSeek, Indexes
 from headrace._core.formats.registry import FORMATS
 from headrace._core.run.context import Context
 from headrace.cli import main
@@ -208,7 +208,7 @@ def test_rows_by_position_are_the_rows_streamed(case, tmp_path):
     contents = [NUMBERS[:7], [], NUMBERS[7:8], NUMBERS[8:]]
     paths = [write(case, tmp_path / str(n), numbers) for n, numbers in enumerate(contents)]
     format = format_of(case, paths)
-    files = pickle.loads(pickle.dumps(list(map(format.index, paths))))
+    files = pickle.loads(pickle.dumps(Indexes(map(format.index, paths))))
     assert [(file.rows, file.damage) for file in files] == [(len(c), None) for c in contents]
     random, count = np.random.default_rng(0), len(NUMBERS)
     choices = [np.arange(count), np.arange(count)[::-1].copy()]

@@ -183,13 +183,23 @@ def test_training_false_turns_only_random_layers_off():
         np.testing.assert_array_equal(pipeline(NOISE, rng, training=False), NOISE[:, :, 3:53])
 
 
+def test_layers_of_one_seed_move_a_mask_with_its_image():
+    for_images, for_masks = (layers.RandomRotation(0.3, seed=42) for _ in range(2))
+
+    def turned(_, rng):
+        return for_images(NOISE, rng), for_masks(NOISE, rng), for_images(NOISE, rng)
+
+    rows = hr.Dataset.range(2).random_map(turned, seed=0)
+    (image, mask, second_view), (next_image, _, _) = rows
+    assert np.array_equal(image, mask) and np.array_equal(image, rows.at(0)[0])
+    assert not np.array_equal(image, second_view) and not np.array_equal(image, next_image)
+
+
 def test_mistakes_name_their_remedy():
     flip, boxes = layers.RandomFlip(), {"boxes": np.ones((2, 4)), "labels": [1, 2]}
     for random in (flip, layers.Pipeline([flip])):
         with pytest.raises(TypeError, match="random_map"):
             random(NOISE)
-    with pytest.warns(UserWarning, match="give the seed to random_map"):
-        layers.RandomFlip(seed=42)
     with pytest.raises(ValueError, match="bounding_box_format"):
         flip({"images": SMOOTH, "bounding_boxes": boxes}, seeded())
     with pytest.raises(ValueError, match=r"shape \(3, boxes, 4\), got \(2, 4\)"):

@@ -246,8 +246,8 @@ def test_functions_run_ahead_by_a_small_part_and_in_blocks():
 @pytest.mark.parametrize(
     "join", [lambda rows: rows.pack(4), lambda rows: rows.batch_by_tokens(4)], ids=["pack", "batch"]
 )
-def test_a_tokenizers_batch_of_one_warns(join):
-    with pytest.warns(UserWarning, match=r"first axis, which is 1 in every row .* take \[0\]"):
+def test_a_tokenizers_batch_of_one_is_refused(join):
+    with pytest.raises(hr.DataError, match=r"first axis, which is 1 in every row .* take \[0\]"):
         list(join(Dataset.range(6).map(lambda n: {"input_ids": np.ones((1, 5), int)})))
 
 

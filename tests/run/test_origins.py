@@ -169,8 +169,8 @@ def test_a_partition_counts_lines_from_where_it_begins(names, tmp_path):
     failures, text = outcomes(dataset, 30), (tmp_path / "f3").read_text()
     assert failures
     for failure in failures:
-        found = re.fullmatch(r"line (\d+) after the first (\d+) bytes of f3", place(failure))
-        assert text[int(found[2]) :].splitlines()[int(found[1]) - 1] == failure.message
+        found = re.fullmatch(r"line (\d+)(?: after the first (\d+) bytes)? of f3", place(failure))
+        assert text[int(found[2] or 0) :].splitlines()[int(found[1]) - 1] == failure.message
 
 
 def test_a_step_that_begins_with_padding_has_no_place(names, tmp_path):

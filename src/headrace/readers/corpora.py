@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from headrace._core.data import checks
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.formats.array_record import ArrayRecord, library
 from headrace._core.formats.json_lines import JsonLines
 from headrace._core.formats.nodes import FileNames, ReadFiles, first_paths
@@ -18,6 +18,7 @@ from headrace._core.plan.node import Node, NotByPosition
 from headrace._core.planner.positions import by_position
 from headrace._core.storage import streams
 from headrace._core.storage.encoding import encoding_name
+from headrace._core.storage.paths import file_size
 from headrace.dataset import Dataset
 from headrace.readers.arguments import file_names
 
@@ -136,8 +137,8 @@ class TokenDataset(Dataset):
             format.check(names.paths[0])
         plan = _indexed_if_possible(ReadFiles(names, format, None))
         super().__init__(plan, name)
-        if length is not None and self.cardinality() == 0:
-            warn(f"TokenDataset is empty, since no file holds {length} tokens; lower length")
+        if length and self.cardinality() == 0 and any(map(file_size, first_paths(names))):
+            raise ValueError(f"no file holds length={length} tokens; lower length")
 
 
 class ArrayRecordDataset(Dataset):

@@ -34,7 +34,7 @@ def streamed(dataset, path, count=1):
 
 @pytest.mark.parametrize("kind", ["raw", "llm.c", "megatron"])
 @pytest.mark.parametrize(
-    ("length", "stride"), [(1, None), (4, None), (5, 4), (6, 1), (2, 7), (3, 99), (23, 1), (24, 1)]
+    ("length", "stride"), [(1, None), (4, None), (5, 4), (6, 1), (2, 7), (3, 99), (23, 1)]
 )
 def test_windows(tmp_path, kind, length, stride):
     if kind == "megatron":
@@ -172,3 +172,8 @@ def test_mixtures_of_token_files_go_by_position(tmp_path):
     sources = {name: hr.TokenDataset(path, 4).repeat() for name, path in paths.items()}
     mixture = hr.Dataset.mix(sources, {"a": 3, "b": 1})
     assert abs(sum(int(mixture.at(10**12 + n)[0]) for n in range(40)) - 10) <= 2
+
+
+def test_files_too_short_for_one_window_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="no file holds length=24 tokens"):
+        hr.TokenDataset(stored(tmp_path / "a.bin", llm_c_file(TOKENS)), 24)

@@ -124,10 +124,11 @@ def test_a_failed_transfer_under_global_shuffle_names_the_file(form):
             list(dataset.ignore_errors())
 
 
-def test_global_shuffle_warns_at_once_of_a_cut_file(tmp_path):
+def test_global_shuffle_raises_the_damage_of_a_cut_file_once_an_epoch(tmp_path):
     path = stored(tmp_path / "a", framed(numbered(4))[:-1])
-    with pytest.warns(UserWarning, match="leaves out the ends of 1 of its files.*offset 66"):
-        hr.TFRecordDataset(path).global_shuffle(1)
+    found = outcomes(hr.TFRecordDataset(path).global_shuffle(1))
+    (error,) = (outcome for outcome in found if not isinstance(outcome, bytes))
+    assert len(found) == 4 and "offset 66" in error.message
 
 
 def test_a_pipe_is_refused_without_waiting_for_its_writer(tmp_path, form):

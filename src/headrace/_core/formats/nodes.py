@@ -7,7 +7,6 @@ from typing import Any
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Array, Indices, object_array
-from headrace._core.data.errors import warn
 from headrace._core.data.spec import TensorSpec
 from headrace._core.formats.file_order import FileOrder
 from headrace._core.formats.hands import deal
@@ -142,11 +141,9 @@ class ReadFiles(Reader):
             files = self._indexes(list(dict.fromkeys(paths)), quickly)
         except CannotSeek as reason:
             raise NotByPosition(f"{reason}, or use shuffle") from None
-        if damage := [file.damage for file in files.values() if file.damage]:
-            if quickly:
-                raise NotByPosition(damage[0])
-            # The error is a row too, but `take`, `shard` or `split` may never reach that row.
-            warn(f"global_shuffle leaves out the ends of {len(damage)} of its files: {damage[0]}")
+        # A file's damage is its last row, which a stream would reach at another time.
+        if quickly and (damage := next((f.damage for f in files.values() if f.damage), None)):
+            raise NotByPosition(damage)
         listed = Indexes(files[path] for path in paths)
         if any_order and isinstance(names, FileNames):
             return FilesInAnyOrder(self, listed, name=self.name, identity=self.identity)

@@ -1,12 +1,13 @@
 """What the image layers share: their call, and Keras's common arguments."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from headrace._core.data import checks
-from headrace._core.data.errors import warn
 from headrace.image import arguments
 from headrace.layers.images.boxes import FORMATS
 from headrace.layers.images.scene import FILL_MODES, Sampling, Scene
@@ -37,7 +38,7 @@ class ImageLayer:
 
         A random layer needs `rng`, unless `training=False` turns it off. Images become float32.
         """
-        return apply_all([self], inputs, draws_of(rng, training, self._is_random))
+        return apply_all([self], inputs, generator_of(rng, training, self._is_random))
 
     def _apply(self, scene: Scene, draw: Draw) -> None:
         raise NotImplementedError
@@ -58,15 +59,30 @@ class RandomLayer(ImageLayer):
         name: str | None,
     ) -> None:
         super().__init__(data_format, bounding_box_format, name)
-        if checks.seed("seed", seed) is not None:
-            warn(
-                "a layer's seed has no effect: it draws only from rng, so give the seed to "
-                "random_map. To move masks with their images, pass one layer a dict of 'images' "
-                "and 'segmentation_masks'"
-            )
+        self.seed = checks.seed("seed", seed)
+
+    def _draws(self, rng: np.random.Generator) -> Draw:
+        """Layers of one seed draw alike for a row, as in Keras, so masks move with their images."""
+        if self.seed is None:
+            return rng.random
+        latest, own = _seeded.latest.get(self, (None, rng))
+        if latest is not rng:  # A second call for one row, as for two views, draws on.
+            words = rng.bit_generator.seed_seq.generate_state(4)
+            own = np.random.default_rng([*words, self.seed % 2**64])
+            _seeded.latest[self] = rng, own
+        return own.random
 
 
-def draws_of(rng: Any, training: Any, is_needed: bool) -> Draw | None:
+class _Seeded(threading.local):
+    def __init__(self) -> None:
+        self.latest: WeakKeyDictionary[RandomLayer, tuple[Any, np.random.Generator]]
+        self.latest = WeakKeyDictionary()
+
+
+_seeded = _Seeded()
+
+
+def generator_of(rng: Any, training: Any, is_needed: bool) -> np.random.Generator | None:
     """None turns random layers off."""
     is_training = checks.flag("training", training)
     if rng is None and not (is_needed and is_training):
@@ -76,17 +92,19 @@ def draws_of(rng: Any, training: Any, is_needed: bool) -> Draw | None:
             "a random layer needs rng: use dataset.random_map(lambda x, y, rng: "
             "(layer(x, rng), y)) in place of map"
         )
-    draw = arguments.generator(rng).random
-    return draw if is_training else None
+    checked = arguments.generator(rng)
+    return checked if is_training else None
 
 
-def apply_all(layers: Sequence[ImageLayer], inputs: Any, draw: Draw | None) -> Any:
+def apply_all(layers: Sequence[ImageLayer], inputs: Any, rng: np.random.Generator | None) -> Any:
     """The layers have one `data_format`."""
     scene = Scene(inputs, layers[0].data_format == "channels_first")
     for layer in layers:
-        if draw or not layer._is_random:
+        if rng or not layer._is_random:
             scene.box_format = layer.bounding_box_format
-            layer._apply(scene, draw or _never)
+            layer._apply(
+                scene, layer._draws(rng) if rng and isinstance(layer, RandomLayer) else _never
+            )
     return scene.result()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data import checks
-from headrace.layers.images.base import ImageLayer, apply_all, draws_of
+from headrace.layers.images.base import ImageLayer, apply_all, generator_of
 
 Layer = Callable[..., Any]
 
@@ -32,10 +32,10 @@ class Pipeline:
         self, inputs: Any, rng: np.random.Generator | None = None, *, training: bool = True
     ) -> Any:
         """`rng` is needed if a layer is random, unless `training=False` turns those off."""
-        draw = draws_of(rng, training, self._is_random)
+        rng = generator_of(rng, training, self._is_random)
         for are_image_layers, run in self._runs:
             if are_image_layers:
-                inputs = apply_all(run, inputs, draw)
+                inputs = apply_all(run, inputs, rng)
             else:
                 for function in run:
                     inputs = function(inputs)

@@ -15,7 +15,7 @@ from headrace.layers.images.base import (
     Interval,
     RandomLayer,
     checked_range,
-    draws_of,
+    generator_of,
     interval,
     uniform,
 )
@@ -40,7 +40,7 @@ class Rescaling:
         self, inputs: Any, rng: np.random.Generator | None = None, *, training: bool = True
     ) -> Any:
         """`rng` and `training` have no effect."""
-        draws_of(rng, training, False)
+        generator_of(rng, training, False)
         if isinstance(inputs, Mapping) and IMAGES in inputs:
             return {**inputs, IMAGES: self._rescaled(inputs[IMAGES])}
         return self._rescaled(inputs)

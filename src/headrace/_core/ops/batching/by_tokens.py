@@ -39,7 +39,9 @@ class BatchByTokens(Operator):
         return facts.fallible().sized(UNKNOWN_CARDINALITY)
 
     def check(self) -> None:
-        if isinstance(self.padding.multiple, int) and self.padding.multiple > self.max_tokens:
+        multiple = self.padding.multiple  # One for each axis begins with that of the tokens.
+        first = multiple[0] if isinstance(multiple, tuple) and multiple else multiple
+        if isinstance(first, int) and first > self.max_tokens:
             raise ValueError(
                 f"pad_to_multiple_of must be at most max_tokens, {self.max_tokens}; got "
                 f"{self.padding.multiple}"
@@ -110,7 +112,7 @@ class _BatchByTokensCursor(Following):
         node, lengths = self._node, _lengths(rows)
         if not first and (lengths == 1).all():
             for leaf in nest.flatten(rows.slice(0, 1).elements()[0])[0]:
-                check_token_axis(node.title, "its input", lengths, getattr(leaf, "shape", ())[1:])
+                check_token_axis(node.title, "its input", lengths, leaf)
         if not isinstance(node.padding.multiple, int):
             for row, element in enumerate(rows.elements()):
                 if row not in errors:

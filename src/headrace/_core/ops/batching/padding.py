@@ -14,7 +14,7 @@ from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
 from headrace._core.data.columns import AnyColumn, Objects, check_stackable, stack_leaf
 from headrace._core.data.elements import Array, Indices, from_python
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.data.narrowing import UNCHECKED, Narrowing
 from headrace._core.data.python_rows import PythonRows
 from headrace._core.data.ragged import Ragged, RaggedRows, RaggedSpec
@@ -26,10 +26,11 @@ from headrace._core.plan.node import frozen
 from headrace._core.run.context import Context
 
 
-def check_token_axis(operator: str, name: str, lengths: Indices, token_shape: Shape) -> None:
+def check_token_axis(operator: str, name: str, lengths: Indices, tokens: Any) -> None:
     """Tokenizers can give one text as a batch of one, which would count as a single token."""
-    if len(lengths) > 1 and token_shape and token_shape != (1,) and (lengths == 1).all():
-        warn(
+    is_ids = isinstance(tokens, np.ndarray) and tokens.dtype.kind in "iu" and tokens.ndim == 2
+    if is_ids and tokens.shape[1] > 1 and len(lengths) > 1 and (lengths == 1).all():
+        raise DataError(
             f"{operator} counts tokens along the first axis, which is 1 in every row of {name}; "
             "if a tokenizer gave a batch of one, take [0] of it"
         )

@@ -193,7 +193,7 @@ class _PackCursor(OneInput):
         placed = METHODS[node.method](documents.lengths, node.row_length, is_last=is_last)
         if not self._fillers:
             for (key, *_), values in zip(self._reader.fields, documents.values, strict=True):
-                check_token_axis(node.title, repr(key), documents.lengths, values.shape[1:])
+                check_token_axis(node.title, repr(key), documents.lengths, values)
         rows = self._rows(documents, placed)
         self._keep_after(documents, placed.tokens)
         return rows
