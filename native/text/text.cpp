@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "common/byte_spans.h"
+#include "text/fingerprint.h"
 #include "text/siphash.h"
 #include "text/tokens.h"
 
@@ -11,6 +12,20 @@ namespace headrace {
 namespace {
 
 using text::WordTable;
+
+// The bytes of a str or bytes. Where they had to be made, `owner` holds them.
+std::string_view bytes_of(PyObject* item, nb::object& owner) {
+  if (item && PyUnicode_Check(item)) {
+    if (PyUnicode_IS_ASCII(item)) {
+      return {static_cast<const char*>(PyUnicode_DATA(item)), size_t(PyUnicode_GET_LENGTH(item))};
+    }
+    // Not PyUnicode_AsUTF8, which would leave a second copy in the user's string for good.
+    owner = checked(PyUnicode_AsEncodedString(item, "utf-8", "surrogateescape"));
+    item = owner.ptr();
+  }
+  if (!item || !PyBytes_Check(item)) throw nb::type_error("expected str or bytes");
+  return {PyBytes_AS_STRING(item), size_t(PyBytes_GET_SIZE(item))};
+}
 
 // The bytes of each item of a vector: str as UTF-8, and int64 as decimal text.
 class Texts {
@@ -42,16 +57,7 @@ class Texts {
 
  private:
   std::string_view held(PyObject* item) {
-    const bool is_str = PyUnicode_Check(item);
-    if (!is_str && !PyBytes_Check(item)) throw nb::type_error("expected str or bytes");
-    if (is_str && PyUnicode_IS_ASCII(item)) {
-      owners_.push_back(nb::borrow(item));
-      return {static_cast<const char*>(PyUnicode_DATA(item)), size_t(PyUnicode_GET_LENGTH(item))};
-    }
-    // Not PyUnicode_AsUTF8, which would leave a second copy in the user's string for good.
-    owners_.push_back(is_str ? checked(PyUnicode_AsEncodedString(item, "utf-8", "surrogateescape"))
-                             : nb::borrow(item));
-    return view(nb::borrow<nb::bytes>(owners_.back()));
+    return bytes_of(item, owners_.emplace_back(nb::borrow(item)));
   }
 
   std::optional<Indices> integers_;
@@ -103,11 +109,45 @@ nb::list words_of(const WordTable& table) {
   return words;
 }
 
+// Objects are hashed where they lie, under the GIL: holding them first would take as long.
+template <class Hash>
+nb::object hashes(nb::handle values, Hash hash) {
+  PyArrayObject* array = as_array(values);
+  const int64_t size = PyArray_SIZE(array);
+  nb::object result = new_vector(size, NPY_UINT64);
+  uint64_t* out = data_of<uint64_t>(result);
+  if (PyArray_TYPE(array) != NPY_OBJECT) {
+    Texts texts(values);
+    ReleaseGil unlocked(32.0 * size);
+    for (int64_t i = 0; i < size; ++i) out[i] = hash(texts[i]);
+    return result;
+  }
+  if (!PyArray_ISCARRAY_RO(array)) throw nb::type_error("expected a contiguous array");
+  PyObject** const items = data_of<PyObject*>(values);
+  nb::object owner;
+  for (int64_t i = 0; i < size; ++i) {
+    if (i + 8 < size) prefetch(reinterpret_cast<const char*>(items[i + 8]), 64);
+    out[i] = hash(bytes_of(items[i], owner));
+  }
+  return result;
+}
+
+nb::object fingerprints(nb::handle values) { return hashes(values, text::Fingerprint::of); }
+
 nb::object sip_hashes(nb::handle values, uint64_t key0, uint64_t key1) {
-  Texts texts(values);
-  std::vector<uint64_t> hashes(texts.size());
-  for (int64_t i = 0; i < texts.size(); ++i) hashes[i] = text::sip_hash(texts[i], key0, key1);
-  return to_array(hashes, NPY_UINT64);
+  return hashes(values, [=](std::string_view data) { return text::sip_hash(data, key0, key1); });
+}
+
+// Whether a vector of objects holds only str and bytes.
+bool are_strings(nb::handle values) {
+  PyArrayObject* array = as_array(values);
+  if (PyArray_TYPE(array) != NPY_OBJECT || !PyArray_ISCARRAY_RO(array)) {
+    throw nb::type_error("expected a contiguous array of objects");
+  }
+  PyObject** const items = data_of<PyObject*>(values);
+  return std::all_of(items, items + PyArray_SIZE(array), [](PyObject* item) {
+    return item && (PyUnicode_Check(item) || PyBytes_Check(item));
+  });
 }
 
 }  // namespace
@@ -119,6 +159,8 @@ void bind_text(nb::module_& module) {
       .def("add", numbers<true>)
       .def("find", numbers<false>)
       .def("words", words_of);
+  module.def("are_strings", are_strings);
+  module.def("fingerprints", fingerprints);
   module.def("sip_hashes", sip_hashes);
 }
 

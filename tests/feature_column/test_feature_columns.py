@@ -5,7 +5,7 @@ import pytest
 from support.column_cases import FEATURES, RESULTS, cases, summary
 
 import headrace as hr
-from headrace.feature_column import config, hashing
+from headrace.feature_column import config
 
 fc = hr.feature_column
 vocabulary = fc.categorical_column_with_vocabulary_list
@@ -59,15 +59,6 @@ def test_empty_batches():
     empty = {key: value[:0] for key, value in FEATURES.items() if isinstance(value, np.ndarray)}
     for name in ("numeric", "bucketized", "embedding-cross-dense", "indicator-oov-words"):
         assert fc.dense_features(empty, [CASES[name]]).shape == (0, CASES[name]._width)
-
-
-def test_each_distinct_value_is_hashed_once(monkeypatch):
-    seen, real = [], hashing.fingerprint_function()
-    monkeypatch.setattr(
-        hashing, "fingerprint_function", lambda: lambda x: seen.append(x) or real(x)
-    )
-    dense(["x", "y"] * 500, fc.indicator_column(hashed("a", 5)))
-    assert sorted(seen) == [b"x", b"y"]
 
 
 def test_slices_follow_the_names():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core.data import checks
+from headrace._core.data import _native, checks
 from headrace._core.data.elements import Array, object_array, refuse_huge_range, unmasked
 from headrace._core.data.machine import check_fits
 from headrace._core.data.ragged import Ragged
@@ -120,14 +120,12 @@ def checked_categories(title: str, values: Array) -> Array:
             f"{title} must hold text or integers, got {values.dtype}; cast it, or use "
             "bucketized_column or Discretization"
         )
-    if values.dtype.kind in "OT":
-        items = values.tolist()
-        if not all(issubclass(kind, str | bytes) for kind in set(map(type, items))):
-            stray = next(item for item in items if not isinstance(item, str | bytes))
-            raise TypeError(
-                f"{title} holds {checks.brief(stray)} where text is expected; fill "
-                "missing text with '', and give integers an integer dtype"
-            )
+    if values.dtype.kind in "OT" and not _native.are_strings(np.ascontiguousarray(values, object)):
+        stray = next(item for item in values if not isinstance(item, str | bytes))
+        raise TypeError(
+            f"{title} holds {checks.brief(stray)} where text is expected; fill "
+            "missing text with '', and give integers an integer dtype"
+        )
     return values
 
 
