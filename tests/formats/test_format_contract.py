@@ -236,7 +236,8 @@ def test_a_compressed_file_cannot_be_entered(case, tmp_path):
 def test_parts_hold_every_row_once(case, tmp_path, rows):
     path = write(case, tmp_path, NUMBERS[:rows])
     for count in [*range(1, 10), 24, 1000]:
-        assert flat(read_parts(case, format_of(case, path), path, count)) == NUMBERS[:rows]
+        format = format_of(case, path if rows else write(case, tmp_path / "full", NUMBERS))
+        assert flat(read_parts(case, format, path, count)) == NUMBERS[:rows]
 
 
 @indexable

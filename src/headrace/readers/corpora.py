@@ -18,7 +18,6 @@ from headrace._core.plan.node import Node, NotByPosition
 from headrace._core.planner.positions import by_position
 from headrace._core.storage import streams
 from headrace._core.storage.encoding import encoding_name
-from headrace._core.storage.paths import file_size
 from headrace.dataset import Dataset
 from headrace.readers.arguments import file_names
 
@@ -137,7 +136,7 @@ class TokenDataset(Dataset):
             format.check(names.paths[0])
         plan = _indexed_if_possible(ReadFiles(names, format, None))
         super().__init__(plan, name)
-        if length and self.cardinality() == 0 and any(map(file_size, first_paths(names))):
+        if length and self.cardinality() == 0:
             raise ValueError(f"no file holds length={length} tokens; lower length")
 
 
