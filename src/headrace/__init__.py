@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from headrace import keras as keras
     from headrace import lightning as lightning
     from headrace import orbax as orbax
+    from headrace import tensorflow as tensorflow
     from headrace import testing as testing
     from headrace import torch as torch
     from headrace.folders.audio import audio_dataset_from_directory
@@ -105,6 +106,7 @@ _LAZY_MODULES = {
     "nn",
     "orbax",
     "summary",
+    "tensorflow",
     "testing",
     "tfds",
     "torch",
