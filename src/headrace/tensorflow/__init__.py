@@ -13,7 +13,20 @@ from headrace.tensorflow.tensor import Tensor
 
 __all__ = ["RaggedTensor", "SparseTensor", "Tensor", "TensorShape", "dtypes", "errors"]
 
-_MODULES = {"audio", "feature_column", "image", "io", "keras", "lookup", "nn", "signal", "strings"}
+_MODULES = {
+    "audio",
+    "data",
+    "random",
+    "nest",
+    "feature_column",
+    "image",
+    "io",
+    "keras",
+    "lookup",
+    "nn",
+    "signal",
+    "strings",
+}
 
 
 def constant(value: Any, dtype: Any = None) -> Tensor:

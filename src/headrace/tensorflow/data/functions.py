@@ -1,0 +1,71 @@
+"""Calling a program's functions on a pipeline's rows."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from headrace._core.data import checks
+from headrace.dataset import Dataset
+from headrace.tensorflow.draws import NoDraws, RowDraws, row
+from headrace.tensorflow.tensor import Tensor, Value, array, unwrap, wrap
+
+
+def element(value: Any) -> Any:
+    """What a pipeline carries for `value`. Tuples and dicts nest, and a list is one tensor."""
+    kind = type(value)
+    if kind is Tensor:
+        held = value._value
+        return held if held.ndim else held[()]
+    if kind is dict or isinstance(value, Mapping):
+        return {key: element(part) for key, part in value.items()}
+    if isinstance(value, tuple):
+        return (
+            kind(*map(element, value)) if hasattr(value, "_fields") else tuple(map(element, value))
+        )
+    if value is None or isinstance(value, Dataset):
+        return value
+    if isinstance(value, Value):
+        return unwrap(value)
+    held = array(value)
+    return held if held.ndim else held[()]
+
+
+def result(value: Any) -> Any:
+    """The same, but a list that a function returns is a tuple."""
+    return element(tuple(value) if type(value) is list else value)
+
+
+class OnTensors:
+    """`function`, for headrace to call. Its last argument is the row's `RowDraws`."""
+
+    def __init__(self, name: str, function: Any, convert: Callable[[Any], Any] = result) -> None:
+        self.function, self.convert = checks.function(name, function), convert
+        self.__name__ = getattr(function, "__name__", type(function).__name__)
+
+    @np.errstate(all="ignore")
+    def __call__(self, *arguments: Any) -> Any:
+        outer, row.draws = row.draws, arguments[-1]
+        try:
+            return self.convert(self.function(*map(wrap, arguments[:-1])))
+        finally:
+            row.draws = outer
+
+
+class WithoutDraws(OnTensors):
+    """For the operators that have no generators to give."""
+
+    def __init__(self, name: str, function: Any, operator: str) -> None:
+        super().__init__(name, function)
+        self.operator = operator
+
+    def __call__(self, *arguments: Any) -> Any:
+        return super().__call__(*arguments, NoDraws(self.operator))
+
+
+class WithRowDraws(OnTensors):
+    """For an operator that leaves the row's `RowDraws` in `row`, or has none."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        draws: RowDraws | None = row.draws
+        return super().__call__(*arguments, draws)
