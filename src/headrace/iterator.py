@@ -312,7 +312,7 @@ class Iterator:
             state_dict: A saved state, or the list of all ranks' states. After
                 `shard_batches(partitions=...)`, another number of ranks needs that list.
             strict: False also accepts a pipeline that differs from the saved one only by an added
-                `ignore_errors`, or by the count of a final `take`.
+                `ignore_errors`, by the count of a final `take`, or by the values in its arrays.
 
         Raises:
             CheckpointError: The state is damaged, or belongs to another pipeline or other files.

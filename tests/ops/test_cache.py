@@ -176,6 +176,7 @@ def test_elements_come_back_unchanged(where, kind):
         return Dataset.range(4).map(lambda i: calls.append(i) or ELEMENTS[kind](int(i)))
 
     want, dataset = list(build()), build().cache(where)
+    calls.clear()
     assert_same(list(dataset), want)
     calls.clear()
     assert_same(list(build().cache(where) if where else dataset), want)
@@ -207,27 +208,27 @@ def test_a_pickle_in_place_of_the_file_is_not_run(path, tmp_path):
 
 
 def test_a_new_process_reads_the_file_without_its_input_or_pickle(path):
-    want = values(Dataset.range(3).map(lambda i: {"i": i, "text": "x" * i}).cache(path))
+    want = values(Dataset.range(3).map(lambda i: {"i": i, "text": "x" * i}).cache(path, version=1))
     code = """
         from support import values
         def refuse(event, _):
             assert event != "pickle.find_class"
         sys.addaudithook(refuse)
-        print(json.dumps(values(hr.Dataset.range(3).map(lambda _: 1 / 0).cache(sys.argv[1]))))
+        rows = hr.Dataset.range(3).map(lambda _: 1 / 0).cache(sys.argv[1], version=1)
+        print(json.dumps(values(rows)))
     """
     assert run_python(code, args=[path]) == want
 
 
-def test_a_file_written_by_another_pipeline_is_refused(path):
+def test_a_file_written_by_another_pipeline_is_made_anew(path):
     list(counted(path, 5)[0])
-    with pytest.raises(ValueError, match=path.name):
-        list(counted(path, 6)[0])
+    assert values(counted(path, 6)[0]) == list(range(6))
 
 
-def test_a_file_shuffled_by_another_seed_is_refused(path):
+def test_a_file_shuffled_by_another_seed_is_made_anew(path):
     list(Dataset.range(9).shuffle(9, seed=1).cache(path))
-    with pytest.raises(ValueError, match=path.name):
-        list(Dataset.range(9).shuffle(9, seed=2).cache(path))
+    other = Dataset.range(9).shuffle(9, seed=2)
+    assert values(other.cache(path)) == values(other.iterator(0))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -77,12 +77,13 @@ def test_a_killed_save_goes_on_and_the_old_dataset_stays_until_then(tmp_path):
             if n == 3000:
                 os.kill(os.getpid(), 9)
             return n
-        hr.Dataset.range(5000).shuffle(1, seed=0).map(work).save(sys.argv[1])
+        hr.Dataset.range(5000).shuffle(1, seed=0).map(work).save(sys.argv[1], version=1)
     """
     assert finish(start_python(code, args=[tmp_path])).returncode == -9
     assert values(Dataset.load(tmp_path)) == [0, 1, 2]
     mapped = []
-    Dataset.range(5000).shuffle(1, seed=0).map(lambda n: mapped.append(n) or n).save(tmp_path)
+    rows = Dataset.range(5000).shuffle(1, seed=0).map(lambda n: mapped.append(n) or n)
+    rows.save(tmp_path, version=1)
     assert values(Dataset.load(tmp_path)) == list(range(5000))
     assert 1024 <= mapped[0] <= 3000 and len(mapped) == 5000 - mapped[0]
     assert not (tmp_path / "unfinished.json").exists()
@@ -104,11 +105,13 @@ def test_a_failed_save_goes_on_with_ignore_errors_but_not_as_another_pipeline(tm
 
 
 def test_snapshot_runs_each_pipeline_once_also_at_a_url():
-    mapped, url = [], f"memory://snapshots-{os.getpid()}"
+    mapped, calls, url = [], [], f"memory://snapshots-{os.getpid()}"
     for count in 5, 5, 6:
         dataset = stream(9).take(count).map(lambda n: mapped.append(n) or n).snapshot(url)
         assert values(dataset) == list(range(count))
-    assert len(mapped) == 11
+        calls.append(len(mapped))
+        mapped.clear()
+    assert calls == [5, 0, 6]
 
 
 @pytest.mark.parametrize("partitions", [None, 2])

@@ -3,10 +3,11 @@
 from typing import Any
 
 from headrace._core.data import checks
+from headrace._core.ops.caching.provenance import checked_version, provenance
 from headrace._core.plan.node import Node
 from headrace._core.saving import reader, writer
-from headrace._core.saving.manifest import FINISHED, Manifest, inside, writing_in
-from headrace._core.saving.origin import origin_of
+from headrace._core.saving.manifest import FINISHED, UNFINISHED, Manifest, inside, writing_in
+from headrace._core.saving.released import released_origin
 from headrace._core.state.fingerprint import Fingerprint, digest
 from headrace._core.storage import urls
 
@@ -45,16 +46,22 @@ def save(
     path: Any,
     compression: Any,
     storage_options: Any,
+    version: Any = None,
     **unsupported: Any,
 ) -> None:
     folder, codec = _folder(path, storage_options), _codec(compression, **unsupported)
+    version = checked_version(version)
+    origin = writer.Origin(provenance(plan, version, resuming=True), version)
     with writing_in(folder):
-        writer.save(plan, elements, folder, codec)
+        writer.save(plan, elements, folder, codec, origin)
 
 
 def load(path: Any, compression: Any, storage_options: Any, **unsupported: Any) -> Node:
     _codec(compression, **unsupported)
-    return reader.load(_folder(path, storage_options))
+    paths = path if isinstance(path, list | tuple) else [path]
+    if not paths:
+        raise ValueError("path must name at least one folder, got an empty list")
+    return reader.load([_folder(each, storage_options) for each in paths])
 
 
 def snapshot(
@@ -63,12 +70,19 @@ def snapshot(
     path: Any,
     compression: Any,
     storage_options: Any,
+    version: Any = None,
     **unused: Any,
 ) -> Node:
     parent, codec = _folder(path, storage_options), _codec(compression, **unused)
-    folder = inside(parent, digest(Fingerprint.of(plan).digest + origin_of(plan)))
+    version = checked_version(version)
+    origin = writer.Origin(provenance(plan, version), version)
+    folder = inside(parent, origin.digest)
+    if not Manifest.read(folder, FINISHED) and version is None:
+        older = inside(parent, digest(Fingerprint.of(plan).digest + released_origin(plan)))
+        if Manifest.read(older, FINISHED) or Manifest.read(older, UNFINISHED):
+            folder = older
     if not Manifest.read(folder, FINISHED):
         with writing_in(folder):
             if not Manifest.read(folder, FINISHED):  # Another rank may have been writing it.
-                writer.save(plan, elements, folder, codec)
-    return reader.load(folder)
+                writer.save(plan, elements, folder, codec, origin)
+    return reader.load([folder])

@@ -3,11 +3,12 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from headrace._core.data import _native
 from headrace._core.data.checks import brief
 from headrace._core.data.columns import AnyColumn, Objects
 from headrace._core.data.elements import Array, object_array
@@ -17,6 +18,7 @@ from headrace._core.data.spans import offsets_of
 from headrace._core.data.sparse import Sparse, SparseSpec
 from headrace._core.data.spec import TensorSpec, dtype_name, spec_of_leaf
 
+_ONLY_NONE = "none"  # The dtype of a JSON field that has had no other value so far.
 _PARTS = {"ragged": ("values", "offsets"), "sparse": ("indices", "values", "dense_shape")}
 
 
@@ -40,12 +42,19 @@ def _dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def _as_arrow(values: Array) -> Any:
+    import pyarrow as pa
+
+    is_plain = values.dtype.kind in "biu" or values.dtype in (np.float32, np.float64)
+    return pa.array(values if is_plain else values.view(f"u{values.itemsize}"))
+
+
 @dataclass
 class Field:
     """A leaf's description, as the manifest holds it. Writing widens `shape` as rows differ."""
 
     name: str
-    kind: str  # "array", "json", "ragged" or "sparse".
+    kind: str  # "array", "json", "ragged", "sparse", or "optional": an array or None.
     dtype: str = ""
     shape: list[int | None] = field(default_factory=list)
     batches_ragged: bool = False  # Its rows came from a `Ragged`.
@@ -54,7 +63,16 @@ class Field:
     @staticmethod
     def of(name: str, rows: Sequence[Any], batches_ragged: bool = False) -> "Field":
         """From the first rows. Their dtypes are promoted, and empty arrays have no say."""
-        kinds = set(map(_kind, rows))
+        if _native.stack(tuple(rows)) is not None:
+            rows = rows[:1]
+        given = [row for row in rows if row is not None]
+        if not given:
+            return Field(name, "json", _ONLY_NONE)
+        kinds = set(map(_kind, given))
+        if kinds == {"array"} and len(given) < len(rows):
+            return Field.of(name, given).or_none()
+        if len(given) < len(rows):
+            return Field(name, "json")
         if "json" in kinds:
             return Field(name, "json")
         if (kind := _kind(rows[0])) in _PARTS:
@@ -70,12 +88,44 @@ class Field:
         stored = dtype_name(dtype if isinstance(dtype, type) else dtype.newbyteorder("="))
         return Field(name, kind, stored, list(arrays[0].shape), batches_ragged)
 
+    def or_none(self) -> "Field":
+        present = Field(f"{self.name}.present", "array", "bool")
+        return Field(self.name, "optional", parts=[replace(self, batches_ragged=False), present])
+
+    @property
+    def has_only_none(self) -> bool:
+        return self.dtype == _ONLY_NONE
+
+    def widened(self, rows: Sequence[Any]) -> "Field":
+        """Itself, unless it takes another field to hold None beside values."""
+        if self.has_only_none and any(row is not None for row in rows):
+            return Field.of(self.name, [None, *rows])
+        return self.or_none() if self.kind == "array" and any(r is None for r in rows) else self
+
+    def _blank(self) -> Any:
+        shape = [size or 0 for size in self.shape]
+        if text := {"str": str, "bytes": bytes}.get(self.dtype):
+            return np.full(shape, text(), object) if shape else text()
+        return np.zeros(shape, _dtype(self.dtype))
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "parts": [part.to_json() for part in self.parts]}
+
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> "Field":
         return Field(**{**fields, "parts": list(map(Field.from_json, fields["parts"]))})
 
+    def joined(self, other: "Field") -> "Field | None":
+        """What describes the rows of both, if they are stored alike."""
+        alike = replace(other, shape=self.shape, parts=self.parts) == self
+        parts = list(map(Field.joined, self.parts, other.parts))
+        if not alike or len(self.shape) != len(other.shape) or None in parts:
+            return None
+        shape = [a if a == b else None for a, b in zip(self.shape, other.shape, strict=True)]
+        return replace(self, shape=shape, parts=list(filter(None, parts)))
+
     def spec(self) -> TensorSpec:
-        if self.kind == "json":
+        if self.kind in ("json", "optional"):
             return TensorSpec((), object)
         if self.kind == "sparse":
             return SparseSpec(self.shape, self.parts[1].spec().dtype)
@@ -90,7 +140,7 @@ class Field:
     def _misfit(self, row: Any, problem: str) -> DataError:
         return DataError(
             f"save cannot store {brief(row)} as {self.name!r}: {problem}; make the rows agree with "
-            "map, and delete the folder"
+            "map"
         )
 
     def encode(self, rows: Sequence[Any]) -> Iterator[tuple[str, Any]]:
@@ -100,6 +150,16 @@ class Field:
         if self.kind == "json":
             yield self.name, pa.array(map(self._as_json, rows), pa.large_string())
             return
+        if self.kind == "optional":
+            blank = self.parts[0]._blank()
+            yield from self.parts[0].encode([blank if row is None else row for row in rows])
+            yield self.parts[1].name, pa.array([row is not None for row in rows], pa.bool_())
+            return
+        if self.kind == "array" and not self.shape and self.dtype not in ("str", "bytes"):
+            stack = _native.stack(tuple(rows)) if rows else None
+            if stack is not None and stack.ndim == 1 and stack.dtype == _dtype(self.dtype):
+                yield self.name, _as_arrow(stack)
+                return
         for row in rows:
             if _kind(row) != self.kind or len(getattr(row, "shape", ())) != len(self.shape):
                 raise self._misfit(row, f"earlier rows are {self.spec()}")
@@ -138,9 +198,10 @@ class Field:
                     raise self._misfit(item, f"earlier rows are {self.dtype}")
             return pa.array(items, pa.large_string() if self.dtype == "str" else pa.large_binary())
         arrays = [row if getattr(row, "dtype", None) is dtype else self._cast(row) for row in rows]
-        values = np.concatenate(arrays, axis=None) if self.shape else np.array(arrays, dtype)
-        is_plain = dtype.kind in "biu" or dtype in (np.float32, np.float64)
-        return pa.array(values if is_plain else values.view(f"u{dtype.itemsize}"))
+        values = (
+            np.concatenate(arrays, axis=None) if self.shape and rows else np.array(arrays, dtype)
+        )
+        return _as_arrow(values)
 
     def _cast(self, row: Any) -> Array:
         array, dtype = _as_array(row), _dtype(self.dtype)
@@ -159,6 +220,9 @@ class Field:
         """The leaf's column, from those that the Parquet reader gives."""
         if self.kind == "json":
             return Objects(list(map(json.loads, columns[self.name])))
+        if self.kind == "optional":
+            values, present = (part.decode(columns) for part in self.parts)
+            return Objects([x if has else None for x, has in zip(values, present, strict=True)])
         if self.kind in _PARTS:
             make: Any = Ragged._of if self.kind == "ragged" else Sparse._of
             return Objects(list(map(make, *(part.decode(columns) for part in self.parts))))

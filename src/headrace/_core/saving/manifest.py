@@ -5,7 +5,7 @@ import json
 import os
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from headrace._core.data import nest, serialize
@@ -84,19 +84,25 @@ class Manifest:
     fields: list[Field] = field(default_factory=list)  # One for each leaf, with dicts sorted.
     shards: list[dict[str, Any]] = field(default_factory=list)  # Each has name, rows and bytes.
     state: dict[str, Any] | None = None  # While unfinished: the iterator's, after the last shard.
-    origin: str | None = None  # While unfinished: see `saving.origin`.
+    origin: str | None = None  # While unfinished: see `ops.caching.provenance`.
 
     @property
     def rows(self) -> int:
         return sum(shard["rows"] for shard in self.shards)
 
     @property
+    def template(self) -> Any:
+        """An element with None for each leaf."""
+        return _template(self.nesting)
+
+    @property
     def structure(self) -> nest.Structure:
-        return nest.flatten(_template(self.nesting))[1]
+        return nest.flatten(self.template)[1]
 
     def write(self, folder: str, name: str) -> None:
-        content = {"format": FORMAT, "version": VERSION, **asdict(self)}
-        write_whole(inside(folder, name), json.dumps(content, indent=1).encode())
+        content = {"format": FORMAT, "version": VERSION, **vars(self)}
+        content["fields"] = [leaf.to_json() for leaf in self.fields]
+        write_whole(inside(folder, name), json.dumps(content).encode())
 
     @staticmethod
     def read(folder: str, name: str) -> "Manifest | None":

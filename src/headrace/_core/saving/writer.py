@@ -1,12 +1,15 @@
 """Writing a pass as shards. Each shard is recorded with the iterator's state after it."""
 
 import contextlib
+import functools
 import io
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from headrace._core.data import _native, nest
 from headrace._core.data.columns import Objects, is_untyped
@@ -24,13 +27,29 @@ from headrace._core.saving.manifest import (
     inside,
     remove,
 )
-from headrace._core.saving.origin import origin_of
-from headrace._core.storage.whole_files import write_whole
+from headrace._core.saving.optional_keys import completed, with_keys_of
+from headrace._core.saving.released import released_origin
+from headrace._core.storage.whole_files import read_whole, write_whole
 
 # Shards double from the first size on, and are cut by time too, so that a kill loses little.
 _FIRST_SHARD_ROWS = 256
 _MOST_SHARD_BYTES, _MOST_SHARD_SECONDS = 128 << 20, 60
 _ROW_GROUP_BYTES = 1 << 20  # What reading one row by position has to decode.
+_LEAST_CHUNK_BYTES = 16 << 10  # Of one column in a row group, or wide tables drown in headers.
+
+Shard: TypeAlias = dict[str, Any]
+
+
+class Origin(NamedTuple):
+    """What the rows are made from."""
+
+    digest: str
+    version: str | None
+
+    def made(self, manifest: Manifest, plan: Node) -> bool:
+        if len(manifest.origin or "") == len(self.digest):
+            return manifest.origin == self.digest
+        return self.version is None and manifest.origin == released_origin(plan)
 
 
 class Elements(Protocol):
@@ -44,13 +63,14 @@ class Elements(Protocol):
     def close(self) -> None: ...
 
 
-def save(plan: Node, elements: Elements, folder: str, codec: str) -> None:
+def save(plan: Node, elements: Elements, folder: str, codec: str, origin: Origin) -> None:
     """The folder keeps any earlier dataset until the new one is whole."""
     if plan.facts.endless:
         raise ValueError("save needs a dataset that ends; use take first")
     earlier = Manifest.read(folder, FINISHED)
     with contextlib.closing(elements):
-        manifest = _resumed(elements, folder, earlier, origin_of(plan))
+        manifest = _resumed(plan, elements, folder, earlier, origin)
+        manifest.origin = origin.digest
         writer = _ShardWriter(plan, folder, codec, manifest)
         with contextlib.closing(Pool("save", 1, Stop())) as pool, _progress(plan) as show:
             writing: Task[None] | None = None
@@ -59,7 +79,7 @@ def save(plan: Node, elements: Elements, folder: str, codec: str) -> None:
                     state = elements.state_dict()
                     if writing:
                         writing.result()
-                    writing = pool.submit(partial(writer.write, rows, size, state))
+                    writing = pool.submit(functools.partial(writer.write, rows, size, state))
             finally:
                 if writing:
                     writing.result()
@@ -70,14 +90,19 @@ def save(plan: Node, elements: Elements, folder: str, codec: str) -> None:
         remove(folder, shard["name"])
 
 
-def _resumed(elements: Elements, folder: str, earlier: Manifest | None, origin: str) -> Manifest:
+def _resumed(
+    plan: Node, elements: Elements, folder: str, earlier: Manifest | None, origin: Origin
+) -> Manifest:
     manifest = Manifest.read(folder, UNFINISHED)
     # If the shards are the finished dataset's, its writer was killed before it could tidy up.
     if not manifest or not manifest.state or (earlier and earlier.shards == manifest.shards):
-        return Manifest(origin=origin)
+        return Manifest()
     try:
-        if manifest.origin != origin:
-            raise CheckpointError("it was made from other arrays or paths, or by another rank")
+        if not origin.made(manifest, plan):
+            raise CheckpointError(
+                "it was made from other arrays, files or functions, or by another rank; "
+                "version= stands for functions"
+            )
         elements.load_state_dict(manifest.state, strict=False)
     except CheckpointError as error:
         warn(
@@ -86,7 +111,7 @@ def _resumed(elements: Elements, folder: str, earlier: Manifest | None, origin: 
         remove(folder, UNFINISHED)
         for shard in manifest.shards:
             remove(folder, shard["name"])
-        return Manifest(origin=origin)
+        return Manifest()
     return manifest
 
 
@@ -117,7 +142,12 @@ def _shards(
 
 def _lacks_a_dtype(rows: list[Any]) -> bool:
     """Whether some leaf has been an empty list in all rows."""
-    return any(all(map(is_untyped, leaf)) for leaf in Objects(rows).transposed()[0])
+    unsure = [at for at, leaf in enumerate(nest.flatten(rows[0])[0]) if is_untyped(leaf)]
+    try:
+        leaves = Objects(rows).transposed()[0] if unsure else []
+    except ValueError:  # Some rows lack a key.
+        return False
+    return any(all(map(is_untyped, leaves[at])) for at in unsure)
 
 
 @contextlib.contextmanager
@@ -138,43 +168,119 @@ class _ShardWriter:
         self._folder, self._codec, self._manifest = folder, codec, manifest
         self._specs = plan.known_leaves()
 
-    def _describe(self, first: Any, structure: nest.Structure, leaves: list[Any]) -> None:
-        self._manifest.nesting = describe_nesting(first)
-        names = [".".join(map(str, path)) or "value" for path in structure.paths()]
-        # A leaf's own columns add a dot and a word to its name.
-        if len(set(names)) < len(names) or any(n.rpartition(".")[0] in names for n in names):
-            names = [f"{number}_{name}" for number, name in enumerate(names)]
-        ragged = [isinstance(spec, RaggedSpec) for spec in self._specs or names]
-        self._manifest.fields = list(map(Field.of, names, leaves, ragged))
-
     def write(self, rows: list[Any], size: int, state: dict[str, Any]) -> None:
         import pyarrow as pa
-        import pyarrow.parquet as pq
 
         manifest = self._manifest
-        leaves, structure = Objects(rows).transposed()
+        before = dict(zip(manifest.structure.paths(), manifest.fields, strict=False))
+        leaves = self._leaves(rows)
+        manifest.fields = self._fields(before, leaves)
+        columns: dict[str, Any] = {}
+        for leaf, values in zip(manifest.fields, leaves, strict=True):
+            try:
+                columns.update(leaf.encode(values))
+            except UnicodeEncodeError as error:
+                raise _not_unicode(leaf.name, values, manifest.rows, error) from None
+        outdated = list(manifest.shards) if manifest.fields != list(before.values()) else []
+        for number, shard in enumerate(outdated):
+            manifest.shards[number] = self._rewritten(number, shard, before)
+        manifest.shards.append(self._shard(len(manifest.shards), pa.table(columns), size))
+        manifest.state = state
+        manifest.write(self._folder, UNFINISHED)
+        for shard in outdated:
+            remove(self._folder, shard["name"])
+
+    def _leaves(self, rows: list[Any]) -> list[tuple[Any, ...]]:
+        """Each leaf's values. The manifest's nesting gains the keys that are new."""
+        manifest = self._manifest
         if not manifest.shards:
-            self._describe(rows[0], structure, leaves)
+            manifest.nesting = describe_nesting(rows[0])
+        with contextlib.suppress(ValueError):
+            leaves, structure = Objects(rows).transposed()
+            if leaves and structure == manifest.structure and not any(map(_hides_dicts, leaves)):
+                return leaves
+        template = functools.reduce(with_keys_of, rows, manifest.template)
+        had_values = (not leaf.has_only_none for leaf in manifest.fields)
+        kept = set(itertools.compress(manifest.structure.paths(), had_values))
+        if kept <= set(nest.flatten(template)[1].paths()):
+            manifest.nesting = describe_nesting(template)
+        leaves, structure = Objects([completed(row, template) for row in rows]).transposed()
         if structure != manifest.structure or not leaves:
             raise DataError(
                 f"save needs elements that hold values and nest alike, but has "
                 f"{nest.outline(manifest.structure)} and {nest.outline(structure)}; make them agree"
             )
-        pairs = zip(manifest.fields, leaves, strict=True)
-        table = pa.table(dict(column for leaf, values in pairs for column in leaf.encode(values)))
+        return leaves
+
+    def _fields(self, before: dict[Any, Field], leaves: list[tuple[Any, ...]]) -> list[Field]:
+        paths = self._manifest.structure.paths()
+        names = [".".join(map(str, path)) or "value" for path in paths]
+        # A leaf's own columns add a dot and a word to its name.
+        taken = set(names)
+        if len(taken) < len(names) or any(name.rpartition(".")[0] in taken for name in names):
+            names = [f"{number}_{name}" for number, name in enumerate(names)]
+        if not before:
+            specs = self._specs if self._specs and len(self._specs) == len(names) else names
+            return list(map(Field.of, names, leaves, [isinstance(s, RaggedSpec) for s in specs]))
+        taken, fields = {leaf.name for leaf in before.values()}, []
+        for path, name, values in zip(paths, names, leaves, strict=True):
+            if path in before:
+                fields.append(before[path].widened(values))
+                continue
+            while name in taken or name.rpartition(".")[0] in taken:
+                name = f"_{name}"
+            taken.add(name)
+            fields.append(Field.of(name, [None, *values]))
+        return fields
+
+    def _rewritten(self, number: int, shard: Shard, before: dict[Any, Field]) -> Shard:
+        """An earlier shard, with the columns that a new key or a first None has brought."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        table = pq.read_table(pa.BufferReader(read_whole(inside(self._folder, shard["name"]))))
+        columns: dict[str, Any] = {}
+        for path, leaf in zip(self._manifest.structure.paths(), self._manifest.fields, strict=True):
+            if path not in before or before[path].has_only_none:
+                columns.update(leaf.encode([None] * len(table)))
+                continue
+            for name, _ in leaf.encode([]):
+                is_stored = table.schema.get_field_index(name) >= 0
+                columns[name] = table[name] if is_stored else pa.array(np.ones(len(table), bool))
+        return self._shard(number, pa.table(columns), table.nbytes)
+
+    def _shard(self, number: int, table: Any, size: int) -> Shard:
+        import pyarrow.parquet as pq
+
+        group_bytes = max(_ROW_GROUP_BYTES, _LEAST_CHUNK_BYTES * table.num_columns)
         content = io.BytesIO()
         pq.write_table(
             table,
             content,
-            row_group_size=max(1, _ROW_GROUP_BYTES * len(rows) // size),
+            row_group_size=max(1, group_bytes * len(table) // max(1, size)),
             compression=self._codec,
             use_dictionary=False,
             write_statistics=False,
             write_page_checksum=True,
         )
         # A name of its own, so that no writer ever changes a file that a manifest lists.
-        name = f"{len(manifest.shards):05}-{os.urandom(4).hex()}.parquet"
+        name = f"{number:05}-{os.urandom(4).hex()}.parquet"
         write_whole(inside(self._folder, name), content.getvalue())
-        manifest.shards.append({"name": name, "rows": len(rows), "bytes": content.tell()})
-        manifest.state = state
-        manifest.write(self._folder, UNFINISHED)
+        return {"name": name, "rows": len(table), "bytes": content.tell()}
+
+
+def _hides_dicts(values: tuple[Any, ...]) -> bool:
+    """Whether the first row has None where another has a dict."""
+    return values[0] is None and any(isinstance(value, dict) for value in values)
+
+
+def _not_unicode(
+    name: str, values: tuple[Any, ...], first: int, error: UnicodeEncodeError
+) -> DataError:
+    texts = (value.flat if isinstance(value, np.ndarray) else [value] for value in values)
+    row = next((at for at, each in enumerate(texts) if error.object in each), 0)
+    return DataError(
+        f"save cannot store {name!r} of row {first + row:,}: {error.object[error.start]!a} is a "
+        "lone surrogate, which UTF-8 cannot hold; mend it with map, as in "
+        "text.encode(errors='replace').decode()"
+    )

@@ -1,7 +1,7 @@
 """Sources over arrays that the user already has."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
 from typing import Any
 
@@ -14,12 +14,19 @@ from headrace._core.data.columns import Objects
 from headrace._core.data.elements import Composite, Indices, borrow
 from headrace._core.data.sparse import Sparse
 from headrace._core.data.spec import describe, spec_of_leaf
+from headrace._core.data.stored_arrays import StoredArray, is_stored_array
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Indexed
+from headrace._core.run.cursor import Indexed, Piecewise
 from headrace._core.run.pieces import Table, largest_row
-from headrace._core.sources.leaves import columns_of, joined_cells, with_paths_as_text
+from headrace._core.sources.leaves import (
+    columns_of,
+    joined_cells,
+    refuse_records,
+    with_paths_as_text,
+)
+from headrace._core.state.contents import sample_of
 
 
 def _as_nest(value: Any, depth: int = 0) -> Any:
@@ -43,15 +50,26 @@ def _borrowed(value: Any, name: str) -> Any:
         return value
     if is_scipy_sparse(value):
         return Sparse._from_scipy(value)
-    return borrow(with_paths_as_text(value, name), name)
+    value = with_paths_as_text(value, name)
+    try:
+        return borrow(value, name)
+    except (TypeError, ValueError):
+        refuse_records(value, name)
+        raise
 
 
-def _borrowed_leaves(tensors: Any, name: str) -> tuple[list[Any], list[Any], nest.Structure]:
+def _borrowed_rows(value: Any, name: str) -> Any:
+    return StoredArray(value) if is_stored_array(value) and value.shape else _borrowed(value, name)
+
+
+def _borrowed_leaves(
+    tensors: Any, name: str, take: Callable[[Any, str], Any] = _borrowed
+) -> tuple[list[Any], list[Any], nest.Structure]:
     """The leaves as they were given and as arrays, and their structure."""
     given, structure = nest.flatten(_as_nest(tensors))
     if not given:
         raise ValueError(f"{name} must hold at least one array, got {tensors!r}")
-    return given, list(map(_borrowed, given, nest.leaf_names(structure, name))), structure
+    return given, list(map(take, given, nest.leaf_names(structure, name))), structure
 
 
 def _row_spec(structure: nest.Structure, leaves: list[Any]) -> Any:
@@ -94,6 +112,10 @@ class TensorSlices(Node):
     def spec(self) -> Any:
         return _row_spec(self.structure, self.leaves)
 
+    @functools.cached_property
+    def contents(self) -> str:
+        return sample_of(self.columns)
+
     @property
     def _rows(self) -> Block:
         return Block(self.structure, self.columns, self.cardinality)
@@ -106,10 +128,40 @@ class TensorSlices(Node):
         return _Table(self._rows, self._largest_row, context)
 
 
+class StoredSlices(TensorSlices):
+    """Some of its columns are HDF5 or Zarr arrays."""
+
+    def index(self, context: Context) -> Indexed:
+        return _StoredTable(self, context)
+
+
+class _StoredTable(Piecewise):
+    def __init__(self, node: StoredSlices, context: Context) -> None:
+        self._node, self.length = node, node.length
+        self._stored = {at: c for at, c in enumerate(node.columns) if isinstance(c, StoredArray)}
+        held = [c for at, c in enumerate(node.columns) if at not in self._stored]
+        self._held = Block(nest.flatten((0,) * len(held))[1], held, node.cardinality)
+        size = sum(column.row_bytes for column in self._stored.values())
+        self._step = max(1, context.block_bytes // max(1, size))
+        self._table = _Table(self._held, largest_row(self._held), context)
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        for start in range(0, len(positions), self._step):
+            part, done = positions[start : start + self._step], 0
+            for held in self._table.pieces(part):
+                columns = list(held.columns)
+                for at, stored in self._stored.items():
+                    columns.insert(at, stored.take(part[done : done + held.rows]))
+                done += held.rows
+                yield Block(self._node.structure, columns, held.rows)
+
+
 def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
     if type(tensors) is np.ndarray and tensors.ndim and not tensors.dtype.hasobject:
         return TensorSlices(nest.leaf(), [tensors], [tensors])  # flat_map may do this for each row.
-    given, borrowed, structure = _borrowed_leaves(tensors, argument)
+    given, borrowed, structure = _borrowed_leaves(tensors, argument, _borrowed_rows)
+    stored = {at: leaf for at, leaf in enumerate(borrowed) if isinstance(leaf, StoredArray)}
+    borrowed = [leaf.stand_in() if at in stored else leaf for at, leaf in enumerate(borrowed)]
     has_cells = [
         value is not leaf and is_pandas(value, "Series") and value.dtype.kind == "O"
         for value, leaf in zip(given, borrowed, strict=True)
@@ -132,6 +184,9 @@ def tensor_slices(tensors: Any, argument: str = "tensors") -> TensorSlices:
                 "component needs the same number"
             )
     given_spec = _row_spec(structure, borrowed) if any(has_cells) else None
+    if stored:
+        columns = [stored.get(at, column) for at, column in enumerate(columns)]
+        return StoredSlices(structure, leaves, columns, given_spec=given_spec)
     return TensorSlices(structure, leaves, columns, given_spec=given_spec)
 
 

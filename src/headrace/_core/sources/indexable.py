@@ -1,6 +1,7 @@
 """from_indexable: anything with `__len__` and `__getitem__`."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from headrace._core.data import _native
@@ -10,6 +11,7 @@ from headrace._core.data.checks import brief
 from headrace._core.data.elements import Converter, Indices
 from headrace._core.data.errors import NOT_ROWS, located
 from headrace._core.data.spec import spec_of
+from headrace._core.data.stored_arrays import StoredArray, is_stored_array
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
@@ -17,11 +19,14 @@ from headrace._core.run.cursor import Indexed, Piecewise
 from headrace._core.run.opening import first_good, peek
 from headrace._core.run.threads import Stopped
 from headrace._core.sources.leaves import ByPosition
+from headrace._core.state.contents import sample_of
 
 
 def indexable(source: Any) -> "Indexable":
     if is_pandas(source, "Series", "DataFrame"):
         source = ByPosition(source)
+    if is_stored_array(source) and source.shape:
+        source = StoredArray(source)
     if is_scipy_sparse(source):
         raise TypeError("source is a SciPy sparse matrix; pass it to from_tensor_slices")
     if not (hasattr(type(source), "__len__") and hasattr(type(source), "__getitem__")):
@@ -56,6 +61,10 @@ class Indexable(Node):
 
     def settings(self) -> str:
         return type(self.items).__name__
+
+    @cached_property
+    def contents(self) -> str:
+        return sample_of([self.items])
 
     def spec(self) -> Any:
         return spec_of(first_good(peek(self), self.operator))

@@ -1,13 +1,14 @@
 """What a source accepts besides arrays: paths and pandas objects."""
 
 import itertools
+import numbers
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from headrace._core.data.arrays import is_pandas
+from headrace._core.data.arrays import is_pandas, is_scipy_sparse
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import Array
 from headrace._core.data.ragged import Ragged
@@ -42,6 +43,25 @@ def _paths_from(items: Iterator[Any], name: str) -> list[Any]:
             f"{'more' if paths else 'none'}; check the folder and the pattern"
         )
     return paths
+
+
+def refuse_records(value: Any, name: str) -> None:
+    """For a value that could not become an array, if that is because its rows are records."""
+    rows = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(rows, list) or not rows:
+        return
+    cells = rows[0] if isinstance(rows[0], list | tuple) else rows
+    has_text = any(isinstance(cell, str | bytes) for cell in cells)
+    if isinstance(rows[0], Mapping):
+        problem = "is a list of dicts; pass a dict of columns"
+    elif is_scipy_sparse(rows[0]):
+        problem = "is a list of sparse rows; join them with scipy.sparse.vstack"
+    elif has_text and any(isinstance(cell, numbers.Number) and cell == cell for cell in cells):
+        problem = "has numbers beside text; pass a dict of columns, each of one type"
+    else:
+        return
+    kind = ValueError if has_text else TypeError
+    raise kind(f"{name} {problem}, or use from_indexable, which takes any rows") from None
 
 
 def joined_cells(cells: Array, name: str) -> Array | Ragged:

@@ -9,6 +9,18 @@ from headrace._core.run.cursor import Cursor
 from headrace._core.sources.generator import Generator, GeneratorCursor
 
 
+def _check_keys(value: Any) -> None:
+    """JSON would turn other keys into strings, which the iterator would not find again."""
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"keys must be strings, but one is {brief(key)}; use str(key)")
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        if isinstance(item, dict | list | tuple):
+            _check_keys(item)
+
+
 class Stateful(Generator):
     operator = "from_stateful"
 
@@ -42,8 +54,7 @@ class _StatefulCursor(GeneratorCursor):
         state = self._owner.state_dict()
         try:
             text = json.dumps(state)
-            if isinstance(state, dict) and not all(isinstance(key, str) for key in state):
-                raise TypeError("keys must be strings")
+            _check_keys(state)
         except (TypeError, ValueError) as error:
             raise TypeError(
                 f"the state_dict() of factory's iterator must hold JSON values ({error}), got "

@@ -1,5 +1,6 @@
 """The checkpoint format; docs/checkpoints.md describes it."""
 
+import functools
 import itertools
 import json
 from collections.abc import Mapping
@@ -23,6 +24,7 @@ from headrace._core.state.tree import Saved, Tree
 
 FORMAT = "headrace-iterator"
 VERSION = 3
+_MOST_SOURCES = 64
 _LARGEST_JSON_INTEGER = 2**31 - 1
 
 
@@ -107,6 +109,11 @@ class Codec:
         nodes, lines = [b.node for b in tree.branches], [b.line for b in tree.branches]
         self._fingerprint, self._operators = digest_of(nodes, lines), json.dumps(tree.entries())
 
+    @functools.cached_property
+    def _contents(self) -> dict[str, str]:
+        found = ((str(b.number), b.contents) for b in self._tree.branches if b.contents)
+        return dict(itertools.islice(found, _MOST_SOURCES))
+
     def encode(self, state: State) -> dict[str, Any]:
         plan = self._plan
         fields: dict[str, Any] = {
@@ -126,6 +133,7 @@ class Codec:
             "epoch": not plan.seeds and _to_json(state.epoch),
             "take_overs": _to_json([(number, one.place) for number, one in take_overs if one]),
             "reached": reached,
+            "contents": state.snapshot.position and self._contents,
             "files": "".join(text for k, text in state.files.items() if k not in places),
         }
         rest = {key: value for key, value in optional.items() if value}
@@ -167,7 +175,7 @@ class Codec:
         saved = [Draw(*draw) for draw in _from_json(fields["seeds"])]
         usage = Usage(lowered, snapshot.position, fields["reached"])
         if fields["version"] == VERSION:
-            comparison = Comparison(self._tree, usage, strict=strict)
+            comparison = Comparison(self._tree, usage, fields.get("contents", {}), strict=strict)
             fit = comparison.fit(Saved.of(fields["operators"]), len(saved))
         else:
             fit = versions.fit(fields, self._tree, usage, strict=strict)

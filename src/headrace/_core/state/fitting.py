@@ -1,5 +1,6 @@
 """Whether a state fits a plan, and what in the one stands for what in the other."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from headrace._core.data.errors import CheckpointError
@@ -61,7 +62,10 @@ class _Difference(Exception):
 
 
 class Comparison:
-    def __init__(self, tree: Tree, usage: Usage, *, strict: bool) -> None:
+    def __init__(
+        self, tree: Tree, usage: Usage, contents: Mapping[str, str], *, strict: bool
+    ) -> None:
+        self._contents = contents if strict else {}
         self._tree, self._usage, self._strict = tree, usage, strict
         self._plan_seeds = list(tree.seeds)
         self._pairs: list[tuple[int, int]] = []  # The numbers of a seed, here and in the state.
@@ -115,7 +119,14 @@ class Comparison:
             raise _Difference(f"{_named(now)} has {len(seeds)} seeds, and had {len(saved.seeds)}")
         self._pairs += zip(seeds, saved.seeds, strict=True)
         for back in range(now.size if saved.is_folded else 1):
-            fit.nodes[saved.number - back] = self._tree.branches[now.number - back].node
+            branch = self._tree.branches[now.number - back]
+            before = self._contents.get(str(saved.number - back))
+            if before and branch.contents not in ("", before):
+                raise _Difference(
+                    f"{_named(branch)} has other rows, or another order (sort a list of paths; "
+                    "strict=False goes on by position all the same)"
+                )
+            fit.nodes[saved.number - back] = branch.node
 
     def _match_inputs(self, saved: Saved, now: Branch, fit: Fit) -> None:
         before, after = saved.inputs, now.inputs

@@ -36,6 +36,11 @@ class Branch:
         self.mixes: bool = bool(self.timetable) or any(branch.mixes for branch in inputs)
 
     @property
+    def contents(self) -> str:
+        """See `state.contents`. Only sources in memory have any."""
+        return getattr(self.node, "contents", "")
+
+    @property
     def own_seeds(self) -> list[Seed]:
         below = {seed for branch in self.inputs for seed in branch.seeds}
         return [seed for seed in self.seeds if seed not in below]

@@ -13,6 +13,7 @@ from headrace._core.data import serialize
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError, warn
 from headrace._core.ops.caching.cache import Cache, Draft
+from headrace._core.ops.caching.provenance import provenance
 from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
@@ -21,8 +22,8 @@ from headrace._core.storage.atomic import AtomicFile
 from headrace._core.storage.urls import check_local
 
 _MAGIC = b"headrace-cache\r\n"
-_VERSION = 1
-_HEADER = struct.Struct("<16sI16s")  # Magic, version, the fingerprint of the input.
+_VERSION = 2  # The header of version 1 has only the fingerprint of the operators.
+_HEADER = struct.Struct("<16sI16s")  # Magic, version, the digest of what the rows were made from.
 _FIELDS = struct.Struct("<QQI")  # Rows, payload bytes, the payload's CRC-32.
 _FRAME_HEADER_BYTES = _FIELDS.size + 4  # And the CRC-32 of those fields.
 
@@ -66,9 +67,16 @@ def checked_path(filename: str) -> str:
     return path
 
 
+class _Known:
+    """Found once for each `cache` call: arrays may be large, and functions may keep counts."""
+
+    header: bytes | None = None
+
+
 @frozen
 class FileCache(Cache):
     path: str
+    version: str | None = None
     written: Node | None = None  # The input as the user wrote it, which the file is known by.
 
     needs_whole_input = True  # The file holds all rows.
@@ -79,15 +87,24 @@ class FileCache(Cache):
     def settings(self) -> str:
         return repr(os.path.basename(self.path))
 
-    def _headers(self) -> list[bytes]:
-        """The one to write comes first. It covers the rank, which older files' did not."""
+    def _header(self) -> bytes:
+        known = self.kept(_Known)
+        if known.header is None:
+            made_from = provenance(self.written or self.source, self.version)
+            known.header = _HEADER.pack(_MAGIC, _VERSION, bytes.fromhex(made_from))
+        return known.header
+
+    def _released_headers(self) -> list[bytes]:
+        if self.version is not None:
+            return []
         source = self.written or self.source
         plain = Fingerprint.of(source).digest
         ranks = [node.settings() for node in source.walk() if node.operator == "shard_batches"]
         digests = [digest(f"{plain} {ranks}"), plain] if ranks else [plain]
-        return [_HEADER.pack(_MAGIC, _VERSION, text.encode()) for text in digests]
+        return [_HEADER.pack(_MAGIC, 1, text.encode()) for text in digests]
 
     def reread(self, context: Context) -> Cursor | None:
+        self._header()  # Before any function has run.
         frames = self._frames()
         try:
             next(frames)
@@ -118,7 +135,10 @@ class FileCache(Cache):
             raise DataError(
                 f"{self.path} is not a headrace cache; give cache another filename, or delete it"
             )
-        if len(header) == _HEADER.size and (version := _HEADER.unpack(header)[1]) != _VERSION:
+        if len(header) == _HEADER.size and (version := _HEADER.unpack(header)[1]) not in (
+            1,
+            _VERSION,
+        ):
             raise DataError(
                 f"{self.path} has cache format {version}, and this headrace reads {_VERSION}; "
                 "upgrade headrace, or delete the file"
@@ -128,12 +148,7 @@ class FileCache(Cache):
             if header:
                 warn(f"the cache {self.path} is cut short, so it is being rebuilt")
             return False
-        if header not in self._headers():
-            raise DataError(
-                f"the cache {self.path} was written by another pipeline or rank, or from other "
-                "data; delete it, or give cache another filename"
-            )
-        return True
+        return header == self._header() or header in self._released_headers()
 
     def _load(self, file: BinaryIO, offset: int, size: int, checksum: int, rows: int) -> Block:
         payload = _read_at(file, offset, size)
@@ -145,7 +160,7 @@ class FileCache(Cache):
         return DataError(f"the cache {self.path} is damaged at byte {offset}; delete it")
 
     def draft(self, context: Context) -> Draft:
-        return _FileDraft(self.path, self._headers()[0])
+        return _FileDraft(self.path, self._header())
 
 
 class _Reading(Cursor):

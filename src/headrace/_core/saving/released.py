@@ -1,4 +1,4 @@
-"""What tells apart the data of two plans that have one fingerprint."""
+"""How the first release knew its snapshots and unfinished saves. It only serves to find those."""
 
 import contextlib
 import hashlib
@@ -18,7 +18,7 @@ _MOST_ROWS, _MOST_BYTES = 1 << 16, 64 << 20  # Of all sources together.
 _DIVIDING = ("shard", "shard_batches", "from_handle")
 
 
-def origin_of(plan: Node) -> str:
+def released_origin(plan: Node) -> str:
     """A digest of the rank, the arrays and the whole paths, which states leave out on purpose."""
     nodes = list(plan.walk())
     digest = hashlib.sha256(
