@@ -956,17 +956,32 @@ class Dataset:
         ahead = Prefetch(sent, 2 if size == checks.AUTOTUNE else size)
         return Dataset(Convert(ahead, "prefetch_to_device", target.receive, str(target)), name)
 
-    def cache(self, filename: str | os.PathLike[str] = "", name: str | None = None) -> Dataset:
+    def cache(
+        self,
+        filename: str | os.PathLike[str] = "",
+        name: str | None = None,
+        *,
+        version: str | int | None = None,
+    ) -> Dataset:
         """Keep the first whole pass, in memory or in `filename`, and read that from then on.
 
         What comes before the cache always runs as in its first epoch, so shuffle and augment
-        after it. The file outlives the process: delete it when you change a function.
+        after it. The file outlives the process. A pipeline with other operators, functions, arrays
+        or files writes it anew.
+
+        Args:
+            version: Stands for the functions, which are then not examined. Change it when they
+                would give other rows.
         """
-        if isinstance(filename, str | bytes) and not filename:
+        if isinstance(filename, str | bytes) and not filename and version is None:
             return Dataset(MemoryCache(self._plan), name)
         from headrace._core.ops.caching.cache_file import FileCache, checked_path
+        from headrace._core.ops.caching.provenance import checked_version
 
-        return Dataset(FileCache(self._plan, checked_path(checks.path("filename", filename))), name)
+        if isinstance(filename, str | bytes) and not filename:
+            raise ValueError("version needs a filename: a cache in memory ends with its dataset")
+        path = checked_path(checks.path("filename", filename))
+        return Dataset(FileCache(self._plan, path, checked_version(version)), name)
 
     def save(
         self,
@@ -975,27 +990,30 @@ class Dataset:
         shard_func: None = None,
         checkpoint_args: None = None,
         *,
+        version: str | int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Write the first epoch to a folder of Parquet files, which `Dataset.load` reads.
 
         A dataset that the folder holds is replaced only once the new one is whole. If this is
-        killed, or an element fails, the same call goes on where it was: so delete the folder if
-        you change a function in between.
+        killed, or an element fails, the same call goes on where it was. It starts again if a
+        function, an array or a file has changed.
 
         Args:
             path: A folder, or a URL.
             compression: ZSTD, SNAPPY, GZIP, or None.
             shard_func: Must be None, as must `checkpoint_args`.
+            version: As for `cache`.
         """
         from headrace._core.saving import api
 
         unsupported = {"shard_func": shard_func, "checkpoint_args": checkpoint_args}
-        api.save(self._plan, self.iterator(0), path, compression, storage_options, **unsupported)
+        plan, first = self._plan, self.iterator(0)
+        api.save(plan, first, path, compression, storage_options, version, **unsupported)
 
     @staticmethod
     def load(
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
         element_spec: Any = None,
         compression: str | None = None,
         reader_func: None = None,
@@ -1006,6 +1024,7 @@ class Dataset:
         """The elements that `save` wrote, in their order. They can be read by position.
 
         Args:
+            path: A folder, or a list of folders whose elements are alike.
             element_spec: Not needed, nor is `compression`: the folder records both.
             reader_func: Must be None.
         """
@@ -1021,19 +1040,21 @@ class Dataset:
         shard_func: None = None,
         name: str | None = None,
         *,
+        version: str | int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> Dataset:
         """`save` now, unless `path` holds this pipeline's elements already; then `load`.
 
-        Each pipeline has a folder of its own in `path`, by its operators and data. Functions are
-        not seen: delete `path` when you change one.
+        Each pipeline has a folder of its own in `path`, by its operators, functions, arrays and
+        files. `version` is as for `cache`.
         """
         from headrace._core.saving import api
 
         name, unsupported = _name(name), {"reader_func": reader_func, "shard_func": shard_func}
         plan, first = self._plan, self.iterator(0)
         return Dataset(
-            api.snapshot(plan, first, path, compression, storage_options, **unsupported), name
+            api.snapshot(plan, first, path, compression, storage_options, version, **unsupported),
+            name,
         )
 
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
