@@ -36,8 +36,7 @@ def test_writing_reading_and_resuming(options):
         with hr.io.TFRecordWriter(f"s3://bin/w/{part}.tfr", storage_options=options) as writer:
             for record in records[150 * part :][:150]:
                 writer.write(record)
-            with pytest.warns(UserWarning, match="stored on closing"):
-                writer.flush()
+            writer.flush()
     dataset = hr.TFRecordDataset("s3://bin/w/*.tfr", storage_options=options)
     dataset = pickle.loads(pickle.dumps(dataset))
     iterator = iter(dataset)

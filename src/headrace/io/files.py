@@ -1,5 +1,7 @@
 """Reading whole files, and writing TFRecord files."""
 
+import contextlib
+import errno
 import os
 import threading
 import zlib
@@ -7,8 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from headrace._core.data import _native, checks
-from headrace._core.data.errors import warn
-from headrace._core.storage import urls, whole_files
+from headrace._core.storage import outputs, urls, whole_files
 
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB"}
 _SMALL_BYTES = 1 << 20  # Up to here, a second copy costs less than several waits for the GIL.
@@ -31,14 +32,16 @@ class TFRecordWriter:
     """Writes a TFRecord file that TensorFlow can read too. Use it as a context manager.
 
     Args:
-        path: A local path or a URL. An existing file is replaced. A remote file is written
-            to the temporary folder, and sent on closing.
+        path: A local path or a URL. An existing file is replaced by `flush` or `close`, and
+            stays if the `with` block or a write fails before. A remote file is written to the
+            temporary folder, and sent then.
         options: The compression: GZIP or ZLIB, or an object with a `compression_type`. By default
             there is none, unless the path ends in .gz or .zlib.
         storage_options: Arguments for the fsspec file system of a URL, such as credentials.
     """
 
-    _is_open = False  # Our own, since not every file system's files know that they are closed.
+    _is_open = False
+    _has_failed = False  # A write did, so a record may be cut.
 
     def __init__(
         self,
@@ -55,8 +58,8 @@ class TFRecordWriter:
             raise ValueError(f"options must be 'GZIP', 'ZLIB' or None, got {checks.brief(options)}")
         window = {"GZIP": 31, "ZLIB": 15}.get(given.upper())
         self._compressor = zlib.compressobj(wbits=window) if window else None
-        self._lock = threading.Lock()
-        self._file = whole_files.create_file(name)
+        self._lock, self._pid = threading.Lock(), os.getpid()
+        self._name, self._output = name, outputs.create_file(name)
         self._is_open = True
 
     def write(self, record: bytes) -> None:
@@ -72,39 +75,55 @@ class TFRecordWriter:
         framed = _native.frame_tfrecord(record)
         with self._lock:
             self._require_open()
-            self._file.write(self._compressor.compress(framed) if self._compressor else framed)
+            self._add(self._compressor.compress(framed) if self._compressor else framed)
+
+    def _add(self, data: bytes) -> None:
+        self._has_failed = True
+        self._output.file.write(data)
+        self._has_failed = False
 
     def flush(self) -> None:
         """Make all records so far readable, even if the process is then killed.
 
-        A compressed file that was never closed gives them, and then a `DataError`.
+        A compressed file that was never closed gives them, and then a `DataError`. A remote file
+        is sent whole each time.
         """
         with self._lock:
             self._require_open()
             if self._compressor:
-                self._file.write(self._compressor.flush(zlib.Z_SYNC_FLUSH))
-            self._file.flush()
-        if isinstance(self._file, whole_files.Upload):
-            warn("flush cannot make part of a remote file readable; it is stored on closing")
+                self._add(self._compressor.flush(zlib.Z_SYNC_FLUSH))
+            self._output.publish()
 
     def _require_open(self) -> None:
         if not self._is_open:
             raise ValueError("the TFRecordWriter is closed")
+        self._require_whole()
+
+    def _require_whole(self) -> None:
+        if self._has_failed:
+            raise OSError(errno.EIO, "an earlier write failed; write the file again", self._name)
 
     def close(self) -> None:
+        self._end(is_whole=True)
+
+    def _end(self, *, is_whole: bool) -> None:
         with self._lock:
-            if self._is_open:
-                self._is_open = False
-                with self._file:
+            if not self._is_open:
+                return
+            self._is_open = False
+            with contextlib.closing(self._output):
+                if is_whole or (self._output.is_in_place and not self._has_failed):
+                    self._require_whole()
                     if self._compressor:
-                        self._file.write(self._compressor.flush())
+                        self._add(self._compressor.flush())
+                    self._output.publish()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _kind: object, failure: BaseException | None, _traceback: object) -> None:
+        self._end(is_whole=failure is None)
 
     def __del__(self) -> None:
-        if self._is_open:  # A compressed file is not whole until it is closed.
-            self.close()
+        if self._is_open and self._pid == os.getpid():  # A file is not whole until it is closed.
+            self._end(is_whole=not self._has_failed)

@@ -1,18 +1,17 @@
 """Reading and writing whole files, local or remote."""
 
 import contextlib
-import io
 import os
 import shutil
 import tempfile
 import weakref
-from typing import BinaryIO, cast
 
 from headrace._core.data.machine import check_fits
 from headrace._core.storage.atomic import AtomicFile
 from headrace._core.storage.files import File, FileObject
 from headrace._core.storage.local import LocalFile
-from headrace._core.storage.urls import Url, as_url, is_remote, without_file_scheme
+from headrace._core.storage.outputs import create_file
+from headrace._core.storage.urls import as_url, is_remote, without_file_scheme
 
 _STEP_BYTES = 8 << 20
 
@@ -71,48 +70,10 @@ def local_copy(file: File) -> File:
 
 def write_whole(path: str, content: bytes) -> None:
     """Replace a file. If that is interrupted, a local one or one in an object store stays whole."""
-    if is_remote(path := without_file_scheme(path)):
-        with create_file(path) as file:
-            file.write(content)
-    else:
+    if not is_remote(path := without_file_scheme(path)):
         with AtomicFile(path) as draft:
             draft.file.write(content)
-
-
-class Upload(io.BufferedWriter):
-    """Written to a temporary file, and sent on closing, so that the sending can be tried again."""
-
-    def __init__(self, url: Url) -> None:
-        descriptor, self._draft = tempfile.mkstemp(prefix="headrace-")
-        super().__init__(io.FileIO(descriptor, "w"))
-        self._url, self._pid = url, os.getpid()
-
-    def close(self) -> None:
-        from headrace._core.storage import stores, transfers
-
-        def send() -> None:
-            system, path = stores.file_system(self._url)
-            with stores.lock_of(system):
-                system.put_file(self._draft, path)
-
-        if self.closed or os.getpid() != self._pid:
-            return
-        try:
-            super().close()
-            transfers.retried(self._url, send)
-        finally:
-            os.unlink(self._draft)
-
-
-def create_file(path: str) -> BinaryIO:
-    if not is_remote(path):
-        return open(path, "wb")
-    from headrace._core.storage import stores
-
-    url = as_url(path)
-    if url.lower().startswith(("http://", "https://")):
-        raise ValueError(f"{url} cannot be written; use a local path, or an object store's URL")
-    system, inner = stores.file_system(url)
-    if url.startswith(("file://", "local://")):
-        return cast(BinaryIO, system.open(inner, "wb"))
-    return Upload(url)
+        return
+    with contextlib.closing(create_file(path)) as output:
+        output.file.write(content)
+        output.publish()
