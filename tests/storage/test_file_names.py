@@ -2,6 +2,7 @@
 
 import os
 
+import fsspec
 import pytest
 from support.records import stored
 
@@ -57,3 +58,24 @@ def test_open_files_have_one_bound(tmp_path, monkeypatch):
 def test_a_misplaced_collection_of_signed_urls_is_not_quoted():
     with pytest.raises(TypeError, match=r"must be a path, got a set$"):
         hr.TextLineDataset({"http://127.0.0.1:9/a?signature=secret"})
+
+
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+def test_lists_in_braces(tmp_path, scheme):
+    for name in ("b-0", "b-1", "a-0", "a-1", "{x,y}", "$a\\b", "{z"):
+        with fsspec.open(f"{scheme}{tmp_path}/{name}", "w") as file:
+            file.write(name)
+    for pattern, names in {
+        "{b,a}-0": ["b-0", "a-0"],
+        "{b-{0..1},a-1}": ["b-0", "b-1", "a-1"],
+        "{b,a}-*": ["b-0", "b-1", "a-0", "a-1"],
+        "{x,y}": ["{x,y}"],
+        "${a..a}\\b": ["$a\\b"],
+        "{z": ["{z"],
+    }.items():
+        assert list(hr.TextLineDataset(f"{scheme}{tmp_path}/{pattern}")) == names
+
+
+def test_a_query_has_no_lists():
+    url = 'http://127.0.0.1:9/%s?q={"x":1,"y":2}'
+    assert list(hr.Dataset.list_files(url % "{a,b}", shuffle=False)) == [url % "a", url % "b"]

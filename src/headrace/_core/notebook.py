@@ -18,9 +18,11 @@ from headrace._core.run.opening import open_cursor, peek_context
 from headrace._core.run.origins import noted_origin
 from headrace._core.run.threads import Stopped
 from headrace._core.storage.running import running
+from headrace._core.storage.urls import without_secrets
 
 _ROWS, _COLUMNS, _ITEMS = 5, 30, 6
 _CELL_LENGTH, _MESSAGE_LENGTH = 80, 400
+_LONGEST_URL = 4096
 _SECONDS = 2.0
 _MOST_NODES = 10_000
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"  # Or Jupyter typesets text between dollar signs.
@@ -28,6 +30,11 @@ _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"  # Or Jupyter typesets text be
 
 class _MayBeUsedUp(Exception):
     """The message is the title of a source that a preview must not read."""
+
+
+class _Brief(reprlib.Repr):
+    def repr_str(self, x: str, level: int) -> str:
+        return super().repr_str(without_secrets(x[:_LONGEST_URL]), level)
 
 
 def _check_fit_to_preview(plan: Node) -> None:
@@ -113,9 +120,13 @@ def _in_brief(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.ndim:
         items = [*map(_in_brief, value.flat[:_ITEMS]), *["…"] * (value.size > _ITEMS)]
         return "[" * value.ndim + ", ".join(items) + "]" * value.ndim
-    if isinstance(value, str | bytes):
-        return repr(value[:_CELL_LENGTH])
-    return str(value) if isinstance(value, np.generic | np.ndarray) else reprlib.repr(value)
+    if isinstance(value, str):  # Before it is cut, which could leave a password without its "@".
+        return repr(without_secrets(value[:_LONGEST_URL])[:_CELL_LENGTH])
+    if isinstance(value, bytes):
+        return without_secrets(repr(value[:_LONGEST_URL]))[: _CELL_LENGTH + 1]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OSUT":
+        return _in_brief(value.item())
+    return str(value) if isinstance(value, np.generic | np.ndarray) else _Brief().repr(value)
 
 
 def _message(error: Exception) -> str:
@@ -127,5 +138,6 @@ def _line(tag: str, cells: Iterable[str]) -> str:
 
 
 def _text(text: str, limit: int = _CELL_LENGTH) -> str:
+    text = without_secrets(text)
     text = text if len(text) <= limit else text[: limit - 1] + "…"
     return html.escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))

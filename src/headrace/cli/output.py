@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
+from headrace._core.storage.urls import without_secrets
+
 # The library's messages name its arguments.
 _OPTIONS = {
     r"\bfield_delim\b": "--delimiter",
@@ -38,7 +40,7 @@ def literal(text: str, style: str = "", limit: int | None = None) -> Text:
 
 def say(message: str, *, label: str = "", style: str = "", stderr: bool = False) -> None:
     """Print one line. The `style` is that of the label before it."""
-    line = Text.assemble((label, style), literal(message))
+    line = Text.assemble((label, style), literal(without_secrets(message)))
     console(stderr=stderr).print(line, soft_wrap=True)
 
 

@@ -8,9 +8,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from headrace._core.data import checks, nest
+from headrace._core.data import nest
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spec import describe
+from headrace._core.storage.urls import checked_path
 from headrace.cli import output
 from headrace.cli.examples import Column, feature_columns
 from headrace.cli.opening import OpenedFile, checked_flags
@@ -34,8 +35,9 @@ def peek(
 ) -> None:
     """Show how a file is written, its columns and its first rows."""
     flags = checked_flags(reading)
+    file = checked_path("FILE", file)
     with output.collected_warnings() as notes:
-        opened = OpenedFile(checks.path("FILE", file), flags)
+        opened = OpenedFile(file, flags)
         elements, errors = _first_rows(opened, rows)
     about = opened.description
     features = feature_columns(elements, reading.columns) if about.may_hold_examples else None

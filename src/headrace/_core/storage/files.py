@@ -1,11 +1,12 @@
 """What local and remote files share: reads by offset, and one check that they are unchanged."""
 
+import errno
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
-from headrace._core.data.errors import DataError
+from headrace._core.data.errors import DataError, TransferError
 from headrace._core.run.context import Context
 
 HEAD_BYTES = 4096
@@ -21,10 +22,19 @@ class Version(NamedTuple):
         resized = None not in (self.size, now.size) and self.size != now.size
         if resized or (self.tag and now.tag and self.tag != now.tag):
             how = f"from {self.size:,} to {now.size:,} bytes" if resized else "it was written again"
-            raise DataError(
-                f"{path} has changed while it was in use ({how}); leave files alone during a "
-                "run, and build the dataset again"
-            )
+            raise changed(path, how)
+
+
+def changed(path: str, how: str = "it was written again") -> DataError:
+    return DataError(
+        f"{path} has changed while it was in use ({how}); leave files alone during a run, and "
+        "build the dataset again"
+    )
+
+
+def is_outage(error: Exception) -> bool:
+    """Unlike a refusal, it says nothing of whether there is such a file."""
+    return isinstance(error, TransferError) and error.errno == errno.EIO
 
 
 class File(ABC):

@@ -1,14 +1,14 @@
-"""From what users write to the files that they mean: lists, globs and numbered ranges."""
+"""From what users write to the files that they mean: lists, globs and braces."""
 
 import errno
 import glob
 import itertools
-import math
 import os
 import re
 from collections.abc import Iterator
 from typing import Any
 
+import bracex
 import numpy as np
 
 from headrace._core.data import checks
@@ -17,7 +17,6 @@ from headrace._core.storage.urls import Url, address_of, as_url, checked_path, i
 
 INDEX_FOLDER = ".headrace-index"
 _MOST_FILES = 10**7
-_NUMBERED = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
 
 
 def path_list(name: str, value: Any, storage_options: Any = None) -> list[str]:
@@ -26,7 +25,8 @@ def path_list(name: str, value: Any, storage_options: Any = None) -> list[str]:
         value = value.ravel().tolist()
     if isinstance(value, Iterator):  # Path.glob() has the disk's order, which differs by machine.
         value = sorted(checks.path(name, item) for item in itertools.islice(value, _MOST_FILES + 1))
-        _check_count(name, len(value))
+        if len(value) > _MOST_FILES:
+            raise _too_many(name)
     items = value if isinstance(value, list | tuple) else [value]
     if not items:
         raise ValueError(f"{name} is empty; give at least one path or pattern")
@@ -34,35 +34,48 @@ def path_list(name: str, value: Any, storage_options: Any = None) -> list[str]:
     return [checked_path(name, item, options) for item in items]
 
 
-def _check_count(name: str, count: int) -> None:
-    if count > _MOST_FILES:
-        raise ValueError(f"{name} must name at most {_MOST_FILES:,} files")
+def _too_many(name: str) -> ValueError:
+    return ValueError(f"{name} must name at most {_MOST_FILES:,} files")
 
 
-def _numbered(name: str, path: str) -> list[str]:
-    """The paths that `shard-{000..127}.tar` stands for."""
-    parts = _NUMBERED.split(address_of(path))
-    if len(parts) == 1 or os.path.lexists(path):
+def _escaped(text: str, special: str) -> str:
+    return re.sub(f"[{re.escape(special)}]", r"\\\g<0>", text)
+
+
+def _without_braces(name: str, path: str) -> list[str]:
+    """The paths that `{train,test}-{000..127}.tar` stands for."""
+    if "{" not in (text := address_of(path)) or os.path.lexists(path):
         return [path]
-    ends = list(zip(parts[1::3], parts[2::3], strict=True))
-    _check_count(name, math.prod(abs(int(last) - int(first)) + 1 for first, last in ends))
-    found = parts[:1]
-    for (first, last), text in zip(ends, parts[3::3], strict=True):
-        width = max(len(first), len(last)) * any(n[0] == "0" and n != "0" for n in (first, last))
-        step = 1 if int(first) <= int(last) else -1
-        numbers = range(int(first), int(last) + step, step)
-        found = [f"{start}{number:0{width}}{text}" for start in found for number in numbers]
+    pattern = _escaped(text, "\\$")  # Both are plain characters in a path.
+    if isinstance(path, Url):
+        for link in path.links:  # A password or a query, which may be JSON, has no lists.
+            for part in filter(None, (_escaped(p, "\\$") for p in (link.login, link.query))):
+                pattern = pattern.replace(part, _escaped(part, ","))
+    try:
+        found = bracex.expand(pattern, limit=_MOST_FILES)
+    except bracex.ExpansionLimitException:
+        raise _too_many(name) from None
+    if found == [text] or ("," in text and _is_meant_literally(path)):
+        return [path]
     return [Url(address, path.options) for address in found] if isinstance(path, Url) else found
+
+
+def _is_meant_literally(path: str) -> bool:
+    if not isinstance(path, Url):
+        return any(glob.iglob(path, recursive=True))
+    return not path.links[-1].is_http and "*" not in path and _exists(path)
 
 
 def _is_pattern(path: str) -> bool:
     if not is_remote(path):
         return bool(re.search(r"[*?[]", path)) and not os.path.exists(path)
-    # Not in a password, a host, a query or a version; and in HTTP, only the star is special.
-    names = re.sub(r"://[^/]*[@\]]|\?versionId=.*", "", address_of(path))
-    names = re.sub(r"(?i)https?:([^?]*).*", lambda found: "*" * ("*" in found[1]), names)
-    if address_of(path).lower().startswith(("http://", "https://")):
-        return "*" in re.sub(r"://[^/]*", "", address_of(path)).partition("?")[0]
+    names = ""
+    for link in as_url(path).links:
+        if link.is_http:  # Only the star is special there.
+            names += "*" * ("*" in link.path)
+        else:  # What stands for the host in an archive is the start of a name.
+            names += link.host * (":" not in link.host) + link.path
+            names += link.query * (not link.names_a_version)
     return "*" in names or (bool(re.search(r"[?[]", names)) and not _exists(as_url(path)))
 
 
@@ -99,7 +112,7 @@ def _remote_matches(pattern: Url) -> list[str]:
     # A match has neither the host nor the chain, so it takes the place of the pattern's end.
     fixed = len(re.split(r"[*?[]", inner.lstrip("/"))[0])
     before, _, after = pattern.address.rpartition(inner.lstrip("/")[fixed:])
-    is_whole = "::" not in pattern.address and not system._get_kwargs_from_urls(pattern.address)
+    is_whole = len(pattern.links) == 1 and not system._get_kwargs_from_urls(pattern.address)
     matches: list[str] = []
     for match, info in found.items():
         address = before + match.lstrip("/")[fixed:] + after
@@ -129,7 +142,7 @@ def _without_indexes(paths: list[str]) -> list[str]:
 def expand_patterns(name: str, value: Any, storage_options: Any = None) -> list[str]:
     """The paths in the order given, with each pattern replaced by its sorted matches."""
     given = path_list(name, value, storage_options)
-    paths = [path for item in _without_indexes(given) or given for path in _numbered(name, item)]
+    paths = [p for item in _without_indexes(given) or given for p in _without_braces(name, item)]
     return [m for path in paths for m in (_matches(name, path) if _is_pattern(path) else [path])]
 
 

@@ -3,17 +3,23 @@
 import asyncio
 import bisect
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
+
+import fsspec
+from fsspec.asyn import AsyncFileSystem
 
 from headrace._core.run.context import Context
 from headrace._core.run.memory import Allowance
 from headrace._core.storage import transfers
+from headrace._core.storage.azure import Azure
 from headrace._core.storage.files import File, Version
-from headrace._core.storage.stores import Answer, store_of
+from headrace._core.storage.s3 import S3
+from headrace._core.storage.stores import Answer, Opened, Ranged, Store
 from headrace._core.storage.transfers import Attempts
 from headrace._core.storage.urls import Url
+from headrace._core.storage.web import Gcs, Http, Hub
 
 FIRST_BYTES = 16 << 10  # Asked for on opening, which also tells the size and the version.
 LARGEST_REQUEST = 8 << 20
@@ -21,6 +27,21 @@ _LARGEST_GAP = 16 << 10  # Between ranges that are fetched as one.
 _LONGEST_STEP = 1 << 20  # Forward, that still counts as reading on.
 _FIRST_AHEAD, _MOST_AHEAD = 8 << 20, 64 << 20
 _SIZES_AT_ONCE = 1024
+_STORES: dict[str, Callable[[Url], Store]] = {
+    "HTTPFileSystem": Http,
+    "S3FileSystem": S3,
+    "GCSFileSystem": Gcs,
+    "ExtendedGcsFileSystem": Gcs,
+    "AzureBlobFileSystem": Azure,
+    "HfFileSystem": Hub,
+}
+
+
+def store_of(url: Url) -> Store:
+    if len(url.links) > 1:
+        return Opened(url)
+    kind = fsspec.get_filesystem_class(url.links[0].protocol)
+    return _STORES.get(kind.__name__, Ranged if issubclass(kind, AsyncFileSystem) else Opened)(url)
 
 
 class Opening(NamedTuple):
@@ -128,6 +149,7 @@ class RemoteFile(File):
             return whole
         if whole:
             whole[0].close()
+        self._store.tag = self.version.tag
         answer = await self._store.get(start, stop, timeout)
         try:
             if self._is_new:

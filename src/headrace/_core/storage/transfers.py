@@ -2,11 +2,15 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import errno
 import os
 import random
+import re
+import time
 import weakref
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 from headrace._core.data.errors import DataError, TransferError
@@ -19,12 +23,20 @@ T = TypeVar("T")
 
 MOST_REQUESTS = 64  # In flight, in one process.
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.1, 10.0
+LONGEST_ASKED_SECONDS = 900  # A server that asks for a longer wait counts as down.
 _jitter = random.SystemRandom()  # It differs among ranks, and uses up nobody's seeded draws.
 _slots: weakref.WeakKeyDictionary[Any, asyncio.Semaphore] = weakref.WeakKeyDictionary()
 
 
 class Refused(TransferError, PermissionError):
     """The server will not give the file to these credentials."""
+
+
+class Status(Exception):
+    """An answer that does not hold the file."""
+
+    def __init__(self, status: int, headers: Mapping[str, str]) -> None:
+        self.status, self.headers = status, headers
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:
@@ -36,7 +48,11 @@ def _causes(error: BaseException | None) -> list[BaseException]:
 
 
 def status_of(error: BaseException) -> int | None:
-    """The HTTP status behind an error of aiohttp, botocore, gcsfs, requests or httpx."""
+    """The HTTP status behind an error of aiohttp, botocore, gcsfs, Azure, requests or httpx."""
+    if isinstance(error, Status):
+        return error.status
+    if type(error) is OSError and str(error).startswith("Forbidden: "):
+        return 403  # All that gcsfs leaves of it.
     causes = _causes(error)
     if any(type(cause).__module__ == "aiohttp.http_exceptions" for cause in causes):
         return None  # aiohttp gives a broken answer the status 400.
@@ -50,6 +66,24 @@ def status_of(error: BaseException) -> int | None:
         if isinstance(status, int) and 400 <= status < 600:
             return status
     return None
+
+
+def _asked_wait(error: Exception) -> float:
+    """The seconds in `Retry-After`, or those until the window of the Hub's `RateLimit` ends."""
+    headers: dict[str, str] = {}
+    for cause in _causes(error):
+        response = getattr(cause, "response", cause)
+        if isinstance(response, dict):
+            found = response.get("ResponseMetadata", {}).get("HTTPHeaders")
+        else:
+            found = getattr(response, "headers", None)
+        headers |= {key.lower(): value for key, value in (found or {}).items()}
+    if (after := headers.get("retry-after", "").strip()).isdecimal():
+        return float(after)
+    with contextlib.suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(after).timestamp() - time.time()
+    window = re.search(r"\br=0\s*;\s*t=(\d+)", headers.get("ratelimit", ""))
+    return float(window[1]) if window else 0
 
 
 def _is_missing(error: Exception) -> bool:
@@ -74,7 +108,8 @@ def _judged(url: Url, error: Exception) -> tuple[Exception, bool]:
     status, kind = status_of(error), type(error).__name__
     cause = f"HTTP {status}" if status else kind
     if not status or isinstance(getattr(error.__cause__, "response", None), dict):
-        cause += f": {without_secrets(str(error))[:300]}" * bool(str(error))
+        text = str(error).replace(url.address, url)
+        cause += f": {without_secrets(text)[:300]}" * bool(text)
     if status in (404, 410) or (not status and _is_missing(error)):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(url)), False
     if isinstance(error, IsADirectoryError):
@@ -85,7 +120,8 @@ def _judged(url: Url, error: Exception) -> tuple[Exception, bool]:
         return Refused(errno.EACCES, message, str(url)), False
     if not status and isinstance(error, ValueError | TypeError | NotImplementedError):
         return ValueError(f"{url} cannot be used ({cause}); check it and storage_options"), False
-    if status and status < 500 and status not in (408, 429) and not isinstance(error, TimeoutError):
+    is_final = status and status < 500 and status not in (202, 408, 429)  # 202: not ready yet.
+    if is_final and not isinstance(error, TimeoutError):
         message = f"the request was rejected ({cause}); check the URL and storage_options"
         return TransferError(errno.EINVAL, message, str(url)), False
     message = f"the transfer failed ({cause}); try again when the server is back"
@@ -112,11 +148,12 @@ class Attempts:
                 raise
             except Exception as error:
                 failure, may_pass = _judged(self._url, error)
-            if not may_pass or self.failures >= self._retries:
+                asked = _asked_wait(error)
+            if not may_pass or self.failures >= self._retries or asked > LONGEST_ASKED_SECONDS:
                 raise failure
             seconds = min(FIRST_WAIT_SECONDS * 2 ** min(self.failures, 30), LONGEST_WAIT_SECONDS)
             self.failures += 1
-            await asyncio.sleep(seconds * _jitter.uniform(0.7, 1.3))
+            await asyncio.sleep(max(asked, 0) + seconds * _jitter.uniform(0.7, 1.3))
 
 
 def start(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:

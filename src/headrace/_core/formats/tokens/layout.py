@@ -13,11 +13,12 @@ from numpy.lib import format as npy
 
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import Indices
-from headrace._core.data.errors import DataError
+from headrace._core.data.errors import DataError, TransferError
 from headrace._core.data.spans import offsets_of
 from headrace._core.data.spec import as_dtype
 from headrace._core.formats.protocol import FirstPaths
 from headrace._core.storage import paths
+from headrace._core.storage.files import is_outage
 from headrace._core.storage.streams import Stream, open_stream
 from headrace._core.storage.urls import with_suffix
 
@@ -195,7 +196,7 @@ class TokenFiles:
             dtype, count = np.dtype(_LLM_C[head[:8]]), int.from_bytes(head[8:], "little")
             end = _LLM_C_HEADER_BYTES + count * dtype.itemsize
             return Layout("its llm.c header", dtype, _LLM_C_HEADER_BYTES, end)
-        if index := megatron_index(path):
+        if index := megatron_index(path, is_optional=self.given_dtype is not None):
             return Layout("its Megatron index", index.dtype, 0, index.token_bytes())
         if self.given_dtype is None:
             raise DataError(
@@ -205,8 +206,19 @@ class TokenFiles:
         return Layout("", self.given_dtype)
 
 
-def megatron_index(path: str) -> MegatronIndex | None:
+def megatron_index(path: str, *, is_optional: bool = False) -> MegatronIndex | None:
+    """With `is_optional`, one that the server refuses counts as none.
+
+    A store may refuse what is missing, and a URL's signature fits one file.
+    """
     try:
         return MegatronIndex(path) if paths.base_name(path).endswith(".bin") else None
     except FileNotFoundError:
         return None
+    except TransferError as error:
+        if is_outage(error):
+            raise
+        if is_optional:
+            return None
+        error.strerror = f"{error.strerror}. If there is no such index, pass dtype and length"
+        raise

@@ -135,7 +135,8 @@ class Tokens(RecordFormat):
     def from_flags(cls, path: str, flags: Flags) -> Self:
         dtype = token_dtype("--dtype", flags.get("dtype"))
         files = TokenFiles(dtype, flags.get("compression"), lambda: iter([path]))
-        length = flags.get("length", None if megatron_index(path) else _SHOWN_TOKENS)
+        has_documents = megatron_index(path, is_optional=dtype is not None)
+        length = flags.get("length", None if has_documents else _SHOWN_TOKENS)
         return cls(files, length, None, spec_is_known=True)
 
     def describe(self, path: str) -> Description:
