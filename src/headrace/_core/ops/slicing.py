@@ -4,9 +4,9 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
-from headrace._core.data.errors import warn
 from headrace._core.plan.facts import INFINITE_CARDINALITY, MAX_POSITION, Cost, Facts
 from headrace._core.plan.node import Node, Operator, frozen
+from headrace._core.plan.random import derive
 from headrace._core.plan.shares import Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import (
@@ -136,7 +136,7 @@ class _SkipCursor(Following):
 @frozen
 class Shard(Operator):
     turns: Turns
-    across_processes: bool = False  # Other shards may be cut from plans with other seeds.
+    across_processes: bool = False  # The user's own, and not one that the planner has put in.
 
     operator = "shard"
     needs_whole_input = True
@@ -170,20 +170,16 @@ class Shard(Operator):
         return Selection(open_indexed(self.source, context), self.length, locate)
 
     def stream(self, context: Context) -> Cursor:
-        if self.across_processes:
-            context = context.watched_by(_check_inner_seed)
         return _ShardCursor(context, self)
 
 
-def _check_inner_seed(caller: Node, inner: Node) -> None:
-    derives_seeds = caller.seeds[-1].is_chosen
-    if inner.facts.unseeded and not derives_seeds and not (warned := caller.kept(set[str])):
-        warned.add("shard")
-        warn(
-            f"shard follows {caller.title}, whose function gives a random order without a seed, "
-            "so the shards of different processes overlap and miss rows; give it a seed, or "
-            "shard first. For data-parallel ranks, use shard_batches"
-        )
+def shard_key(plan: Node) -> int:
+    """Tells apart a dataset's shards, whose positions all start at 0. It is 0 for the first."""
+    if not plan.facts.shards:
+        return 0
+    shards = [n for n in plan.walk() if isinstance(n, Shard) and n.across_processes]
+    numbers = [shard.turns.worker for shard in {s.identity: s for s in shards}.values()]
+    return derive(*b"shard", *numbers) if any(numbers) else 0
 
 
 class _ShardCursor(Following):

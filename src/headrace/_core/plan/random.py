@@ -4,9 +4,9 @@ import copy
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from headrace._core.data import _native, checks
 from headrace._core.data.elements import Array, Indices
@@ -40,10 +40,25 @@ class Draw(NamedTuple):
 
 class _Building(threading.local):
     inner = False  # This thread is building a dataset inside a pipeline's function.
+    # While a map runs on this thread: its key, the positions of its rows, the results so far, and
+    # how many seeds each row has made. A plain tuple, since it is set for every block.
+    call: tuple[int, Sequence[int] | Indices, Sized, dict[int, int]] | None = None
+
+    seeded_rows: ClassVar[int] = 0  # On all threads. Only whether it has grown matters.
+
+    def value_for_row(self) -> int | None:
+        """For an operator without a seed that a map's function is building."""
+        if self.call is None or self.inner:
+            return None
+        key, positions, results, made = self.call
+        row, _Building.seeded_rows = len(results), _Building.seeded_rows + 1
+        made[row] = made.get(row, 0) + 1
+        return derive(key, int(positions[row]), made[row])
 
 
 building = _Building()
 _default_values: Iterator[int] | None = None
+program_seed = 0  # From `set_seed`.
 
 
 def set_seed(seed: int | None) -> None:
@@ -52,8 +67,9 @@ def set_seed(seed: int | None) -> None:
     A program that builds the same operators in the same order then gets the same elements, in any
     process. None makes them unpredictable again.
     """
-    global _default_values
+    global _default_values, program_seed
     given = checks.seed("seed", seed)
+    program_seed = given or 0
     _default_values = None if given is None else map(partial(derive, given), itertools.count())
 
 
@@ -64,6 +80,9 @@ class Seed:
         self.given = given
         self.implicit = implicit  # Only there in case a function returns a random dataset.
         self.varies = varies  # From one epoch or repetition to the next.
+        self.is_agreed = False  # See `agree_on`.
+        if given is None:
+            given = building.value_for_row()
         # How many inner datasets get built depends on timing, and their seeds are derived anyway.
         if given is None and _default_values is not None and not building.inner:
             given = next(_default_values)
@@ -79,6 +98,24 @@ class Seed:
 
     def __str__(self) -> str:
         return f"seed={self.given}" + ("" if self.varies else ", fixed")
+
+
+def agree_on(seeds: Sequence[Seed], operator: str) -> None:
+    """Give the seeds that nobody chose the values that they get in every other process.
+
+    They change in place, so that all datasets that share one, such as the `take` and the `skip` of
+    a fixed order, still do.
+    """
+    for number, seed in enumerate(seeds):
+        if seed.is_chosen:
+            continue
+        if not seed.varies and any(seed.next_epochs.values()):
+            raise ValueError(
+                f"{operator} needs the same order in every process, but a fixed order without a "
+                f"seed has been read already; give it a seed, or call {operator} before reading"
+            )
+        seed.value = derive(*b"agreed", number)
+        seed.is_chosen = seed.is_agreed = True
 
 
 def _synchronize(seeds: Iterable[Seed]) -> None:

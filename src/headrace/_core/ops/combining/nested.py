@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from headrace._core.data.block import Block
 from headrace._core.data.checks import AUTOTUNE
 from headrace._core.data.errors import NOT_ROWS, ending, located
 from headrace._core.ops.combining.cycle import CycleCursor
+from headrace._core.ops.slicing import shard_key
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Node, Operator, frozen
-from headrace._core.plan.random import Seed, building
+from headrace._core.plan.random import Seed, building, derive
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import first_good, open_cursor, peek
@@ -83,6 +85,12 @@ class FlatMap(Expansion):
     def declare(self, facts: Facts) -> Facts:
         return super().declare(facts).calling_user_code().drawing(self.seed)
 
+    @cached_property
+    def _rank(self) -> int:
+        """Each rank and each shard draws its own numbers in the inner datasets."""
+        shard = shard_key(self)
+        return derive(self.facts.rank, shard) if shard else self.facts.rank
+
     def expand(self, row: Block, position: int) -> Node | Exception:
         if row.errors:
             return row.errors[0]
@@ -103,8 +111,10 @@ class FlatMap(Expansion):
             return OneError(context, plan)
         for watcher in context.watchers:
             watcher(self, plan)
-        if self.facts.rank:
-            context = context._replace(rank=self.facts.rank)
+        if self.facts.shards and self._rank:
+            context = context._replace(rank=self._rank)
+        if plan.facts.runs_user_code and not plan.seeds:  # A function may build a random dataset.
+            context = context.in_pass(position)
         return open_cursor(plan, context.nested(self.seed, plan.seeds, position))
 
     def spec(self) -> Any:

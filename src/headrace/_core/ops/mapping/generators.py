@@ -1,4 +1,4 @@
-"""The random generators that `random_map` passes on. Their draws are a stored format."""
+"""The randomness of the functions that maps call. Their draws are a stored format."""
 
 import functools
 from typing import Any
@@ -7,6 +7,10 @@ import numpy as np
 
 from headrace._core.data import _native
 from headrace._core.data.elements import Array
+from headrace._core.ops.slicing import shard_key
+from headrace._core.plan import random
+from headrace._core.plan.node import Node
+from headrace._core.run.context import Context
 
 
 @functools.cache
@@ -33,3 +37,20 @@ def _seed_sequence() -> Any:
 
 def generator_at(key: int, position: int) -> "np.random.Generator":
     return np.random.Generator(np.random.PCG64(_seed_sequence()(_native.hash64(key, position))))
+
+
+def key_of_map(node: Node, context: Context) -> int:
+    """What the seeds of datasets that a map's function builds follow from, with the position.
+
+    A map has no seed of its own in a state, so it goes by those before it, and by the epoch.
+    """
+    own = [context.draws[seed] for seed in node.seeds if not seed.implicit]
+    epoch = max((draw.epoch for draw in own or context.draws.values()), default=0)
+    maps, below = 0, node
+    while below.inputs:
+        below = below.inputs[0]
+        maps += below.operator in ("map", "defer")
+    rank = node.facts.rank or context.rank
+    partition = -1 if context.partition is None else context.partition
+    place = maps, rank, shard_key(node), partition, epoch, *context.passes
+    return random.derive(random.program_seed, *(draw.value for draw in own), *place)
