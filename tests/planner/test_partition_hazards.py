@@ -46,5 +46,5 @@ def test_a_mixture_names_the_repeating_input_that_ends_it(tmp_path):
     (tmp_path / "full").write_text("x\n")
     (tmp_path / "empty").touch()
     sources = {name: hr.TextLineDataset(tmp_path / name).repeat() for name in ("full", "empty")}
-    with pytest.warns(UserWarning, match="'empty' has no rows, though it repeats"):
-        assert len(list(Dataset.mix(sources, {"full": 1, "empty": 1}))) < 100
+    with pytest.raises(hr.DataError, match="'empty' has no rows, though it repeats"):
+        list(Dataset.mix(sources, {"full": 1, "empty": 1}))

@@ -11,8 +11,9 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.data.spec import common_spec
+from headrace._core.ops.combining.chance import Chance, chance_in
 from headrace._core.plan.facts import (
     INFINITE_CARDINALITY,
     MAX_POSITION,
@@ -21,6 +22,7 @@ from headrace._core.plan.facts import (
     Facts,
 )
 from headrace._core.plan.node import Combiner, Node, Operator, frozen
+from headrace._core.plan.random import building
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, Selection, close_all
 from headrace._core.run.opening import open_cursor, open_indexed
@@ -30,6 +32,7 @@ from headrace._core.run.pieces import pieces_among
 _FEWEST_EMPTY_PASSES = 100
 _MOST_EMPTY_PASSES = 10_000
 _TRACED_PARTS = 1024
+_MOST_TRIED_ROWS = 1 << 20
 
 
 class _Chain(Cursor):
@@ -115,17 +118,37 @@ class Repeat(Operator):
 
     def in_pass(self, context: Context, number: int) -> tuple[Node, Context]:
         """What to open for a pass, and how."""
-        return self.source, context.in_pass(number)
+        return turned(self.source, number), context.in_pass(number)
 
     def index(self, context: Context) -> Indexed:
         period = self.source.length
-        if period and self.seeds:
-            return Passes(context, self, lambda at: np.divmod(at, period))
+        varies = self.seeds or self.facts.mixes
+        if period and (varies or self.facts.runs_user_code):
+            # What a function does in another process cannot be seen from here.
+            is_seen = not varies and self.facts.position_cost == Cost.FREE
+            kind = _LikelyEqualPasses if is_seen and period <= _MOST_TRIED_ROWS else Passes
+            return kind(context, self, lambda at: np.divmod(at, period))
         first = open_indexed(*self.in_pass(context, 0))
         return Selection(first, self.length, lambda at: at % period if period else at)
 
     def stream(self, context: Context) -> Cursor:
         return _RepeatCursor(context, self)
+
+
+def turned(node: Node, passes: int) -> Node:
+    """`node` with the inputs of its finite mixtures moved on by what so many passes have read."""
+    if not passes or not node.facts.mixes or node.facts.endless or hides_mixtures(node):
+        return node
+    passes *= (node.count or 1) if isinstance(node, Repeat) else 1
+    inputs = [turned(source, passes) for source in node.inputs]
+    if getattr(node, "left_over", None):
+        return node.over(inputs, turn=vars(node)["turn"] + passes)
+    return node.over(inputs)
+
+
+def hides_mixtures(node: Node) -> bool:
+    """Whether it gives the same rows of them in every pass."""
+    return node.operator in ("take", "cache") or bool(node.facts.partitions)
 
 
 class Passes(Piecewise):
@@ -188,6 +211,8 @@ class Passes(Piecewise):
     def pieces(self, positions: Indices) -> Iterator[Block]:
         numbers, offsets = self._locate(positions)
         self._gathered += len(positions)
+        if (numbers == numbers[0]).all():
+            return self._pass(int(numbers[0])).pieces(offsets)
         # A pass must not be closed between two of its pieces.
         stay_open = np.ptp(numbers) < self._most_open or (numbers[1:] >= numbers[:-1]).all()
         max_bytes = self._context.block_bytes if stay_open else math.inf
@@ -198,8 +223,44 @@ class Passes(Piecewise):
         close_all(passes.values())
 
 
-def _note_randomness(operators: set[str], caller: Node, inner: Node) -> None:
+class _LikelyEqualPasses(Passes):
+    """Without seeds, passes differ only if a function builds a random dataset. Once every row has
+    gone by without one, a single pass serves for all, which is much quicker.
+    """
+
+    def __init__(
+        self, context: Context, node: Repeat, locate: Callable[[Indices], tuple[Indices, Indices]]
+    ) -> None:
+        super().__init__(context, node, locate)
+        self._untried, self._next_check = np.ones(self._period, bool), self._period
+        self._seeded_rows, self._are_equal = building.seeded_rows, False
+
+    def trace(self) -> Origin | None:
+        first, period = self._pass(0).trace(), self._period
+        return first and (lambda position: first(position % period))
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        if self._are_equal:
+            return self._pass(0).pieces(positions % self._period)
+        return self._trying(positions)
+
+    def _trying(self, positions: Indices) -> Iterator[Block]:
+        if self._gathered >= self._next_check:
+            self._next_check += self._period
+            if self._seeded_rows == building.seeded_rows and not self._untried.any():
+                self._are_equal = True
+                yield from self.pieces(positions)
+                return
+        start = 0
+        for block in super().pieces(positions):
+            self._untried[positions[start : start + block.rows] % self._period] = False
+            start += block.rows
+            yield block
+
+
+def _note_chance(chances: set[Chance], operators: set[str], caller: Node, inner: Node) -> None:
     if any(seed.varies and not seed.implicit for seed in inner.seeds):
+        chances.add(chance_in(inner))
         operators.update(node.operator for node in inner.walk())
 
 
@@ -208,7 +269,9 @@ class _RepeatCursor(_Chain):
         super().__init__(context)
         self._node = node
         self._empty_passes = 0
-        self._inner_randomness: set[str] = set()
+        # Of the random datasets that functions have returned.
+        self._inner_chances = {Chance.NOTHING}
+        self._inner_operators: set[str] = set()
 
     def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
         node = self._node
@@ -218,7 +281,8 @@ class _RepeatCursor(_Chain):
             return None
         source, context = node.in_pass(self.context, number)
         if node.facts.endless and node.seeds and not self.position:
-            context = context.watched_by(partial(_note_randomness, self._inner_randomness))
+            note = partial(_note_chance, self._inner_chances, self._inner_operators)
+            context = context.watched_by(note)
         return open_cursor(source, context)
 
     def _gives_up(self) -> bool:
@@ -228,23 +292,21 @@ class _RepeatCursor(_Chain):
             return False
         if not node.facts.endless or not node.seeds:
             return not node.seeds
-        varying = self._inner_randomness or any(
-            seed.varies and (self.position or not seed.implicit) for seed in node.seeds
-        )
-        if not varying or self._empty_passes < _FEWEST_EMPTY_PASSES:
-            return not varying
-        problem = (
+        if self.position:
+            may_fill = any(seed.varies for seed in node.seeds)
+        else:
+            may_fill = chance_in(node.source, max(self._inner_chances)) == Chance.COUNT
+        if not may_fill or self._empty_passes < _FEWEST_EMPTY_PASSES:
+            return not may_fill
+        # Without a row so far or a random function, a mistake is likelier than bad luck.
+        operators = self._inner_operators | {each.operator for each in node.walk()}
+        is_patient = self.position or "random_map" in operators
+        if is_patient and self._empty_passes < _MOST_EMPTY_PASSES:
+            return False
+        raise DataError(
             f"the input of {node.title} was empty in {self._empty_passes:,} passes in a row; check "
             "its files and filters"
         )
-        # Without a row so far or a random function, it may simply be empty, as a shard can be.
-        operators = self._inner_randomness | {each.operator for each in node.walk()}
-        if not (self.position or "random_map" in operators):
-            warn(f"{problem}. The repetition ends here")
-            return True
-        if self._empty_passes >= _MOST_EMPTY_PASSES:
-            raise DataError(problem)
-        return False
 
 
 @frozen

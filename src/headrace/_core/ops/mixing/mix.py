@@ -8,10 +8,14 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
-from headrace._core.data.errors import warn
+from headrace._core.data.errors import DataError
 from headrace._core.data.spec import common_spec
+from headrace._core.ops.combining.chain import Concatenate
 from headrace._core.ops.combining.peekable import Peekable, serve
 from headrace._core.ops.mixing.order import Lookahead, MixOrder, Stage
+from headrace._core.ops.shuffling.blocks import BlockShuffle
+from headrace._core.ops.shuffling.shuffle import GlobalShuffle, Shuffle
+from headrace._core.ops.slicing import Skip, Take
 from headrace._core.plan.facts import (
     INFINITE_CARDINALITY,
     MAX_POSITION,
@@ -35,6 +39,8 @@ class Mix(Combiner):
     stages: tuple[Stage, ...]
     chosen_seed: int
     share: Turns = Turns(1, 0)  # A partition's rows count as every so-manieth of the whole.
+    # Under `repeat`: the pass, in which each input goes on where the pass before has left it.
+    turn: int = 0
 
     operator = "mix"
     position_cost = Cost.FREE
@@ -57,6 +63,26 @@ class Mix(Combiner):
         lengths = [MAX_POSITION if s.length is None else s.length for s in self.sources]
         length = self.order.length(lengths)
         return facts.sized(INFINITE_CARDINALITY if length is None else length)
+
+    @cached_property
+    def left_over(self) -> dict[str, int | None]:
+        """The inputs whose last rows a pass never reaches, and how many it takes of each."""
+        inputs = zip(self.names, self.sources, strict=True)
+        used = {name: source for name, source in inputs if name in self._first_uses}
+        if len(used) == 1 or self.facts.endless:
+            return {}
+        fixed = {name: source for name, source in used.items() if not _is_drawn_anew(source)}
+        if self.length is None:
+            return dict.fromkeys(fixed)
+        read = dict(zip(self.names, self.order.counts(self.length).tolist(), strict=True))
+        return {name: read[name] for name, source in fixed.items() if source.length != read[name]}
+
+    @property
+    def turned_sources(self) -> tuple[Node, ...]:
+        if not self.turn:
+            return self.sources
+        starts = [self.turn * (self.left_over.get(name) or 0) for name in self.names]
+        return tuple(map(_starting_at, self.sources, starts))
 
     def check(self) -> None:
         self.known_leaves()
@@ -95,10 +121,25 @@ class Mix(Combiner):
         return _MixCursor(context, self)
 
 
+def _is_drawn_anew(node: Node) -> bool:
+    """Whether any row may come first in a pass."""
+    is_full = not isinstance(node, Shuffle) or 0 <= node.cardinality <= node.buffer_size
+    if isinstance(node, Shuffle | GlobalShuffle | BlockShuffle) and node.seed.varies and is_full:
+        return True
+    return len(node.inputs) == 1 and node.operator != "cache" and _is_drawn_anew(node.inputs[0])
+
+
+def _starting_at(source: Node, start: int) -> Node:
+    if not (start := start % source.length if source.length else start):
+        return source
+    rest = Skip(source, start)
+    return Concatenate((rest, Take(source, start))) if source.length else rest
+
+
 class _Mixed(Piecewise):
     def __init__(self, context: Context, node: Mix) -> None:
         shared = context.shared_by(len(node.sources))
-        self._parts = [open_indexed(source, shared) for source in node.sources]
+        self._parts = [open_indexed(source, shared) for source in node.turned_sources]
         self._order, self.length = Lookahead(node.order), node.length
         self._locate = node.order.locate
         self._note: Callable[[int], None] = partial(node.note_reach, context)
@@ -129,7 +170,9 @@ class _MixCursor(Cursor):
 
     def __init__(self, context: Context, node: Mix) -> None:
         shared = context.shared_by(len(node.sources))
-        super().__init__(context, *(open_cursor(source, shared) for source in node.sources))
+        super().__init__(context, *(open_cursor(source, shared) for source in node.turned_sources))
+        if node.turn:  # Earlier releases began every pass at the inputs' first rows.
+            self.bookmark_tag = "turned"  # type: ignore[misc]
         self._node, self._order = node, Lookahead(node.order)
         self._sources = list(map(Peekable, self.inputs))
         self._sizer = context.input_sizer()
@@ -144,19 +187,24 @@ class _MixCursor(Cursor):
         rows = np.arange(self.position, self.position + min(wanted, self._sizer.rows))
         owners = self._order.locate(rows)[0]
         block = serve(self._sources, owners)
-        if block.rows < len(rows):
-            self._check_end(int(owners[block.rows]))
         if block.rows:
             self._sizer.observe(block)
+        if block.rows < len(rows) and self._is_barren(number := int(owners[block.rows])):
+            if block.rows:  # They come first, and the next call finds the same input empty.
+                self._advanced(block.rows, block.rows)
+                return block
+            raise self._barren(number)
         return block if self._advanced(block.rows, len(rows)) else None
 
-    def _check_end(self, number: int) -> None:
-        node = self._node
-        if node.sources[number].facts.endless and not self.context.peeking:
-            warn(
-                f"{node.title} ends here, because {node.names[number]!r} has no rows, though it "
-                "repeats; check its files and filters, or give it the weight 0"
-            )
+    def _is_barren(self, number: int) -> bool:
+        repeats = self._node.sources[number].facts.endless
+        return repeats and not self.inputs[number].position and not self.context.peeking
+
+    def _barren(self, number: int) -> DataError:
+        return DataError(
+            f"{self._node.title} cannot go on, because {self._node.names[number]!r} has no rows, "
+            "though it repeats; check its files and filters, or give it the weight 0"
+        )
 
     def _advanced(self, rows: int, wanted: int) -> int:
         self._is_over = rows < wanted
@@ -172,6 +220,9 @@ class _MixCursor(Cursor):
         for source, count in zip(self.inputs, counts, strict=True):
             source.skip(count - source.position)
         found = [source.position for source in self.inputs]
+        for number, count in enumerate(counts):
+            if count and self._is_barren(number):
+                raise self._barren(number)
         end = self.position + rows if found == counts else self._node.order.length(found)
         assert end is not None
         return self._advanced(end - self.position, rows)
