@@ -253,7 +253,6 @@ add(text_folder, shuffle=False)
 add(text_folder, shuffle=False, follow_links=True, max_length=5, label_mode="categorical")
 add(text_folder, shuffle=False, label_mode=None)
 add(text_folder, shuffle=False, class_names=["b", "a"], label_mode="binary")
-add(text_folder, shuffle=False, validation_split=0.3, subset="validation")
 add(text_folder, seed=3, labels=[n * 7 % 11 for n in range(14)])
 for seed in (0, 42, 1337):
     add(text_folder, seed=seed, validation_split=0.4, subset="both")

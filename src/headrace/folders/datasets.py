@@ -61,7 +61,7 @@ def from_directory(
     shuffle, verbose = checks.flag("shuffle", shuffle), checks.flag("verbose", verbose)
     seed = None if seed is None else checks.integer("seed", seed, 0, 2**32 - 1)
     check_format(format)
-    fraction = _validation_fraction(validation_split, subset, shuffle and seed is None)
+    fraction = _validation_fraction(validation_split, subset)
     folder = _local_directory(directory)
     follow = checks.flag("follow_links", follow_links)
     names, found = _labelled_files(kind, folder, labels, label_mode, class_names, follow, verbose)
@@ -69,8 +69,16 @@ def from_directory(
         classes = f" belonging to {len(found.class_names)} classes" if found else ""
         print(f"Found {len(names)} files{classes}.")
 
+    # Files are listed class by class, and a call for one subset cannot know the other's `shuffle`.
+    splits_at_random = bool(fraction) and (shuffle or subset != "both" or found is not None)
+    if splits_at_random and seed is None:
+        raise ValueError(
+            "validation_split needs a seed, also with shuffle=False, or the subsets could overlap "
+            "or miss classes; pass the same one for both subsets"
+        )
     order = np.arange(len(names))
-    if shuffle and seed is not None:  # Keras's order, from a generator that NumPy never changes.
+    if seed is not None and (shuffle or splits_at_random):
+        # Keras's order, from a generator that NumPy never changes.
         np.random.RandomState(seed).shuffle(order)
     prefix = os.path.join(folder, "")
     paths = [prefix + name for name in names]
@@ -99,7 +107,7 @@ def from_directory(
             )
         if verbose:
             print(f"Using {len(numbers)} files for {name}.")
-        return dataset_of(numbers, shuffled)
+        return dataset_of(numbers if shuffle else np.sort(numbers), shuffled)
 
     if subset == "both":
         return part("training", shuffle), part("validation", False)
@@ -116,7 +124,7 @@ def _one_of(name: str, value: Any, allowed: tuple[str | None, ...]) -> None:
         raise ValueError(f"{name} must be one of {allowed}, got {checks.brief(value)}")
 
 
-def _validation_fraction(fraction: Any, subset: Any, is_unseeded: bool) -> float:
+def _validation_fraction(fraction: Any, subset: Any) -> float:
     _one_of("subset", subset, ("training", "validation", "both", None))
     if fraction is not None and not (
         isinstance(fraction, int | float | np.floating) and 0 <= fraction < 1
@@ -124,10 +132,6 @@ def _validation_fraction(fraction: Any, subset: Any, is_unseeded: bool) -> float
         raise ValueError(f"validation_split must be between 0 and 1, got {checks.brief(fraction)}")
     if bool(fraction) != bool(subset):
         raise ValueError("validation_split and subset must be given together")
-    if fraction and is_unseeded:
-        raise ValueError(
-            "validation_split with shuffle=True needs a seed, or the subsets would overlap"
-        )
     return float(fraction or 0)
 
 
