@@ -121,8 +121,7 @@ def test_steps_per_epoch_goes_on_through_an_endless_dataset(per_execution):
 def test_steps_per_epoch_over_a_finite_dataset(known):
     batches, model = pairs(known=known), Recorder()
     model.fit(batches.to_keras(), epochs=2, steps_per_epoch=5, verbose=0)
-    with pytest.warns(UserWarning, match="ended after 2 of the 3 steps"):
-        model.fit(batches.to_keras(), epochs=4, steps_per_epoch=3, verbose=0)
+    model.fit(batches.to_keras(), epochs=4, steps_per_epoch=3, verbose=0)
     assert model.notes.trained == ids_of(batches, range(4))
 
 
@@ -308,8 +307,7 @@ def test_resuming(save_freq, crashes, compiled, options, tmp_path):
 def test_a_stopped_or_finished_run_goes_on_with_more_epochs(unbroken, tmp_path):
     model, resume = untrained_model(), hr.keras.ExactResume(tmp_path)
     train(model, [resume], epochs=1)
-    with pytest.warns(UserWarning, match="has finished 1 epochs"):
-        assert train(model, [resume], epochs=1)["iterations"] == BATCHES
+    assert train(model, [resume], epochs=1)["iterations"] == BATCHES
     train(model, [resume, At((1, 2), lambda model: setattr(model, "stop_training", True))])
     assert train(model, [resume]) == unbroken
     assert train(model, [], epochs=1)["iterations"] == (EPOCHS + 1) * BATCHES

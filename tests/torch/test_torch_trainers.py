@@ -69,7 +69,7 @@ def test_trainer_keeps_the_order_reads_only_its_own_rows_and_replays_none(result
 def test_no_wrong_way_stays_silent(results):
     first, second = results["mistakes"]
     for case, words in {
-        "passed through": "warning: nothing divides this dataset",
+        "passed through": "ValueError: nothing divides this dataset",
         "divided twice": "ValueError: this dataset is divided among 2 ranks",
         "no seed": "shuffle has no seed",
         "skipped": "use hr.accelerate.prepare",

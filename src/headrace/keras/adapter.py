@@ -10,7 +10,6 @@ import keras  # type: ignore[import-untyped]
 
 from headrace import iterator
 from headrace._core.data import checks
-from headrace._core.data.errors import warn
 from headrace._core.ops.to_device import Convert
 from headrace._core.plan import random
 from headrace._core.plan.facts import INFINITE_CARDINALITY
@@ -117,11 +116,6 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
             self._batches = self._read(wanted) if step else self._read_first(wanted)
             if not self._batches:
                 self.close()
-                if limit is not None:
-                    warn(
-                        f"the dataset ended after {step} of the {limit} steps asked for; call "
-                        "repeat on it, or ask for fewer"
-                    )
                 break
             if on_batches:
                 on_batches()

@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._core.data import checks
 from headrace._core.data.elements import Array
-from headrace._core.data.errors import CheckpointError, warn
+from headrace._core.data.errors import CheckpointError
 from headrace._core.plan import random
 from headrace._core.plan.random import Draw, Seed
 from headrace._core.storage.atomic import AtomicFile
@@ -161,8 +161,8 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
     def on_train_end(self, logs: Any = None) -> None:
         if self._epoch is None:
             internals.set_first_epoch(self.model, None)
-            if self._resumed_epoch is not None:
-                warn(
+            if self._resumed_epoch is not None and self.params.get("verbose"):
+                print(
                     f"fit took no step, since {self._path} has finished {self._resumed_epoch} "
                     f"epochs; ask for more epochs, or {_AFRESH}"
                 )

@@ -9,10 +9,9 @@ import keras  # type: ignore[import-untyped]
 import numpy as np
 
 from headrace._core.data import nest
-from headrace._core.data.errors import warn
 from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Turns
-from headrace._core.planner.data_parallel import own_batches, warn_if_undivided, with_equal_slices
+from headrace._core.planner.data_parallel import check_divided, own_batches, with_equal_slices
 from headrace._core.run.opening import peek
 from headrace._core.state.fingerprint import Fingerprint
 from headrace.keras.internals import unsupported
@@ -25,7 +24,7 @@ def own_part(plan: Node, purpose: str) -> Node:
         return plan
     if distribution is None:
         if is_torch:  # Keras trains data-parallel there whenever a process group exists.
-            warn_if_undivided(plan, _torch_processes())
+            check_divided(plan, _torch_processes())
         return plan
     if not distribution.auto_shard_dataset or distribution.num_processes == 1:
         return plan
@@ -36,12 +35,11 @@ def own_part(plan: Node, purpose: str) -> Node:
     if plan.facts.shards:
         return with_equal_slices(plan, "keras.distribution")
     if len({signature for (signature,) in gather([_signature(plan)])}) > 1:
-        warn(
-            "the processes have different datasets, so each trains on the whole of its own; pass "
-            "auto_shard_dataset=False to the distribution to confirm that, or give all the same "
-            "data and seeds to have them divided"
+        raise ValueError(
+            "the processes have different datasets, which cannot be divided among them; give all "
+            "the same data and seeds, or pass auto_shard_dataset=False to the distribution to "
+            "train each on the whole of its own"
         )
-        return plan
     ranks = Turns(distribution.num_data_shards, distribution.data_shard_id)
     return with_equal_slices(own_batches(plan, ranks, "keras.distribution"), "keras.distribution")
 

@@ -3,7 +3,6 @@
 import sys
 from typing import Any
 
-from headrace._core.data.errors import warn
 from headrace._core.plan.node import Node
 from headrace.torch import process_group
 
@@ -33,7 +32,7 @@ def check(loader: Any, plan: Node) -> None:
             f"again, which would lose rows; {REMEDY}"
         )
     if loader.skip_batches and plan.length is None and not plan.facts.endless:
-        warn(
+        raise ValueError(
             f"Accelerate resumes by skipping {loader.skip_batches} batches, which without a length "
             f"finds the place only in the first epoch; {REMEDY}"
         )

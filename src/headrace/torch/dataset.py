@@ -18,7 +18,7 @@ from headrace._core.plan import random
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw
 from headrace._core.plan.shares import Turns
-from headrace._core.planner.data_parallel import warn_if_undivided
+from headrace._core.planner.data_parallel import check_divided
 from headrace._core.planner.shares import share
 from headrace._core.run.epochs import counter_of
 from headrace._core.workers.calls import dumps
@@ -74,11 +74,12 @@ class TorchDataset(IterableDataset[Any]):
             return self._pass_in_worker(worker)
         try:
             fetcher = self._join_lightning(sys._getframe().f_back)
-        except (RuntimeError, CheckpointError) as refusal:
+            if not self._accelerate_is_starting:
+                check_divided(self._plan, process_group.ranks().workers)
+        except (RuntimeError, ValueError, CheckpointError) as refusal:
             return _failing(refusal)  # Raised here, Lightning's clean-up would hide it.
         if not self._accelerate_is_starting:
             self._is_read_ahead = False
-            warn_if_undivided(self._plan, process_group.ranks().workers)
         self._place, self._latest_pass, self._accelerate_is_starting = None, object(), False
         return _Pass(self, fetcher)
 

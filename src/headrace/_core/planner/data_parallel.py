@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from headrace._core.data.errors import warn
 from headrace._core.ops.batching.by_tokens import BatchByTokens
 from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.to_device import Convert
@@ -19,7 +18,9 @@ def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
     if plan.facts.shards:
         return plan
     # A single rank is sliced too where that changes no batch, so that its states fit several.
-    if ranks.workers == 1 and not full_sizes(batcher(plan)):
+    # Not an order without a seed, which one process alone need not agree on.
+    is_seeded = all(seed.is_chosen or seed.implicit for seed in plan.seeds)
+    if ranks.workers == 1 and not (is_seeded and full_sizes(batcher(plan))):
         return plan
     try:
         if any(isinstance(node, Convert) for node in plan.walk()):
@@ -55,10 +56,10 @@ def with_equal_slices(plan: Node, consumer: str) -> Node:
     return rewritten(plan, equal)
 
 
-def warn_if_undivided(plan: Node, processes: int) -> None:
+def check_divided(plan: Node, processes: int) -> None:
     if processes > 1 and not plan.facts.shards:
-        warn(
-            f"nothing divides this dataset, so each of the {processes} processes gets all of it; "
+        raise ValueError(
+            f"nothing divides this dataset, so each of the {processes} processes would get it all; "
             "call shard_batches(world_size, rank), or shard(1, 0) if that is meant or the rows "
             "are this rank's own already"
         )
