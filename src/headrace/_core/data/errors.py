@@ -1,13 +1,20 @@
 """headrace's exceptions and warnings."""
 
 import contextlib
+import re
 import sys
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
 from types import FrameType
 
+_CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_NOTES = 8  # One exception object may be raised many times.
+
+
+def printable(message: str) -> str:
+    """A file's name may hold codes that a terminal would obey."""
+    return _CONTROL_CODE.sub(lambda code: repr(code[0])[1:-1], message)
 
 
 class DataError(ValueError):
@@ -15,17 +22,26 @@ class DataError(ValueError):
 
     __module__ = "headrace"
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class CheckpointError(ValueError):
     """A saved state is damaged, or belongs to another pipeline."""
 
     __module__ = "headrace"
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class MemoryBudgetError(MemoryError):
     """An operator would hold more than `Options.memory_budget` allows."""
 
     __module__ = "headrace"
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class TransferError(OSError):
@@ -90,4 +106,4 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "headrace":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(printable(message), UserWarning, stacklevel=level)
