@@ -9,6 +9,7 @@ from headrace._core.data import _native
 from headrace._core.data.block import Block, add_error, concat
 from headrace._core.data.elements import Converter, Indices
 from headrace._core.data.errors import NOT_ROWS, located
+from headrace._core.plan.random import building
 from headrace._core.run.origins import Tracer
 from headrace._core.run.threads import Stop
 
@@ -63,6 +64,8 @@ class RowFunction:
     extra_argument: Callable[[int], Any] | None = None
     max_bytes: int = sys.maxsize  # The size at which a block of results is full.
     converter: Converter = field(default_factory=Converter)
+    # Seeds the datasets that the function builds, with the row's position.
+    key: int = field(default=0, kw_only=True)
 
     def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
         """The result for each row, or its exception. This uses up `block`."""
@@ -85,23 +88,30 @@ class RowFunction:
 
         # No variable names an argument or a result: `keep_result` copies whatever is still held.
         keep, take, convert, room = _native.keep_result, waiting.pop, self.converter, self.max_bytes
-        while waiting and room > 0 and not stop.requested:
-            try:
-                if failed and len(results) in failed:
-                    take()
-                    errors[len(results)] = failed[len(results)]
+        outer, building.call = (
+            building.call,
+            (self.key, positions, results, {}) if self.key else None,
+        )
+        try:
+            while waiting and room > 0 and not stop.requested:
+                try:
+                    if failed and len(results) in failed:
+                        take()
+                        errors[len(results)] = failed[len(results)]
+                        results.append(None)
+                    elif type(waiting[-1]) is tuple:
+                        room -= keep(function(*take()), results, convert)
+                    else:
+                        room -= keep(function(take()), results, convert)
+                except NOT_ROWS:
+                    raise
+                except Exception as error:
+                    row = len(results)
+                    add_error(errors, row, located(error, self.operator, int(positions[row])))
+                    room -= _native.measure(error)
                     results.append(None)
-                elif type(waiting[-1]) is tuple:
-                    room -= keep(function(*take()), results, convert)
-                else:
-                    room -= keep(function(take()), results, convert)
-            except NOT_ROWS:
-                raise
-            except Exception as error:
-                row = len(results)
-                add_error(errors, row, located(error, self.operator, int(positions[row])))
-                room -= _native.measure(error)
-                results.append(None)
+        finally:
+            building.call = outer
         stop.check()
         if not waiting:
             return Block.of(results, errors)

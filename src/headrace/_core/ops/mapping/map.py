@@ -19,6 +19,7 @@ from headrace._core.ops.mapping.block_function import (
     may_run_ahead,
 )
 from headrace._core.ops.mapping.cursors import MapCursor, Mapped, ParallelCursor
+from headrace._core.ops.mapping.generators import key_of_map
 from headrace._core.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Runner
 from headrace._core.ops.mapping.tuning import Tuning
 from headrace._core.plan.facts import Cost, Facts
@@ -92,7 +93,8 @@ class Map(Operator):
     def row_function(self, context: Context) -> RowFunction:
         converter = self.kept(Converter).serving(f"the result of {self.title}")
         max_bytes = self._of_one_call(context).block_bytes
-        return RowFunction(self.function, self.title, None, max_bytes, converter)
+        key = key_of_map(self, context)
+        return RowFunction(self.function, self.title, None, max_bytes, converter, key=key)
 
     def _of_one_call(self, context: Context) -> Context:
         is_chosen_later = self.calls == AUTOTUNE or (self.executor and not self.calls)
