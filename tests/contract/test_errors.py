@@ -193,15 +193,18 @@ def breaks_after(count):
 @pytest.mark.parametrize(
     "cut", [lambda d: d.shard(2, 0), lambda d: d.skip(10), lambda d: d.map(abs).skip(10)]
 )
-def test_skipping_an_error_that_ends_the_input_warns(cut):
-    with pytest.warns(UserWarning, match="ended early.*the disk went away"):
-        assert RowError not in values(cut(breaks_after(5)))
+def test_skipping_an_error_that_ends_the_input_is_refused(cut):
+    got = []
+    with pytest.raises(hr.DataError, match=r"ended early.*the disk went away.*ignore_errors"):
+        got.extend(cut(breaks_after(5)))
+    assert got == values(cut(Dataset.range(5)))
+    with pytest.warns(UserWarning, match="ignore_errors dropped.*the disk went away"):
+        assert values(cut(breaks_after(5)).ignore_errors()) == got
 
 
-def test_zip_warns_if_another_error_hides_one_that_ends_an_input():
+def test_zip_refuses_if_another_error_hides_one_that_ends_an_input():
     pairs = Dataset.zip(Dataset.range(9).map(lambda x: 1 // int(x - 2)), breaks_after(2))
-    with pytest.warns(UserWarning, match="ended early.*the disk went away"):
-        assert values(pairs)[2:] == [ZeroDivisionError]
+    assert values(pairs)[2:] == [hr.DataError]
 
 
 def test_a_replay_that_fails_gives_its_cause():

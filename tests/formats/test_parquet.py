@@ -205,8 +205,7 @@ def test_lost_rows_are_reported_even_if_their_error_is_skipped(tmp_path):
     spoil(path, 1)
     junk.write_bytes(b"junk")
     for files in (path, [good, junk]):
-        with pytest.warns(UserWarning, match="ended early"):
-            assert values(hr.ParquetDataset(files).shard(2, 0)) == [row(0), row(2)]
+        assert values(hr.ParquetDataset(files).shard(2, 0)) == [row(0), row(2), hr.DataError]
 
 
 FLIPPING = """

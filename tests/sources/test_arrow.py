@@ -278,8 +278,10 @@ def test_a_broken_stream_is_reported_even_if_its_error_is_skipped():
         yield 0
         raise OSError("the server went away")
 
-    with pytest.warns(UserWarning, match="ended early.*went away"):
-        assert list(stream_of(numbers).shard(2, 0)) == [{"n": 0}]
+    rows = iter(stream_of(numbers).shard(2, 0))
+    assert next(rows) == {"n": 0}
+    with pytest.raises(ValueError, match=r"ended early.*went away"):
+        next(rows)
 
 
 def test_a_stream_stays_on_one_thread():

@@ -16,7 +16,6 @@ from headrace._core.run.cursor import (
     OneToOne,
     Selection,
     input_changed,
-    report_dropped,
 )
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.origins import Origin, moved, shifted
@@ -101,7 +100,7 @@ class Skip(Operator):
         return Selection(open_indexed(self.source, context), self.length, lambda at: at + count)
 
     def stream(self, context: Context) -> Cursor:
-        source = open_cursor(self.source, context)
+        source = open_cursor(self.source, context._replace(drops_rows=True))
         if self.count < 0:
             return _TakeCursor(context, source, 0)
         return _SkipCursor(context, source, self.count)
@@ -170,7 +169,8 @@ class Shard(Operator):
         return Selection(open_indexed(self.source, context), self.length, locate)
 
     def stream(self, context: Context) -> Cursor:
-        return _ShardCursor(context, self)
+        drops_rows = context.drops_rows or self.across_processes
+        return _ShardCursor(context._replace(drops_rows=drops_rows), self)
 
 
 def shard_key(plan: Node) -> int:
@@ -193,6 +193,8 @@ class _ShardCursor(Following):
         return moved(self.source.trace(), self._turns.locate)
 
     def _produce(self, wanted: int) -> Block | None:
+        if self._loss:
+            raise self._loss
         step, _, run = turns = self._turns
         self.source.skip(turns.locate(self.position) - self.source.position)
         if self._skips:
@@ -205,6 +207,4 @@ class _ShardCursor(Following):
         own = np.zeros(1, np.int64)
         if step < 2**32:  # Or the next position could overflow.
             own = turns.locate(np.arange(block.rows // step + 2) + self.position) - first
-        kept = block.move(own[own < block.rows])
-        report_dropped(block.errors.values())
-        return kept
+        return block.move(self._before_loss(block, own[own < block.rows]))

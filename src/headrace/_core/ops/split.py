@@ -18,7 +18,7 @@ from headrace._core.plan.facts import (
 )
 from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Dropping, Indexed, Selection, report_dropped
+from headrace._core.run.cursor import Cursor, Dropping, Indexed, Selection
 from headrace._core.run.opening import open_cursor, open_indexed
 
 _MOST_LISTED_ROWS = 1 << 26  # Beyond this, a list of a part's positions is too large to keep.
@@ -131,11 +131,14 @@ class _PartCursor(Dropping):
     _LOOKAHEAD = 256
 
     def __init__(self, context: Context, node: SplitPart) -> None:
-        super().__init__(context, open_cursor(node.source, context.watched_by(check_inner_order)))
+        inner = context.watched_by(check_inner_order)._replace(drops_rows=True)
+        super().__init__(context, open_cursor(node.source, inner))
         self._node, self._members = node, node.membership()
         self._sizer = context.sizer()
 
     def _produce(self, wanted: int) -> Block | None:
+        if self._loss:
+            raise self._loss
         if self._node.cardinality == 0:
             return None
         rows = self._sizer.rows
@@ -146,10 +149,8 @@ class _PartCursor(Dropping):
         if block is None:
             return None
         self._sizer.observe(block)
-        kept = self._kept_of(block, start, self._members(start, block.rows))
-        if kept is not block:
-            report_dropped(block.errors.values())
-        return kept
+        members = self._before_loss(block, self._members(start, block.rows))
+        return self._kept_of(block, start, members)
 
     def _skip_to_members(self) -> int:
         """Skip other parts' rows, so that no function runs for them. Count ours that follow."""

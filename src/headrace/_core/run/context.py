@@ -74,6 +74,7 @@ class Context(NamedTuple):
     partition: int | None = None  # Each has its own random streams.
     sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
     drops_errors: bool = False  # An ignore_errors lies downstream.
+    drops_rows: bool = False  # So does an operator whose skipped rows nobody else delivers.
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
@@ -109,10 +110,11 @@ class Context(NamedTuple):
         if not seeds:
             return self
         value, epoch = self.draws[owner]
-        draws = {
-            seed: Draw(derive(value, index) if seed.given is None else seed.value, epoch)
-            for index, seed in enumerate(seeds)
-        }
+        draws = {}
+        for index, seed in enumerate(seeds):
+            # A shard in there needs the same order in every process, and the owner's may differ.
+            is_own = seed.given is not None or (seed.is_agreed and not owner.is_chosen)
+            draws[seed] = Draw(seed.value if is_own else derive(value, index), epoch)
         return self._replace(draws=draws, passes=(*self.passes, position))
 
     def may_fail(self, facts: Facts) -> bool:

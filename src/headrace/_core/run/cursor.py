@@ -14,7 +14,7 @@ import numpy as np
 
 from headrace._core.data.block import Block, concat, merge
 from headrace._core.data.elements import Indices
-from headrace._core.data.errors import CheckpointError, ends_input, warn
+from headrace._core.data.errors import CheckpointError, DataError, ends_input, warn
 from headrace._core.plan.facts import MAX_POSITION
 from headrace._core.run.context import BlockSizer, Context
 from headrace._core.run.memory import Reservation
@@ -123,13 +123,21 @@ def gather_among(owners: Indices, positions: Indices, source_of: Callable[[int],
 _replay = threading.local()
 
 
-def report_dropped(errors: Iterable[Exception]) -> None:
-    """An error may be skipped like any row, but never silently if more rows are lost with it."""
+def report_dropped(errors: Iterable[Exception], context: Context) -> None:
+    """An error may be skipped like any row, unless more rows are lost with it.
+
+    What a rank or a worker skips, another delivers.
+    """
     for error in filter(ends_input, errors):
         if (seen := getattr(_replay, "errors", None)) is not None:
             seen[:] = [error]
-        else:
-            warn(f"an input ended early, at an element that was skipped: {error!r:.500}")
+        elif context.drops_rows and context.drops_errors:
+            warn(f"ignore_errors dropped an element: {error!r:.500}")
+        elif context.drops_rows:
+            raise DataError(
+                f"an input ended early, at an element that was skipped: {error!r:.500}; mend the "
+                "input, or add ignore_errors to go on without the rest of it"
+            ) from error
 
 
 def close_all(closable: Iterable[Cursor | Indexed | None]) -> None:
@@ -237,7 +245,7 @@ class Cursor(ABC):
             if block is None:
                 break
             sizer.observe(block)
-            report_dropped(block.errors.values())
+            report_dropped(block.errors.values(), self.context)
         return self.position - start
 
     def _remember(self) -> None:
@@ -324,8 +332,21 @@ class Following(OneInput):
     its input's snapshot is its bookmark.
     """
 
+    _loss: DataError | None = None  # Raise it once the rows before it are delivered.
+
+    def _before_loss(self, block: Block, kept: Indices) -> Indices:
+        """The rows `kept`, up to any other that `report_dropped` refuses to drop."""
+        for row in sorted(block.errors):
+            try:
+                if ends_input(block.errors[row]) and row not in kept:
+                    report_dropped([block.errors[row]], self.source.context)
+            except DataError as loss:
+                self._loss = loss
+                return kept[kept < row]
+        return kept
+
     def _bookmark(self) -> Any:
-        return self.source.snapshot()
+        return None if self._loss else self.source.snapshot()
 
     def _resume(self, bookmark: Any) -> None:
         self.source.restore(bookmark)

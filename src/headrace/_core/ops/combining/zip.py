@@ -93,12 +93,13 @@ class _ZipCursor(Cursor):
         cut = [source.take(wanted) for source in self._sources]
         joined = side_by_side(self._structure, cut)
         if joined.errors:  # A row shows only the first of its errors.
-            report_dropped(
+            hidden = (
                 error
                 for block in cut
                 for row, error in block.errors.items()
                 if not ends_input(joined.errors[row])
             )
+            report_dropped(hidden, self.context._replace(drops_rows=True))
         return joined
 
     def _skip(self, rows: int) -> int:
