@@ -35,7 +35,7 @@ from headrace._core.ops.counting import AssertCardinality
 from headrace._core.ops.filter import Filter
 from headrace._core.ops.ignore_errors import IgnoreErrors
 from headrace._core.ops.mapping.map import Map
-from headrace._core.ops.mapping.random_map import RandomMap
+from headrace._core.ops.mapping.random_map import random_map
 from headrace._core.ops.options import WithOptions
 from headrace._core.ops.prefetch import Prefetch
 from headrace._core.ops.resampling import RejectionResample
@@ -50,9 +50,9 @@ from headrace._core.ops.windowing.window import HeldRows, Window
 from headrace._core.plan.facts import INFINITE_CARDINALITY, MAX_POSITION, UNKNOWN_CARDINALITY
 from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
-from headrace._core.plan.random import Seed
+from headrace._core.plan.random import Seed, agree_on
 from headrace._core.plan.shares import Turns
-from headrace._core.planner import explain, hazards, keras_layers
+from headrace._core.planner import explain, hazards
 from headrace._core.planner.data_parallel import with_equal_slices
 from headrace._core.planner.lowering import lower, shard_batches
 from headrace._core.planner.positions import block_shuffled, for_shuffling
@@ -399,7 +399,6 @@ class Dataset:
         checks.flag("use_unbounded_threadpool", use_unbounded_threadpool)
         if checks.optional_flag("synchronous", synchronous, False) and calls is not None:
             raise ValueError("synchronous=True cannot be combined with num_parallel_calls")
-        keras_layers.check_function(function)
         workers = executor_class(executor, function)
         return Dataset(Map(self._plan, function, calls, workers), name)
 
@@ -418,12 +417,9 @@ class Dataset:
         augmentation resumes exactly, and is the same with any number of workers.
         """
         function, calls = checks.function("fn", fn), _parallel_calls(num_parallel_calls)
-        keras_layers.check_function(function)
         workers = executor_class(executor, function)
         randomness = Seed(checks.seed("seed", seed))
-        plan = RandomMap(self._plan, function, calls, workers, seed=randomness)
-        hazards.check_draws(plan)
-        return Dataset(plan, name)
+        return Dataset(random_map(self._plan, function, calls, workers, randomness), name)
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
@@ -579,6 +575,7 @@ class Dataset:
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes over the dataset; without end if it is None or -1."""
         passes = -1 if count is None else checks.size("count", count, -1)
+        hazards.check_repeat(self._plan, passes)
         return Dataset(Repeat(self._plan, None if passes == -1 else passes), name)
 
     def take(self, count: int, name: str | None = None) -> Dataset:
@@ -590,19 +587,19 @@ class Dataset:
         return self._cut(Skip(self._plan, checks.size("count", count, -1)), name)
 
     def _cut(self, node: Take | Skip, name: str | None) -> Dataset:
-        if node.count > 0:
-            hazards.check_cut(self._plan, node.operator)
+        hazards.check_cut(node)
         return Dataset(node, name)
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
         """Every `num_shards`-th element, starting with the one at `index`.
 
+        Random operators before it that have no seed get one that is the same in every process.
         For data-parallel ranks, use `shard_batches`, which also keeps them in step.
         """
         count = checks.size("num_shards", num_shards)
         turns = Turns(count, checks.integer("index", index, 0, count - 1))
         if count > 1:
-            hazards.check_shard(self._plan)
+            agree_on(self._plan.seeds, "shard")
         return Dataset(Shard(self._plan, turns, count > 1), name)
 
     def shard_batches(
@@ -636,7 +633,7 @@ class Dataset:
                 It turns this rank's "I have rows" into "some rank has": `hr.torch.any_rank`.
 
         Raises:
-            ValueError: A random operator upstream has no seed.
+            ValueError: The batches cannot be divided in this way.
         """
         count = checks.integer("num_shards", num_shards, 1, 2**31)
         rank = checks.integer("index", index, 0, count - 1)
@@ -680,13 +677,9 @@ class Dataset:
         seed = checks.integer("seed", seed, checks.INT64_MIN, 2**64 - 1)
         plan, numbers = self._plan, builtins.range(len(shares))
         if key is not None:
-            from headrace._core.ops.keyed_split import HashWithin, KeyedPart
+            from headrace._core.ops.keyed_split import keyed_parts
 
-            key, edges = checks.function("key", key), [0, *itertools.accumulate(shares)]
-            tests = [
-                HashWithin(key, seed, *(e / edges[-1] for e in edges[n : n + 2])) for n in numbers
-            ]
-            parts = (KeyedPart(plan, tests[n], f"{shares}[{n}], seed={seed}") for n in numbers)
+            parts = keyed_parts(plan, checks.function("key", key), shares, seed)
             return tuple(Dataset(part, name) for part in parts)
         return tuple(Dataset(SplitPart(plan, shares, n, seed, plan.length), name) for n in numbers)
 

@@ -69,25 +69,6 @@ def test_a_file_that_a_restore_does_not_read_may_change(tmp_path):
         assert list(iterator) == ["old", "new", "old", "old"]
 
 
-def nested(seed):
-    return Dataset.range(3).interleave(lambda _: Dataset.range(8).shuffle(8, seed), 2)
-
-
-def test_an_unseeded_order_inside_a_function_warns_once_before_shard():
-    inner = nested(None)
-    twice_nested = Dataset.range(1).flat_map(lambda _: inner)
-    for dataset in nested(None), twice_nested:
-        with pytest.warns(UserWarning, match="shard follows interleave") as caught:
-            list(dataset.shard(2, 0))
-        assert len(caught) == 1
-    for quiet in (
-        nested(0).shard(2, 0),
-        nested(None).shard(1, 0),
-        nested(None).shard(2, 0).batch(2).shard_batches(2, 0),
-    ):
-        assert list(quiet)
-
-
 def test_each_rank_has_its_own_draws_inside_a_function_too():
     def noise(_):
         return Dataset.range(2).random_map(lambda _, rng: rng.integers(2**40), seed=0)

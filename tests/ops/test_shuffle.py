@@ -162,14 +162,6 @@ def test_a_shuffle_used_twice_in_a_pipeline_reads_its_epoch_once():
         assert values(pairs) == [(x, x) for x in values(shuffled().iterator(epoch=epoch))]
 
 
-@pytest.mark.parametrize("first, second", [("take", "skip"), ("skip", "take")])
-def test_take_and_skip_of_a_reshuffling_dataset_warn_of_overlap(first, second):
-    dataset = Dataset.range(20).shuffle(20)
-    getattr(dataset, first)(15)
-    with pytest.warns(UserWarning, match=r"(?s)overlap.*split"):
-        getattr(dataset, second)(15)
-
-
 def test_take_and_skip_of_a_fixed_order_do_not_warn():
     dataset = Dataset.range(20).shuffle(20, seed=1, reshuffle_each_iteration=False)
     with warnings.catch_warnings(action="error"):

@@ -1,10 +1,10 @@
-"""Randomness that repeats or overlaps gets a warning, and sound pipelines get none."""
+"""Randomness that would repeat, overlap or leak is made right, or refused."""
 
 import sys
 
 import numpy as np
 import pytest
-from support import stream, values
+from support import restored, saved, stream, values, with_optimizer
 
 import headrace as hr
 from headrace import Dataset
@@ -24,25 +24,146 @@ def twice(dataset, each=lambda d: d):
     return Dataset.zip(each(dataset), each(dataset))
 
 
+def shuffled():
+    return Dataset.range(100).shuffle(100, seed=0)
+
+
+def uneven(each=lambda d: d, source=Dataset.range):
+    return Dataset.mix({"a": each(source(10)), "b": each(source(100))}, {"a": 1, "b": 1})
+
+
 @pytest.mark.parametrize(
     ("build", "remedy"),
     [
-        (lambda: rows().shuffle(9).batch(2).shard(2, 0), "shuffle, which has no seed"),
-        (lambda: rows().global_shuffle().shard(2, 1), "shard_batches"),
-        (lambda: rows().block_shuffle(2, 2).shard(2, 1), "give it a seed"),
-        (lambda: Dataset.list_files(sys.executable).shard(2, 0), "list_files"),
-        (lambda: Dataset.sample_from_datasets([rows(), rows()]).shard(2, 0), "sample_from"),
-        (lambda: rows().random_map(noise).filter(lambda x: x > 3).shard(2, 0), "random_map"),
-        (lambda: twice(rows().shuffle(9)), "paired with itself"),
-        (lambda: twice(rows().random_map(noise), lambda d: d.batch(2).prefetch(1)), "MixUp"),
-        (lambda: twice(rows(), lambda d: d.shuffle(9, seed=1).map(abs)), "different seeds"),
-        (lambda: rows().random_map(noise, seed=1).batch(2).random_map(noise, seed=1), "of its own"),
+        (lambda d: twice(d), "paired with itself"),
+        (lambda _: twice(rows().random_map(noise), lambda d: d.batch(2).prefetch(1)), "MixUp"),
+        (lambda _: twice(rows(), lambda d: d.shuffle(9, seed=1).map(abs)), "different seeds"),
+        (lambda _: twice(None, lambda _: rows().random_map(noise, seed=1)), "seed of its own"),
+        (lambda d: (d.take(80), d.skip(80)), "split"),
+        (lambda d: (d.skip(1), d.take(1)), "split"),
+        (lambda d: (d.take(70), d.skip(85)), "split"),
+        (lambda d: (d.map(abs).take(80), d.prefetch(1).skip(80)), "split"),
+        (lambda d: (d.batch(8).skip(10), d.take(80)), "split"),
+        (lambda d: (d.take(90).skip(80), d.take(80)), "split"),
+        (lambda _: uneven().cache().repeat(), "'b'; repeat each input"),
+        (lambda _: uneven(source=stream).batch(2).repeat(3), "repeat each input"),
     ],
 )
-def test_warns_once_with_the_remedy(build, remedy):
-    with pytest.warns(UserWarning, match=remedy) as caught:
-        build()
-    assert len(caught) == 1
+def test_is_refused_with_the_remedy(build, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        build(shuffled())
+
+
+def test_a_look_or_one_range_is_no_split():
+    dataset = shuffled()
+    assert [len(d) for d in (dataset.take(1), dataset.skip(30).take(20), dataset.take(3))] == [
+        1,
+        20,
+        3,
+    ]
+
+    def episode(_):
+        order = rows().shuffle(20)
+        return order.take(8).concatenate(order.skip(8))
+
+    assert sorted(Dataset.range(1).flat_map(episode)) == list(range(20))
+
+
+@pytest.mark.parametrize("each", [lambda d: d, lambda d: d.map(abs), lambda d: d.shuffle(5, 0)])
+def test_a_repeated_mixture_goes_on_with_its_inputs(each):
+    def build():
+        return uneven(each).repeat(2).repeat(15)
+
+    got = values(build())
+    assert len(set(got)) > 95 and got == values(with_optimizer(build(), False))
+    with iter(with_optimizer(build(), False)) as iterator:
+        values(iterator, 77)
+        state = saved(iterator)
+    for optimize in True, False:
+        assert values(restored(with_optimizer(build(), optimize), state)) == got[77:]
+
+
+@pytest.mark.parametrize("partitions", [None, 2])
+def test_ranks_meet_all_rows_of_a_repeated_mixture(partitions):
+    batches = uneven().repeat().batch(4)
+    ranks = [batches.shard_batches(2, n, partitions=partitions).take(120) for n in range(2)]
+    assert {row for rank in ranks for step in rank for row in step} == set(range(100))
+
+
+def test_a_mixture_repeats_if_all_its_rows_come():
+    assert len(set(uneven(lambda d: d.shuffle(100, seed=0)).repeat(150))) == 100
+    assert len(Dataset.mix({"a": rows()}, {"a": 1}).repeat(2)) == 40
+    assert len(uneven().take(4).repeat(2)) == 8
+
+
+def inside(build):
+    return Dataset.range(1).flat_map(lambda _: build())
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda n: rows().shuffle(9).shard(3, n),
+        lambda n: rows().global_shuffle().shard(3, n),
+        lambda n: rows().block_shuffle(2, 2).shard(3, n),
+        lambda n: Dataset.sample_from_datasets([rows().take(9), rows().skip(9)]).shard(3, n),
+        lambda n: inside(lambda: rows().shuffle(9)).shard(3, n),
+        lambda n: inside(lambda: inside(lambda: rows().shuffle(9))).shard(3, n),
+        lambda n: inside(lambda: rows().shuffle(9).shard(3, n)),
+    ],
+)
+def test_shards_of_an_order_without_a_seed_have_every_row_once(build):
+    shards = [build(n) for n in range(3)]
+    first, second = ([row for shard in shards for row in values(shard)] for _ in range(2))
+    assert sorted(first) == sorted(second) == list(range(20)) and first != second
+
+
+def test_shards_of_files_and_of_csv_rows_without_a_seed(tmp_path):
+    for n in range(8):
+        (tmp_path / f"{n}.csv").write_text(f"x\n{2 * n}\n{2 * n + 1}\n")
+    files = [Dataset.list_files(tmp_path / "*").shard(2, n) for n in range(2)]
+    assert len({name for shard in files for name in shard}) == 8
+    tables = [hr.make_csv_dataset(tmp_path / "*", 1, num_epochs=1).shard(2, n) for n in range(2)]
+    assert sorted(row["x"][0] for shard in tables for row in shard) == list(range(16))
+
+
+def test_the_parts_of_a_fixed_order_stay_apart_when_one_is_sharded():
+    order = rows().shuffle(20, reshuffle_each_iteration=False)
+    valid, shards = order.skip(15), [order.take(15).shard(2, n) for n in range(2)]
+    assert sorted(row for part in (valid, *shards) for row in part) == list(range(20))
+    read = rows().shuffle(20, reshuffle_each_iteration=False)
+    list(read)
+    with pytest.raises(ValueError, match="read already; give it a seed"):
+        read.shard(2, 0)
+
+
+def drawing(dataset):
+    return dataset.random_map(lambda _, rng: rng.integers(2**40), seed=0)
+
+
+@pytest.mark.parametrize("draw", [drawing, lambda d: d.flat_map(lambda _: drawing(stream(1)))])
+def test_each_shard_has_its_own_draws(draw):
+    shards = [values(draw(rows().shard(2, a).shard(2, b))) for a in range(2) for b in range(2)]
+    assert len(set().union(*shards)) == 20
+    assert shards[0] == values(draw(rows()), 5)
+
+
+def test_chained_maps_of_one_seed_have_their_own_draws():
+    once = drawing(rows())
+    chains = [once, drawing(once), drawing(drawing(once))]
+    assert len({row for chain in chains for row in chain.iterator(epoch=0)}) == 60
+    with iter(chains[2]) as iterator:
+        next(iterator)
+        assert values(restored(chains[2], saved(iterator))) == values(iterator)
+
+
+def test_a_keyed_split_of_a_part_has_its_fractions():
+    part = Dataset.range(2000)
+    for size in 1600, 1280, 1024:
+        whole = values(part)
+        part, rest = part.map(abs).split([0.8, 0.2], key=int)
+        assert abs(len(values(part)) - size) < 70
+        assert sorted(values(part) + values(rest)) == whole
 
 
 def test_sound_pipelines_are_quiet():
@@ -63,8 +184,12 @@ def test_repeat_goes_on_through_passes_that_are_empty_by_chance():
     assert values(drawn.filter(lambda x: x < 0).repeat()) == [hr.DataError]
     nested = Dataset.range(1).flat_map(lambda _: drawn.filter(lambda x: x < 0.99))
     assert len(values(nested.repeat(), 600)) == 600
-    with pytest.warns(UserWarning, match="empty in 100 passes"):
-        assert values(stream(0).shuffle(2).repeat()) == []
+    assert values(stream(0).shuffle(2).repeat()) == []
+    assert values(stream(3).shuffle(2).filter(lambda x: x < 0).batch(2).repeat()) == []
+    assert values(stream(3).shuffle(2).shard(4, 3).repeat()) == []
+    first = stream(9).shuffle(9, seed=0).take(1)
+    assert values(first.filter(lambda x: x == 4).repeat(), 3) == [4] * 3
+    assert values(first.filter(lambda x: x < 0).repeat()) == [hr.DataError]
 
 
 def test_repeat_sees_the_chance_in_datasets_that_functions_return():
@@ -78,8 +203,7 @@ def test_repeat_sees_the_chance_in_datasets_that_functions_return():
         rare = nested.filter(lambda x: x < 0.01)
         assert list(rare.iterator(epoch=0)) == []
         assert len(values(rare.repeat().iterator(epoch=0), 3)) == 3
-    with pytest.warns(UserWarning, match="empty in 100 passes"):
-        assert values(inside(stream(0).shuffle(2)).repeat()) == []
+    assert values(inside(stream(0).shuffle(2)).repeat()) == []
     opened = []
     assert values(Dataset.range(1).flat_map(lambda x: opened.append(x) or stream(0)).repeat()) == []
     assert len(opened) == 1

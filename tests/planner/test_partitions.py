@@ -396,7 +396,6 @@ def agreeing(rows, agree=bool):
         (lambda d: d.batch(4).repeat().shard_batches(2, 0, partitions=2), "follows repeat"),
         (lambda d: d.map(np.ones).batch_by_tokens(9).shard_batches(2, 0, partitions=2), "repeats"),
         (lambda d: agreeing(stream(9).take(5)), "from_generator cannot be divided"),
-        (lambda d: agreeing(d.shuffle(4)), "shuffle has no seed"),
         (lambda d: agreeing(d).prefetch(1).repeat(), "repeat cannot follow"),
         (lambda d: next(iter(agreeing(d, lambda _: None))), "agree must return whether"),
     ],

@@ -142,7 +142,6 @@ def test_fewer_rows_than_ranks_are_an_error_on_every_rank(source, after):
             list(after(source(3).batch(4)).shard_batches(4, rank))
 
 
-@pytest.mark.filterwarnings("ignore:two random_maps")
 @pytest.mark.parametrize("threads", [None, 3])
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_random_draws_are_those_of_the_undivided_pipeline(source, threads):

@@ -106,8 +106,6 @@ def test_padded_ragged_and_nested_batches_are_sliced():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda d: d.shuffle(9).batch(4).shard_batches(2, 0), "shuffle has no seed"),
-        (lambda d: d.random_map(max).batch(4).shard_batches(2, 0), "random_map has no seed"),
         (lambda d: d.batch(5).repeat().shard_batches(2, 0), "5 does not divide.*'pad'"),
         (lambda d: d.shard_batches(2, 0), "must follow batch"),
         (lambda d: d.batch(4).shard_batches(2, 2), "index"),

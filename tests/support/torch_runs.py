@@ -176,8 +176,6 @@ def mistakes(rank, ranks):
     with noting_complaints("short batch"):
         short = hr.accelerate.prepare(hr.Dataset.range(5).batch(4), accelerator)
         note("short steps", [batch.tolist() for batch in short])
-    with noting_complaints("no seed"):
-        hr.accelerate.prepare(rows().shuffle(9).batch(BATCH), accelerator)
     with noting_complaints("skipped"):
         accelerate.skip_first_batches(rows().batch(BATCH).to_torch(), 1)
     with noting_complaints("skipped without a length"):

@@ -71,7 +71,6 @@ def test_no_wrong_way_stays_silent(results):
     for case, words in {
         "passed through": "ValueError: nothing divides this dataset",
         "divided twice": "ValueError: this dataset is divided among 2 ranks",
-        "no seed": "shuffle has no seed",
         "skipped": "use hr.accelerate.prepare",
         "skipped without a length": "finds the place only in the first epoch",
     }.items():

@@ -11,6 +11,7 @@ from typing import Any
 from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.ignore_errors import IgnoreErrors
 from headrace._core.plan.node import Node
+from headrace._core.plan.random import agree_on
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.ranks import lower_ignore_errors, lower_slices
 from headrace._core.planner.rebuilding import rewritten
@@ -56,6 +57,8 @@ def shard_batches(
         return batches.over([own])
     if agree and not partitions:
         raise ValueError("agree needs partitions; without them, all ranks take equal steps anyway")
+    if ranks.workers > 1:
+        agree_on([seed for seed in batches.seeds if not seed.implicit], "shard_batches")
     batches = rewritten(batches, _agreed_seed)
     draft = ShardBatches(batches, ranks, remainder, partitions, agree, name=name)
     lowered = lower(draft)
@@ -68,9 +71,4 @@ def _agreed_seed(node: Node) -> dict[str, Any]:
     seed = node.own_seed
     if seed and seed.implicit:  # The datasets that functions return must agree too.
         return {"seed": seed.with_value(0)}
-    if seed and not seed.is_chosen:
-        raise ValueError(
-            f"shard_batches needs the same order on every rank, but {node.operator} has no seed; "
-            "give it one"
-        )
     return {}

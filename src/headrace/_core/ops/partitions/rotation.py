@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from headrace._core.data.elements import Indices
-from headrace._core.ops.combining.chain import Passes, Repeat
+from headrace._core.ops.combining.chain import Passes, Repeat, turned
 from headrace._core.plan.facts import INFINITE_CARDINALITY, Cost, Facts
 from headrace._core.plan.node import Node, frozen
 from headrace._core.plan.options import Options
@@ -52,7 +52,8 @@ class Rotation(Repeat):
     def in_pass(self, context: Context, number: int) -> tuple[Node, Context]:
         # A hand's random numbers, and so its cache, are the same whichever partition reads it.
         hand = self._hand_number(number)
-        return self.hands(hand), context.in_pass(number)._replace(partition=hand)
+        rows = turned(self.hands(hand), number // self.partition.total)
+        return rows, context.in_pass(number)._replace(partition=hand)
 
     def index(self, context: Context) -> Indexed:
         return Passes(context, self, _Timeline(self).locate)
