@@ -12,9 +12,12 @@ from headrace._core.data.checks import brief
 from headrace._core.data.elements import Array, Indices, from_python
 from headrace._core.data.errors import DataError
 from headrace._core.data.ragged import RaggedRows
+from headrace._core.data.spans import offsets_of
 
 BARE_KEY = "input_ids"
 ADDED_KEYS = ("segment_ids", "position_ids")
+# Rows leave it out: given one, a Hugging Face model lets a row's documents attend to each other.
+MASK_KEY = "attention_mask"
 
 # For each key: its name, its dtype and the shape of one token. Bookmarks hold this.
 Fields: TypeAlias = tuple[tuple[str, str, tuple[int, ...]], ...]
@@ -40,6 +43,15 @@ class Documents(NamedTuple):
         lengths = np.diff(ends[first:], prepend=tokens)
         return Documents([v[tokens:].copy() for v in self.values], lengths, self.positions[first:])
 
+    def shortened(self, lengths: Indices) -> Documents:
+        """The first `lengths` tokens of each document. One that keeps none is left out."""
+        if (lengths == self.lengths).all():
+            return self
+        ends = offsets_of(self.lengths)[:-1] + lengths
+        is_kept = np.arange(self.lengths.sum()) < np.repeat(ends, self.lengths)
+        rows = np.flatnonzero(lengths)
+        return Documents([v[is_kept] for v in self.values], lengths[rows], self.positions[rows])
+
 
 def by_key(element: Any) -> dict[str, Any]:
     """The leaves of an element, or of its spec, under the keys that packed rows have."""
@@ -50,11 +62,11 @@ def by_key(element: Any) -> dict[str, Any]:
         )
     if not isinstance(element, dict):
         return {BARE_KEY: element}
-    if not element or not all(isinstance(key, str) for key in element):
+    if not element.keys() - {MASK_KEY} or not all(isinstance(key, str) for key in element):
         raise DataError(f"pack needs a dict with strings as keys, got {brief(list(element))}")
     if taken := [key for key in ADDED_KEYS if key in element]:
         raise DataError(f"pack adds the key {taken[0]!r} itself; drop or rename it with map")
-    return element
+    return {key: leaf for key, leaf in element.items() if key != MASK_KEY}
 
 
 def not_tokens(key: str, found: str) -> DataError:
@@ -76,6 +88,21 @@ def _tokens(key: str, value: Any) -> Array:
     return array  # type: ignore[no-any-return]
 
 
+def _check_unpadded(element: Any) -> None:
+    has_mask = isinstance(element, dict) and MASK_KEY in element
+    if has_mask and not _tokens(MASK_KEY, element[MASK_KEY]).all():
+        raise DataError(
+            f"pack would take padding for tokens, since this document's {MASK_KEY!r} has zeros; "
+            "tokenise without padding, or keep only the unmasked tokens with map"
+        )
+
+
+def _is_all_ones(column: Any) -> bool:
+    values = column.packed()[0] if isinstance(column, RaggedRows) else column
+    is_tokens = isinstance(values, np.ndarray) and (values is not column or values.ndim > 1)
+    return is_tokens and values.dtype.kind in "biuf" and bool(values.all())
+
+
 def _fields_of(arrays: dict[str, Array]) -> Fields:
     return tuple((key, array.dtype.name, array.shape[1:]) for key, array in arrays.items())
 
@@ -84,7 +111,7 @@ class DocumentReader:
     """The first document that has tokens fixes the keys and dtypes of all."""
 
     def __init__(self, fields: Fields = ()) -> None:
-        self._fix(fields)
+        self._fix(tuple(field for field in fields if field[0] != MASK_KEY))
 
     def _fix(self, fields: Fields) -> None:
         self.fields = fields
@@ -103,7 +130,9 @@ class DocumentReader:
             return None
         nested: Any = block.structure.unflatten(block.columns)
         columns = nested if isinstance(nested, dict) else {BARE_KEY: nested}
-        if columns.keys() != self._wanted.keys():
+        if columns.keys() - {MASK_KEY} != self._wanted.keys():
+            return None
+        if MASK_KEY in columns and not _is_all_ones(columns[MASK_KEY]):
             return None
         values, lengths = [], []
         for key, wanted in self._wanted.items():
@@ -136,12 +165,13 @@ class DocumentReader:
         return list(map(np.concatenate, zip(*documents, strict=True))), lengths
 
     def _document(self, element: Any) -> list[Array] | None:
+        _check_unpadded(element)
         return self._as_it_is(element) or self._checked(element)
 
     def _as_it_is(self, element: Any) -> list[Array] | None:
         """The usual case, quickly."""
         given = element if type(element) is dict else {BARE_KEY: element}
-        if len(given) != len(self._wanted):
+        if len(given) - (MASK_KEY in given) != len(self._wanted):
             return None
         arrays: list[Array] = []
         for key, wanted in self._wanted.items():

@@ -16,6 +16,7 @@ from headrace._core.ops.batching.padding import canonical, check_token_axis
 from headrace._core.ops.packing import placement
 from headrace._core.ops.packing.documents import (
     ADDED_KEYS,
+    MASK_KEY,
     DocumentReader,
     Documents,
     Fields,
@@ -30,6 +31,7 @@ from headrace._core.run.opening import first_good, open_cursor, peek
 from headrace._core.run.snapshot import Snapshot
 
 METHODS = {"concat": placement.joined_and_cut, "best_fit": placement.best_fit}
+TOO_LONG = ("split", "truncate", "drop")
 MAX_LENGTH = 2**31 - 1  # Positions are int32.
 _DOCUMENTS_AHEAD, _TOKENS_AHEAD = 64, 1 << 16
 
@@ -42,6 +44,7 @@ class Pack(Operator):
     method: str
     buffer_size: int
     padding_values: Any
+    too_long: str = "split"
 
     operator = "pack"
 
@@ -55,7 +58,8 @@ class Pack(Operator):
     def arguments(self) -> str:
         buffer = "" if self.method == "concat" else f", buffer_size={self.buffer_size}"
         values = canonical(self.padding_values)
-        return f"{self.row_length}, {self.method}{buffer}, padding_values={values}"
+        too_long = "" if self.too_long == "split" else f", too_long={self.too_long}"
+        return f"{self.row_length}, {self.method}{buffer}, padding_values={values}{too_long}"
 
     def spec(self) -> Any:
         fields = self._declared_fields() if self.facts.spec_is_known else self._observed_fields()
@@ -84,7 +88,7 @@ class Pack(Operator):
         keys, values = [key for key, _, _ in fields], self.padding_values
         if not isinstance(values, dict):
             values = dict.fromkeys(keys, values)
-        if unknown := [key for key in values if key not in keys]:
+        if unknown := [key for key in values if key not in (*keys, MASK_KEY)]:
             raise ValueError(
                 f"padding_values names {brief(unknown[0])}, but the documents have {brief(keys)}"
             )
@@ -92,6 +96,14 @@ class Pack(Operator):
             filled((), np.zeros(0, dtype), values.get(key), f"for {key!r}, padding_values")
             for key, dtype, _ in fields
         ]
+
+    def fitting(self, documents: Documents) -> Documents:
+        """What `too_long` leaves of the documents."""
+        if self.too_long == "split":
+            return documents
+        instead = self.row_length if self.too_long == "truncate" else 0
+        lengths = documents.lengths
+        return documents.shortened(np.where(lengths > self.row_length, instead, lengths))
 
     def stream(self, context: Context) -> Cursor:
         return _PackCursor(context, self)
@@ -159,6 +171,7 @@ class _PackCursor(OneInput):
             return None
         self._sizer.observe(block)
         documents, errors = self._reader.read(block, before.position)
+        documents = self._node.fitting(documents)
         for row in errors.keys() - block.errors.keys():
             add_note(
                 errors[row], f"raised in {self._node.title} at element {before.position + row}"
