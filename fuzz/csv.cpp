@@ -15,7 +15,6 @@ constexpr std::string_view kNaValues[] = {"", "NA", "?", "-"};
 
 struct Cell {
   alignas(Field) char out[sizeof(Field)];
-  Tally tally;
 };
 
 template <class T>
@@ -33,7 +32,6 @@ void check_cell(const Step& step, const Cell& cell, const Field& field, Marks ma
     return CHECK(quick.begin == field.begin && quick.size == field.size &&
                  !field.has_doubled_quotes);
   }
-  CHECK(cell.tally.filled == (field.size == 0));
   if (field.size == 0) {
     const bool narrow = step.kind == Step::kInt32 || step.kind == Step::kFloat32;
     return CHECK(step.fill && std::memcmp(cell.out, kFill, narrow ? 4 : 8) == 0);
@@ -41,7 +39,7 @@ void check_cell(const Step& step, const Cell& cell, const Field& field, Marks ma
   Number number;
   CHECK(trimmed(field.raw()) != na && number.read(field.raw(), marks) && !number.has_leading_zero);
   const double real = number.to_double();
-  CHECK(cell.tally.rounded == (step.kind == Step::kFloat32 && float32_changes_whole_part(real)));
+  CHECK(step.kind != Step::kFloat32 || step.rounds || !number.float32_changes_whole_part(real));
   CHECK(step.kind < Step::kFloat32 || !number.float64_changes_whole_part(real));
   if (step.kind == Step::kFloat32) return CHECK(holds(cell, float(number.to_double())));
   if (step.kind == Step::kFloat64) return CHECK(holds(cell, number.to_double()));
@@ -67,6 +65,8 @@ void convert_every_way(const Field& field, Marks marks) {
   CHECK(!is_large || real == double(large));
   const bool rounded = number.float64_changes_whole_part(real);
   CHECK(!whole || rounded == (real >= 0x1p63 || int64_t(real) != value));
+  const bool merged = number.float32_changes_whole_part(real);
+  CHECK(!whole || merged == (float(real) >= 0x1p63f || int64_t(float(real)) != value));
 }
 
 }  // namespace
@@ -86,7 +86,8 @@ void check_input(std::string_view input) {
   std::vector<Step> steps;
   for (size_t i = 0; i < width; ++i) {
     const uint8_t choice = setting(4 + i);
-    steps.push_back({Step::Kind(choice % 6), cells[i].out, choice & 0x80 ? nullptr : kFill, i});
+    const char* fill = choice & 0x80 ? nullptr : kFill;
+    steps.push_back({Step::Kind(choice % 6), cells[i].out, fill, bool(choice & 0x40)});
   }
   const PlainRows plain(steps, delimiter, marks.decimal, na);
   const bool may_be_plain = width > 1 && quoting;  // As in native/csv/csv.cpp.
@@ -96,17 +97,12 @@ void check_input(std::string_view input) {
   for (;;) {
     cells = {};
     const Records::Place before = records.place();
-    Tally tallies[kMostFields];
-    const char* next =
-        may_be_plain ? plain.read(before.at, text.data() + text.size(), 0, tallies) : nullptr;
-    for (size_t i = 0; i < width; ++i) cells[i].tally = tallies[i];
+    const char* next = may_be_plain ? plain.read(before.at, text.data() + text.size(), 0) : nullptr;
     const Scan scan = rows.next();
     if (next) {
       CHECK(scan == Scan::kRecord && records.size() == width && records.place().at == next);
       CHECK(rows.first_line() == before.lines && records.lines() == before.lines + 1);
       for (size_t i = 0; i < width; ++i) check_cell(steps[i], cells[i], records[i], marks, na);
-    } else {
-      for (const Cell& cell : cells) CHECK(!cell.tally.filled && !cell.tally.rounded);
     }
     if (scan == Scan::kIncomplete) return CHECK(!at_end || records.offset() == text.size());
     CHECK(records.place().at > before.at && records.offset() <= text.size());

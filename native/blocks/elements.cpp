@@ -45,20 +45,20 @@ nb::object from_int(nb::handle value) {
   return scalar<PyInt32ScalarObject>(PyInt32ArrType_Type, int32_t(number));
 }
 
-bool overflows_float32(double number) {
-  return std::isfinite(number) && std::fabs(number) > FLT_MAX;
-}
-
 // The rule of data/narrowing.py.
-bool changes_whole_part(double number) {
-  return std::fabs(number) >= 0x1p24 && std::trunc(number) != double(float(number));
+nb::object from_float(double number) {
+  const double size = std::fabs(number);
+  if (size >= 0x1p24 && (size < 0x1p64 || (size > FLT_MAX && std::isfinite(size)))) {
+    return scalar<PyDoubleScalarObject>(PyDoubleArrType_Type, number);
+  }
+  return scalar<PyFloatScalarObject>(PyFloatArrType_Type, float(number));
 }
 
 struct Owner {
-  nb::handle convert;  // Takes what is rare, and the nearest dict key above it, for messages.
+  nb::handle convert;  // Takes what is rare.
 
   // `alone` says that nobody else can reach the container that holds `value`.
-  nb::object own(nb::handle value, bool alone, int depth, nb::handle key = Py_None) const {
+  nb::object own(nb::handle value, bool alone, int depth) const {
     if (depth > kMaxDepth) throw nb::value_error("an element is nested more than 64 levels deep");
     PyObject* object = value.ptr();
     alone = alone && Py_REFCNT(object) == 1;
@@ -66,47 +66,39 @@ struct Owner {
       PyArrayObject* array = as_array(value);
       if (PyArray_NDIM(array) == 0 || PyArray_ISSTRING(array) ||
           PyDataType_REFCHK(PyArray_DESCR(array))) {
-        return convert(value, key);
+        return convert(value);
       }
       if (alone && holds_memory_alone(array)) return nb::borrow(value);
       return checked(PyArray_NewCopy(array, NPY_CORDER));
     }
-    if (PyTuple_CheckExact(object)) return own_items(value, alone, depth, key);
+    if (PyTuple_CheckExact(object)) return own_items(value, alone, depth);
     if (PyDict_CheckExact(object)) return own_values(value, alone, depth);
     if (PyBool_Check(object)) {
       return nb::borrow(object == Py_True ? PyArrayScalar_True : PyArrayScalar_False);
     }
     if (PyLong_CheckExact(object)) return from_int(value);
-    if (PyFloat_CheckExact(object)) {
-      const double number = PyFloat_AS_DOUBLE(object);
-      if (overflows_float32(number)) {
-        return scalar<PyDoubleScalarObject>(PyDoubleArrType_Type, number);
-      }
-      if (!changes_whole_part(number)) {
-        return scalar<PyFloatScalarObject>(PyFloatArrType_Type, float(number));
-      }
-    }
+    if (PyFloat_CheckExact(object)) return from_float(PyFloat_AS_DOUBLE(object));
     if (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || value.is_none() ||
         is_numpy_number(object)) {
       return nb::borrow(value);
     }
-    return convert(value, key);
+    return convert(value);
   }
 
   // A list that a function returns is a tuple of results.
   nb::object own_result(nb::handle value) const {
     if (!PyList_CheckExact(value.ptr())) return own(value, true, 0);
-    return own_items(value, Py_REFCNT(value.ptr()) == 1, 0, Py_None);
+    return own_items(value, Py_REFCNT(value.ptr()) == 1, 0);
   }
 
-  nb::object own_items(nb::handle sequence, bool alone, int depth, nb::handle key) const {
+  nb::object own_items(nb::handle sequence, bool alone, int depth) const {
     const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
     nb::object result = checked(PyTuple_New(size));
     for (Py_ssize_t i = 0; i < size; ++i) {
       if (PySequence_Fast_GET_SIZE(sequence.ptr()) != size) {
         throw nb::value_error("a list changed its length while it was being read");
       }
-      nb::object item = own(PySequence_Fast_GET_ITEM(sequence.ptr(), i), alone, depth + 1, key);
+      nb::object item = own(PySequence_Fast_GET_ITEM(sequence.ptr(), i), alone, depth + 1);
       PyTuple_SET_ITEM(result.ptr(), i, item.release().ptr());
     }
     return result;
@@ -117,7 +109,7 @@ struct Owner {
     PyObject *key, *value;
     for (Py_ssize_t at = 0; PyDict_Next(dict.ptr(), &at, &key, &value);) {
       nb::object held_key = nb::borrow(key);
-      result[held_key] = own(value, alone, depth + 1, held_key);
+      result[held_key] = own(value, alone, depth + 1);
     }
     return std::move(result);
   }

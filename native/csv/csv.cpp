@@ -72,7 +72,20 @@ nb::tuple find_filled(nb::bytes data, nb::handle dialect_object, bool at_end) {
 }
 
 // The order is that of formats/csv/survey.py's Cell.
-enum Cell { kMissing, kInt32, kInt64, kHugeInteger, kFloat32, kFloat64, kCode, kText, kCellKinds };
+enum Cell {
+  kMissing,
+  kInt24,
+  kInt32,
+  kInt53,
+  kInt64,
+  kHugeInteger,
+  kFloat32,
+  kLargeFloat,
+  kFloat64,
+  kCode,
+  kText,
+  kCellKinds
+};
 
 Cell classify(const Field& field, const Dialect& dialect, Number& number) {
   if (dialect.is_na_number(field)) return kMissing;
@@ -82,9 +95,13 @@ Cell classify(const Field& field, const Dialect& dialect, Number& number) {
   if (number.has_leading_zero) return kCode;
   if (number.is_integer) {
     int64_t value;
-    return !number.to_integer(value) ? kHugeInteger : value == int32_t(value) ? kInt32 : kInt64;
+    if (!number.to_integer(value)) return kHugeInteger;
+    if (value == int32_t(value)) return needs_float64(double(value)) ? kInt32 : kInt24;
+    constexpr int64_t kExactInFloat64 = int64_t{1} << 53;
+    return value >= -kExactInFloat64 && value <= kExactInFloat64 ? kInt53 : kInt64;
   }
   const double size = std::fabs(number.to_double());
+  if (needs_float64(size)) return kLargeFloat;
   const bool fits_float32 = std::isfinite(float(size)) && (float(size) != 0 || size == 0);
   return number.is_word || fits_float32 ? kFloat32 : size <= DBL_MAX ? kFloat64 : kText;
 }
@@ -130,6 +147,7 @@ struct Column {
   size_t item_bytes = 0;
   int64_t lowest = 0, highest = 0;
   bool refuses_codes = false;
+  bool rounds = false;    // Whether float32 may change a number's whole part.
   nb::object fill;        // A one-item array, which also gives the dtype.
   bool has_fill = false;  // Otherwise a missing value is an error.
   const char* fill_bytes = nullptr;
@@ -176,7 +194,7 @@ const char* store_integer(const Number& number, const Column& column, char* out)
   return nullptr;
 }
 
-const char* store_float(const Number& number, const Column& column, char* out, Tally& tally) {
+const char* store_float(const Number& number, const Column& column, char* out) {
   const double value = number.to_double();
   if (column.item_bytes == 8)
     store(out, value);
@@ -184,9 +202,10 @@ const char* store_float(const Number& number, const Column& column, char* out, T
     store(out, float(value));
   const bool overflows = std::isinf(column.item_bytes == 8 ? value : double(float(value)));
   if (overflows) return number.is_word ? nullptr : "out of range";
-  tally.rounded += number.float64_changes_whole_part(value) ||
-                   (column.item_bytes == 4 && float32_changes_whole_part(value));
-  return nullptr;
+  const bool changes = column.item_bytes == 8
+                           ? number.float64_changes_whole_part(value)
+                           : !column.rounds && number.float32_changes_whole_part(value);
+  return changes ? "rounded" : nullptr;
 }
 
 // Less is done before a thread has started. Wide rows need more, or threads share cache lines.
@@ -194,7 +213,7 @@ constexpr size_t kBytesPerThread = 128 << 10, kPieceBytes = 32 << 10, kPieceByte
 
 class Parser {
  public:
-  // `columns` holds (field, kind, fill, has_fill, refuses_codes).
+  // `columns` holds (field, kind, fill, has_fill, refuses_codes, rounds).
   Parser(nb::handle dialect, size_t width, nb::list columns) : dialect_(dialect), width_(width) {
     if (width < 1 || width > kMaxFields) throw nb::value_error("width is out of range");
     for (nb::handle item : columns) {
@@ -204,6 +223,7 @@ class Parser {
       column.fill = item[2];
       column.has_fill = nb::cast<bool>(item[3]);
       column.refuses_codes = nb::cast<bool>(item[4]);
+      column.rounds = nb::cast<bool>(item[5]);
       PyArrayObject* fill = as_array(column.fill);
       column.item_bytes = PyArray_ITEMSIZE(fill);
       column.fill_bytes = PyArray_BYTES(fill);
@@ -220,9 +240,8 @@ class Parser {
     }
   }
 
-  // Returns (columns, rows, problems, a row with the Tally of each column, bytes read, lines
-  // read). A row with a problem is in the columns too, holding fill values. `filled_row` is
-  // as for Rows.
+  // Returns (columns, rows, problems, bytes read, lines read). A row with a problem is in the
+  // columns too, holding fill values. `filled_row` is as for Rows.
   nb::tuple parse(nb::bytes data, bool at_end, int64_t max_rows, size_t filled_row,
                   int64_t threads) const {
     const std::string_view text = view(data);
@@ -231,10 +250,7 @@ class Parser {
     const int64_t capacity = std::min({max_rows, breaks + 1, int64_t(text.size() / width_ + 1)});
 
     nb::list arrays;
-    npy_intp shape[] = {npy_intp(columns_.size()), sizeof(Tally) / sizeof(int64_t)};
-    nb::object tallies = checked(PyArray_ZEROS(2, shape, NPY_INT64, 0));
-    Output output{
-        {}, std::vector<std::vector<Field>>(columns_.size()), data_of<Tally>(tallies), {}};
+    Output output{{}, std::vector<std::vector<Field>>(columns_.size()), {}};
     for (const Column& column : columns_) {
       nb::object array = new_rows(as_array(column.fill), 1, capacity);
       if (column.is_string()) output.strings[output.columns.size()].resize(capacity);
@@ -254,7 +270,7 @@ class Parser {
       const size_t piece_bytes = std::max(kPieceBytes, kPieceBytesPerField * width_);
       std::vector<Piece> pieces;
       if (plain && threads > 1)
-        pieces = read_pieces(*plain, text, piece_bytes, capacity, columns_.size(), threads);
+        pieces = read_pieces(*plain, text, piece_bytes, capacity, threads);
       for (auto piece = pieces.begin(); row_count < capacity;) {
         const auto [at, line] = records.place();
         while (piece != pieces.end() && piece->begin < at) ++piece;
@@ -262,15 +278,10 @@ class Parser {
             piece->rows) {
           records.go_to({piece->end, line + piece->rows});
           for (int64_t i = 0; i < piece->rows; ++i) lines.push_back(line + i);
-          for (size_t i = 0; i < columns_.size(); ++i) {
-            output.tallies[i].filled += piece->tallies[i].filled;
-            output.tallies[i].rounded += piece->tallies[i].rounded;
-          }
           row_count += piece->rows;
           continue;
         }
-        const char* next =
-            plain ? plain->read(at, text.data() + text.size(), row_count, output.tallies) : nullptr;
+        const char* next = plain ? plain->read(at, text.data() + text.size(), row_count) : nullptr;
         if (next) {
           records.go_to({next, line + 1});
           lines.push_back(line);
@@ -291,14 +302,13 @@ class Parser {
                                      to_bytes(found.value.substr(0, 200))));
     }
     for (nb::handle array : arrays) used.append(array[nb::slice(row_count)]);
-    return nb::make_tuple(used, row_count, problems, tallies, records.offset(), records.lines());
+    return nb::make_tuple(used, row_count, problems, records.offset(), records.lines());
   }
 
  private:
   struct Output {
     std::vector<char*> columns;
     std::vector<std::vector<Field>> strings;  // Made into objects later, under the GIL.
-    Tally* tallies;
     std::vector<Problem> problems;
   };
 
@@ -314,7 +324,8 @@ class Parser {
       const Column& column = columns_[i];
       Step& step = steps[column.field];
       if (step.out) return std::nullopt;
-      step = {Step::kString, output.columns[i], column.has_fill ? column.fill_bytes : nullptr, i};
+      const char* fill = column.has_fill ? column.fill_bytes : nullptr;
+      step = {Step::kString, output.columns[i], fill, column.rounds};
       const bool wide = column.item_bytes == 8;
       if (column.is_string())
         step.out = reinterpret_cast<char*>(output.strings[i].data());
@@ -352,7 +363,7 @@ class Parser {
         output.strings[i][row] = missing ? Field{nullptr, 0, false} : field;
         if (missing && !column.has_fill) cause = "missing";
       } else {
-        cause = convert_cell(field, column, number, out, output.tallies[i]);
+        cause = convert_cell(field, column, number, out);
         if (cause) std::memcpy(out, column.fill_bytes, column.item_bytes);
       }
       if (cause) output.problems.push_back({row, line, cause, i, field.raw()});
@@ -360,13 +371,13 @@ class Parser {
   }
 
   // Returns what is wrong with the cell, if anything.
-  const char* convert_cell(const Field& field, const Column& column, Number& number, char* out,
-                           Tally& tally) const {
+  const char* convert_cell(const Field& field, const Column& column, Number& number,
+                           char* out) const {
     if (column.kind == 'e') return trimmed(field.raw()).empty() ? nullptr : "not empty";
     if (!dialect_.is_na_number(field)) {
       if (number.read(field.raw(), dialect_.marks)) {
         if (number.has_leading_zero && column.refuses_codes) return "leading zero";
-        return column.kind == 'f' ? store_float(number, column, out, tally)
+        return column.kind == 'f' ? store_float(number, column, out)
                                   : store_integer(number, column, out);
       }
       if (column.kind == 'b') {
@@ -377,7 +388,6 @@ class Parser {
     }
     if (!column.has_fill) return "missing";
     std::memcpy(out, column.fill_bytes, column.item_bytes);
-    ++tally.filled;
     return nullptr;
   }
 

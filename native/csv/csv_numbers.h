@@ -63,9 +63,9 @@ inline bool is_missing_number(std::string_view text) {
   return false;
 }
 
-// The rule of data/narrowing.py: rounding a fraction is nothing, and changing the whole part is.
-inline bool float32_changes_whole_part(double value) {
-  return std::fabs(value) >= 0x1p24 && std::trunc(value) != double(float(value));
+// The rule of data/narrowing.py: the sizes at which float32 would merge ids or times.
+inline bool needs_float64(double value) {
+  return std::fabs(value) >= 0x1p24 && std::fabs(value) < 0x1p64;
 }
 
 class Number {
@@ -134,11 +134,17 @@ class Number {
   // Whether `value`, from `to_double`, has other whole digits than those written. Digits that an
   // exponent only implies, as in 6.02e23, do not count.
   bool float64_changes_whole_part(double value) const {
-    if (!(std::fabs(value) >= 0x1p53) || std::isinf(value) || exponent_ > 0) return false;
-    char digits[320];
+    if (std::fabs(value) < 0x1p53 || !needs_float64(value) || exponent_ > 0) return false;
+    char digits[32];
     const int count = std::snprintf(digits, sizeof digits, "%.0f", std::fabs(value));
     const size_t whole = std::min(spelling_.find('e'), spelling_.size()) + exponent_;
     return spelling_.compare(0, whole, digits, count) != 0;
+  }
+
+  // Likewise. Float32 keeps six digits of any number, so 1.5e10 loses none of those written.
+  bool float32_changes_whole_part(double value) const {
+    if (!needs_float64(value) || (exponent_ > 0 && !is_long_ && digits_ < 1'000'000)) return false;
+    return std::trunc(value) != double(float(value)) || float64_changes_whole_part(value);
   }
 
  private:

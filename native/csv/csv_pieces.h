@@ -22,30 +22,25 @@ inline int64_t count_of(char wanted, std::string_view text) {
 struct Piece {
   const char *begin, *end;
   int64_t first_row, rows;
-  std::vector<Tally> tallies;  // For each column.
 };
 
 // Each piece ends at its first row that is not plain. No row from `capacity` on is written.
 inline std::vector<Piece> read_pieces(const PlainRows& plain, std::string_view text,
-                                      size_t piece_bytes, int64_t capacity, size_t columns,
-                                      int64_t threads) {
+                                      size_t piece_bytes, int64_t capacity, int64_t threads) {
   std::vector<Piece> pieces;
   int64_t row = 0;
   for (size_t at = 0, end; at < text.size() && row < capacity; at = end) {
     end = std::min(text.find('\n', at + piece_bytes), text.size() - 1) + 1;
     const int64_t rows = std::min(count_of('\n', text.substr(at, end - at)), capacity - row);
-    pieces.push_back({&text[at], nullptr, row, rows, {}});
+    pieces.push_back({&text[at], nullptr, row, rows});
     row += rows;
   }
   in_parallel(pieces.size(), threads, [&](int64_t first, int64_t end) {
-    const PlainRows own = plain;
     for (Piece* piece = pieces.data() + first; piece < pieces.data() + end; ++piece) {
-      piece->tallies.resize(columns);
       const char *at = piece->begin, *next;
       int64_t done = 0;
       while (done < piece->rows &&
-             (next = own.read(at, text.data() + text.size(), piece->first_row + done,
-                              piece->tallies.data()))) {
+             (next = plain.read(at, text.data() + text.size(), piece->first_row + done))) {
         at = next, ++done;
       }
       piece->end = at, piece->rows = done;

@@ -15,19 +15,13 @@
 
 namespace headrace::csv {
 
-// What befell the cells of one column.
-struct Tally {
-  int64_t filled = 0;   // Missing, and given the default.
-  int64_t rounded = 0;  // Given another whole part.
-};
-
 // What to do with one field of each row.
 struct Step {
   enum Kind : uint8_t { kIgnore, kString, kInt32, kInt64, kFloat32, kFloat64 };
   Kind kind = kIgnore;
   char* out = nullptr;         // Numbers, or for strings Fields.
   const char* fill = nullptr;  // For an empty cell; null if that is an error.
-  size_t column = 0;
+  bool rounds = false;         // Whether float32 may change a number's whole part.
 };
 
 class PlainRows {
@@ -35,16 +29,13 @@ class PlainRows {
   PlainRows(std::vector<Step> steps, char delimiter, char decimal, std::string_view na_value)
       : steps_(std::move(steps)), delimiter_(delimiter), decimal_(decimal), na_value_(na_value) {}
 
-  // Returns the start of the next line, or null if the row at `p` is not plain. There is a
-  // tally for each column.
-  const char* read(const char* p, const char* end, int64_t row, Tally* tallies) const {
-    return with_best_instructions([=] { return read_row(p, end, row, tallies); });
+  // Returns the start of the next line, or null if the row at `p` is not plain.
+  const char* read(const char* p, const char* end, int64_t row) const {
+    return with_best_instructions([=] { return read_row(p, end, row); });
   }
 
  private:
-  const char* read_row(const char* p, const char* end, int64_t row, Tally* tallies) const {
-    filled_.clear();
-    rounded_.clear();
+  const char* read_row(const char* p, const char* end, int64_t row) const {
     const char* const begin = p;
     const char delimiter = delimiter_;
     const Step* step = steps_.data();
@@ -60,8 +51,6 @@ class PlainRows {
         size_t(p - begin) < 3 * steps_.size() &&
         std::all_of(begin, p, [&](char c) { return c == delimiter || c == '"'; });
     if (may_be_all_empty || (*p != '\n' && *p != '\r')) return nullptr;
-    for (size_t column : filled_) ++tallies[column].filled;
-    for (size_t column : rounded_) ++tallies[column].rounded;
     return p + 1 + (*p == '\r' && p[1] == '\n');
   }
 
@@ -136,15 +125,13 @@ class PlainRows {
     const double value = double(int64_t(digits)) / kScale[decimals] * kSigns[negative];
     if (step.kind == Step::kFloat64) return put(step, row, value), p;  // It holds 15 digits.
     put(step, row, float(value));
-    if (count > 7 && float32_changes_whole_part(value)) rounded_.push_back(step.column);
-    return p;
+    return count > 7 && !step.rounds && needs_float64(value) ? nullptr : p;
   }
 
   const char* fill_number(const char* p, const Step& step, int64_t row) const {
     if (!step.fill || !(*p == delimiter_ || *p == '\n' || *p == '\r')) return nullptr;
     const size_t bytes = step.kind == Step::kInt32 || step.kind == Step::kFloat32 ? 4 : 8;
     std::memcpy(step.out + row * bytes, step.fill, bytes);
-    filled_.push_back(step.column);
     return p;
   }
 
@@ -172,8 +159,6 @@ class PlainRows {
   }
 
   std::vector<Step> steps_;
-  mutable std::vector<size_t> filled_,
-      rounded_;  // Counted only once the whole row has proved plain.
   char delimiter_, decimal_;
   std::string_view na_value_;
 };

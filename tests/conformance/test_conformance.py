@@ -11,7 +11,8 @@ from support import TESTS
 GROUPS = ["core", "csv", "nested", "text", "tfrecord", "pool", "columns"]
 FOLDER = TESTS / "conformance"
 # TensorFlow refuses a header that repeats a name. headrace reads it, under pandas's names.
-DEPARTURES = {"csv": ["csv/make-duplicate-names-error"]}
+# It fills missing numbers with 0. headrace gives NaN.
+DEPARTURES = {"csv": ["csv/make-infer-gaps", "csv/make-na-value", "csv/make-duplicate-names-error"]}
 
 
 def run_cases(path, *options):

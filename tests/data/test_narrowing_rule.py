@@ -1,7 +1,5 @@
 """Rounding a fraction is quiet, changing a whole part warns once, and no time wraps round."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -41,14 +39,11 @@ def test_which_casts_change_a_whole_part(values, dtype, changes):
         assert changes_whole_part(values, values.astype(dtype)) is changes
 
 
-def test_a_place_warns_once_and_names_the_remedy():
+def test_a_refusal_names_the_place_and_the_remedy():
     place = Narrowing("column 'id'", "use float64")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for value in (0.1, 100100037.0, 100100039.0):
-            assert place.cast(np.array([value]), np.float32) == np.float32(value)
-    (warning,) = caught
-    assert all(part in str(warning.message) for part in ("'id'", "16,777,216", "use float64"))
+    assert place.cast(np.array([0.1, 6.02e23]), np.float32)[0] == np.float32(0.1)
+    with pytest.raises(ValueError, match=r"'id'.*16,777,216.*use float64"):
+        place.cast(np.array([100100037.0]), np.float32)
 
 
 def test_times_never_wrap_round():
@@ -62,5 +57,5 @@ def test_a_time_may_lose_only_fractions_of_a_second_quietly():
     times = np.array(["2020-01-01T10:00:00.25", "NaT"], "M8[ms]")
     Narrowing("it", "use a finer unit").cast(times, "M8[s]")
     Narrowing("it", "use a finer unit").cast(times, "M8[h]")
-    with pytest.warns(UserWarning, match="finer unit"):
+    with pytest.raises(ValueError, match="finer unit"):
         Narrowing("it", "use a finer unit").cast(times, "M8[D]")

@@ -1,19 +1,19 @@
-"""A number or a time keeps its whole part on any way in, or there is a warning or an error."""
+"""A number or a time keeps its whole part on any way in, or there is an error."""
 
 import datetime
 import math
 import random
-import warnings
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support import values
+from support import values, with_optimizer
 
 import headrace as hr
 from headrace import Dataset
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 ID = 100100037.0  # The nearest float32 is 100100040.
 
 
@@ -93,14 +93,11 @@ NUMBER_WAYS = {
 
 
 def attempt(way, items):
-    """What came out, or None after a warning or an error."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            got = list(way(list(items)))
-        except (ValueError, TypeError, OverflowError):
-            return None
-    return None if any(warning.category is UserWarning for warning in caught) else got
+    """What came out, or None after an error."""
+    try:
+        return list(way(list(items)))
+    except (ValueError, TypeError, OverflowError):
+        return None
 
 
 def some_number(rng):
@@ -153,47 +150,51 @@ def test_times_keep_their_seconds_or_say_so(way):
             assert [t.astype("M8[s]") for t in got] == [t.astype("M8[s]") for t in items]
 
 
-def messages(work):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        work()
-    return [str(warning.message) for warning in caught if warning.category is UserWarning]
+PYTHON_WAYS = ["list", "from_tensors", "ragged", "sparse", "pandas-cells", "indexable", "generator"]
+PYTHON_WAYS += ["generator-list", "map", "map-list", "map-batch", "map-padded", "scan", "reduce"]
 
 
-ROWS = [{"id": ID + 8 * n, "x": 0.1} for n in range(5)]
+@pytest.mark.parametrize("way", PYTHON_WAYS)
+def test_pythons_floats_are_float64_by_their_size_alone(way):
+    for items in ([1700000000.0, 1700000000.25, 1700000001.25], [ID, -ID], [2.0**24], [1e300]):
+        got = attempt(NUMBER_WAYS[way], items)
+        assert (got, {number.dtype.name for number in got}) == (items, {"float64"})
+    got = attempt(NUMBER_WAYS[way], [0.1, 16777215.0, 6.02e23, math.inf, math.nan])
+    assert {number.dtype.name for number in got} == {"float32"}
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_batches_of_times_have_the_dtype_of_the_spec(optimize):
+    times = Dataset.range(600).map(lambda n: 1700000000.0 + float(n) / 4).batch(7)
+    batches = list(with_optimizer(times, optimize))
+    assert {batch.dtype for batch in batches} == {times.element_spec.dtype} == {np.dtype("f8")}
+    assert np.concatenate(batches).tolist() == [1700000000 + n / 4 for n in range(600)]
 
 
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: Dataset.from_tensor_slices({"id": [ID, ID], "x": [0.1, 0.2]}),
-        lambda: Dataset.from_tensor_slices(pd.DataFrame({"id": [[ID], []]})),
-        lambda: Dataset.from_indexable(ROWS),
-        lambda: generated(ROWS),
-        lambda: generated(ROWS, {"id": np.float32, "x": np.float32}),
-        lambda: mapped(ROWS),
-        lambda: mapped(ROWS, num_parallel_calls=1, executor="process"),
-        lambda: mapped([{"id": [ID]}] * 3),
+        lambda: generated([{"id": ID}], {"id": np.float32}),
         lambda: mapped([{"id": np.ones(n, "f4")} for n in (1, 2) * 3]).padded_batch(2, None, ID),
     ],
 )
-def test_a_warning_comes_once_and_names_the_column_and_float64(build):
-    (message,) = messages(lambda: list(build().repeat(3)))
-    assert "'id'" in message
-    assert "float64" in message
+def test_a_declared_float32_refuses_an_id_and_names_the_column_and_float64(build):
+    with pytest.raises((ValueError, TypeError), match=r"'id'.*float64"):
+        list(build())
 
 
-def test_a_range_of_floats_warns_when_it_gets_there():
+def test_a_range_of_floats_fails_when_it_gets_there():
     counter = Dataset.counter(2**24 - 10**6, dtype=np.float32)
-    assert not messages(lambda: values(counter, 5))
-    assert len(messages(lambda: values(counter.skip(10**6), 5000))) == 1
+    assert len(values(counter, 5)) == 5
+    with pytest.raises(ValueError, match="float64"):
+        list(counter.skip(10**6).take(5000))
 
 
-def test_jax_warns_once_of_what_it_rounds():
+def test_jax_refuses_what_it_would_merge():
     jax = pytest.importorskip("jax")
     rows = Dataset.from_tensor_slices(np.full(3, ID)).prefetch_to_device(jax.devices()[0])
-    (message,) = messages(lambda: list(rows))
-    assert "jax_enable_x64" in message
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        list(rows)
 
 
 @pytest.mark.parametrize("way", ["list", "map", "map-list", "generator", "padding", "example"])

@@ -1,7 +1,6 @@
-"""A number or a time in a table keeps its whole part, or there is a warning or an error."""
+"""A number or a time in a table keeps its whole part, or there is an error."""
 
 import random
-import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -18,14 +17,11 @@ from_arrow = hr.Dataset.from_arrow
 
 
 def outcome(read):
-    """What `read` gives, or None for an error; and the warnings about rounding."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            result = read()
-        except ValueError:
-            result = None
-    return result, [str(w.message) for w in caught if "can become equal" in str(w.message)]
+    """What `read` gives, or None for an error."""
+    try:
+        return read()
+    except ValueError:
+        return None
 
 
 def first(dataset):
@@ -42,11 +38,11 @@ def numbers(seed, count):
 
 def check(number, read):
     """Returns whether the number was read."""
-    found, warned = outcome(read)
+    found = outcome(read)
     if found is not None:
         # Below 2**24 a fraction may round up to the next whole number.
         is_kept = abs(number) < 2**24 or (np.isfinite(found) and int(found) == int(number))
-        assert is_kept != bool(warned), (number, found, warned)
+        assert is_kept, (number, found)
         assert abs(number) >= 2**24 or abs(Decimal(float(found)) - number) <= 1
     return found is not None
 
@@ -78,7 +74,8 @@ def test_any_number_in_arrow_and_parquet(tmp_path, default, kind):
             hr.ParquetDataset(tmp_path / "t.parquet", column_defaults=defaults),
             from_arrow(source.to_pandas(types_mapper=pd.ArrowDtype), column_defaults=defaults),
         ]:
-            assert check(Decimal(value), lambda: first(rows))  # noqa: B023
+            was_read = check(Decimal(value), lambda: first(rows))  # noqa: B023
+            assert was_read or abs(value) >= 2**24
 
 
 def test_any_time_in_parquet_or_as_a_default(tmp_path):
@@ -93,34 +90,40 @@ def test_any_time_in_parquet_or_as_a_default(tmp_path):
             assert first(hr.ParquetDataset(path)).astype("M8[s]") == stored.astype("M8[s]")
         for kind in [pa.timestamp("ns"), pa.timestamp("ms"), pa.date32()]:
             source = pa.table({"x": pa.nulls(1, kind)})
-            found, warned = outcome(lambda: first(from_arrow(source, column_defaults={"x": time})))  # noqa: B023
+            found = outcome(lambda: first(from_arrow(source, column_defaults={"x": time})))  # noqa: B023
             if found is None:
-                assert kind == pa.timestamp("ns")
+                assert kind != pa.timestamp("ms")
             else:
-                assert (found.astype("M8[s]") == time) != bool(warned)
+                assert found.astype("M8[s]") == time
 
 
 def test_a_default_that_its_column_rounds():
     source = pa.table({"x": pa.nulls(1, pa.float32())})
-    with pytest.warns(UserWarning, match=r"column_defaults\['x'\].*float32"):
+    with pytest.raises(ValueError, match=r"column_defaults\['x'\].*float32"):
         from_arrow(source, column_defaults={"x": 100100037})
 
 
-@pytest.mark.parametrize("cell", ["100100037.0", "1700000001.25"])
-def test_csv_warns_once_for_a_column_also_beyond_the_sample(tmp_path, cell):
-    path = write(tmp_path, "id,x\n" + "0.5,0.1\n" * 50_000 + f"{cell},0.1\n" * 100_000)
-    _, [message] = outcome(lambda: table(path, num_rows_for_inference=10))
-    assert "column 'id' has" in message
-    assert "column_defaults={'id': np.float64('nan')}" in message
-    assert table(path, column_defaults={"id": np.float64("nan")})["id"][-1] == float(cell)
-    with pytest.warns(UserWarning, match="column 1 has.*float64.*record_defaults"):
-        list(hr.CsvDataset(path, [0.0, 0.0], header=True).batch(10**6))
+@pytest.mark.parametrize("cell", ["100100037.0", "1700000001.25", "100100037"])
+def test_csv_widens_a_column_or_refuses_a_cell_beyond_the_sample(tmp_path, cell):
+    path = write(tmp_path, "id,x\n" + "0.5,0.1\n" * 50 + f"{cell},0.1\n" * 50)
+    for defaults in [None, [0.0, 0.0], [float, float]]:
+        found = table(path, column_defaults=defaults)
+        assert (found["id"].tolist()[-1], found["x"].dtype) == (float(cell), np.float32)
+    with pytest.raises(hr.DataError, match=r"line 52.*'id'.*np.float64.*column_defaults"):
+        table(path, num_rows_for_inference=10)
+    with pytest.raises(hr.DataError, match=r"line 52.*np.float64.*record_defaults"):
+        list(hr.CsvDataset(path, [0.0, 0.0], header=True))
+    assert table(path, column_defaults={"id": np.float32})["id"][-1] == np.float32(cell)
 
 
-@pytest.mark.parametrize("cell", ["100100037", str(2**62 + 1), "1.0000000001"])
-def test_the_advice_on_missing_numbers_loses_nothing(tmp_path, cell):
-    path = write(tmp_path, f"id,y\n{cell},1\n,2\n")
-    with pytest.warns(UserWarning, match="filled with 0") as caught:
-        table(path)
-    advice = str(caught[0].message).split("column_defaults=")[1].split(", or")[0]
-    assert table(path, column_defaults=eval(advice))["id"].tolist()[0] == eval(cell)
+def test_float32_takes_large_measurements(tmp_path):
+    rows = hr.CsvDataset(write(tmp_path, "1.5e10\n6.02214076e23\n"), [0.0])
+    assert list(rows) == [(np.float32(1.5e10),), (np.float32(6.02214076e23),)]
+
+
+@pytest.mark.parametrize("default", [0.1, -1e9])
+def test_a_widened_column_keeps_its_place_in_states(tmp_path, default):
+    path = write(tmp_path, "id,x\n1700000001.25,1\n,2\n")
+    rows = hr.make_csv_dataset(path, 2, column_defaults={"id": default}, shuffle=False)
+    assert next(iter(rows))["id"].tolist() == [1700000001.25, default]
+    assert f"'id': float32={np.float32(default)}" in rows.explain()

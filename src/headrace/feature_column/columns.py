@@ -12,7 +12,6 @@ import numpy as np
 from headrace._core.data import checks
 from headrace._core.data.elements import Array
 from headrace._core.data.machine import check_fits
-from headrace._core.data.narrowing import Narrowing
 from headrace._core.data.spec import DType
 from headrace.feature_column import hashing, inputs
 from headrace.feature_column.inputs import Bags, Features
@@ -84,11 +83,7 @@ class NumericColumn(Column):
                 f"{checks.brief(values)}; for text, use a categorical column"
             )
         self._check_shape(values.shape)
-        narrow = values.astype(np.float32)
-        if not np.can_cast(values.dtype, np.float32):
-            remedy = "scale or shift them in normalizer_fn, which gets float64 or int64 unchanged"
-            Narrowing(f"feature {self.key!r}", remedy).check(values, narrow)
-        return narrow.reshape(rows, *self.shape)
+        return values.astype(np.float32).reshape(rows, *self.shape)
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def make_csv_dataset(
         column_names: Names for all columns, in place of the header's.
         column_defaults: For each selected column in file order, or for some by name: the value
             for missing cells, which also sets the type; or a dtype, to refuse missing cells.
-            Other columns are inferred, and filled with 0 or ''.
+            Other columns are inferred, and filled with NaN or ''.
         label_name: The column to deliver apart from the others.
         select_columns: The names or positions of the columns to read.
         field_delim: The delimiter. By default a comma, semicolon, tab or bar.
@@ -77,7 +77,7 @@ def make_csv_dataset(
             or by default 32 MiB from across the files.
         compression_type: GZIP, ZLIB, ZSTD, BZ2, or '' for none.
         ignore_errors: Drop bad rows, and warn of how many there were.
-        encoding: By default UTF-8, UTF-16 or Windows-1252.
+        encoding: By default UTF-8, or what a byte-order mark says.
         decimal: The decimal mark, '.' or ','.
         thousands: The mark between groups of digits, or '' for none.
         skip_rows: The lines above the header. By default, titles are recognised.
@@ -109,14 +109,13 @@ def make_csv_dataset(
     table = CsvTable(paths, options, column_names, select_columns, tolerant=ignore_errors)
     if label_name is not None and checks.text("label_name", label_name) not in table.names:
         raise checks.unknown_column("label_name", label_name, table.names)
-    features, with_gaps = table.columns(column_defaults, sample_rows)
+    features = table.columns(column_defaults, sample_rows)
     label = None if label_name is None else features.pop(label_name)
 
     names = Dataset(FileNames(paths))
     if shuffle and len(paths) > 1:
         names = names.shuffle(len(paths), shuffle_seed)
     format = Csv(table.files, (features, label) if label else features)
-    format.warn_of_zeros(with_gaps)
     rows = Dataset(ReadFiles(names._plan, format, reads), name)
     if ahead == checks.AUTOTUNE:
         # Parsing is most of the work and needs no GIL, so it alone goes on the thread.

@@ -8,6 +8,7 @@ from support import block_rows, outcomes, values
 from support.csv_files import cells, in_order, table, write
 
 import headrace as hr
+from headrace._core.formats.csv.schema import ZERO_FILLED
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -39,19 +40,27 @@ def test_inference_looks_at_every_file_unless_limited(tmp_path):
     assert "2.csv, line 2, column 1 ('a'): '0.5' is not valid as the inferred int32" in bad.message
 
 
-def test_missing_numbers_become_zero_with_one_warning(tmp_path):
-    path = write(tmp_path, "a,b\n1,x\nNA,x\nN/A,x\nnull,x\n#N/A,x\n,x\n")
-    with pytest.warns(UserWarning, match="filled with 0.*column_defaults") as caught:
-        dataset = in_order(path, 6)
-        epochs = [values(dataset)[0]["a"] for _ in range(2)]
-    assert (epochs, len(caught)) == ([[1, 0, 0, 0, 0, 0]] * 2, 1)
-    assert cells(path, column_defaults={"a": -1})["a"] == [1, -1, -1, -1, -1, -1]
+def test_missing_numbers_are_nan(tmp_path):
+    path = write(tmp_path, "a,b\n100100037,0.5\nNA,\nN/A,1\nnull,1\n#N/A,1\n,1\n")
+    found = table(path)
+    np.testing.assert_array_equal(found["a"], np.array([100100037] + [np.nan] * 5), strict=True)
+    np.testing.assert_array_equal(found["b"], np.float32([0.5, np.nan, 1, 1, 1, 1]), strict=True)
+    zeros = table(path, column_defaults=ZERO_FILLED)
+    np.testing.assert_array_equal(zeros["a"], np.int32([100100037] + [0] * 5), strict=True)
+    np.testing.assert_array_equal(zeros["b"], np.float32([0.5, 0, 1, 1, 1, 1]), strict=True)
+    assert cells(path, column_defaults={"a": -1})["a"] == [100100037, -1, -1, -1, -1, -1]
 
 
-def test_a_gap_beyond_the_sample_warns_too(tmp_path):
-    dataset = in_order(write(tmp_path, "a,b\n1,x\n,y\n"), 2, num_rows_for_inference=1)
-    with pytest.warns(UserWarning, match="filled with 0"):
-        assert values(dataset) == [{"a": [1, 0], "b": ["x", "y"]}]
+@pytest.mark.parametrize(("first", "sample"), [(1, 1), (2**53 + 1, None)])
+def test_a_gap_among_integers_that_stay_integers_is_an_error(tmp_path, first, sample):
+    path = write(tmp_path, f"a,b\n{first},x\n,y\n")
+    with pytest.raises(hr.DataError, match=r"line 3.*missing value.*column_defaults"):
+        table(path, num_rows_for_inference=sample)
+    assert cells(path, column_defaults={"a": np.int64(-1)})["a"] == [first, -1]
+
+
+def test_codes_among_numbers_make_text(tmp_path):
+    assert cells(write(tmp_path, "a\n" + "1\n" * 20 + "C536379\n"))["a"][-2:] == ["1", "C536379"]
 
 
 @pytest.mark.parametrize("mark", ["?", "-999"])
@@ -60,10 +69,10 @@ def test_spaces_round_the_na_value_of_a_number(tmp_path, mark):
     assert cells(path, na_value=mark, column_defaults={"b": 7})["b"] == [1, 7]
 
 
-def test_a_stray_cell_that_makes_text_is_reported(tmp_path):
+def test_a_stray_cell_that_would_make_text_is_refused(tmp_path):
     path = write(tmp_path, "a\n" + "1\n" * 20 + "#DIV/0!\n")
-    with pytest.warns(UserWarning, match=r"'a' is read as text.*'#DIV/0!' \(.*line 22\)"):
-        assert cells(path)["a"][0] == "1"
+    with pytest.raises(hr.DataError, match=r"line 22: column 'a'.*'#DIV/0!'.*na_value"):
+        in_order(path)
     assert cells(path, column_defaults={"a": ""})["a"][-1] == "#DIV/0!"
 
 

@@ -4,7 +4,6 @@ import bz2
 import contextlib
 import gzip
 import tracemalloc
-import warnings
 import zlib
 
 import pyarrow
@@ -132,13 +131,6 @@ def test_a_changed_file_refuses_the_state(tmp_path):
     write(tmp_path, TEXT + b"20,more\n")
     with pytest.raises(hr.CheckpointError, match=r"t\.csv"):
         restored(in_order(path), state)
-
-
-def test_a_warning_turned_into_an_error_leaves_no_file_open(tmp_path, opened):
-    rows = iter(in_order(write(tmp_path, "a,b\n1,x\n,y\n"), num_rows_for_inference=1))
-    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning):
-        list(rows)
-    assert {file in local._descriptors.values() for file in opened} == {False}
 
 
 def test_a_huge_shuffle_buffer_over_one_wide_row(tmp_path):

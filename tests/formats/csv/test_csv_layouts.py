@@ -13,10 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 CLEAN = "name,n,x\nZoë,1,0.5\nBob,-2,1234.25\nAnn,3,7.75\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 SAVED = {
-    **{
-        name: CLEAN.encode(name)
-        for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-    },
+    **{name: CLEAN.encode(name) for name in ["utf-8-sig", "utf-16", "utf-32"]},
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "doubled-cr": CLEAN.replace("\n", "\r\r\n"),
@@ -70,15 +67,15 @@ def test_a_comma_in_every_line_of_a_tab_separated_file(tmp_path):
     assert cells(path) == {"id": [1], "city, land": ["Rome, Italy"], "n": [2]}
 
 
-def test_a_title_that_may_be_a_header_is_reported(tmp_path):
+def test_a_title_that_may_be_a_header_is_refused(tmp_path):
     path = write(tmp_path, "genres\nwar|drama\nnoir|crime\nwar|noir\n")
-    with pytest.warns(UserWarning, match="'genres' is taken for a title.*skip_rows=0"):
+    with pytest.raises(hr.DataError, match=r"'genres' may be a title.*skip_rows=0"):
         table(path)
     assert cells(path, skip_rows=0) == {"genres": ["war|drama", "noir|crime", "war|noir"]}
 
 
 def test_a_header_that_is_narrower_than_its_text_rows_is_not_dropped_silently(tmp_path):
-    with pytest.warns(UserWarning, match="'first name,city' is taken for a title"):
+    with pytest.raises(hr.DataError, match="'first name,city' may be a title"):
         table(write(tmp_path, "first name,city\nAnn,Rome,Italy\nBob,Oslo,Norway\n"))
 
 
@@ -109,13 +106,12 @@ def test_other_encodings_must_be_named(tmp_path, encoding, word):
 
 @pytest.mark.parametrize("plain_rows", [0, 60_000])
 @pytest.mark.parametrize("word", ["Zoë", "±3°\xa0§§½", "€€€€", "«\xa0été\xa0» à côté"])
-def test_windows_1252_is_read_with_one_warning(tmp_path, plain_rows, word):
+def test_windows_1252_is_read_when_named(tmp_path, plain_rows, word):
     text = "a\n" + "plain\n" * plain_rows + f"{word}\n—\n{word}"
     paths = [write(tmp_path, text.encode("cp1252"), name) for name in ["1.csv", "2.csv"]]
     expected = (["plain"] * plain_rows + [word, "", word]) * 2
-    with pytest.warns(UserWarning, match="1.csv.*Windows-1252.*encoding=") as warnings:
-        assert table(paths, na_value="—")["a"].tolist() == expected
-    assert len(warnings) == 1
+    with pytest.raises(hr.DataError, match=r"1\.csv.*encoding="):
+        table(paths, na_value="—")
     assert table(paths, na_value="—", encoding="cp1252")["a"].tolist() == expected
 
 
@@ -124,8 +120,18 @@ def test_windows_1252_is_read_with_one_warning(tmp_path, plain_rows, word):
 )
 def test_another_code_page_is_not_misread_silently(tmp_path, rows, word, encoding):
     path = write(tmp_path, ("a\n" + "plain\n" * rows + f"{word}\n").encode(encoding))
-    with pytest.warns(UserWarning, match="Windows-1252.*encoding="):
+    with pytest.raises(hr.DataError, match=f"line {rows + 2}.*encoding="):
         table(path)
+    assert table(path, encoding=encoding)["a"][-1] == word
+    with pytest.raises(hr.DataError, match=r"line 1.*encoding="):
+        table(write(tmp_path, f"{word}\nplain\n".encode(encoding)))
+
+
+def read_only_when_named(path, defaults, encoding):
+    for rows in [hr.CsvDataset(path, defaults), hr.TextLineDataset(path)]:
+        with pytest.raises(hr.DataError, match="encoding="):
+            next(iter(rows))
+    return values(hr.CsvDataset(path, defaults, encoding=encoding))
 
 
 @pytest.mark.parametrize("plain_rows", [0, 60_000])
@@ -134,27 +140,24 @@ def test_a_bad_byte_in_utf_8_is_one_bad_row(tmp_path, plain_rows):
     assert values(hr.CsvDataset(path, [""]))[plain_rows:] == [("Zoë",), hr.DataError, ("€",)]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("cell", ["上 名前", "Иван да", "😊 😀", "Größe 1\0"])
-def test_unicode_without_a_mark_is_recognised(tmp_path, encoding, cell):
+def test_unicode_without_a_mark_must_be_named(tmp_path, encoding, cell):
     path = write(tmp_path, (f"{cell},1\n" * 30).encode(encoding))
-    assert values(hr.CsvDataset(path, ["", 0])) == [(cell, 1)] * 30
+    assert read_only_when_named(path, ["", 0], encoding) == [(cell, 1)] * 30
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("word", ["Владивосток", "القاهرة", "ขอนแก่น", "नमस्ते", "東京都港区"])
 def test_utf_16_without_a_mark_may_have_no_ascii_but_line_ends(tmp_path, encoding, word):
     path = write(tmp_path, (f"{word * 3}\n" * 30).encode(encoding))
-    assert values(hr.CsvDataset(path, [""])) == [(word * 3,)] * 30
+    assert read_only_when_named(path, [""], encoding) == [(word * 3,)] * 30
 
 
 @pytest.mark.parametrize("padding", [1, 2, 9])
 def test_zeros_that_end_the_lines_are_not_utf_16(tmp_path, padding):
     cell = "Zoë from the second floor." + "\0" * padding
     assert values(hr.CsvDataset(write(tmp_path, f"{cell}\n" * 30), [""])) == [(cell,)] * 30
-    path = write(tmp_path, (f"{cell}\n" * 30).encode("cp1252"))
-    with pytest.warns(UserWarning, match="Windows-1252"):
-        assert values(hr.CsvDataset(path, [""])) == [(cell,)] * 30
 
 
 def test_short_ascii_lines_that_each_end_in_a_zero_are_not_utf_16(tmp_path):
@@ -165,7 +168,9 @@ def test_short_ascii_lines_that_each_end_in_a_zero_are_not_utf_16(tmp_path):
 @pytest.mark.parametrize("text", ["Bob", "😊,😊\n", "😁😂,1"])
 def test_a_single_row_of_utf_16_without_a_mark(tmp_path, encoding, text):
     row = tuple(text.strip().split(","))
-    assert values(hr.CsvDataset(write(tmp_path, text.encode(encoding)), [""] * len(row))) == [row]
+    assert read_only_when_named(
+        write(tmp_path, text.encode(encoding)), [""] * len(row), encoding
+    ) == [row]
 
 
 def test_a_bad_character_in_utf_16_is_an_error_after_the_good_rows(tmp_path):
@@ -220,9 +225,11 @@ def test_a_file_written_again_at_the_same_size_is_examined_again(tmp_path):
     assert values(dataset) == [{"a": [1], "b": [2]}]
 
 
-def test_names_that_equal_the_first_row_are_obeyed_with_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="header=False"):
-        found = cells(write(tmp_path, "a,b\nc,d\n"), header=False, column_names=["a", "b"])
+def test_names_that_equal_the_first_row_are_data_only_when_confirmed(tmp_path):
+    path, arguments = write(tmp_path, "a,b\nc,d\n"), {"header": False, "column_names": ["a", "b"]}
+    with pytest.raises(ValueError, match=r"header=True.*skip_rows=0"):
+        cells(path, **arguments)
+    found = cells(path, skip_rows=0, **arguments)
     assert found == {"a": ["a", "c"], "b": ["b", "d"]}
 
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import math
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -85,6 +86,10 @@ def as_python_reads(text):
         number = float(text)
     except ValueError:
         return hr.DataError
+    if 2**53 <= abs(number) < 2**64:
+        written = Decimal(text)
+        if written.as_tuple().exponent <= 0 and int(written) != int(number):
+            return hr.DataError
     return hr.DataError if math.isinf(number) and "inf" not in text else (number,)
 
 
@@ -106,12 +111,11 @@ def test_integers_are_pythons(folder, texts):
 
 @quick
 @given(st.lists(st.sampled_from([*'a1,,;"\r\n\n .', "\xff", "\0"]), max_size=60), st.booleans())
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_any_bytes_give_the_same_rows_and_errors_at_any_block_size(folder, characters, header):
     path = write(folder, "".join(characters).encode("latin-1"))
     dataset = hr.CsvDataset(path, ["", 0.0], header=header)
     expected = outcomes(dataset)
-    assert {getattr(outcome, "kind", hr.DataError) for outcome in expected} <= {hr.DataError}
+    assert all(issubclass(getattr(row, "kind", hr.DataError), hr.DataError) for row in expected)
     with block_rows(1):
         assert frozen(outcomes(dataset)) == frozen(expected)
 

@@ -55,8 +55,14 @@ def test_a_doubtful_file_with_another_delimiter_is_refused_not_guessed(tmp_path)
 def test_marks_reach_the_late_rows_of_a_file_that_begins_with_whole_numbers(tmp_path):
     first = write(tmp_path, 'x,y\n"1.234,50",1\n', "1.csv")
     second = write(tmp_path, "x,y\n" + "7,1\n" * 70_000 + "1.234,1\n", "2.csv")
-    with pytest.warns(UserWarning, match="decimal comma"):
-        assert table([first, second])["x"][-1] == 1234
+    assert table([first, second])["x"][-1] == 1234
+
+
+def test_a_quoted_comma_may_be_a_list(tmp_path):
+    path = write(tmp_path, 'x,y\n"1,5",1\n')
+    with pytest.raises(hr.DataError, match="decimal=','"):
+        table(path)
+    assert [cells(path, decimal=mark)["x"] for mark in ",."] == [[1.5], ["1,5"]]
 
 
 @pytest.mark.parametrize(
@@ -64,9 +70,7 @@ def test_marks_reach_the_late_rows_of_a_file_that_begins_with_whole_numbers(tmp_
 )
 def test_repeated_and_blank_names_are_those_of_pandas(tmp_path, header):
     paths = [write(tmp_path, f"{header}\n1,2,3,4\n", name) for name in ["1.csv", "2.csv"]]
-    with pytest.warns(UserWarning, match="repeated or blank.*column_names") as caught:
-        found = cells(paths)
-    assert len(caught) == 1
+    found = cells(paths)
     assert list(found) == list(pd.read_csv(paths[0]))
     assert list(found.values()) == [[n, n] for n in (1, 2, 3, 4)]
     assert cells(paths, column_names=list("wxyz"))["z"] == [4, 4]

@@ -45,8 +45,11 @@ def mixture(*stages):
     return Dataset.mix(sources, [(0, {"a": 2, "b": 1}), *stages], seed=2).take(60)
 
 
-def western(name):
-    return hr.CsvDataset(name, [0, "", ""], header=True).map(lambda n, drink, _: (n, drink))
+def western(name, encoding="cp1252"):
+    """The release wrote these states without `encoding`."""
+    return hr.CsvDataset(name, [0, "", ""], header=True, encoding=encoding).map(
+        lambda n, drink, _: (n, drink)
+    )
 
 
 def late_in_repeat(amend=lambda rows: rows.ignore_errors()):

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from headrace._core.data import _native
 from headrace._core.data.arrays import copy_tensor, first_item, is_tensor, to_numpy
 from headrace._core.data.checks import brief
-from headrace._core.data.narrowing import Narrowing, from_python_numbers
+from headrace._core.data.holders import copy_holder
+from headrace._core.data.narrowing import from_python_numbers
 
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
 
 _LONGEST_RANGE = 100_000_000
-_MOST_NAMED_KEYS = 16
-_KEEP_64_BITS = "use np.float64 values or arrays in place of Python's floats"
 
 
 class Composite(ABC):
@@ -50,73 +49,41 @@ def duplicate(element: Any) -> Any:
     return _native.duplicate(element, convert_other)
 
 
+def convert_other(value: Any) -> Any:
+    """The rarer half of `_native.own`, which hands over whatever it does not know."""
+    if isinstance(value, np.ndarray):
+        return _copy_array(value)
+    if isinstance(value, np.str_ | np.bytes_):
+        return value.item()
+    if isinstance(value, list):
+        try:
+            return from_python(value, "list")
+        except (TypeError, ValueError):  # Not a tensor, so just a Python object.
+            return copy_holder(value, Composite)
+    if is_tensor(value):
+        return copy_tensor(value)
+    if isinstance(value, Composite | np.void):
+        return value.copy()
+    if isinstance(value, tuple):
+        if not hasattr(value, "_fields"):
+            return duplicate(tuple(value))
+        return type(value)(*duplicate(tuple(value)))
+    if isinstance(value, Mapping):
+        items = duplicate(dict(value.items()))
+        return OrderedDict(items) if isinstance(value, OrderedDict) else items
+    return copy_holder(value, Composite)
+
+
 class Converter:
-    """The rarer half of `_native.own`, which hands over whatever it does not know.
+    """`convert_other`, as an object."""
 
-    It warns once for each dict key under which a Python float loses its whole part.
-    """
-
-    def __init__(self, origin: str = "an element") -> None:
-        self._origin = origin
-        self._narrowings: dict[Any, Narrowing] = {}
+    def __init__(self, origin: str = "") -> None:
+        pass
 
     def serving(self, origin: str) -> Self:
-        """For a node's `kept` converter, which is made without arguments."""
-        self._origin = origin
         return self
 
-    def narrowing(self, key: Any = None) -> Narrowing:
-        if key not in self._narrowings:
-            if key is not None and len(self._narrowings) >= _MOST_NAMED_KEYS:
-                return self.narrowing()
-            subject = self._origin if key is None else f"{brief(key)} in {self._origin}"
-            self._narrowings[key] = Narrowing(subject, _KEEP_64_BITS)
-        return self._narrowings[key]
-
-    def __call__(self, value: Any, key: Any = None) -> Any:
-        if type(value) is float:
-            self.narrowing(key).report(np.float32)
-            return np.float32(value)
-        if isinstance(value, np.ndarray):
-            return _copy_array(value)
-        if isinstance(value, np.str_ | np.bytes_):
-            return value.item()
-        if isinstance(value, list):
-            try:
-                return from_python(value, "list", self.narrowing(key))
-            except (TypeError, ValueError):  # Not a tensor, so just a Python object.
-                return _copy_mutable_parts(value)
-        if is_tensor(value):
-            return copy_tensor(value)
-        if isinstance(value, Composite | np.void):
-            return value.copy()
-        if isinstance(value, tuple):
-            if not hasattr(value, "_fields"):
-                return _native.duplicate(tuple(value), self)
-            named = _native.duplicate(dict(zip(value._fields, value, strict=False)), self)
-            return type(value)(*named.values())
-        if isinstance(value, Mapping):
-            items = _native.duplicate(dict(value.items()), self)
-            return OrderedDict(items) if isinstance(value, OrderedDict) else items
-        return value.copy() if type(value) is bytearray else value
-
-
-def convert_other(value: Any, key: Any = None) -> Any:
-    """For callers that keep no `Converter` of their own."""
-    return Converter()(value, key)
-
-
-def _copy_mutable_parts(value: Any, depth: int = 0) -> Any:
-    """A copy of a list and the arrays and containers in it, with nothing converted."""
-    if depth > 64:
-        raise ValueError("an element is nested more than 64 levels deep")
-    if type(value) in (list, tuple):
-        return type(value)(_copy_mutable_parts(item, depth + 1) for item in value)
-    if type(value) is dict:
-        return {key: _copy_mutable_parts(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, np.ndarray | Composite | bytearray):
-        return value.copy()
-    return copy_tensor(value) if is_tensor(value) else value
+    __call__ = staticmethod(convert_other)
 
 
 def _copy_array(array: Any) -> Any:
@@ -153,7 +120,7 @@ def _refuse_masked(value: Any, name: str) -> None:
         raise ValueError(f"{name} has masked values, which would be lost; call .filled(value)")
 
 
-def from_python(value: Any, name: str, narrowing: Narrowing | None = None) -> Array:
+def from_python(value: Any, name: str, narrowing: object = None) -> Array:
     """A new array from nested lists or a scalar: int32 and float32 unless the values need more."""
     _refuse_masked(value, name)
     refuse_huge_range(value, name)
@@ -184,7 +151,7 @@ def from_python(value: Any, name: str, narrowing: Narrowing | None = None) -> Ar
         return array
     if array.dtype == np.float64 and isinstance(sample, int):
         _refuse_rounded_integers(value, array, name)
-    return from_python_numbers(array, narrowing or Narrowing(name, _KEEP_64_BITS))
+    return from_python_numbers(array)
 
 
 def _missing_values(name: str) -> TypeError:
@@ -233,7 +200,7 @@ def object_array(items: Sequence[Any]) -> Array:
     return np.fromiter(items, dtype=object, count=len(items))
 
 
-def borrow(value: Any, name: str, narrowing: Narrowing | None = None) -> Any:
+def borrow(value: Any, name: str, narrowing: object = None) -> Any:
     """One leaf of a source as an array or Composite, sharing its memory where it has any."""
     if isinstance(value, Composite):
         return value
@@ -241,10 +208,10 @@ def borrow(value: Any, name: str, narrowing: Narrowing | None = None) -> Any:
         refuse_huge_range(value, name)
         if max(map(abs, (value.start, value.stop, value.step))) < 2**52:  # arange counts in floats.
             numbers = np.arange(value.start, value.stop, value.step)
-            return from_python_numbers(numbers, Narrowing(name, _KEEP_64_BITS))
+            return from_python_numbers(numbers)
         value = list(value)
     if isinstance(value, str | bytes) or not hasattr(value, "__array__"):
-        return from_python(value, name, narrowing)
+        return from_python(value, name)
     array = unmasked(value, name)
     if array.dtype == object:
         string_type(array, name)

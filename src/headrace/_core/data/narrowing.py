@@ -1,16 +1,17 @@
 """The one rule for giving a number or a time a narrower dtype.
 
-Rounding a fraction is quiet. Changing a number's whole part, or a time's whole seconds, gives a
-warning that names the remedy. A time never wraps round: that is an error.
+Rounding a fraction is quiet. So is rounding a number from 2**64 on, which is no id or time.
+Changing any other number's whole part, or a time's whole seconds, is an error that names the
+remedy. So is a time that would wrap round.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace._core.data.errors import warn
+_BEYOND_INTEGERS = 2.0**64
 
 
 @functools.cache
@@ -34,6 +35,12 @@ def beyond(values: NDArray[Any], limit: int) -> bool:
     return float(high) >= limit or float(low) <= -limit
 
 
+def _are_large(values: NDArray[Any], limit: int) -> NDArray[np.bool_]:
+    sizes = np.abs(values.astype(np.float64, copy=False))
+    large: NDArray[np.bool_] = sizes >= limit
+    return large & (sizes < _BEYOND_INTEGERS) if values.dtype.kind == "f" else large
+
+
 def changes_whole_part(values: NDArray[Any], narrowed: NDArray[Any]) -> bool:
     """Whether rounding `values` to the floats `narrowed` did more than round fractions.
 
@@ -48,7 +55,7 @@ def changes_whole_part(values: NDArray[Any], narrowed: NDArray[Any]) -> bool:
     if not beyond(values, limit):
         return False
     with np.errstate(all="ignore"):
-        large = np.abs(values.astype(np.float64)) >= limit
+        large = _are_large(values, limit) | (np.isfinite(values) & ~np.isfinite(narrowed))
         before, after = values[large], narrowed[large].real.astype(np.float64)
         if before.dtype.kind == "f":
             return bool((np.trunc(before) != after).any())
@@ -79,17 +86,16 @@ def _changes_whole_seconds(times: NDArray[Any], narrowed: NDArray[Any]) -> bool:
     return not np.array_equal(times.astype(unit), narrowed.astype(unit), equal_nan=True)
 
 
-class Narrowing:
-    """One place where values are narrowed, such as a column. It warns at most once.
+class Narrowing(NamedTuple):
+    """One place where values are narrowed, such as a column.
 
     Args:
         subject: What holds the values, such as "column 'id'".
         remedy: What keeps them whole, such as "pass column_defaults={'id': np.float64}".
     """
 
-    def __init__(self, subject: str, remedy: str) -> None:
-        self.subject, self.remedy = subject, remedy
-        self.has_warned = False
+    subject: str
+    remedy: str
 
     def cast(self, values: NDArray[Any], dtype: Any) -> NDArray[Any]:
         """A new array of a floating dtype, or of times in another unit."""
@@ -105,15 +111,12 @@ class Narrowing:
     def check(self, values: NDArray[Any], narrowed: NDArray[Any]) -> None:
         """For a caller that has done the cast."""
         changes = _changes_whole_seconds if values.dtype.kind in "mM" else changes_whole_part
-        if not self.has_warned and changes(values, narrowed):
+        if changes(values, narrowed):
             self.report(narrowed.dtype)
 
     def report(self, dtype: Any) -> None:
-        """For a caller, such as a kernel, that has applied the rule and found a change."""
-        if self.has_warned:
-            return
-        self.has_warned, dtype = True, np.dtype(dtype)
-        # No value is quoted, so Python also shows only one of the warnings of short-lived places.
+        """Raise ValueError, for a caller that has applied the rule and found a change."""
+        dtype = np.dtype(dtype)
         if dtype.kind in "mM":
             loss = f"times that {dtype} cuts short"
         else:
@@ -121,19 +124,20 @@ class Narrowing:
                 f"numbers whose whole part changes in {dtype}, which is exact only up to "
                 f"{exact_limit(dtype):,}"
             )
-        warn(f"{self.subject} has {loss}, so different values can become equal; {self.remedy}")
+        raise ValueError(
+            f"{self.subject} has {loss}, so different values would become equal; {self.remedy}"
+        )
 
 
-class _Unchecked(Narrowing):
-    def report(self, dtype: Any) -> None:
-        """Nothing is lost."""
+UNCHECKED = None
 
 
-UNCHECKED = _Unchecked("it", "")  # For a caller that will not use the narrowed values.
+def from_python_numbers(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Python's numbers, given as int64 or float64, in 32 bits unless one needs more.
 
-
-def from_python_numbers(numbers: NDArray[Any], narrowing: Narrowing) -> NDArray[Any]:
-    """Python's numbers, given as int64 or float64, in 32 bits unless one would overflow."""
+    A float's size decides, not its digits, so that all times of a column get one dtype.
+    native/blocks/elements.cpp does the same for a single number.
+    """
     if numbers.dtype == np.int64:
         narrow = numbers.astype(np.int32)
         return narrow if np.array_equal(narrow, numbers) else numbers
@@ -141,8 +145,8 @@ def from_python_numbers(numbers: NDArray[Any], narrowing: Narrowing) -> NDArray[
         return numbers
     with np.errstate(all="ignore"):
         narrow = numbers.astype(np.float32)
-    if beyond(numbers, 2**24):
-        if not np.array_equal(np.isinf(narrow), np.isinf(numbers)):
-            return numbers
-        narrowing.check(numbers, narrow)
+    if beyond(numbers, 2**24) and (
+        _are_large(numbers, 2**24).any() or (np.isinf(narrow) != np.isinf(numbers)).any()
+    ):
+        return numbers
     return narrow

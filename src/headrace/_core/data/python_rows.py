@@ -10,7 +10,6 @@ import numpy as np
 from headrace._core.data import _native, nest, serialize
 from headrace._core.data.columns import AnyColumn, Objects, stack_leaf
 from headrace._core.data.elements import Indices, from_python, object_array
-from headrace._core.data.narrowing import UNCHECKED
 from headrace._core.data.spec import TensorSpec
 
 _NUMBERS = {bool, int, float}
@@ -80,7 +79,7 @@ def _copied(value: Any) -> Any:
 def _as_array(items: list[Any]) -> Any:
     """A list that is no tensor, such as a chat's messages, stays a list."""
     with contextlib.suppress(TypeError, ValueError):
-        array = from_python(items, "a list", UNCHECKED)
+        array = from_python(items, "a list")
         return np.array(items, np.float64) if array.dtype.kind == "f" else array
     return items
 

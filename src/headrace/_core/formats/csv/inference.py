@@ -1,21 +1,25 @@
 """Inferring column types from a sample of the files."""
 
 import contextlib
+import re
 from collections.abc import Callable, Generator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._core.data import _native
 from headrace._core.data.elements import Array
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.formats.csv.layout import Layout
 from headrace._core.formats.csv.schema import ColumnType
-from headrace._core.formats.csv.survey import FLOATS, MOSTLY, NUMBERS, Cell
+from headrace._core.formats.csv.survey import FLOATS, MOSTLY, NUMBERS, Ambiguous, Cell
 from headrace._core.run.context import BLOCK_BYTES
 
 SAMPLE_BYTES = 32 << 20
 SAMPLE_FILES = 128
+_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w./ -]+")  # Such as C536379, among plain numbers.
+_LARGE = [Cell.INT32, Cell.INT53, Cell.INT64, Cell.HUGE_INTEGER, Cell.LARGE_FLOAT, Cell.FLOAT64]
 
 
 def _surveys(layout: Layout, max_rows: int, max_bytes: int) -> Generator[Any, None, None]:
@@ -39,24 +43,70 @@ def _surveys(layout: Layout, max_rows: int, max_bytes: int) -> Generator[Any, No
             max_rows, max_bytes = max_rows - rows, max_bytes - used
 
 
-def _type_of(counts: Array) -> ColumnType:
-    has_floats = counts[FLOATS].any()
-    too_long = counts[Cell.HUGE_INTEGER] and not has_floats
-    if counts[Cell.TEXT] or counts[Cell.CODE] or too_long or not counts[NUMBERS].any():
-        return ColumnType(str, "", inferred=True)
-    if has_floats:
-        is_wide = counts[Cell.FLOAT64] or counts[Cell.HUGE_INTEGER]
-        return ColumnType(np.dtype(np.float64 if is_wide else np.float32), 0, inferred=True)
-    return ColumnType(np.dtype(np.int64 if counts[Cell.INT64] else np.int32), 0, inferred=True)
+class Sampled(NamedTuple):
+    """What a sample holds of one column."""
+
+    counts: Array  # For each kind of `Cell`.
+    stray: tuple[str, str] | None  # Its first text, and where that is.
+
+    @property
+    def _is_text(self) -> bool:
+        counts = self.counts
+        too_long = counts[Cell.HUGE_INTEGER] and not counts[FLOATS].any()
+        return bool(counts[Cell.TEXT] or counts[Cell.CODE] or too_long or not counts[NUMBERS].any())
+
+    def inferred(self) -> ColumnType:
+        counts = self.counts
+        if self._is_text:
+            return ColumnType(str, "", inferred=True)
+        if counts[FLOATS].any():
+            dtype = np.dtype(np.float64 if counts[_LARGE].any() else np.float32)
+        elif counts[Cell.MISSING] and not counts[Cell.INT64]:
+            dtype = np.dtype(np.float64)  # Also for small ones, as later rows may have larger.
+        else:
+            return ColumnType(self._integer_dtype, inferred=True)
+        return ColumnType(dtype, np.nan, inferred=True)
+
+    @property
+    def _integer_dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64 if self.counts[[Cell.INT53, Cell.INT64]].any() else np.int32)
+
+    def zero_filled(self) -> ColumnType:
+        if self._is_text:
+            return self.inferred()
+        if not self.counts[FLOATS].any():
+            return ColumnType(self._integer_dtype, 0, inferred=True)
+        dtype = np.dtype(np.float64 if self.counts[Cell.FLOAT64] else np.float32)
+        return ColumnType(dtype, 0, inferred=True, rounds=True)
+
+    def widened(self, declared: ColumnType) -> ColumnType:
+        if not self.counts[_LARGE].any():
+            return declared
+        return replace(declared, dtype=np.dtype(np.float64), widened=True)
+
+    def refuse_strays(self, name: str) -> None:
+        """A few words among numbers are more likely gaps or slips than a column of text."""
+        numbers, texts = self.counts[NUMBERS].sum(), self.counts[Cell.TEXT]
+        mostly_numbers = numbers >= MOSTLY * (numbers + texts) or (texts == 1 and numbers > 1)
+        if not self.stray or not mostly_numbers or self.counts[Cell.CODE]:
+            return
+        text, place = self.stray
+        if not _CODE.fullmatch(text):
+            raise Ambiguous(
+                f"{place}: column {name!r} has {numbers:,} numbers, but also {texts:,} other "
+                f"cells, such as {text!r}. If those are missing values, name them with na_value; "
+                f"column_defaults={{{name!r}: 0.0}} makes them bad rows, and "
+                f"column_defaults={{{name!r}: ''}} reads the column as text"
+            )
 
 
-def infer_types(
+def sample_columns(
     paths: Sequence[str],
     locate: Callable[[str], tuple[Layout, list[int]] | None],
     names: Sequence[str],
     rows: int | None,
-) -> tuple[list[ColumnType], list[str]]:
-    """The type of each of `names`, and the names of the numeric ones that have missing values.
+) -> list[Sampled]:
+    """What the files hold of each of `names`.
 
     `rows` is how many to read, from the first files; None takes a sample across all of them.
     `locate` gives a file's layout and its fields for `names`, or None to leave it out.
@@ -66,7 +116,7 @@ def infer_types(
         paths = paths[:: -(-len(paths) // SAMPLE_FILES)]
         rows, bytes_left = 2**62, SAMPLE_BYTES
     totals = np.zeros((len(names), len(Cell)), np.int64)
-    strays: dict[int, str] = {}
+    strays: dict[int, tuple[str, str]] = {}
     for number, path in enumerate(paths):
         if rows <= 0 or not (found := locate(path)):
             continue
@@ -79,23 +129,5 @@ def infer_types(
                 for column, field in enumerate(fields if texts else ()):
                     if field in texts and column not in strays:
                         text, line = texts[field]
-                        strays[column] = f"{layout.dialect.decode(text)!r} ({path}, line {line})"
-    _warn_of_strays(names, totals, strays)
-    types = list(map(_type_of, totals))
-    columns = zip(names, types, totals[:, Cell.MISSING], strict=True)
-    return types, [name for name, found, missing in columns if missing and found.dtype is not str]
-
-
-def _warn_of_strays(names: Sequence[str], totals: Array, strays: dict[int, str]) -> None:
-    numbers, texts = totals[:, NUMBERS].sum(axis=1), totals[:, Cell.TEXT]
-    mostly_numbers = (numbers >= MOSTLY * (numbers + texts)) | ((texts == 1) & (numbers > 1))
-    spoilt = [c for c in sorted(strays) if mostly_numbers[c] and not totals[c, Cell.CODE]]
-    if spoilt:
-        first, name = spoilt[0], names[spoilt[0]]
-        others = f" (so are {[names[c] for c in spoilt[1:6]]})" if spoilt[1:] else ""
-        warn(
-            f"column {name!r} is read as text{others}: it has {numbers[first]:,} numbers, but also "
-            f"{texts[first]:,} other cells, such as {strays[first]}. If those are missing values, "
-            f"name them with na_value; column_defaults={{{name!r}: 0.0}} makes them errors, and "
-            f"column_defaults={{{name!r}: ''}} confirms text"
-        )
+                        strays[column] = layout.dialect.decode(text), f"{path}, line {line}"
+    return [Sampled(counts, strays.get(column)) for column, counts in enumerate(totals)]

@@ -11,16 +11,16 @@ from functools import cached_property
 
 from headrace._core.data import _native
 from headrace._core.data.checks import brief
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.formats.csv.dialect import CsvOptions, Dialect
 from headrace._core.formats.csv.schema import distinct_names
-from headrace._core.formats.csv.survey import Marks, Sample, number_style
+from headrace._core.formats.csv.survey import Ambiguous, Marks, Sample, number_style
 from headrace._core.formats.csv.table_start import TableStart, find_table
 from headrace._core.storage.encoding import (
     as_bytewise,
-    detect_encoding,
-    encoding_after_ascii,
     is_bytewise,
+    marked_encoding,
+    refuse_wide_text,
 )
 from headrace._core.storage.streams import Stream, open_stream
 
@@ -49,21 +49,11 @@ class Layout:
     width: int  # The columns, and the empty cells that a trailing delimiter adds.
     offset: int  # Of the first record after the header.
     lines: int  # Before that record.
-    ascii_so_far: bool = False  # Then `encoding` is provisional, and `settled` has the last word.
     marks: Marks | None = None  # What its numbers show, unless they are all plain integers.
 
     @cached_property
     def names(self) -> list[str] | None:
         return self.header and distinct_names(self.header)
-
-    @cached_property
-    def settled(self) -> "Layout":
-        """For a reader that has met a byte beyond ASCII. It reads the file up to the first."""
-        with self.open() as stream:
-            encoding = encoding_after_ascii(stream)
-        na_value = self.dialect.decode(self.dialect.na_value).encode(encoding, "backslashreplace")
-        dialect = self.dialect._replace(cell_encoding=encoding, na_value=na_value)
-        return replace(self, encoding=encoding, dialect=dialect, ascii_so_far=False)
 
     def open(self) -> Stream:
         return as_bytewise(open_stream(self.path, self.compression), self.path, self.encoding)
@@ -113,12 +103,14 @@ def sniff(
         for signature, description in _OTHER_FORMATS.items():
             if re.match(signature, head.data):
                 raise DataError(f"{path} is not CSV but {description}")
-        encoding = options.encoding or detect_encoding(path, head.data)
-        if encoding and not is_bytewise(encoding):
+        encoding = options.encoding or marked_encoding(head.data)
+        if not encoding:
+            encoding = "utf-8"
+            refuse_wide_text(path, head.data)
+        if not is_bytewise(encoding):
             again = streams.enter_context(open_stream(path, stream.compression))
             head = _Head(as_bytewise(again, path, encoding))
         layout = _find_layout(path, options, head, stream.compression, encoding, expected_width)
-        layout = replace(layout, ascii_so_far=not encoding)
         fields = number_fields(layout) if number_fields else ()
         return _with_number_style(layout, head, options, fields)
 
@@ -128,10 +120,10 @@ def _find_layout(
     options: CsvOptions,
     head: _Head,
     compression: str,
-    encoding: str | None,
+    encoding: str,
     expected_width: int | None,
 ) -> Layout:
-    cell_encoding = encoding if encoding and is_bytewise(encoding) else "utf-8"
+    cell_encoding = encoding if is_bytewise(encoding) else "utf-8"
     dialect = Dialect(
         quoting=options.quoting,
         na_value=options.na_value.encode(cell_encoding, "backslashreplace"),
@@ -151,14 +143,10 @@ def _find_layout(
         if len(table.records) > 2 or not head.extend():
             break
     dialect = table.dialect
-    if not (encoding or head.data.isascii()):  # A long header or preamble led past the ASCII.
-        with open_stream(path, compression) as stream:
-            encoding = encoding_after_ascii(stream)
-        return _find_layout(path, options, head, compression, encoding, expected_width)
     if table.doubtful_title:
-        warn(
-            f"{path}: the line {brief(dialect.decode(table.doubtful_title))} is taken for a title; "
-            "pass skip_rows=1 to confirm that, or skip_rows=0 if it is the header"
+        raise Ambiguous(
+            f"{path}: the line {brief(dialect.decode(table.doubtful_title))} may be a title, or "
+            "the header of rows with too many cells; pass skip_rows=1 for a title, or skip_rows=0"
         )
     first = table.records[0] if table.records else None
     if options.header and not (first and first.cells):
@@ -168,12 +156,23 @@ def _find_layout(
         raise DataError(f"{path} has more than the limit of {_native.CSV_MAX_FIELDS - 1:,} columns")
     if options.header and first:
         offset, lines = offset + first.end, lines + first.lines
+        _check_names(path, lines, first.cells, cell_encoding)
     columns, width = _widths(table, options.header, expected_width)
     header = first_row[:columns] if options.header and first else None
-    encoding = encoding or "utf-8"
     return Layout(
         path, compression, encoding, dialect, header, first_row, columns, width, offset, lines
     )
+
+
+def _check_names(path: str, line: int, names: list[bytes], encoding: str) -> None:
+    for name in names:
+        try:
+            name.decode(encoding)
+        except UnicodeDecodeError:
+            raise DataError(
+                f"{path}, line {line}: the name {brief(name)} is not valid {encoding}; pass the "
+                "right encoding="
+            ) from None
 
 
 def _preamble(text: bytes, options: CsvOptions) -> tuple[int, int, str | None]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from headrace._core.formats.csv.layout import Layout
-from headrace._core.formats.csv.survey import AmbiguousNumbers, Marks
+from headrace._core.formats.csv.survey import Ambiguous, Marks
 
 
 class SharedMarks:
@@ -27,7 +27,7 @@ class SharedMarks:
         self._witnesses: dict[str, Layout | None] = {}
 
     def applied_to(self, layout: Layout) -> Layout:
-        """Raises AmbiguousNumbers if the file disagrees with the others, or nothing settles it."""
+        """Raises Ambiguous if the file disagrees with the others, or nothing settles it."""
         own, delimiter = layout.marks, layout.dialect.delimiter
         if not (own or self._are_at_hand):
             return layout
@@ -46,10 +46,10 @@ class SharedMarks:
             if mark in (shared.decimal, shared.thousands):
                 return replace(layout, dialect=shared.applied_to(layout.dialect))
         if own.ambiguity:
-            raise AmbiguousNumbers(own.ambiguity)
+            raise Ambiguous(own.ambiguity)
         self._witnesses[delimiter] = witness
         if own.decimal != shared.decimal and (is_alike or not own.is_proved):
-            raise AmbiguousNumbers(
+            raise Ambiguous(
                 f"{layout.path} has numbers like {_example(own)}, but {witness.path} has them like "
                 f"{_example(shared)}; pass decimal= and thousands= if one pair fits all files, or "
                 "else read them as separate datasets"

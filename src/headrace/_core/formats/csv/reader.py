@@ -1,6 +1,5 @@
 """Reading CSV files."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +7,12 @@ import numpy as np
 from headrace._core.data import _native, nest
 from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.data.host import host
-from headrace._core.data.narrowing import Narrowing
 from headrace._core.data.spec import TensorSpec, dtype_name
 from headrace._core.formats.csv.dialect import CsvOptions
 from headrace._core.formats.csv.files import CsvFiles
-from headrace._core.formats.csv.layout import Layout, sniff, too_long
+from headrace._core.formats.csv.layout import sniff, too_long
 from headrace._core.formats.csv.schema import CsvColumn
 from headrace._core.formats.csv.table import CsvTable
 from headrace._core.formats.file_cursor import FileCursor
@@ -58,8 +56,6 @@ class Csv(Format):
         self.columns: list[CsvColumn]
         self.columns, self.structure = nest.flatten(element)
         self.files = files
-        self._warned_of_zeros = self._warned_of_encoding = False
-        self._rounded: set[int] = set()
 
     def arguments(self) -> str:
         columns = map(str, self.columns)
@@ -71,41 +67,6 @@ class Csv(Format):
 
     def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
         return _CsvCursor(context, path, self)
-
-    def warn_of_encoding(self, layout: Layout) -> None:
-        is_assumed = layout.encoding == "cp1252" and not self.files.options.encoding
-        if is_assumed and not self._warned_of_encoding:
-            self._warned_of_encoding = True
-            warn(
-                f"{layout.path} is not UTF-8, so it is read as Windows-1252; pass "
-                "encoding='cp1252' to confirm that, or the encoding= that it was saved in"
-            )
-
-    def warn_of_zeros(self, columns: Sequence[CsvColumn]) -> None:
-        if not columns or self._warned_of_zeros:
-            return
-        self._warned_of_zeros, first = True, columns[0]
-        # NaN needs a float, and none holds every int64.
-        mark = "np.int64(-1)" if first.type.dtype == np.int64 else "np.float64('nan')"
-        warn(
-            f"missing numbers in {brief([column.name for column in columns])} are filled with 0; "
-            f"choose the value yourself, as in column_defaults={{{first.name!r}: {mark}}}, or "
-            f"confirm it with np.{dtype_name(first.type.dtype)}(0)"
-        )
-
-    def warn_of_rounding(self, numbers: Sequence[int]) -> None:
-        """Once for each column, and together for those that a block shows to be alike."""
-        new = [self.columns[number] for number in numbers if number not in self._rounded]
-        self._rounded.update(numbers)
-        for dtype, wider in [(np.float32, "np.float64('nan')"), (np.float64, "str")]:
-            if not (alike := [column for column in new if column.type.dtype == dtype]):
-                continue
-            first, *others = [column.name or column.field + 1 for column in alike]
-            remedy = f"pass column_defaults={{{alike[0].name!r}: {wider}}}"
-            if alike[0].name is None:
-                remedy = f"give it {wider} in record_defaults"
-            subject = f"column {first!r}" + (f" (like {brief(others)})" if others else "")
-            Narrowing(subject, f"{remedy}, or np.int64 if they are whole").report(dtype)
 
     @classmethod
     def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
@@ -124,10 +85,8 @@ class Csv(Format):
         if not options.header:
             names = [f"column_{number + 1}" for number in range(layout.columns)]
         table = CsvTable([path], options, names, flags.get("columns"))
-        columns, with_gaps = table.columns(None, None)
-        format = cls(table.files, columns)
-        format.warn_of_zeros(with_gaps)
-        return format
+        columns = table.columns(None, None, strays_are_text=True)
+        return cls(table.files, columns)
 
     def describe(self, path: str) -> Description:
         layout = self.files.locate(path, [column.field for column in self.columns])[0]
@@ -135,7 +94,7 @@ class Csv(Format):
         facts = {
             "format": "CSV",
             "compression": layout.compression.lower() or "none",
-            "encoding": layout.encoding + (", or else cp1252" if layout.ascii_so_far else ""),
+            "encoding": layout.encoding,
             "delimiter": repr(dialect.delimiter),
             "decimal mark": repr(dialect.decimal),
             "thousands mark": repr(dialect.thousands) if dialect.thousands else "none",
@@ -155,46 +114,34 @@ class _CsvCursor(FileCursor):
         self.step *= min(8, 1 + len(format.columns) // 100)
         self._threads = context.threads(host().cores)
         self._filled_row = 0  # Empty rows before this offset are known not to be the last ones.
-        self._guessed = np.array([column.type.inferred for column in format.columns])
 
     def _open(self) -> Stream:
         columns = self._format.columns
         layout, fields = self._format.files.locate(self.path, [column.field for column in columns])
         self._fields = fields
-        self._described = [
-            (field, kind.kind, kind.fill, kind.default is not None, kind.inferred)
+        described = [
+            (field, kind.kind, kind.fill, kind.default is not None, kind.inferred, kind.rounds)
             for field, kind in zip(fields, (column.type for column in columns), strict=True)
         ]
         padding = range(layout.columns, layout.width)
-        self._described += [(field, "e", np.zeros(1, bool), True, False) for field in padding]
+        described += [(field, "e", np.zeros(1, bool), True, False, False) for field in padding]
         self._width = max(layout.width, max(fields) + 1)
-        self._adopt(layout)
+        self._layout = layout
+        self._parser = _native.CsvParser(layout.dialect, self._width, described)
         if not self.offset:
             self.offset, self.count = layout.offset, layout.lines
         return layout.open()
 
-    def _adopt(self, layout: Layout) -> None:
-        self._layout = layout
-        self._parser = _native.CsvParser(layout.dialect, self._width, self._described)
-        self._format.warn_of_encoding(layout)
-
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
-        if self._layout.ascii_so_far and not data.isascii():
-            self._adopt(self._layout.settled)
         format, count = self._format, len(self._fields)
         filled_row = max(0, self._filled_row - self.offset)
-        columns, rows, problems, tallies, used, lines = self._parser.parse(
+        columns, rows, problems, used, lines = self._parser.parse(
             data, at_end, self.context.block_rows, filled_row, self._threads
         )
         if not used and len(data) >= BLOCK_BYTES and self._filled_row <= self.offset:
             self._look_past_empty_rows(data)
         errors = {problem[0]: self._error(*problem[1:]) for problem in reversed(problems)}
         self.count += lines
-        if tallies.any():
-            filled, rounded = tallies[:count].T > 0
-            zeroed = np.flatnonzero(self._guessed & filled)
-            format.warn_of_zeros([format.columns[index] for index in zeroed])
-            format.warn_of_rounding(np.flatnonzero(rounded).tolist())
         return Block(format.structure, columns[:count], rows, errors), used
 
     def _look_past_empty_rows(self, data: bytes) -> None:
@@ -233,11 +180,13 @@ class _CsvCursor(FileCursor):
         problem = _CELL_PROBLEMS[cause].format(
             dtype=("the inferred " if kind.inferred else "") + dtype_name(kind.dtype),
             declare=declare,
+            wider="np.int64 or str" if kind.dtype == np.float64 else _WIDER_THAN_FLOAT32,
             encoding=self._layout.encoding,
         )
         return DataError(f"{where}, {column}: {brief(self._layout.dialect.decode(cell))} {problem}")
 
 
+_WIDER_THAN_FLOAT32 = "np.float64, or np.float32 to allow that,"
 _ROW_PROBLEMS = {
     "field count": "the row has {found} fields, not {width}; quote cells that hold {mark!r}, "
     "drop bad rows with ignore_errors, or lines above the table with skip_rows; CsvDataset needs "
@@ -253,6 +202,8 @@ _CELL_PROBLEMS = {
     "decimal and thousands, or another type {declare}",
     "not whole": "is not valid as {dtype}; give the column a float type {declare}",
     "out of range": "does not fit {dtype}; give the column a wider type {declare}",
+    "rounded": "would be rounded to another whole number as {dtype}; give the column {wider} "
+    "{declare}",
     "leading zero": "would lose its leading zero as {dtype}; give the column a type {declare}",
     "missing": "is a missing value, and the column has no default; give it one {declare}",
     "encoding": "is not valid {encoding}; pass the right encoding=",

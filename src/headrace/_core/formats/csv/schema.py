@@ -1,15 +1,20 @@
 """Which columns are read, and as what."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from headrace._core.data import checks
+from headrace._core.data.arrays import first_item
 from headrace._core.data.elements import Array, from_python, object_array
 from headrace._core.data.spec import DType, as_dtype, dtype_name, spec_of_leaf
+
+# As `column_defaults`, TensorFlow's inference: gaps are 0, and floats of any size are float32.
+ZERO_FILLED: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,12 @@ class ColumnType:
     dtype: DType
     default: Any = None  # None makes a missing value an error.
     inferred: bool = False
+    rounds: bool = False  # Float32 was asked for by name, so it may change a number's whole part.
+    widened: bool = False  # Declared with a Python float, and float64 since its numbers are large.
+
+    @property
+    def may_widen(self) -> bool:
+        return self.dtype == np.float32 and not self.rounds
 
     @property
     def kind(self) -> str:
@@ -30,6 +41,8 @@ class ColumnType:
         return np.array([0 if self.default is None else self.default], self.dtype)
 
     def __str__(self) -> str:
+        if self.widened:  # As declared, since the rest follows from the files.
+            return str(ColumnType(np.dtype(np.float32), self.default))
         return dtype_name(self.dtype) + ("" if self.default is None else f"={self.fill[0]}")
 
 
@@ -50,6 +63,7 @@ def declared_type(name: str, value: Any) -> ColumnType:
     if isinstance(value, type | np.dtype):
         python_types = {int: np.int32, float: np.float32}  # As for Python's numbers.
         found = ColumnType(as_dtype(name, python_types.get(value, value)))  # type: ignore[arg-type]
+        given = value is not float
     else:
         given = isinstance(value, np.ndarray | np.generic)
         array = np.asarray(value) if given else from_python(value, name)
@@ -57,14 +71,20 @@ def declared_type(name: str, value: Any) -> ColumnType:
             raise ValueError(f"{name} must be one default or a dtype, got {checks.brief(value)}")
         default = array.astype(object).flat[0] if array.size else None
         found = ColumnType(spec_of_leaf(array).dtype, default)
+        if not given and array.size and array.dtype.kind == "f":
+            exact = np.asarray(value)  # NumPy's own numbers in a list keep their dtype.
+            given = isinstance(first_item(value)[0], np.ndarray | np.generic)
+            found = replace(found, default=exact.item())
+            if not given and array.dtype == np.float64 and abs(exact.item()) < 2**64:
+                found = replace(found, widened=True)
     if found.kind not in "iufbUS" or found.dtype == np.float16:
         raise TypeError(
             f"{name} must be an integer, float32, float64, bool, str or bytes; got "
             f"{checks.brief(value)}"
         )
     if not isinstance(found.dtype, type) and not found.dtype.isnative:
-        return ColumnType(found.dtype.newbyteorder("="), found.default)
-    return found
+        found = ColumnType(found.dtype.newbyteorder("="), found.default)
+    return replace(found, rounds=given and found.dtype == np.float32)
 
 
 def field_numbers(name: str, wanted: Any, names: Sequence[str] | None) -> list[int]:

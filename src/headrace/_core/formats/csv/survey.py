@@ -8,22 +8,25 @@ import numpy as np
 
 from headrace._core.data import _native
 from headrace._core.data.elements import Array
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.formats.csv.dialect import CsvOptions, Dialect
 
 
 class Cell(IntEnum):
     MISSING = 0
-    INT32 = 1
-    INT64 = 2
-    HUGE_INTEGER = 3
-    FLOAT32 = 4
-    FLOAT64 = 5
-    CODE = 6  # Digits with a leading zero.
-    TEXT = 7
+    INT24 = 1  # Float32 holds it.
+    INT32 = 2
+    INT53 = 3  # Float64 holds it.
+    INT64 = 4
+    HUGE_INTEGER = 5
+    FLOAT32 = 6
+    LARGE_FLOAT = 7  # Of the size of ids and times, which float32 would merge.
+    FLOAT64 = 8
+    CODE = 9  # Digits with a leading zero.
+    TEXT = 10
 
 
-NUMBERS = slice(Cell.INT32, Cell.CODE)
+NUMBERS = slice(Cell.INT24, Cell.CODE)
 FLOATS = slice(Cell.FLOAT32, Cell.CODE)
 MOSTLY = 0.8
 _QUICK_BYTES = 1 << 13  # As a rule, enough to find a fraction that is not like 1.234.
@@ -32,8 +35,8 @@ _QUICK_BYTES = 1 << 13  # As a rule, enough to find a fraction that is not like 
 _STYLES = [(".", ""), (",", ""), (".", ","), (",", "."), (",", " "), (".", " "), (".", "'")]
 
 
-class AmbiguousNumbers(DataError):
-    """Only the user can say what the marks mean, so `ignore_errors` does not pass the file over."""
+class Ambiguous(DataError):
+    """Only the user can say what a file means, so `ignore_errors` does not pass the file over."""
 
 
 class Marks(NamedTuple):
@@ -101,10 +104,10 @@ def number_style(sample: Sample, dialect: Dialect, options: CsvOptions) -> Marks
             "decimals; pass thousands=',' or decimal=','"
         )
         return Marks(",", "", False, ambiguity)
-    if best[0].decimal == dialect.delimiter and options.decimal is None:
-        warn(
-            f"{sample.path}: {example} is read as a number with a decimal comma; pass "
-            "decimal=',' to confirm that, or decimal='.' to keep it as text"
+    if best[0].decimal == dialect.delimiter and options.decimal is None and not best[0].thousands:
+        raise Ambiguous(
+            f"{sample.path}: {example} may be a number with a decimal comma, or a list; pass "
+            "decimal=',' to read it as a number, or decimal='.' to keep it as text"
         )
     return Marks(best[0].decimal, best[0].thousands)
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from headrace._core.data import _native, checks
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.formats.csv import inference, schema
 from headrace._core.formats.csv.dialect import CsvOptions
 from headrace._core.formats.csv.files import CsvFiles
 from headrace._core.formats.csv.layout import Layout, sniff
 from headrace._core.formats.csv.schema import ColumnType, CsvColumn
-from headrace._core.formats.csv.survey import AmbiguousNumbers
+from headrace._core.formats.csv.survey import Ambiguous
 
 
 class CsvTable:
@@ -41,17 +41,15 @@ class CsvTable:
         names = given or (self.model and self.model.names)
         if not names:
             raise DataError(f"{paths[0]} is empty, so it names no columns; pass column_names")
-        if self.model and self.model.header and not given and names != self.model.header:
-            new = [new for new, old in zip(names, self.model.header, strict=True) if new != old]
-            warn(
-                f"the header of {self.model.path} has repeated or blank names, so those columns "
-                f"are called {checks.brief(new)}, as in pandas; pass column_names to name them, "
-                "or skip_rows if the true header is further down"
-            )
-        if self.model and not options.header and self.model.first_row == given:
-            warn(
-                f"the first row of {self.model.path} equals column_names, but header=False, so it "
-                "is read as data; pass header=True if it is a header"
+        if (
+            self.model
+            and not options.header
+            and self.model.first_row == given
+            and options.skip_rows is None
+        ):
+            raise ValueError(
+                f"the first row of {self.model.path} equals column_names, but header=False; pass "
+                "header=True if it is a header, or skip_rows=0 to read it as data"
             )
         self._fields = list(range(len(names)))
         if select_columns is not None:
@@ -61,12 +59,15 @@ class CsvTable:
         self.names = [names[field] for field in self._fields]
         self._options, self._width = options, width
 
+    def _passes_over(self, error: DataError) -> bool:
+        return self._tolerant and not isinstance(error, Ambiguous)
+
     def _first_with_cells(self, options: CsvOptions, width: int | None) -> Layout | None:
         for path in self._paths:
             try:
                 layout = sniff(path, options, width)
-            except DataError:
-                if self._tolerant and path != self._paths[-1]:
+            except DataError as error:
+                if self._passes_over(error) and path != self._paths[-1]:
                     continue
                 raise
             if layout.first_row:
@@ -74,9 +75,9 @@ class CsvTable:
         return None
 
     def columns(
-        self, defaults: Any, sample_rows: int | None
-    ) -> tuple[dict[str, CsvColumn], list[CsvColumn]]:
-        """The columns by name, and those that would be filled with an inferred 0."""
+        self, defaults: Any, sample_rows: int | None, *, strays_are_text: bool = False
+    ) -> dict[str, CsvColumn]:
+        """The columns by name."""
         types = self._declared(defaults)
         fields = dict(zip(self.names, self._fields, strict=True))
         numeric = [
@@ -90,26 +91,33 @@ class CsvTable:
             by_name=not self._width,
             number_fields=numeric,
         )
-        unknown = [name for name in self.names if name not in types]
+        unsettled = {
+            n: at for at, n in enumerate(self.names) if n not in types or types[n].may_widen
+        }
 
         def locate(path: str) -> tuple[Layout, list[int]] | None:
             try:
                 layout, found = self.files.locate(path, self._fields)
             except DataError as error:
-                if self._tolerant and not isinstance(error, AmbiguousNumbers):
+                if self._passes_over(error):
                     return None
                 raise
-            places = zip(self.names, found, strict=True)
-            return (layout, [f for n, f in places if n not in types]) if layout.first_row else None
+            return (layout, [found[at] for at in unsettled.values()]) if layout.first_row else None
 
         for path in self._paths[: inference.SAMPLE_FILES]:  # To fail early if they differ.
             locate(path)
-        with_gaps: list[str] = []
-        if unknown:
-            inferred, with_gaps = inference.infer_types(self._paths, locate, unknown, sample_rows)
-            types |= zip(unknown, inferred, strict=True)
-        columns = {name: CsvColumn(name, fields[name], types[name]) for name in self.names}
-        return columns, [columns[name] for name in with_gaps]
+        names = list(unsettled)
+        samples = inference.sample_columns(self._paths, locate, names, sample_rows) if names else []
+        for name, sample in zip(names, samples, strict=True):
+            if name in types:
+                types[name] = sample.widened(types[name])
+            elif defaults is schema.ZERO_FILLED:
+                types[name] = sample.zero_filled()
+            else:
+                if not strays_are_text:
+                    sample.refuse_strays(name)
+                types[name] = sample.inferred()
+        return {name: CsvColumn(name, fields[name], types[name]) for name in self.names}
 
     def _declared(self, defaults: Any) -> dict[str, ColumnType]:
         if defaults is None:
