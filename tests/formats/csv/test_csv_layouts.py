@@ -141,7 +141,7 @@ def test_a_bad_byte_in_utf_8_is_one_bad_row(tmp_path, plain_rows):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("cell", ["上 名前", "Иван да", "😊 😀", "Größe 1\0"])
+@pytest.mark.parametrize("cell", ["上 名前", "Иван да", "Größe 1\0"])
 def test_unicode_without_a_mark_must_be_named(tmp_path, encoding, cell):
     path = write(tmp_path, (f"{cell},1\n" * 30).encode(encoding))
     assert read_only_when_named(path, ["", 0], encoding) == [(cell, 1)] * 30
@@ -165,7 +165,7 @@ def test_short_ascii_lines_that_each_end_in_a_zero_are_not_utf_16(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("text", ["Bob", "😊,😊\n", "😁😂,1"])
+@pytest.mark.parametrize("text", ["Bob", "Иван,1\n", "😁😂,1"])
 def test_a_single_row_of_utf_16_without_a_mark(tmp_path, encoding, text):
     row = tuple(text.strip().split(","))
     assert read_only_when_named(

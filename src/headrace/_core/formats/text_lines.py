@@ -30,11 +30,11 @@ from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.storage import paths
 from headrace._core.storage.encoding import (
+    HEAD_BYTES,
     as_bytewise,
     encoding_name,
     is_bytewise,
-    marked_encoding,
-    refuse_wide_text,
+    unicode_encoding,
 )
 from headrace._core.storage.files import File
 from headrace._core.storage.streams import Stream, open_stream
@@ -82,13 +82,13 @@ class TextLines(RecordFormat):
         if self._encoding != "utf-8":
             return self._encoding
         with self.open_stream(path) as stream:
-            return marked_encoding(stream.read(4)) or "utf-8"
+            return unicode_encoding(path, stream.read(HEAD_BYTES))
 
     def open_bytewise(self, path: str) -> Stream:
         with contextlib.ExitStack() as on_failure:
             stream = on_failure.enter_context(self.open_stream(path))
             if self._encoding == "utf-8" and not stream.compression:  # It saves opening it twice.
-                encoding = marked_encoding(stream.file.read(0, 4))
+                encoding: str | None = unicode_encoding(path, stream.file.read(0, HEAD_BYTES))
             else:
                 encoding = self.encoding_of(path)
             on_failure.pop_all()
@@ -102,10 +102,6 @@ class TextLines(RecordFormat):
 
     def index_kind(self, head: bytes) -> str:
         return f"{self.name}-after-mark" if self.has_mark(head) else self.name
-
-    def check_start(self, path: str, text: bytes) -> None:
-        if self._encoding == "utf-8":
-            refuse_wide_text(path, text)
 
     def has_only_carriage_returns(self, text: bytes) -> bool:
         """Old Macintosh text would otherwise pass for one long line."""
@@ -223,8 +219,6 @@ class _LineCursor(FileCursor):
             return Block.of([]), len(codecs.BOM_UTF8)
         starts, stops, used = _native.find_lines(data, self.context.block_rows, at_end)
         is_first = self.count == 0 and self._knows_numbers
-        if is_first and len(starts):
-            self._format.check_start(self.path, data)
         if is_first and at_end and self._format.has_only_carriage_returns(data):
             raise DataError(
                 f"{self.path}, line 1 (offset {self.offset}): the file has \\r but no \\n; save it "

@@ -15,11 +15,12 @@ from headrace._core.storage.streams import Derived, Stream
 # In these, ASCII bytes always mean ASCII, so a file can be cut up first and decoded in pieces.
 _BYTEWISE = re.compile(r"utf-8|ascii|cp125\d|iso8859-\d+|koi8-[ru]|mac-roman|cp437|cp85\d")
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+HEAD_BYTES = 1024
 _WIDE_TEXT = re.compile(
     rb"""
-      \A (?: (?: [^\0] \0{1,3} ){3} | (?: \0{1,3} [^\0] ){3} )  # ASCII, with zeros between.
-    | \n \0 [^\0] | [^\0] \0 [^\0]* \n \0 \Z  # A little-endian line end.
-    | \A [\x01-\x1a] [^\n]* \0 \n  # Big-endian letters, and their line end.
+      (?: [^\0] \0{1,3} ){3} | (?: \0{1,3} [^\0] ){3}  # ASCII, with zeros between.
+    | [^\n]* \n \0 (?! \0 ) (?: [^\n]++ | \n \0 )*+ \n? \Z  # Little-endian line ends.
+    | [\x01-\x1a] [^\n]* \0 \n  # Big-endian letters, and their line end.
     """,
     re.VERBOSE,
 )
@@ -45,13 +46,17 @@ def marked_encoding(head: bytes) -> str | None:
     return next((name for name in _UNICODE if head.startswith("\ufeff".encode(name))), None)
 
 
-def refuse_wide_text(path: str, head: bytes) -> None:
-    """UTF-16 without a byte-order mark can be valid as UTF-8, with a zero by each line end."""
-    if _WIDE_TEXT.search(head[:1024]):
+def unicode_encoding(path: str, head: bytes) -> str:
+    """UTF-8, unless a byte-order mark says otherwise.
+
+    UTF-16 without a mark is refused here, because its zeros are valid as UTF-8 too.
+    """
+    if not (marked := marked_encoding(head)) and _WIDE_TEXT.match(head[:HEAD_BYTES]):
         raise DataError(
             f"{path}, line 1: the text has zero bytes, as UTF-16 has; pass the right encoding=, "
             "such as 'utf-16-le'"
         )
+    return marked or "utf-8"
 
 
 def as_bytewise(stream: Stream, path: str, encoding: str) -> Stream:

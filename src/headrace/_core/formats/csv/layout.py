@@ -19,8 +19,7 @@ from headrace._core.formats.csv.table_start import TableStart, find_table
 from headrace._core.storage.encoding import (
     as_bytewise,
     is_bytewise,
-    marked_encoding,
-    refuse_wide_text,
+    unicode_encoding,
 )
 from headrace._core.storage.streams import Stream, open_stream
 
@@ -103,10 +102,7 @@ def sniff(
         for signature, description in _OTHER_FORMATS.items():
             if re.match(signature, head.data):
                 raise DataError(f"{path} is not CSV but {description}")
-        encoding = options.encoding or marked_encoding(head.data)
-        if not encoding:
-            encoding = "utf-8"
-            refuse_wide_text(path, head.data)
+        encoding = options.encoding or unicode_encoding(path, head.data)
         if not is_bytewise(encoding):
             again = streams.enter_context(open_stream(path, stream.compression))
             head = _Head(as_bytewise(again, path, encoding))

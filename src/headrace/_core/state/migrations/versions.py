@@ -1,13 +1,15 @@
 """Versions 1 and 2, which have the outer keys of version 3. The first seals nothing."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
+from headrace._core.data.errors import CheckpointError
 from headrace._core.plan.node import Node
 from headrace._core.run.stamps import STAMP_TAG
 from headrace._core.state import sealing
 from headrace._core.state.fitting import Fit
-from headrace._core.state.migrations import fingerprints
+from headrace._core.state.migrations import csv_guesses, fingerprints
 from headrace._core.state.mixtures import Usage
 from headrace._core.state.tree import Tree
 
@@ -39,8 +41,18 @@ def _with_stamps(value: Any) -> Any:
     return {"tag": value["tag"], "content": _with_stamps(value["content"])}
 
 
+def _fit_with_guesses(fields: Mapping[str, Any], tree: Tree, usage: Usage, *, strict: bool) -> Fit:
+    try:
+        return fingerprints.fit(fields, tree, usage, strict=strict)
+    except CheckpointError:
+        for earlier in csv_guesses.without_answers(tree):
+            with contextlib.suppress(CheckpointError):
+                return fingerprints.fit(fields, earlier, usage, strict=strict)
+        raise
+
+
 def fit(fields: Mapping[str, Any], tree: Tree, usage: Usage, *, strict: bool) -> Fit:
-    found = fingerprints.fit(fields, tree, usage, strict=strict)
+    found = _fit_with_guesses(fields, tree, usage, strict=strict)
     # Each partition had one share for ever. It finishes its current pass over that share.
     found.taking_over += [b.node for b in tree.branches if _introduces_partitions(b.node)]
     return found
