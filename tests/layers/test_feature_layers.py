@@ -62,11 +62,19 @@ def test_functions_may_standardize_and_split():
     assert spaced(b"a<br>A").tolist() == [2, 1]
 
 
-@pytest.mark.parametrize("text", ["a\né\n", "\ufeffa\r\né", "\n[UNK]\na\né\n"])
-def test_a_vocabulary_file_as_people_save_it(text, tmp_path):
-    (tmp_path / "words").write_bytes(text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["a\né\n", "a\r\né", "\n[UNK]\na\né\n", "a\né\n\n\r\n\n"])
+def test_a_vocabulary_file_as_people_save_it(text, encoding, tmp_path):
+    (tmp_path / "words").write_bytes(text.encode(encoding))
     layer = layers.TextVectorization(vocabulary=tmp_path / "words")
     assert layer.get_vocabulary() == ["", "[UNK]", "a", "é"]
+
+
+@pytest.mark.parametrize("end", ["\n\n", "\r\n\r\n\r\n"])
+def test_blank_lines_at_the_end_of_a_vocabulary_take_no_id(end, tmp_path):
+    (path := tmp_path / "ids").write_bytes(f"7\n8{end}".encode())
+    assert layers.StringLookup(vocabulary=path).get_vocabulary() == ["[UNK]", "7", "8"]
+    assert layers.IntegerLookup(vocabulary=path).get_vocabulary() == [-1, 7, 8]
 
 
 def test_normalization_learns_the_same_from_rows_and_keeps_their_shape():

@@ -11,6 +11,7 @@ import numpy as np
 from headrace._core.data import checks
 from headrace._core.data.elements import Array, Indices
 from headrace._core.data.sparse import Sparse
+from headrace._core.storage.encoding import unicode_encoding
 from headrace.feature_column.hashing import as_bytes
 from headrace.feature_column.vocabulary import Documents, Vocabulary
 from headrace.io.files import read_file
@@ -99,7 +100,8 @@ class Indexing(Layer, ABC):
 
         Args:
             vocabulary: A list, which may begin with the special tokens, as `get_vocabulary` gives
-                it. Or the path of a UTF-8 file with a token on each line.
+                it. Or the path of a UTF-8 file with a token on each line. Blank lines at its end
+                are no tokens.
             idf_weights: For "tf_idf", a weight for each item of `vocabulary`.
         """
         is_file = isinstance(vocabulary, str | os.PathLike)
@@ -140,8 +142,9 @@ class Indexing(Layer, ABC):
     def _lines(self, path: Any) -> list[Any]:
         name = checks.path("vocabulary", path)
         try:
-            lines = read_file(name).decode("utf-8-sig").encode().splitlines()
-            return list(map(self._token_of, lines))
+            data = read_file(name)
+            text = data.decode(unicode_encoding(name, data)).removeprefix("\ufeff")
+            return list(map(self._token_of, text.encode().rstrip(b"\r\n").splitlines()))
         except ValueError as error:
             raise ValueError(
                 f"vocabulary {name!r} must be UTF-8 text with a token on each line: {error}"
