@@ -10,9 +10,10 @@ from support import TESTS
 
 GROUPS = ["core", "csv", "nested", "text", "tfrecord", "pool", "columns"]
 FOLDER = TESTS / "conformance"
+ZERO_FILLED = ["csv/make-infer-gaps", "csv/make-na-value"]
 # TensorFlow refuses a header that repeats a name. headrace reads it, under pandas's names.
 # It fills missing numbers with 0. headrace gives NaN.
-DEPARTURES = {"csv": ["csv/make-infer-gaps", "csv/make-na-value", "csv/make-duplicate-names-error"]}
+DEPARTURES = {"csv": [*ZERO_FILLED, "csv/make-duplicate-names-error"]}
 
 
 def run_cases(path, *options):
@@ -27,6 +28,19 @@ def test_group_matches_tensorflow(group):
     failed = re.findall(r"^FAIL (\S+):", result.stdout, re.MULTILINE)
     expected = DEPARTURES.get(group, [])
     assert (failed, result.returncode) == (expected, bool(expected)), result.stdout + result.stderr
+
+
+def test_gaps_are_zeros_in_headrace_tensorflow(tmp_path):
+    cases = map(json.loads, (FOLDER / "public.jsonl").read_text("utf-8").splitlines())
+    module = "__import__('headrace.tensorflow').tensorflow.data.experimental"
+    with (tmp_path / "cases.jsonl").open("w") as file:
+        for case in (case for case in cases if case["id"] in ZERO_FILLED):
+            batches = module + case["expr"].removeprefix("hr") + ".as_numpy_iterator()"
+            expr = f"hr.Dataset.from_tensors(next({batches}))"
+            print(json.dumps(case | {"expr": expr}), file=file)
+    result = run_cases(tmp_path / "cases.jsonl", "-v")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert all(name in result.stdout for name in ZERO_FILLED)
 
 
 def test_runner_notices_a_wrong_dtype(tmp_path):

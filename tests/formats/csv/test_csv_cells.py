@@ -8,7 +8,6 @@ from support import block_rows, outcomes, values
 from support.csv_files import cells, in_order, table, write
 
 import headrace as hr
-from headrace._core.formats.csv.schema import ZERO_FILLED
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,7 +44,7 @@ def test_missing_numbers_are_nan(tmp_path):
     found = table(path)
     np.testing.assert_array_equal(found["a"], np.array([100100037] + [np.nan] * 5), strict=True)
     np.testing.assert_array_equal(found["b"], np.float32([0.5, np.nan, 1, 1, 1, 1]), strict=True)
-    zeros = table(path, column_defaults=ZERO_FILLED)
+    zeros = table(path, column_defaults=[0, 0.0])
     np.testing.assert_array_equal(zeros["a"], np.int32([100100037] + [0] * 5), strict=True)
     np.testing.assert_array_equal(zeros["b"], np.float32([0.5, 0, 1, 1, 1, 1]), strict=True)
     assert cells(path, column_defaults={"a": -1})["a"] == [100100037, -1, -1, -1, -1, -1]

@@ -21,6 +21,7 @@ _WIDE_TEXT = re.compile(
       (?: [^\0] \0{1,3} ){3} | (?: \0{1,3} [^\0] ){3}  # ASCII, with zeros between.
     | [^\n]* \n \0 (?! \0 ) (?: [^\n]++ | \n \0 )*+ \n? \Z  # Little-endian line ends.
     | [\x01-\x1a] [^\n]* \0 \n  # Big-endian letters, and their line end.
+    | (?: [^\0][^\0] )*+ \0 [ -~] (?: [^\0][^\0] | \0 [ -~\t\r] )*+ \0 \n  # Or ASCII among them.
     """,
     re.VERBOSE,
 )

@@ -64,20 +64,9 @@ class Sampled(NamedTuple):
         elif counts[Cell.MISSING] and not counts[Cell.INT64]:
             dtype = np.dtype(np.float64)  # Also for small ones, as later rows may have larger.
         else:
-            return ColumnType(self._integer_dtype, inferred=True)
+            is_wide = counts[[Cell.INT53, Cell.INT64]].any()
+            return ColumnType(np.dtype(np.int64 if is_wide else np.int32), inferred=True)
         return ColumnType(dtype, np.nan, inferred=True)
-
-    @property
-    def _integer_dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64 if self.counts[[Cell.INT53, Cell.INT64]].any() else np.int32)
-
-    def zero_filled(self) -> ColumnType:
-        if self._is_text:
-            return self.inferred()
-        if not self.counts[FLOATS].any():
-            return ColumnType(self._integer_dtype, 0, inferred=True)
-        dtype = np.dtype(np.float64 if self.counts[Cell.FLOAT64] else np.float32)
-        return ColumnType(dtype, 0, inferred=True, rounds=True)
 
     def widened(self, declared: ColumnType) -> ColumnType:
         if not self.counts[_LARGE].any():

@@ -1,9 +1,8 @@
 """Which columns are read, and as what."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,6 @@ from headrace._core.data import checks
 from headrace._core.data.arrays import first_item
 from headrace._core.data.elements import Array, from_python, object_array
 from headrace._core.data.spec import DType, as_dtype, dtype_name, spec_of_leaf
-
-# As `column_defaults`, TensorFlow's inference: gaps are 0, and floats of any size are float32.
-ZERO_FILLED: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(frozen=True)

@@ -111,8 +111,6 @@ class CsvTable:
         for name, sample in zip(names, samples, strict=True):
             if name in types:
                 types[name] = sample.widened(types[name])
-            elif defaults is schema.ZERO_FILLED:
-                types[name] = sample.zero_filled()
             else:
                 if not strays_are_text:
                     sample.refuse_strays(name)
