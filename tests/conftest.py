@@ -11,6 +11,9 @@ os.environ.setdefault("KERAS_BACKEND", "jax")
 # The hub itself stays within reach, since the examples load a tokenizer by name.
 os.environ.update(HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
+# Or the clients of cloud stores ask a metadata server which machine this is, and for credentials.
+os.environ.update(GCSFS_NO_TELEMETRY="1", NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+
 # The programs that tests start import `support` too.
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
