@@ -773,27 +773,35 @@ class Dataset:
         method: Literal["concat", "best_fit"] = "concat",
         buffer_size: int = 1000,
         padding_values: Any = None,
+        too_long: Literal["split", "truncate", "drop"] = "split",
         name: str | None = None,
     ) -> Dataset:
-        """Pack documents into rows of `length` tokens. No token is dropped.
+        """Pack documents into rows of `length` tokens. By default no token is dropped.
 
         A document is a dict of equally long arrays, or one array, which is called `input_ids`. A
         row has the same keys, plus `segment_ids`, which count its documents from 1 and are 0 for
-        padding, and `position_ids`, which count from 0 in each.
+        padding, and `position_ids`, which count from 0 in each. A tokenizer's `attention_mask` is
+        left out, since it would let the documents of a row attend to each other.
 
         Args:
             method: "concat" joins the documents and cuts them anywhere. "best_fit" keeps them
                 whole, and splits only those longer than `length`.
             buffer_size: How many documents "best_fit" places at a time.
             padding_values: One value, or a dict of values for some keys. By default 0.
+            too_long: For a document longer than `length`: "split" it over several rows,
+                "truncate" it to its first `length` tokens, or "drop" it.
         """
-        from headrace._core.ops.packing.pack import MAX_LENGTH, METHODS, Pack
+        from headrace._core.ops.packing.pack import MAX_LENGTH, METHODS, TOO_LONG, Pack
 
         row_length = checks.integer("length", length, 1, MAX_LENGTH)
         if checks.text("method", method) not in METHODS:
             raise ValueError(f"method must be 'concat' or 'best_fit', got {checks.brief(method)}")
+        if checks.text("too_long", too_long) not in TOO_LONG:
+            raise ValueError(
+                f"too_long must be 'split', 'truncate' or 'drop', got {checks.brief(too_long)}"
+            )
         size, values = checks.size("buffer_size", buffer_size), checked_values(padding_values)
-        return Dataset(Pack(self._plan, row_length, method, size, values), name)
+        return Dataset(Pack(self._plan, row_length, method, size, values, too_long), name)
 
     def ragged_batch(
         self,
