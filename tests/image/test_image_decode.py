@@ -248,8 +248,8 @@ def test_palette_masks(kind, options):
     mask = Image.fromarray(LABELS)
     mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
     data = encode(mask, kind, **options)
-    with pytest.warns(UserWarning, match="palette_indices"):
-        assert hr.image.decode(data, channels=1)[0, :, 0].tolist() == [0, 38, 75]
+    with pytest.raises(ValueError, match="palette_indices"):
+        hr.image.decode(data, channels=1)
     for dtype in (np.uint8, np.uint16, np.float32):
         labels = hr.image.decode(data, 1, dtype, palette_indices=True)
         np.testing.assert_array_equal(labels, LABELS[..., None].astype(dtype), strict=True)

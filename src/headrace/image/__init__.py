@@ -12,6 +12,7 @@ from headrace.image.colour import (
     rgb_to_grayscale,
 )
 from headrace.image.decoding import decode
+from headrace.image.distorted_boxes import sample_distorted_bounding_box
 from headrace.image.geometry import (
     center_crop,
     central_crop,
@@ -63,6 +64,7 @@ __all__ = [
     "resize_with_pad",
     "rgb_to_grayscale",
     "rot90",
+    "sample_distorted_bounding_box",
 ]
 
 _REMEDIES = {
@@ -73,10 +75,9 @@ _REMEDIES = {
     **{
         f"stateless_{name}": f"use hr.image.{name}, which takes random_map's rng in place of a seed"
         for name in __all__
-        if name.startswith("random_")
+        if name.startswith(("random_", "sample_"))
     },
     "decode_and_crop_jpeg": "use decode_random_resized_crop, or decode and crop_to_bounding_box",
-    "sample_distorted_bounding_box": "use hr.image.decode_random_resized_crop",
     "ResizeMethod": "pass the method's name, such as 'nearest'",
     "grayscale_to_rgb": "use image.repeat(3, axis=-1), or decode with channels=3",
     "transpose": "use image.swapaxes(-3, -2)",

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from headrace._core.data import checks
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace.image import arguments, jpeg, pillow, png
 from headrace.image.libraries import opencv
 from headrace.image.orientation import upright
@@ -48,14 +48,21 @@ def decode(
         pixels = _labels(file, wanted)
     else:
         file = read_header(data)
-        pixels = with_dtype(with_channels(file.pixels(count, fast_dct=fast_dct), count), wanted)
-        if count == 1 and not pillow.IDENTITY_PALETTE.startswith(file.palette):
-            warn(
-                "channels=1 gives the brightness of this image's palette colours. If it is a mask "
-                "of labels, pass palette_indices=True to hr.image.decode; if it is a picture, "
-                "decode it with channels=3 and call rgb_to_grayscale"
+        if count == 1 and not file.palette[::3] == file.palette[1::3] == file.palette[2::3]:
+            raise ValueError(
+                "channels=1 could mean the brightness or the indices of this image's palette "
+                "colours. If it is a mask of labels, pass palette_indices=True; if it is a "
+                "picture, decode it with channels=3 and call rgb_to_grayscale"
             )
+        pixels = picture(file, count, wanted, fast_dct)
     return upright(pixels, file.exif) if is_turned else pixels
+
+
+def picture(
+    file: File, channels: int, dtype: Any = np.uint8, fast_dct: bool = True
+) -> NDArray[Any]:
+    """By default as in TensorFlow. One channel is the brightness, even of a palette."""
+    return with_dtype(with_channels(file.pixels(channels, fast_dct=fast_dct), channels), dtype)
 
 
 def read_header(data: Encoded) -> File:

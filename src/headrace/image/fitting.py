@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace._core.data.spec import TensorSpec
-from headrace.image.decoding import decode
+from headrace.image.decoding import picture, read_header
 from headrace.image.geometry import Box
+from headrace.image.orientation import upright
 from headrace.image.resizing import resize, resize_with_pad
 
 
@@ -38,9 +39,9 @@ class FittingDecoder:
         return ", ".join([shape, self.method, *(name for name in flags if flags[name])])
 
     def __call__(self, data: bytes) -> NDArray[Any]:
-        pixels = decode(
-            data, self.channels, exif_transpose=self.exif_transpose, dct_method="INTEGER_FAST"
-        )
+        pixels = picture(file := read_header(data), self.channels)
+        if self.exif_transpose:
+            pixels = upright(pixels, file.exif)
         if self.crops:
             pixels = Box.shaped_like(*self.size, *pixels.shape[:2]).of(pixels)
         if self.pads:

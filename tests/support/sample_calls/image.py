@@ -52,6 +52,9 @@ def samples():
         "resize_with_pad": sample(image=PIXELS, **target),
         "rgb_to_grayscale": sample(images=PIXELS),
         "rot90": sample(image=PIXELS),
+        "sample_distorted_bounding_box": sample(
+            image_size=(8, 8, 3), bounding_boxes=[[0, 0, 1, 1]], rng=rng
+        ),
     }
     layers = {
         "CenterCrop": sample(height=4, width=4),
