@@ -59,14 +59,13 @@ def test_default_value_pads_and_text_is_decoded():
 
 
 def test_parse_example_says_that_a_record_is_a_sequence_example():
-    for feature in io.FixedLenFeature([2], "float32"), Steps([2], "float32"):
+    optional = io.VarLenFeature("float32"), io.FixedLenFeature([2], "float32", 0)
+    for feature in io.FixedLenFeature([2], "float32"), Steps([2], "float32"), *optional:
         for given in RECORDS, RECORDS[0]:
             with pytest.raises(
                 hr.DataError, match=r"'xy'.*SequenceExample.*parse_sequence_example"
             ):
                 io.parse_example(given, {"xy": feature})
-    with pytest.warns(UserWarning, match=r"'xy' is read as missing.*SequenceExample"):
-        assert not len(io.parse_example(RECORDS, {"xy": io.VarLenFeature("float32")})["xy"].values)
     with warnings.catch_warnings(action="error"):
         ids = io.parse_example(RECORDS, {"id": io.FixedLenFeature([], "int64")})["id"]
     assert ids.tolist() == [7, 8, -9]

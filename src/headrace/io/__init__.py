@@ -1,5 +1,6 @@
 """Examples, SequenceExamples, tensors and TFRecord files, without TensorFlow or protobuf."""
 
+from headrace.io import by_block as _by_block  # noqa: F401  It lists its rules.
 from headrace.io.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,

@@ -42,10 +42,37 @@ class Values(NamedTuple):
         return RaggedRows.from_offsets(self.flat, offsets_of(np.maximum(self.lengths, 0)))
 
 
+# The checked attributes of features, by their arguments. A function in `map` declares the same
+# features for every row.
+_checked: dict[Any, dict[str, Any]] = {}
+_MOST_REMEMBERED = 4096
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether its repr says all about it."""
+    if type(value) in (list, tuple):
+        return all(map(_is_literal, value))
+    return value is None or type(value) in (bool, int, float, str, bytes)
+
+
 class Feature(ABC):
     dtype: DType
+    _reading: Any  # Equal for features that ask the same of the kernel.
 
-    def _check_dtype(self) -> None:
+    def _check_once(self, *arguments: Any) -> None:
+        """`_check`, unless it has passed for this dtype and these other arguments."""
+        text = repr(arguments)  # Unlike the values, it tells 1 from 1.0, and takes lists.
+        try:
+            self.__dict__.update(_checked[type(self), self.dtype, text])
+        except (KeyError, TypeError):
+            key = type(self), self.dtype, text
+            self._check()
+            if len(text) < 200 and _is_literal(arguments):
+                if len(_checked) >= _MOST_REMEMBERED:
+                    _checked.clear()
+                _checked[key] = dict(self.__dict__)
+
+    def _check(self) -> None:
         dtype = as_dtype("dtype", self.dtype)
         kinds = {"bytes": Kind.BYTES, "str": Kind.BYTES, "float32": Kind.FLOAT, "int64": Kind.INT64}
         if dtype_name(dtype) not in kinds:
@@ -53,7 +80,8 @@ class Feature(ABC):
                 f"dtype must be int64, float32, bytes or str, which are all that an Example holds; "
                 f"got {dtype_name(dtype)}. Cast after parsing"
             )
-        self._set(dtype=dtype, _kind=kinds[dtype_name(dtype)])
+        kind = kinds[dtype_name(dtype)]
+        self._set(dtype=dtype, _kind=kind, _reading=(type(self), int(kind)))
 
     def _set(self, **fields: Any) -> None:
         self.__dict__.update(fields)
@@ -115,10 +143,14 @@ class FixedLenFeature(Feature):
     default_value: Any = None
 
     def __post_init__(self) -> None:
-        self._check_dtype()
+        self._check_once(self.shape, self.default_value)
+
+    def _check(self) -> None:
+        super()._check()
         self._set(shape=_fixed_shape(self.shape))
         if self.default_value is not None:
-            default = self._default(self.default_value)
+            default = self._default(self.default_value).copy()
+            default.flags.writeable = False
             if default.ndim and default.size != math.prod(self.shape):
                 raise ValueError(
                     f"default_value has {default.size} values for the shape {self.shape}"
@@ -150,6 +182,12 @@ class FixedLenFeature(Feature):
         batch[~missing] = flat.reshape(len(lengths) - missing.sum(), *self.shape)
         return batch
 
+    def _single(self, name: str, found: Mapping[str, Values]) -> Any:
+        flat, _, length = found[name]
+        if length == 1 and not self.shape and self.dtype is not str:
+            return flat[0]
+        return self._batch(name, found)[0]
+
 
 @dataclass(frozen=True, eq=False)
 class FixedLenSequenceFeature(Feature):
@@ -170,7 +208,10 @@ class FixedLenSequenceFeature(Feature):
     default_value: Any = None
 
     def __post_init__(self) -> None:
-        self._check_dtype()
+        self._check_once(self.shape, self.allow_missing, self.default_value)
+
+    def _check(self) -> None:
+        super()._check()
         self._set(shape=_fixed_shape(self.shape))
         checks.flag("allow_missing", self.allow_missing)
         if not math.prod(self.shape):
@@ -209,7 +250,7 @@ class VarLenFeature(Feature):
     dtype: Any
 
     def __post_init__(self) -> None:
-        self._check_dtype()
+        self._check_once()
 
     def _batch(self, name: str, found: Mapping[str, Values]) -> Any:
         spans = self._decoded(name, found[name]).spans()
@@ -251,7 +292,7 @@ class RaggedFeature(Feature):
     UniformRowLength = row_partitions.UniformRowLength
 
     def __post_init__(self) -> None:
-        self._check_dtype()
+        self._check()
         checks.flag("validate", self.validate)
         if self.value_key is not None:
             checks.text("value_key", self.value_key)
@@ -268,6 +309,7 @@ class RaggedFeature(Feature):
                 f"partitions must be such as RaggedFeature.RowLengths(key), got "
                 f"{checks.brief(self.partitions)}"
             )
+        self._set(_reading=(*self._reading, self.value_key, self.partitions))
 
     def _value_key(self, name: str) -> str:
         return name if self.value_key is None else self.value_key

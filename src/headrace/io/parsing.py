@@ -1,6 +1,7 @@
 """Parsing serialized Examples."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,13 +9,14 @@ import numpy as np
 
 from headrace._core.data import _native, checks
 from headrace._core.data.elements import Array
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace.io.errors import fault_of, feature_error
 from headrace.io.features import Feature, FixedLenFeature, Kind, Values
 
 Records = list[Any] | Array
 ONE_RECORD = bytes | bytearray | memoryview
 as_values = functools.partial(tuple.__new__, Values)  # `Values._make`, without a Python call.
+_shared_length, _reading = operator.itemgetter(2), operator.attrgetter("_reading")
 _DTYPES = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}
 _IS_A_LIST = (
     "the record is a tf.train.SequenceExample, and this is one of its feature lists; read it with "
@@ -62,17 +64,25 @@ def parse_single_example(
 
 
 def _parse(records: Records, features: Any, *, single: bool) -> dict[str, Any]:
-    if not isinstance(features, Mapping) or not features:
+    if not (type(features) is dict or isinstance(features, Mapping)) or not features:
         raise TypeError(
             f"features must be a dict of features by name, got {checks.brief(features)}"
         )
     found = find_values(records, request_for("features", features))
     parsed = shaped(features, found, records, single)
-    if len(records) and (lists := _native.list_feature_lists(bytes(records[0]))):
-        for key in (key.decode(errors="replace") for key in lists):
-            if key in found and found[key].lengths[0] < 0:
-                warn(f"feature {key!r} is read as missing, but {_IS_A_LIST}")
+    if single or min(map(_shared_length, found.values())) < 0:
+        _refuse_lists(records, found)
     return parsed
+
+
+def _refuse_lists(records: Records, found: Mapping[str, Values]) -> None:
+    """A feature list would be read as missing, and so silently get its default."""
+    if not any(map(_native.list_feature_lists, map(bytes, records))):
+        return
+    for number, record in enumerate(records):
+        for key in (k.decode(errors="replace") for k in _native.list_feature_lists(bytes(record))):
+            if key in found and found[key].lengths[number] < 0:
+                raise feature_error(key, number, f"is not in its context: {_IS_A_LIST}")
 
 
 def shaped(
@@ -114,20 +124,28 @@ class Request(NamedTuple):
     shares_keys: bool
 
 
+# A function in `map` asks for equal features again and again.
+_requests: dict[Any, Request] = {}
+_MOST_REQUESTS = 64
+
+
 def request_for(argument: str, features: Mapping[str, Feature]) -> Request:
-    items = tuple(features.items())
     try:
-        return _request(argument, items)
-    except TypeError:  # If something cannot be hashed, the checks can say what it is.
-        return _request.__wrapped__(argument, items)
+        key = argument, *features, *map(_reading, features.values())
+        request = _requests.get(key)
+    except (AttributeError, TypeError):  # The checks can say what is wrong.
+        return _request(argument, features)
+    if request is None:
+        if len(_requests) >= _MOST_REQUESTS:
+            _requests.clear()
+        request = _requests[key] = _request(argument, features)
+    return request
 
 
-# A function in `map` asks for the same features again and again.
-@functools.lru_cache(maxsize=16)
-def _request(argument: str, features: tuple[tuple[Any, Any], ...]) -> Request:
+def _request(argument: str, features: Mapping[str, Feature]) -> Request:
     kinds: dict[str, Kind] = {}
     uses = 0
-    for name, feature in features:
+    for name, feature in features.items():
         if not isinstance(name, str) or not isinstance(feature, Feature):
             raise TypeError(
                 f"{argument} must map names to such as hr.io.VarLenFeature, got "
