@@ -58,7 +58,7 @@ def test_positions_are_those_of_interleave():
         firsts = 100 * np.arange(len(lengths))
         runs = hr.Dataset.from_tensor_slices((firsts, firsts + lengths))
         expected = list(runs.interleave(hr.Dataset.range, cycle, 16))
-        order = _Interleaved(list(zip(firsts, lengths, strict=True)), cycle)
+        order = _Interleaved(list(zip(firsts, lengths, strict=True)), cycle, 16)
         assert order.locate(np.arange(len(expected))).tolist() == expected
 
 
@@ -157,7 +157,7 @@ def test_a_bad_argument_is_refused_at_the_call(load, arguments, message):
 
 
 def test_a_missing_dataset_says_what_is_there_and_how_to_prepare_it(own):
-    with pytest.raises(FileNotFoundError, match=r"tfds.builder\('mnist', .*download_and_prepare"):
+    with pytest.raises(FileNotFoundError, match="headrace tfds prepare mnist"):
         hr.tfds.load("mnist")
     with pytest.raises(FileNotFoundError, match=r"which has .*'counted/small:1.9.0'"):
         hr.tfds.load("counted:2.0.0")

@@ -1,6 +1,6 @@
 """From records to rows. A block is parsed in one step, and then its images row by row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ from headrace._core.data import _native, nest
 from headrace._core.data.block import Block, add_error
 from headrace._core.data.checks import AUTOTUNE
 from headrace._core.data.columns import Objects
-from headrace._core.data.elements import Array, Indices
+from headrace._core.data.elements import Array, Indices, object_array
 from headrace._core.data.errors import DataError, located
 from headrace._core.ops.mapping.cursors import ParallelCursor
 from headrace._core.ops.mapping.map import Map
@@ -22,9 +22,11 @@ from headrace._core.state.fingerprint import digest
 from headrace._core.workers.row_function import Partial, RowFunction
 from headrace.io import parsing
 from headrace.io.features import Values, VarLenFeature
+from headrace.tfds.features import Text
 from headrace.tfds.fields import Field
 
 _LEAST_ROWS = 64
+ID = Field("<id>", Text((), str), ())  # It comes from the reader, not from the record.
 
 
 def decoded(records: Node, fields: Any, folder: str) -> Node:
@@ -32,7 +34,8 @@ def decoded(records: Node, fields: Any, folder: str) -> Node:
 
 
 def _record_of(row: Any) -> Any:
-    """A Parquet file has the records as its only column."""
+    """A row may have an id too, and a Parquet file has the records as its only column."""
+    row = row[0] if type(row) is tuple else row
     return row["data"] if type(row) is dict else row
 
 
@@ -98,7 +101,8 @@ class _Decoding(RowFunction):
             error = DataError(f"{self.folder}: {problem}")
             add_error(errors, row, located(error, self.operator, int(positions[row])))
 
-        records = [b"" if n in errors else self.function(r) for n, r in enumerate(block.elements())]
+        rows = block.elements()
+        records = [b"" if n in errors else self.function(row) for n, row in enumerate(rows)]
         try:
             found = parsing.find_values(records, self.request)
         except DataError:
@@ -108,7 +112,9 @@ class _Decoding(RowFunction):
                     records[row] = b""
             found = parsing.find_values(records, self.request)
 
-        columns: list[Any] = [leaf.column(found) for leaf in self.leaves]
+        columns: list[Any] = [
+            _ids(rows, errors) if leaf == ID else leaf.column(found) for leaf in self.leaves
+        ]
         by_row: dict[int, list[Any]] = {n: [] for n, c in enumerate(columns) if c is None}
         stored = {n: [_rows(found[key]) for key in self.leaves[n].stored] for n in by_row}
         room, done = self.max_bytes, 0 if by_row else block.rows
@@ -132,6 +138,10 @@ class _Decoding(RowFunction):
 
     def _fits(self, record: bytes) -> bool:
         return not _native.parse_examples([record], self.request.wanted)[1]
+
+
+def _ids(rows: list[Any], errors: Container[int]) -> Array:
+    return object_array(["" if number in errors else row[1] for number, row in enumerate(rows)])
 
 
 def _rows(values: Values) -> Iterator[Array]:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from headrace._core.data import checks
+from headrace._core.data.elements import Array
 from headrace._core.data.errors import DataError
 from headrace._core.data.spec import DType, Shape, as_dtype, as_shape
+from headrace.tfds.folders import child, read_text
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,18 @@ class Text(Tensor):
 
 
 class Image(Tensor):
-    pass
+    def decode_example(self, example: Any) -> Any:
+        """The pixels of an image that `SkipDecoding` left as bytes."""
+        return pixels_of(np.asarray(example, object).item(), self)
+
+
+def pixels_of(data: bytes, tensor: Tensor) -> Array:
+    from headrace.image.decoding import picture, read_header
+
+    if tensor.dtype == np.float32:  # The four bytes of each value are stored as RGBA.
+        return np.ascontiguousarray(picture(read_header(data), 4)).view(np.float32)
+    channels = tensor.shape[-1]  # Grey with alpha is only had as a file's own.
+    return picture(read_header(data), channels if channels in (1, 3, 4) else 0, tensor.dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,11 +123,15 @@ class Sequence:
         return longer(self.feature.shape)
 
 
+class Steps(Sequence):
+    """TFDS's `Dataset` feature, such as the steps of an RLDS episode: a dataset in each row."""
+
+
 Feature = Tensor | FeaturesDict | Sequence
 _TEXT = Text((), str)
 
 
-def feature_from(node: dict[str, Any], folder: Path, path: tuple[str, ...] = ()) -> Feature:
+def feature_from(node: dict[str, Any], folder: str, path: tuple[str, ...] = ()) -> Feature:
     """`node` has the name of a class, and one more key for its kind."""
     match node:
         case {"featuresDict": content}:
@@ -123,7 +139,8 @@ def feature_from(node: dict[str, Any], folder: Path, path: tuple[str, ...] = ())
             return FeaturesDict({key: feature_from(n, folder, (*path, key)) for key, n in parts})
         case {"sequence": content}:
             (length,) = as_shape("length", int(content.get("length", 0)))
-            return Sequence(feature_from(content["feature"], folder, path), length)
+            sequence = Steps if node.get("pythonClassName", "").endswith(".Dataset") else Sequence
+            return sequence(feature_from(content["feature"], folder, path), length)
         case {"translation": {"variableLanguagesPerExample": True}}:
             return Sequence(FeaturesDict({"language": _TEXT, "translation": _TEXT}))
         case {"translation": {"languages": languages}}:
@@ -166,19 +183,13 @@ def _encoding(content: dict[str, Any]) -> str:
     return str(name)
 
 
-def _classes(label: dict[str, Any], folder: Path, path: tuple[str, ...]) -> dict[str, Any]:
-    file = folder / ("-".join(key.replace("/", ".") for key in path) + ".labels.txt")
+def _classes(label: dict[str, Any], folder: str, path: tuple[str, ...]) -> dict[str, Any]:
+    file = child(folder, "-".join(key.replace("/", ".") for key in path) + ".labels.txt")
     count = int(label.get("numClasses", 0))
-    if not file.exists():
+    try:
+        names = list(filter(None, map(str.strip, read_text(file).split("\n"))))
+    except FileNotFoundError:
         return {"num_classes": count, "_names": None}
-    names = list(filter(None, map(str.strip, read_text(file).split("\n"))))
     if count not in (0, len(names)):
         raise DataError(f"{file} has {len(names)} names, but features.json has {count} classes")
     return {"num_classes": len(names), "_names": names}
-
-
-def read_text(file: Path) -> str:
-    try:
-        return file.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{file} is not UTF-8, as TFDS writes it; save it as UTF-8") from None

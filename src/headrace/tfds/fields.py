@@ -15,7 +15,7 @@ from headrace._core.data.spans import offsets_of
 from headrace._core.data.spec import Shape, TensorSpec, cast
 from headrace.io.features import Values
 from headrace.io.tensors import from_memory
-from headrace.tfds.features import Feature, FeaturesDict, Sequence, Tensor
+from headrace.tfds.features import Feature, FeaturesDict, Sequence, Tensor, pixels_of
 
 _MOST_UNPACKED_BYTES = 1 << 31
 
@@ -97,7 +97,7 @@ class Field:
     def _encoded(self, flat: Array, shapes: Array | None) -> Array:
         tensor = self.tensor
         if tensor.encoding == "image":
-            items = [_image(data, tensor) for data in flat]
+            items = [pixels_of(data, tensor) for data in flat]
         else:
             each = [_with_unknowns(tensor.shape)] * len(flat) if shapes is None else shapes.tolist()
             items = [_numbers(data, tensor).reshape(s) for data, s in zip(flat, each, strict=True)]
@@ -129,16 +129,6 @@ def _lowest(dtype: Any) -> Any:
     if isinstance(dtype, type):
         return dtype()
     return dtype.kind != "b" and (np.finfo if dtype.kind == "f" else np.iinfo)(dtype).min
-
-
-def _image(data: bytes, tensor: Tensor) -> Array:
-    from headrace import image
-
-    if tensor.dtype == np.float32:  # The four bytes of each value are stored as RGBA.
-        return np.ascontiguousarray(image.decode(data, 4)).view(np.float32)
-    channels = tensor.shape[-1]
-    channels = None if channels == 2 else channels  # Grey with alpha is only had as a file's own.
-    return image.decode(data, channels, tensor.dtype, dct_method="INTEGER_FAST")  # As TFDS.
 
 
 def _numbers(data: bytes, tensor: Tensor) -> Array:

@@ -5,18 +5,20 @@ import fnmatch
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from headrace._core.data import checks, nest
 from headrace._core.data.errors import DataError
-from headrace._core.storage.paths import local_folder
-from headrace.tfds.features import Feature, feature_from, read_text
+from headrace._core.storage.urls import is_remote
+from headrace.tfds.features import Feature, feature_from
+from headrace.tfds.folders import checked_folder, child, matching, missing, read_text
 from headrace.tfds.splits import Piece, SplitDict, SplitInfo
 
 _NAME = re.compile(r"(\w{1,200})(?:/([\w.+-]{1,200}))?(?::((?:\d+|\*)(?:\.(?:\d+|\*)){2}))?")
+_VERSION, _INFO = re.compile(r"(\d+)\.(\d+)\.(\d+)"), "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
@@ -40,42 +42,53 @@ class DatasetInfo:
         return "/".join(filter(None, [self.name, self.config_name, self.version]))
 
 
-def find_folder(name: Any, data_dir: Any) -> Path:
+def find_folder(name: Any, data_dir: Any, storage_options: Any = None) -> str:
     """DATA_DIR/NAME/CONFIG/VERSION, with the default config and the highest version that fits."""
     if not (parts := _NAME.fullmatch(checks.text("name", name))):
         raise ValueError(
             f"name must be such as 'mnist', 'glue/cola' or 'mnist:3.*.*', got {checks.brief(name)}"
         )
-    if data_dir is None:
-        data_dir = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
-    root = Path(os.path.expanduser(local_folder("data_dir", data_dir)))
-    dataset, config, version = root / parts[1], parts[2], parts[3] or "*"
-    if not config and (defaults := dataset / ".config" / "metadata.json").exists():
-        with _json(defaults) as content:
+    root = checked_folder("data_dir", default_data_dir(data_dir), storage_options)
+    dataset, config, version = child(root, parts[1]), parts[2], parts[3] or "*"
+    if not config:
+        defaults = child(dataset, ".config/metadata.json")
+        with contextlib.suppress(FileNotFoundError), _json(defaults) as content:
             config = checks.text("default_config_name", content["default_config_name"])
-    found = [f for f in _versions(dataset / (config or "")) if fnmatch.fnmatch(f.name, version)]
-    if found:
-        return found[-1]
+    parent = child(dataset, config) if config else dataset
+    if "*" not in version and missing([child(parent, f"{version}/{_INFO}")]) is None:
+        return child(parent, version)  # A web server need not list its folders for this.
+    if found := fnmatch.filter(_versions(parent, "*"), version):
+        return child(parent, found[-1])
 
-    folders = [f for parent in [dataset, *sorted(dataset.glob("*"))] for f in _versions(parent)]
-    present = [f"{f.parent.relative_to(root).as_posix()}:{f.name}" for f in folders]
+    present = [
+        ":".join(f"{parts[1]}/{folder}".rsplit("/", 1))
+        for pattern in ("*", "*/*")
+        for folder in _versions(dataset, pattern)
+    ]
+    remedy = "copy it there" if is_remote(root) else f"add --data-dir {shlex.quote(root)}"
     raise FileNotFoundError(
         f"no dataset of the name {name!r} is prepared in the data_dir {root}"
         + f", which has {checks.brief(present)}" * bool(present)
-        + ". headrace downloads nothing: where tensorflow-datasets is installed, run "
-        f"tfds.builder({name!r}, data_dir={str(root)!r}).download_and_prepare()"
+        + f". Loading downloads nothing: run `headrace tfds prepare {name}`, and {remedy}"
     )
 
 
-def _versions(parent: Path) -> list[Path]:
-    """The lowest first. What TFDS has not finished has a longer name."""
-    folders = (file.parent for file in parent.glob("*/dataset_info.json"))
-    whole = (folder for folder in folders if re.fullmatch(r"\d+\.\d+\.\d+", folder.name))
-    return sorted(whole, key=lambda folder: [int(part) for part in folder.name.split(".")])
+def default_data_dir(given: Any) -> Any:
+    if given is None:
+        return os.environ.get("TFDS_DATA_DIR") or os.path.expanduser("~/tensorflow_datasets")
+    return given
+
+
+def _versions(parent: str, pattern: str) -> list[str]:
+    """Folders below `parent`, the lowest version first. Unfinished ones have longer names."""
+    found = [file.rpartition("/")[0] for file in matching(parent, f"{pattern}/{_INFO}")]
+    numbers = {folder: _VERSION.fullmatch(folder.rpartition("/")[2]) for folder in found}
+    keyed = [(list(map(int, match.groups())), name) for name, match in numbers.items() if match]
+    return [folder for _, folder in sorted(keyed)]
 
 
 @contextlib.contextmanager
-def _json(file: Path) -> Iterator[Any]:
+def _json(file: str) -> Iterator[Any]:
     """The file's content. Whatever goes wrong while it is used is blamed on the file."""
     text = read_text(file)
     try:
@@ -89,10 +102,10 @@ def _json(file: Path) -> Iterator[Any]:
         ) from None
 
 
-def read_info(folder: Path) -> DatasetInfo:
-    with _json(folder / "features.json") as content:
+def read_info(folder: str) -> DatasetInfo:
+    with _json(child(folder, "features.json")) as content:
         features = feature_from(content, folder)
-    with _json(folder / "dataset_info.json") as content:
+    with _json(child(folder, _INFO)) as content:
         name, format = content["name"], content.get("fileFormat", "tfrecord")
         splits = [_split(split, folder, name, format) for split in content["splits"]]
         keys = _keys(content["supervisedKeys"]) if content.get("supervisedKeys") else None
@@ -101,8 +114,8 @@ def read_info(folder: Path) -> DatasetInfo:
         return DatasetInfo(
             name,
             content.get("configName", ""),
-            folder.name,
-            str(folder),
+            content.get("version", ""),
+            folder,
             format,
             features,
             keys,
@@ -114,7 +127,7 @@ def read_info(folder: Path) -> DatasetInfo:
         )
 
 
-def _split(content: dict[str, Any], folder: Path, dataset: str, format: str) -> SplitInfo:
+def _split(content: dict[str, Any], folder: str, dataset: str, format: str) -> SplitInfo:
     lengths = [
         checks.integer("a length", int(n), 0, 2**48) for n in content.get("shardLengths", [])
     ]
@@ -130,7 +143,7 @@ def _split(content: dict[str, Any], folder: Path, dataset: str, format: str) -> 
             "SHARD_X_OF_Y": f"{index}-of-{count}",
         }
         file = (content.get("filepathTemplate") or _TEMPLATE).format_map(values)
-        pieces.append(Piece(str(folder / file), length, 0, length))
+        pieces.append(Piece(child(folder, file), length, 0, length))
     return SplitInfo(content["name"], pieces)
 
 

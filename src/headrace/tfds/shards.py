@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,11 +21,11 @@ from headrace._core.run.cursor import Cursor, Following, Indexed, Selection
 from headrace._core.run.opening import open_cursor
 from headrace._core.run.origins import Origin, shifted
 from headrace._core.state.fingerprint import digest
-from headrace._core.storage.paths import describe_files
+from headrace._core.storage.paths import base_name, describe_files
 from headrace.folders.nodes import FileNumbers
 from headrace.tfds.splits import Piece, even_parts
 
-CYCLE_LENGTH = _BLOCK_LENGTH = 16
+CYCLE_LENGTH = BLOCK_LENGTH = 16
 
 
 def piece_numbers(pieces: Sequence[Piece]) -> Node:
@@ -46,23 +47,27 @@ class ReadShards(Reader):
 
     pieces: list[Piece]
     cycle_length: int
+    block_length: int
+    gives_ids: bool  # Rows are then (record, TFDS's id of it).
 
     position_cost = Cost.INDEX
 
     @property
     def schedule(self) -> Schedule:
         is_mixed = min(self.cycle_length, len(self.pieces)) > 1
-        return Schedule(self.cycle_length, _BLOCK_LENGTH) if is_mixed else Schedule()
+        return Schedule(self.cycle_length, self.block_length) if is_mixed else Schedule()
 
     def declare(self, facts: Facts) -> Facts:
         return facts.sized(sum(piece.rows for piece in self.pieces)).fallible()
 
     def arguments(self) -> str:
-        return f"cycle_length={self.cycle_length}"
+        blocks = f", block_length={self.block_length}" * (self.block_length != BLOCK_LENGTH)
+        return f"cycle_length={self.cycle_length}{blocks}"
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         piece = self.pieces[row.elements()[0]]
-        return _PieceCursor(context, traced_stream(self.format, context, piece.path), piece)
+        records = traced_stream(self.format, context, piece.path)
+        return _PieceCursor(context, records, piece, self.gives_ids)
 
     def hands(self, total: int, *, scattered: bool) -> Callable[[int], Node]:
         return functools.partial(self._hand, even_parts(self.pieces, total))
@@ -81,16 +86,35 @@ class ReadShards(Reader):
         source, cycle = (
             (unshuffled(self.source), 1) if any_order else (self.source, self.cycle_length)
         )
-        fields = source, self.format, self.pieces, cycle, records
+        fields = source, self.format, self.pieces, cycle, self.block_length, self.gives_ids, records
         return IndexedShards(*fields, name=self.name, identity=self.identity)
+
+
+def _with_ids(block: Block, ids: list[str]) -> Block:
+    return Block.of(list(zip(block.elements(), ids, strict=True)), block.errors)
+
+
+class _Identified(Selection):
+    """The records of whole files, each with its id. `first_of` has each file's first position."""
+
+    def __init__(self, records: Indexed, first_of: dict[str, int]) -> None:
+        super().__init__(records, records.length, np.asarray)
+        self._names, self._firsts = list(map(base_name, first_of)), np.array([*first_of.values()])
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        files = np.searchsorted(self._firsts, positions, "right") - 1
+        places = zip(files.tolist(), (positions - self._firsts[files]).tolist(), strict=True)
+        ids = (f"{self._names[file]}__{number}" for file, number in places)
+        for block in super().pieces(positions):
+            yield _with_ids(block, list(itertools.islice(ids, block.rows)))
 
 
 class _PieceCursor(Following):
     """A wrong count is raised, not delivered as a row: the length has been promised."""
 
-    def __init__(self, context: Context, source: Cursor, piece: Piece) -> None:
+    def __init__(self, context: Context, source: Cursor, piece: Piece, gives_ids: bool) -> None:
         super().__init__(context, source)
-        self._piece = piece
+        self._piece, self._gives_ids = piece, gives_ids
 
     def trace(self) -> Origin | None:
         return shifted(self.source.trace(), self._piece.start)
@@ -104,7 +128,10 @@ class _PieceCursor(Following):
         piece = self._piece
         if left := self._rows_left():
             if block := self.source.next(min(wanted, left)):
-                return block
+                if not self._gives_ids:
+                    return block
+                name, stop = base_name(piece.path), self.source.position
+                return _with_ids(block, [f"{name}__{n}" for n in range(stop - block.rows, stop)])
             raise DataError(_miscounted(piece, f"at most {self.source.position} whole"))
         if piece.stop == piece.file_rows and self.source.next(1):
             raise DataError(_miscounted(piece, f"more than {piece.stop}"))
@@ -131,8 +158,10 @@ class IndexedShards(ReadShards):
             numbers = cursor.read(MAX_POSITION)
         pieces = [self.pieces[number] for number in (numbers.elements() if numbers else ())]
         runs = [(first_of[piece.path] + piece.start, piece.rows) for piece in pieces]
-        order = _Interleaved(runs, self.cycle_length)
-        return Selection(self.records.index(context), self.length, order.locate)
+        order = _Interleaved(runs, self.cycle_length, self.block_length)
+        records = self.records.index(context)
+        rows_of_files = _Identified(records, first_of) if self.gives_ids else records
+        return Selection(rows_of_files, self.length, order.locate)
 
 
 class _Interleaved:
@@ -142,20 +171,20 @@ class _Interleaved:
     slot's next run starts in the next round. Equal rounds are stored once, as a stretch.
     """
 
-    def __init__(self, runs: list[tuple[int, int]], cycle_length: int) -> None:
-        waiting = runs[::-1]
+    def __init__(self, runs: list[tuple[int, int]], cycle_length: int, block: int) -> None:
+        waiting, self._block = runs[::-1], block
         at, left = np.zeros((2, cycle_length), np.int64)
         is_open = np.zeros(cycle_length, bool)
         firsts, origins, widths = [0], [], []
         while waiting or is_open.any():
             for slot in np.flatnonzero(~is_open)[: len(waiting)]:
                 (at[slot], left[slot]), is_open[slot] = waiting.pop(), True
-            width = np.minimum(left, _BLOCK_LENGTH)
-            taken = width * max(1, left[is_open].min() // _BLOCK_LENGTH)
+            width = np.minimum(left, block)
+            taken = width * max(1, left[is_open].min() // block)
             firsts.append(firsts[-1] + taken.sum())
             origins.append(at)
             widths.append(width)
-            at, left, is_open = at + taken, left - taken, width == _BLOCK_LENGTH
+            at, left, is_open = at + taken, left - taken, width == block
         self._firsts, self._ends = np.array(firsts), np.cumsum(widths, axis=-1)
         self._origins = np.array(origins) - (self._ends - np.array(widths))
 
@@ -164,4 +193,4 @@ class _Interleaved:
         ends = self._ends[stretches]
         rounds, within = np.divmod(positions - self._firsts[stretches], ends[:, -1])
         slots = (ends <= within[:, None]).sum(axis=1)
-        return np.asarray(self._origins[stretches, slots] + rounds * _BLOCK_LENGTH + within)
+        return np.asarray(self._origins[stretches, slots] + rounds * self._block + within)

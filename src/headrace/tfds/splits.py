@@ -1,5 +1,6 @@
 """Splits, and the rows that a string such as "train[:80%]+test" stands for."""
 
+import enum
 import itertools
 import re
 from collections.abc import Iterable
@@ -9,7 +10,41 @@ from typing import Any, NamedTuple
 from headrace._core.data import checks
 
 _EDGE = r"(?:(-?[\d_.]+)(%|shard)?)?"
+_PART = re.compile(r"(.+)\[(\d{1,9})(//?)(\d{1,9})\]")  # What `even_splits` appends.
 _TERM = re.compile(rf"([\w-]+)(?:\[{_EDGE}(:)?(?(4){_EDGE})\])?")
+
+
+class Split(enum.StrEnum):
+    """The usual names of splits."""
+
+    TRAIN = "train"
+    TEST = "test"
+    VALIDATION = "validation"
+    ALL = "all"
+
+
+class _Sum(str):
+    """As in TFDS, `+` joins it with another split."""
+
+    def __add__(self, other: str) -> str:
+        return _Sum(f"{self}+{other.removeprefix('+')}" if other != "+" else f"{self}+")
+
+    def __radd__(self, other: str) -> str:
+        return _Sum(f"{other.removesuffix('+')}+{self}")
+
+
+def even_splits(split: str, n: int, *, drop_remainder: bool = False) -> list[str]:
+    """`n` splits that divide `split` as TFDS does: each term by itself, and the longer parts first.
+
+    Args:
+        drop_remainder: Make all parts equal, by leaving out the last rows of each term.
+    """
+    terms, count = checks.text("split", split).split("+"), checks.integer("n", n, 1, 10**6)
+    mark = "//" if checks.flag("drop_remainder", drop_remainder) else "/"
+    return [
+        _Sum("+".join(f"{term.strip()}[{number}{mark}{count}]" for term in terms))
+        for number in range(count)
+    ]
 
 
 class Piece(NamedTuple):
@@ -51,6 +86,10 @@ class SplitInfo:
     def num_shards(self) -> int:
         return len(self._pieces)
 
+    @property
+    def filepaths(self) -> list[str]:
+        return [piece.path for piece in self._pieces]
+
 
 class SplitDict(dict[str, SplitInfo]):
     """The splits by name. It also looks up slices and sums of them."""
@@ -64,8 +103,13 @@ class SplitDict(dict[str, SplitInfo]):
         return SplitInfo(split, [piece for term in terms for piece in self._pieces_of(term)])
 
     def _pieces_of(self, term: str) -> list[Piece]:
-        if term == "all":
-            return [piece for split in self.values() for piece in split._pieces]
+        if term == "all" or (term.startswith("all[") and _PART.fullmatch(term)):
+            return [piece for name in self for piece in self._pieces_of(name + term[3:])]
+        if (part := _PART.fullmatch(term)) and (own := int(part[2])) < int(part[4]):
+            pieces = self._pieces_of(part[1])
+            each, longer = divmod(sum(piece.rows for piece in pieces), int(part[4]))
+            longer *= part[3] == "/"
+            return rows_between(pieces, *(each * n + min(n, longer) for n in (own, own + 1)))
         if not (parts := _TERM.fullmatch(term)):
             raise _unreadable(term)
         name, low, low_unit, colon, high, high_unit = parts.groups()

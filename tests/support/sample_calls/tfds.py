@@ -1,6 +1,6 @@
 """hr.tfds."""
 
-from support.sample_calls import sample
+from support.sample_calls import numbers, sample
 from support.tfds_samples import unpack
 
 
@@ -9,4 +9,11 @@ def write_files():
 
 
 def samples():
-    return {"tfds.load": sample(name="counted", split="train", data_dir="given/tfds")}
+    return {
+        "tfds.as_numpy": sample(dataset=numbers()),
+        "tfds.builder": sample(name="counted", data_dir="given/tfds"),
+        "tfds.builder_from_directory": sample(builder_dir="given/tfds/padded/1.0.0"),
+        "tfds.decode.PartialDecoding": sample(features={"label"}),
+        "tfds.even_splits": sample(split="train", n=2),
+        "tfds.load": sample(name="counted", split="train", data_dir="given/tfds"),
+    }
