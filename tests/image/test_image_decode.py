@@ -124,6 +124,10 @@ FILES = {
 def test_agrees_with_pillow(name, capfd):
     data, own = FILES[name]
     for channels in (None, 0, 1, 3, 4):
+        if channels == 1 and Image.open(io.BytesIO(data)).mode == "P":
+            with pytest.raises(ValueError, match="palette_indices=True"):
+                hr.image.decode(data, channels)
+            continue
         pixels = hr.image.decode(data, channels)
         expected = pillow(data, ["L", "LA", "RGB", "RGBA"][(channels or own) - 1])
         if name == "gif transparent" and channels != 4:  # Black, as in TensorFlow.
