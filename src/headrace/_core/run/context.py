@@ -75,6 +75,8 @@ class Context(NamedTuple):
     sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
     drops_errors: bool = False  # An ignore_errors lies downstream.
     drops_rows: bool = False  # So does an operator whose skipped rows nobody else delivers.
+    in_worker: bool = False  # The process is ours, so functions find its global generators seeded.
+    branch: int = 0  # Tells the inputs of a zip apart, whose functions must not draw alike.
 
     @staticmethod
     def start(options: Options, draws: Mapping[Seed, Draw]) -> Context:
