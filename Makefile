@@ -1,7 +1,7 @@
 # Every target sets up what it needs, in virtual environments inside the checkout.
 PYTHON ?= python3
 FUZZ_SECONDS ?= 600
-BUILD_TOOLS = scikit-build-core nanobind numpy cmake ninja setuptools  # cityhash, on Python 3.14.
+BUILD_TOOLS = scikit-build-core nanobind numpy cmake ninja
 NATIVE = CMakeLists.txt $(wildcard native/*.cpp native/*/*)
 
 # Modules are compiled when first imported, and kept: the frameworks have thousands that are never
