@@ -104,7 +104,7 @@ def test_shuffled_windows_keep_their_targets_and_leave_the_series_alone():
     assert series[1] == 1
 
 
-def test_large_integers_beside_floats_in_a_frame_warn():
+def test_large_integers_beside_floats_in_a_frame_are_refused():
     frame = pd.DataFrame({"id": [2**60 + 1, 2**60 + 2], "x": [0.5, 1.5]})
-    with pytest.warns(UserWarning, match="column 'id' of data"):
+    with pytest.raises(ValueError, match="column 'id' of data"):
         hr.timeseries_dataset_from_array(frame, None, 1)
