@@ -62,6 +62,19 @@ def test_codes_among_numbers_make_text(tmp_path):
     assert cells(write(tmp_path, "a\n" + "1\n" * 20 + "C536379\n"))["a"][-2:] == ["1", "C536379"]
 
 
+def test_a_word_beside_a_number_is_no_code(tmp_path):
+    with pytest.raises(hr.DataError, match=r"line 22.*'about 12'.*column_defaults"):
+        table(write(tmp_path, "a\n" + "1\n" * 20 + "about 12\n"))
+
+
+def test_a_file_with_both_decimal_marks_is_refused_if_a_column_reads_either_way(tmp_path):
+    path = write(tmp_path, "price;n;time\n1.234,5;12.000;0.25\n0,5;3;1.5\n")
+    with pytest.raises(hr.DataError, match=r"column 2 are ambiguous.*decimal="):
+        table(path)
+    assert cells(path, decimal=",")["n"] == [12000, 3]
+    assert cells(path, decimal=".")["n"] == [12, 3]
+
+
 @pytest.mark.parametrize("mark", ["?", "-999"])
 def test_spaces_round_the_na_value_of_a_number(tmp_path, mark):
     path = write(tmp_path, f"a, b\nx, 1\ny, {mark}\n")

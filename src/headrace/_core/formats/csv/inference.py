@@ -18,7 +18,8 @@ from headrace._core.run.context import BLOCK_BYTES
 
 SAMPLE_BYTES = 32 << 20
 SAMPLE_FILES = 128
-_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w./ -]+")  # Such as C536379, among plain numbers.
+# Such as C536379 or PC 17599 among plain numbers, but not "about 12".
+_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?:[\w./-]+|[A-Z\d./ -]+)")
 _LARGE = [Cell.INT32, Cell.INT53, Cell.INT64, Cell.HUGE_INTEGER, Cell.LARGE_FLOAT, Cell.FLOAT64]
 
 

@@ -93,6 +93,17 @@ def number_style(sample: Sample, dialect: Dialect, options: CsvOptions) -> Marks
             scores[number] = -1
     best = [dialects[number] for number in np.flatnonzero(scores == scores.max())]
     if best[0] is dialects[0]:
+        if options.decimal is None and {(",", ""), (",", ".")} <= set(styles):
+            commas, grouped = (numbers[styles.index((",", mark))] for mark in ("", "."))
+            # A column like 1.234,5 was outvoted, so one like 12.000 may mean either.
+            has_grouped = numeric & (grouped > np.maximum(commas, numbers[0]))
+            two_ways = numeric & plain[:, FLOATS].any(axis=1) & (grouped >= numbers[0])
+            if has_grouped.any() and (two_ways & ~has_grouped).any():
+                field = sample.fields[int(np.argmax(two_ways & ~has_grouped))]
+                raise Ambiguous(
+                    f"{sample.path} has both decimal points and decimal commas, so the points in "
+                    f"column {field + 1} are ambiguous; pass decimal='.' or decimal=','"
+                )
         return _plain_marks(sample, dialects, numeric & plain[:, FLOATS].any(axis=1))
 
     gained = int(np.argmax(numeric & (numbers[dialects.index(best[0])] > numbers[0])))

@@ -13,7 +13,7 @@ from headrace._core.state.tree import Tree
 # Only encodings in which the release counted a file's offsets as they are counted now.
 _ENCODING = r", encoding='(cp125\d|iso8859-\d+|koi8-.|mac-roman|cp437|cp85\d|utf-16-[lb]e)'"
 _TEXT_COLUMN = r"(?<=['\"]): str=(?=[,\]])"
-_ANSWERS = [_ENCODING, ", skip_rows=[01]", ", decimal=','", _TEXT_COLUMN]
+_ANSWERS = [_ENCODING, ", skip_rows=[01]", ", decimal='[,.]'", _TEXT_COLUMN]
 
 
 def without_answers(tree: Tree) -> Iterator[Tree]:
