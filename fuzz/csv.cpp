@@ -89,8 +89,8 @@ void check_input(std::string_view input) {
     const char* fill = choice & 0x80 ? nullptr : kFill;
     steps.push_back({Step::Kind(choice % 6), cells[i].out, fill, bool(choice & 0x40)});
   }
-  const PlainRows plain(steps, delimiter, marks.decimal, na);
-  const bool may_be_plain = width > 1 && quoting;  // As in native/csv/csv.cpp.
+  const PlainRows plain(steps, delimiter, quoting, marks.decimal, na);
+  const bool may_be_plain = width > 1;  // As in native/csv/csv.cpp.
 
   Records records(text, delimiter, quoting, at_end);
   Rows rows(records, width);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,13 @@ class StringMaker {
         is_utf8_(encoding_ == "utf-8"),
         recent_(shares ? 4096 : 0) {}
 
+  // Makes room for text of another kind, such as the next column's.
+  void forget() {
+    if (held_ < recent_.size() / 16) return;
+    for (Entry& entry : recent_) entry.value.reset();
+    held_ = 0;
+  }
+
   // An invalid object if the text is not valid in the encoding.
   nb::object operator()(std::string_view text) {
     if (text.size() > kLongestShared || recent_.empty()) return make(text);
@@ -28,7 +36,10 @@ class StringMaker {
     Entry* const pair = &recent_[2 * (mixed * 0xBF58476D1CE4E5B9ull >> 53)];
     if (pair[0].holds(key)) return pair[0].value;
     if (pair[1].holds(key)) return pair[1].value;
-    return (pair[pair[0].value.is_valid()] = {key, make(text)}).value;
+    ++held_;
+    const bool is_ascii = !((key[0] | key[1] | key[2] | key[3]) & 0x8080808080808080ull);
+    nb::object value = is_utf8_ && is_ascii && text.size() > 1 ? from_ascii(text) : make(text);
+    return (pair[pair[0].value.is_valid()] = {key, std::move(value)}).value;
   }
 
  private:
@@ -58,6 +69,13 @@ class StringMaker {
     return {uint8_t(p[0]), uint64_t(uint8_t(p[size / 2]) << 8 | uint8_t(p[size - 1])), 0, 0, size};
   }
 
+  // For short text, the decoder's own setup takes longer than the copy.
+  static nb::object from_ascii(std::string_view text) {
+    nb::object value = checked(PyUnicode_New(text.size(), 127));
+    std::memcpy(PyUnicode_1BYTE_DATA(value.ptr()), text.data(), text.size());
+    return value;
+  }
+
   nb::object make(std::string_view text) const {
     if (encoding_.empty()) return checked(PyBytes_FromStringAndSize(text.data(), text.size()));
     if (is_utf8_) return valid(PyUnicode_DecodeUTF8(text.data(), text.size(), nullptr));
@@ -73,6 +91,7 @@ class StringMaker {
   std::string encoding_;
   bool is_utf8_;
   std::vector<Entry> recent_;
+  size_t held_ = 0;
 };
 
 // An object array of bytes, or of str if `encoding` is not empty; and a list of the rows that are

@@ -315,10 +315,7 @@ class Parser {
   std::optional<PlainRows> plain_rows(Output& output) const {
     const char delimiter = dialect_.delimiter;
     const bool na_is_number = Number().read(dialect_.na_value, dialect_.marks);
-    if (width_ == 1 || !dialect_.quoting || na_is_number || is_digit(delimiter) ||
-        delimiter == '-') {
-      return std::nullopt;
-    }
+    if (width_ == 1 || na_is_number || is_digit(delimiter) || delimiter == '-') return std::nullopt;
     std::vector<Step> steps(width_);
     for (size_t i = 0; i < columns_.size(); ++i) {
       const Column& column = columns_[i];
@@ -336,7 +333,8 @@ class Parser {
       else
         return std::nullopt;
     }
-    return PlainRows(std::move(steps), delimiter, dialect_.marks.decimal, dialect_.na_value);
+    return PlainRows(std::move(steps), delimiter, dialect_.quoting, dialect_.marks.decimal,
+                     dialect_.na_value);
   }
 
   void convert_row(const Records& record, Scan scan, int64_t row, int64_t line, Number& number,
@@ -399,6 +397,7 @@ class Parser {
       const bool is_text = columns_[i].kind == 'U';
       auto& make = makers[is_text];
       if (!make) make = std::make_unique<StringMaker>(is_text ? dialect_.encoding : "");
+      make->forget();
       const nb::handle fill = *data_of<PyObject*>(columns_[i].fill);
       PyObject** out = reinterpret_cast<PyObject**>(output.columns[i]);
       for (size_t row = 0; row < lines.size(); ++row) {

@@ -26,8 +26,13 @@ struct Step {
 
 class PlainRows {
  public:
-  PlainRows(std::vector<Step> steps, char delimiter, char decimal, std::string_view na_value)
-      : steps_(std::move(steps)), delimiter_(delimiter), decimal_(decimal), na_value_(na_value) {}
+  PlainRows(std::vector<Step> steps, char delimiter, bool quoting, char decimal,
+            std::string_view na_value)
+      : steps_(std::move(steps)),
+        delimiter_(delimiter),
+        decimal_(decimal),
+        quoting_(quoting),
+        na_value_(na_value) {}
 
   // Returns the start of the next line, or null if the row at `p` is not plain.
   const char* read(const char* p, const char* end, int64_t row) const {
@@ -136,7 +141,7 @@ class PlainRows {
   }
 
   const char* read_text(const char* p, const char* end, const Step& step, int64_t row) const {
-    const bool quoted = *p == '"';
+    const bool quoted = *p == '"' && quoting_;
     const char* const begin = p += quoted;
     const char closing = quoted ? '"' : delimiter_;
     for (;; p += 8) {
@@ -160,6 +165,7 @@ class PlainRows {
 
   std::vector<Step> steps_;
   char delimiter_, decimal_;
+  bool quoting_;
   std::string_view na_value_;
 };
 

@@ -42,6 +42,14 @@ def tables(draw):
 
 
 @quick
+@given(st.lists(st.tuples(st.text('a"é ,', max_size=9), st.integers(-99, 99)), max_size=40))
+def test_quotes_are_text_without_use_quote_delim(folder, rows):
+    path = write(folder, "".join(f"{text}\t{number}\n" for text, number in rows))
+    dataset = hr.CsvDataset(path, ["", 0], field_delim="\t", use_quote_delim=False, skip_rows=0)
+    assert values(dataset) == rows
+
+
+@quick
 @given(
     tables(),
     st.sampled_from(",;\t|"),
