@@ -77,11 +77,11 @@ def test_histograms_count_every_value(writer, values):
     assert found.bucket_limit == sorted(set(found.bucket_limit))
 
 
-def test_histograms_leave_out_nan_and_warn_once(writer, recwarn):
+def test_histograms_count_what_is_not_finite_beside_them(writer):
     writer.add_histogram("h", [1, np.nan, np.inf, 2])
     writer.add_histogram("h", [np.nan])
     assert [event.histogram_value.num for event in load(writer.path).Histograms("h")] == [2, 0]
-    assert sum("leaves out" in str(warning.message) for warning in recwarn) == 1
+    assert [event.value for event in load(writer.path).Scalars("h/not_finite")] == [2, 1]
 
 
 def test_a_large_histogram_takes_little_memory_and_space(writer):

@@ -4,7 +4,6 @@ import hashlib
 import os
 import threading
 import time
-import warnings
 from typing import Any, Self
 
 from headrace._core.data import _native, checks
@@ -40,7 +39,6 @@ class FileWriter:
         self.path = os.path.join(folder, name)
         self._lock = threading.RLock()
         self._last_graph: str | None = None
-        self._has_warned = False
         self._file = open(self.path, "ab", buffering=0)  # noqa: SIM115
         self._write(file_version="brain.Event:2")
 
@@ -51,19 +49,13 @@ class FileWriter:
     def add_histogram(self, tag: str, value: Any, step: int = 0, buckets: int = 30) -> None:
         """Add the distribution of an array, in up to 1,000 buckets of equal width.
 
-        NaN and infinities are left out, with a warning the first time.
+        No bucket can hold NaN or an infinity. Their number is added as the scalar `tag/not_finite`.
         """
         buckets = checks.integer("buckets", buckets, 1, values.MAX_BUCKETS)
         fields, left_out = values.histogram(value, buckets)
         self._add(tag, step, histo=fields)
-        if left_out and not self._has_warned:
-            self._has_warned = True
-            warnings.warn(
-                f"the histogram {tag!r} at step {step} leaves out {left_out:,} values that are NaN "
-                "or infinite; this writer will not warn of more",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+        if left_out:
+            self.add_scalar(f"{tag}/not_finite", left_out, step)
 
     def add_image(self, tag: str, value: Any, step: int = 0) -> None:
         """Add one image of up to 2**21 pixels, as a PNG.
