@@ -17,12 +17,21 @@ BUILDS = {
     "two in a row": lambda: Dataset.range(6).map(lambda x: pick(x) - pick(x)),
     "chained": lambda: stream(6).map(pick).map(lambda x: x - pick(x)),
     "flat_map": lambda: Dataset.range(4).flat_map(lambda _: Dataset.range(3).map(pick)),
+    "flat_map's own": lambda: stream(6).flat_map(lambda x: Dataset.from_tensors(pick(x))).repeat(2),
+    "scan": lambda: stream(6).scan(0, lambda state, x: (state, pick(x))).map(lambda x: x - pick(x)),
     "shards": lambda: stream(8).shard(2, 0).map(pick).concatenate(stream(8).shard(2, 1).map(pick)),
 }
 
 
-@pytest.mark.parametrize("build", BUILDS.values(), ids=BUILDS)
-def test_it_follows_from_the_place_and_resumes(build):
+@pytest.mark.parametrize("unseeded", BUILDS.values(), ids=BUILDS)
+def test_it_follows_from_the_place_and_resumes(unseeded):
+    def build():
+        hr.set_seed(0)  # Or flat_map draws a seed, which a state holds.
+        try:
+            return unseeded()
+        finally:
+            hr.set_seed(None)
+
     dataset = build()
     first, second = values(dataset), values(dataset)
     assert len(set(first + second)) == 2 * len(first)

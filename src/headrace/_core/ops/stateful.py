@@ -16,6 +16,7 @@ from headrace._core.data.elements import Converter, duplicate
 from headrace._core.data.errors import DataError, located
 from headrace._core.data.spec import spec_of
 from headrace._core.ops.filter import as_predicate
+from headrace._core.ops.mapping.generators import key_of_map
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.run.context import Context
@@ -61,6 +62,7 @@ class _ScanCursor(OneInput):
         self._tracer = Tracer(context, self.source.trace())
         self._sizer = context.input_sizer()
         self._convert = node.kept(Converter).serving(f"the result of {node.title}")
+        self._key = key_of_map(node, context)
         self._rest: Block | None = None  # Read, but left over when a block of results was full.
 
     def trace(self) -> Origin | None:
@@ -81,7 +83,9 @@ class _ScanCursor(OneInput):
             whole = Block.of([(row,) for row in block.drain()], block.errors)  # Not unpacked.
         positions = range(self.position, self.source.position)
         context = self.context
-        step = RowFunction(self._step, self._node.title, None, context.block_bytes, self._convert)
+        step = RowFunction(
+            self._step, self._node.title, None, context.block_bytes, self._convert, key=self._key
+        )
         results, self._rest = split_rest(step.until_full(whole, positions, context.stop))
         if results.errors:
             self._tracer.note_new(results, whole, positions)
@@ -168,7 +172,7 @@ class _TakeWhileCursor(Following):
     def __init__(self, context: Context, node: TakeWhile) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._predicate = as_predicate(node.predicate, node.title)
-        self._refused = False
+        self._refused, self._key = False, key_of_map(node, context)
         self._tracer = Tracer(context, self.source.trace())
 
     def trace(self) -> Origin | None:
@@ -182,7 +186,7 @@ class _TakeWhileCursor(Following):
         block = None if self._refused else self.source.next(wanted)
         if block is None:
             return None
-        holds = RowFunction(self._holds, self._predicate.operator)
+        holds = RowFunction(self._holds, self._predicate.operator, key=self._key)
         answers = holds.beside(block, self.position, self.context.stop, self._tracer)
         block.errors = answers.errors
         return block.slice(0, answers.elements().index(False)) if self._refused else block

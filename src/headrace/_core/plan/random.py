@@ -40,15 +40,15 @@ class Draw(NamedTuple):
 
 class _Building(threading.local):
     inner = False  # This thread is building a dataset inside a pipeline's function.
-    # While a map runs on this thread: its key, the positions of its rows, the results so far, and
-    # how many seeds each row has made. A plain tuple, since it is set for every block.
+    # While a function runs on this thread: a key, the positions of its rows, the results so far,
+    # and how many seeds each row has made. A plain tuple, since it is set for every block.
     call: tuple[int, Sequence[int] | Indices, Sized, dict[int, int]] | None = None
 
     seeded_rows: ClassVar[int] = 0  # On all threads. Only whether it has grown matters.
 
     def value_for_row(self) -> int | None:
-        """For an operator without a seed that a map's function is building."""
-        if self.call is None or self.inner:
+        """For an operator without a seed that a pipeline's function is building."""
+        if self.call is None:
             return None
         key, positions, results, made = self.call
         row, _Building.seeded_rows = len(results), _Building.seeded_rows + 1
@@ -81,12 +81,12 @@ class Seed:
         self.implicit = implicit  # Only there in case a function returns a random dataset.
         self.varies = varies  # From one epoch or repetition to the next.
         self.is_agreed = False  # See `agree_on`.
-        if given is None:
-            given = building.value_for_row()
+        for_row = building.value_for_row() if given is None else None
         # How many inner datasets get built depends on timing, and their seeds are derived anyway.
-        if given is None and _default_values is not None and not building.inner:
-            given = next(_default_values)
+        if given is None and not building.inner:
+            given = next(_default_values) if for_row is None and _default_values else for_row
         self.is_chosen = given is not None  # So it is the same in every process.
+        given = for_row if given is None else given
         self.value = int.from_bytes(os.urandom(8)) if given is None else given & _UINT64
         self.next_epochs: dict[str, int] = {}  # For each rank; see `run.epochs`.
 

@@ -91,10 +91,12 @@ class FlatMap(Expansion):
         shard = shard_key(self)
         return derive(self.facts.rank, shard) if shard else self.facts.rank
 
-    def expand(self, row: Block, position: int) -> Node | Exception:
+    def expand(self, row: Block, position: int, key: int = 0) -> Node | Exception:
+        """`key` seeds the random datasets that the function reads itself."""
         if row.errors:
             return row.errors[0]
-        was_inner, building.inner = building.inner, True
+        outer = building.inner, building.call
+        building.inner, building.call = True, (key, (position,), (), {})
         try:
             plan: Node = call_with(self.function, row.elements()[0])
         except NOT_ROWS:
@@ -102,11 +104,12 @@ class FlatMap(Expansion):
         except Exception as error:
             return located(error, self.title, position)
         finally:
-            building.inner = was_inner
+            building.inner, building.call = outer
         return plan
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
-        plan = self.expand(row, position)
+        key = derive(context.key(self.seed), self._rank or context.rank)
+        plan = self.expand(row, position, key)
         if isinstance(plan, Exception):
             return OneError(context, plan)
         for watcher in context.watchers:

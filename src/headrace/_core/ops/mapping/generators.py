@@ -49,7 +49,7 @@ def key_of_map(node: Node, context: Context) -> int:
     maps, below = 0, node
     while below.inputs:
         below = below.inputs[0]
-        maps += below.operator in ("map", "defer")
+        maps += below.operator in ("map", "defer", "filter", "scan", "take_while")
     rank = node.facts.rank or context.rank
     partition = -1 if context.partition is None else context.partition
     place = maps, rank, shard_key(node), partition, epoch, *context.passes
