@@ -28,6 +28,10 @@ def shuffled():
     return Dataset.range(100).shuffle(100, seed=0)
 
 
+def sampled(second):
+    return Dataset.sample_from_datasets([rows(), second], seed=0, stop_on_empty_dataset=True)
+
+
 def uneven(each=lambda d: d, source=Dataset.range):
     return Dataset.mix({"a": each(source(10)), "b": each(source(100))}, {"a": 1, "b": 1})
 
@@ -45,6 +49,12 @@ def uneven(each=lambda d: d, source=Dataset.range):
         (lambda d: (d.map(abs).take(80), d.prefetch(1).skip(80)), "split"),
         (lambda d: (d.batch(8).skip(10), d.take(80)), "split"),
         (lambda d: (d.take(90).skip(80), d.take(80)), "split"),
+        (
+            lambda d: (d.filter(lambda x: x > 3).take(80), d.filter(lambda y: y > 3).skip(80)),
+            "split",
+        ),
+        (lambda d: (d.ignore_errors().take(80), d.ignore_errors().skip(80)), "split"),
+        (lambda _: sampled(Dataset.range(200)).batch(2).repeat(), r"datasets\[1\]; repeat each"),
         (lambda _: uneven().cache().repeat(), "'b'; repeat each input"),
         (lambda _: uneven(source=stream).batch(2).repeat(3), "repeat each input"),
     ],
@@ -52,6 +62,39 @@ def uneven(each=lambda d: d, source=Dataset.range):
 def test_is_refused_with_the_remedy(build, remedy):
     with pytest.raises(ValueError, match=remedy):
         build(shuffled())
+
+
+def test_an_order_inside_a_function_is_refused_once_it_shows():
+    hidden = inside(shuffled)
+    hidden.take(80)
+    with pytest.raises(ValueError, match=r"skip\(80\) would overlap"):
+        list(hidden.skip(80))
+    with pytest.raises(ValueError, match="paired with itself"):
+        list(twice(hidden))
+    for fixed in inside(lambda: Dataset.range(100)), inside(shuffled).cache():
+        assert sorted([*fixed.take(80), *fixed.skip(80)]) == list(range(100))
+    assert values(twice(inside(rows))) == [(n, n) for n in range(20)]
+
+
+def test_cuts_of_other_rows_are_no_split():
+    dataset = shuffled()
+    odd, even = dataset.filter(lambda x: x % 2 == 1), dataset.filter(lambda x: x % 2 == 0)
+    assert len({*odd.take(30), *even.skip(30)}) == 50
+
+
+def test_a_sample_repeats_if_all_its_rows_can_come():
+    assert len(set(sampled(shuffled()).repeat(60))) == 100
+    assert values(sampled(rows()).repeat(), 50)
+
+
+def test_a_keyed_split_of_a_saved_part_needs_another_seed(tmp_path):
+    Dataset.range(500).split([0.8, 0.2], key=int)[0].save(tmp_path / "part")
+    part = Dataset.load(tmp_path / "part")
+    with pytest.raises(hr.DataError, match="give this split another seed"):
+        list(part.split([0.8, 0.2], key=int)[1])
+    assert 50 < len(values(part.split([0.8, 0.2], key=int, seed=1)[1])) < 110
+    assert values(Dataset.range(500).split([1 - 1e-9, 1e-9], key=int)[1]) == []
+    assert sorted(len(values(p)) for p in rows().split([0.5, 0.5], key=lambda _: 1)) == [0, 20]
 
 
 def test_a_look_or_one_range_is_no_split():

@@ -7,9 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
-from headrace._core.ops.filter import Filter
+from headrace._core.data.errors import DataError
+from headrace._core.ops.filter import Filter, _FilterCursor, as_predicate
 from headrace._core.plan.node import Node, frozen
+from headrace._core.run.context import Context
+from headrace._core.run.cursor import Cursor
+from headrace._core.run.opening import open_cursor
+
+_MOST_COUNTED_KEYS = 1 << 12
+_NO_CHANCE = 1e-12
 
 
 def _key_bytes(key: Any) -> bytes:
@@ -37,15 +45,19 @@ class HashWithin:
     high: float
 
     def __call__(self, *row: Any) -> bool:
+        return self.low <= self.fraction(*row) < self.high
+
+    def fraction(self, *row: Any) -> float:
         import hashlib
 
         data = self.prefix + _key_bytes(self.key(*row))
         bits = int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
-        return self.low <= (bits >> 11) / 2**53 < self.high
+        return (bits >> 11) / 2**53
 
 
 @frozen
 class KeyedPart(Filter):
+    predicate: HashWithin
     description: str
     chosen_seed: int
     level: int  # How many keyed splits with this seed have made its input.
@@ -55,6 +67,37 @@ class KeyedPart(Filter):
 
     def arguments(self) -> str:
         return f"{self.description}, by key"
+
+    def stream(self, context: Context) -> Cursor:
+        return _KeyedCursor(context, self)
+
+
+class _KeyedCursor(_FilterCursor):
+    """No plan shows that saved rows were a part once. An empty part of many keys does."""
+
+    def __init__(self, context: Context, node: KeyedPart) -> None:
+        test, seen = node.predicate, set[float]()
+
+        def holds(*row: Any) -> bool:
+            fraction = test.fraction(*row)
+            if len(seen) < _MOST_COUNTED_KEYS:
+                seen.add(fraction)
+            return test.low <= fraction < test.high
+
+        by_row = as_predicate(holds, node.title)
+        super().__init__(context, open_cursor(node.source, context), by_row, None)
+        self._node, self._seen = node, seen
+
+    def _produce(self, wanted: int) -> Block | None:
+        block, test = super()._produce(wanted), self._node.predicate
+        is_empty = block is None and not self.position
+        if is_empty and (1 - (test.high - test.low)) ** len(self._seen) < _NO_CHANCE:
+            raise DataError(
+                f"this part of {self._node.title} got none of {self.source.position:,} rows, so "
+                f"they are a part of an earlier split by key with seed={self._node.chosen_seed}; "
+                "give this split another seed"
+            )
+        return block
 
 
 def keyed_parts(

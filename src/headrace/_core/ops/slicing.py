@@ -22,6 +22,30 @@ from headrace._core.run.origins import Origin, moved, shifted
 from headrace._core.run.snapshot import Snapshot
 
 
+class Pairing:
+    """Whether a `take` or `skip` cuts the rows that another one leaves."""
+
+    is_part = False
+
+
+def leaking_cut(cut: "Take | Skip") -> ValueError:
+    return ValueError(
+        "take and skip cut a dataset that is reshuffled in every epoch, so the part from "
+        f"{cut.operator}({cut.count}) would overlap the other; use split([0.8, 0.2]) first and "
+        "then shuffle, or pass reshuffle_each_iteration=False"
+    )
+
+
+def _watching_order(cut: "Take | Skip", context: Context) -> Context:
+    """Only a run shows whether the datasets that functions return are reshuffled."""
+
+    def check(caller: Node, inner: Node) -> None:
+        if inner.facts.reshuffles:
+            raise leaking_cut(cut)
+
+    return context.watched_by(check) if cut.seeds and cut.kept(Pairing).is_part else context
+
+
 @frozen
 class Take(Operator):
     count: int
@@ -51,7 +75,7 @@ class Take(Operator):
         )
 
     def stream(self, context: Context) -> Cursor:
-        source = open_cursor(self.source, context)
+        source = open_cursor(self.source, _watching_order(self, context))
         return source if self.count < 0 else _TakeCursor(context, source, self.count)
 
 
@@ -100,7 +124,7 @@ class Skip(Operator):
         return Selection(open_indexed(self.source, context), self.length, lambda at: at + count)
 
     def stream(self, context: Context) -> Cursor:
-        source = open_cursor(self.source, context._replace(drops_rows=True))
+        source = open_cursor(self.source, _watching_order(self, context)._replace(drops_rows=True))
         if self.count < 0:
             return _TakeCursor(context, source, 0)
         return _SkipCursor(context, source, self.count)

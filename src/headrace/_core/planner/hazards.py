@@ -1,17 +1,24 @@
 """Refusing plans that could run, but whose rows would leak, repeat or never come."""
 
 import itertools
+import math
+import weakref
 from collections.abc import Sequence
+from types import FunctionType
 
 from headrace._core.ops.batching.batch import Batch
 from headrace._core.ops.combining.chain import hides_mixtures
+from headrace._core.ops.combining.select import Sample
+from headrace._core.ops.combining.zip import paired_with_itself
+from headrace._core.ops.filter import Filter
 from headrace._core.ops.mapping.random_map import RandomMap
-from headrace._core.ops.slicing import Skip, Take
+from headrace._core.ops.slicing import Pairing, Skip, Take, leaking_cut
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Seed, building
 
 _MOST_COMPARED_INPUTS = 64
 _MOST_LOOKED_AT = 5
+_UNLIKELY_DEVIATIONS = 6
 
 
 class _Cuts:
@@ -27,19 +34,20 @@ class _Cuts:
 def check_cut(cut: Take | Skip) -> None:
     """Parts that are disjoint in one epoch of a reshuffled dataset share rows in the next."""
     # Inside flat_map, all parts are read in one pass, and so cut one order.
-    if not cut.facts.reshuffles or cut.count <= 0 or building.inner:
+    if not cut.seeds or cut.count <= 0 or building.inner:
         return
-    whole, start, stop = _rows_of(cut)
-    cuts, is_take = whole.kept(_Cuts), isinstance(cut, Take)
+    if not cut.facts.reshuffles and not _may_hide_order(cut):
+        return
+    whole, filters, start, stop = _rows_of(cut)
+    cuts = whole.kept(dict[tuple[object, ...], _Cuts]).setdefault(filters, _Cuts())
+    is_take = isinstance(cut, Take)
     # Over an endless dataset, `skip` mostly goes on from a step, which no `take` has to do with.
     is_part = is_take and cut.count > _MOST_LOOKED_AT and not whole.facts.endless
     meets = start in cuts.stops or stop in cuts.starts
     if meets or start >= cuts.first_stop or (is_part and stop <= cuts.last_start):
-        raise ValueError(
-            f"take and skip cut a dataset that is reshuffled in every epoch, so the part from "
-            f"{cut.operator}({cut.count}) would overlap the other; use split([0.8, 0.2]) first "
-            "and then shuffle, or pass reshuffle_each_iteration=False"
-        )
+        if cut.facts.reshuffles:
+            raise leaking_cut(cut)
+        cut.kept(Pairing).is_part = True
     cuts.starts.add(start)
     cuts.last_start = max(cuts.last_start, start)
     if is_take:
@@ -48,9 +56,27 @@ def check_cut(cut: Take | Skip) -> None:
         cuts.first_stop = min(cuts.first_stop, stop)
 
 
-def _rows_of(node: Node) -> tuple[Node, int, float]:
-    """The dataset that `node` is a range of, and that range."""
+def _may_hide_order(node: Node) -> bool:
+    """Whether a function may return shuffled datasets, whose order no cache then fixes."""
+    has_inner = any(seed.implicit for seed in node.seeds)
+    return has_inner and all(each.operator != "cache" for each in node.walk())
+
+
+def _condition(node: Filter) -> object:
+    """Equal for filters that surely keep the same rows."""
+    function = node.predicate
+    if not isinstance(function, FunctionType):
+        return node.identity
+    if function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+        return weakref.ref(function)
+    code = function.__code__
+    return code.co_code, repr(code.co_consts), code.co_names
+
+
+def _rows_of(node: Node) -> tuple[Node, tuple[object, ...], int, float]:
+    """The dataset that `node` is a range of, the filters on the way, and that range."""
     start, stop = 0, float("inf")
+    filters: list[object] = []
     while True:
         if isinstance(node, Take):
             stop = min(stop, node.count) if node.count >= 0 else stop
@@ -58,8 +84,10 @@ def _rows_of(node: Node) -> tuple[Node, int, float]:
             start, stop = start + node.count, stop + node.count
         elif isinstance(node, Batch) and len(node.sizes) == 1:
             start, stop = start * node.sizes[0], stop * node.sizes[0]
-        elif not node.is_row_wise:
-            return node, start, stop
+        elif isinstance(node, Filter):
+            filters.append(_condition(node))
+        elif not node.is_row_wise and node.operator != "ignore_errors":
+            return node, tuple(filters), start, stop
         node = node.inputs[0]
 
 
@@ -67,6 +95,31 @@ def check_repeat(source: Node, count: int) -> None:
     """A finite mixture goes on with its inputs in the next pass only if it can count their rows."""
     if count not in (0, 1):
         _check_mixtures(source, is_hidden=False)
+        _check_samples(source)
+
+
+def _check_samples(node: Node) -> None:
+    """Refuse where the lengths show that chance will not reach the end of some input."""
+    while node.seeds and len(node.inputs) == 1 and not isinstance(node, Take):
+        node = node.inputs[0]
+    if not isinstance(node, Sample) or not node.stop_on_empty or node.weights is None:
+        return
+    inputs = enumerate(zip(node.sources, node.weights, strict=True))
+    sized = [(n, source, weight) for n, (source, weight) in inputs if weight and source.length]
+    for number, source, weight in sized:
+        for _, other, other_weight in sized:
+            # The rows drawn before the other input ends have a negative binomial distribution.
+            mean = (other.cardinality + 1) * weight / other_weight
+            most = mean + _UNLIKELY_DEVIATIONS * math.sqrt(mean * (1 + weight / other_weight))
+            if source.cardinality > most and not source.facts.reshuffles:
+                raise _never_reached(node, f"datasets[{number}]")
+
+
+def _never_reached(node: Node, input_name: str) -> ValueError:
+    return ValueError(
+        f"{node.title} ends with its first input to end, so repeat would never reach the last "
+        f"rows of {input_name}; repeat each input, and then mix"
+    )
 
 
 def _check_mixtures(node: Node, *, is_hidden: bool) -> None:
@@ -74,10 +127,7 @@ def _check_mixtures(node: Node, *, is_hidden: bool) -> None:
         return
     for name, rows in getattr(node, "left_over", {}).items():
         if rows is None or is_hidden:
-            raise ValueError(
-                f"{node.title} ends with its first input to end, so repeat would never reach the "
-                f"last rows of {name!r}; repeat each input, and then mix"
-            )
+            raise _never_reached(node, repr(name))
     for source in node.inputs:
         _check_mixtures(source, is_hidden=is_hidden or hides_mixtures(node))
 
@@ -94,11 +144,7 @@ def check_zip(inputs: Sequence[Node]) -> None:
         return
     pairs = itertools.combinations(random[:_MOST_COMPARED_INPUTS], 2)
     if any(itertools.starmap(_same_elements, pairs)):
-        raise ValueError(
-            "zip has the same random dataset twice, so each element would be paired with itself; "
-            "for independent orders or draws, as in MixUp, call shuffle or random_map once for "
-            "each side, with different seeds. For equal sides, use map(lambda x: (x, x))"
-        )
+        raise paired_with_itself()
     earlier: dict[tuple[int | None, int], set[Seed]] = {}
     for side in random:
         maps = [n for n in side.walk() if isinstance(n, RandomMap) and n.seed.given is not None]

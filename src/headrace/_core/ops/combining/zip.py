@@ -1,5 +1,6 @@
 """Operators that put inputs side by side: zip and enumerate."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -11,12 +12,25 @@ from headrace._core.data.errors import ends_input
 from headrace._core.data.spec import TensorSpec, describe
 from headrace._core.ops.combining.peekable import Peekable
 from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
-from headrace._core.plan.node import Combiner, frozen
+from headrace._core.plan.node import Combiner, Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all, report_dropped
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.origins import Origin, zipped
 from headrace._core.run.pieces import in_step
+
+
+def paired_with_itself() -> ValueError:
+    return ValueError(
+        "zip has the same random dataset twice, so each element would be paired with itself; for "
+        "independent orders or draws, as in MixUp, call shuffle or random_map once for each side, "
+        "with different seeds. For equal sides, use map(lambda x: (x, x))"
+    )
+
+
+def _refuse_random(caller: Node, inner: Node) -> None:
+    if any(not seed.implicit for seed in inner.seeds):
+        raise paired_with_itself()
 
 
 @frozen
@@ -51,7 +65,11 @@ class Zip(Combiner):
 
     def stream(self, context: Context) -> Cursor:
         shared = context.shared_by(len(self.inputs))
-        return _ZipCursor(context, self.structure, [open_cursor(s, shared) for s in self.inputs])
+        # Only a run shows whether the datasets that functions return are random.
+        uses = Counter(source.identity for source in self.inputs)
+        watched = shared.watched_by(_refuse_random) if len(uses) < len(self.inputs) else shared
+        inputs = [open_cursor(s, watched if uses[s.identity] > 1 else shared) for s in self.inputs]
+        return _ZipCursor(context, self.structure, inputs)
 
 
 class Enumerate(Zip):
