@@ -100,7 +100,18 @@ def wire(source, chain):
     return source
 
 
-pipelines = st.builds(wire, sources, st.lists(loose_steps, min_size=2, max_size=7))
+def repeats_a_mixture(step, is_repeated=False):
+    """The model begins every pass afresh. `planner/test_hazards.py` has these pipelines."""
+    stops_early = isinstance(step, model.Sample) and step.stop_on_empty
+    if is_repeated and (stops_early or isinstance(step, model.Mix)):
+        return True
+    is_repeated = isinstance(step, model.Repeat) or (is_repeated and type(step) is not model.Take)
+    inputs = [getattr(step, name) for name in ("source", "other") if hasattr(step, name)]
+    return any(repeats_a_mixture(each, is_repeated) for each in inputs)
+
+
+chains = st.builds(wire, sources, st.lists(loose_steps, min_size=2, max_size=7))
+pipelines = chains.filter(lambda pipeline: not repeats_a_mixture(pipeline))
 
 
 def as_model_rows(got):
@@ -148,8 +159,8 @@ def test_partitions_give_the_same_batches_when_two_ranks_become_one(pipeline, st
     try:
         with iter(share(1, 0)) as whole:
             want = [next(whole).tolist() for _ in range(8)]
-    except hr.DataError as error:
-        assume("has run out of rows" not in str(error))
+    except ValueError as error:
+        assume("has run out of rows" not in str(error) and "never reach" not in str(error))
         raise
     with iter(share(2, 0)) as first, iter(share(2, 1)) as second:
         got = [[*next(first), *next(second)] for _ in range(steps_before)]

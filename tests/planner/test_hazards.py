@@ -126,6 +126,18 @@ def test_a_repeated_mixture_goes_on_with_its_inputs(each):
         assert values(restored(with_optimizer(build(), optimize), state)) == got[77:]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_each_input_of_a_repeated_mixture_comes_round_in_order(seed):
+    rng = np.random.default_rng(seed)
+    sizes, weights = rng.integers(5, 40, 3).tolist(), rng.integers(1, 5, 3).tolist()
+    inputs = {str(n): Dataset.range(100 * n, 100 * n + size) for n, size in enumerate(sizes)}
+    mixed = Dataset.mix(inputs, dict(zip(inputs, weights, strict=True)), seed=seed)
+    got = values(mixed.repeat().take(600))
+    for n, size in enumerate(sizes):
+        own = [row % 100 for row in got if row // 100 == n]
+        assert own == [step % size for step in range(len(own))] and len(own) > size
+
+
 @pytest.mark.parametrize("partitions", [None, 2])
 def test_ranks_meet_all_rows_of_a_repeated_mixture(partitions):
     batches = uneven().repeat().batch(4)
