@@ -55,6 +55,7 @@ def uneven(each=lambda d: d, source=Dataset.range):
         ),
         (lambda d: (d.ignore_errors().take(80), d.ignore_errors().skip(80)), "split"),
         (lambda _: sampled(Dataset.range(200)).batch(2).repeat(), r"datasets\[1\]; repeat each"),
+        (lambda d: Dataset.mix({"a": rows(), "b": d.cache()}, {"a": 1e6, "b": 1}).repeat(), "'b'"),
         (lambda _: uneven().cache().repeat(), "'b'; repeat each input"),
         (lambda _: uneven(source=stream).batch(2).repeat(3), "repeat each input"),
     ],
@@ -129,10 +130,10 @@ def test_a_repeated_mixture_goes_on_with_its_inputs(each):
 @pytest.mark.parametrize("seed", range(8))
 def test_each_input_of_a_repeated_mixture_comes_round_in_order(seed):
     rng = np.random.default_rng(seed)
-    sizes, weights = rng.integers(5, 40, 3).tolist(), rng.integers(1, 5, 3).tolist()
+    sizes, weights = rng.integers(30, 70, 3).tolist(), rng.integers(1, 5, 3).tolist()
     inputs = {str(n): Dataset.range(100 * n, 100 * n + size) for n, size in enumerate(sizes)}
     mixed = Dataset.mix(inputs, dict(zip(inputs, weights, strict=True)), seed=seed)
-    got = values(mixed.repeat().take(600))
+    got = values(mixed.repeat().take(1000))
     for n, size in enumerate(sizes):
         own = [row % 100 for row in got if row // 100 == n]
         assert own == [step % size for step in range(len(own))] and len(own) > size

@@ -126,7 +126,7 @@ def _check_mixtures(node: Node, *, is_hidden: bool) -> None:
     if not node.facts.mixes or node.facts.endless or isinstance(node, Take):
         return
     for name, rows in getattr(node, "left_over", {}).items():
-        if rows is None or is_hidden:
+        if not rows or is_hidden:  # An input of which a pass reads nothing never moves on.
             raise _never_reached(node, repr(name))
     for source in node.inputs:
         _check_mixtures(source, is_hidden=is_hidden or hides_mixtures(node))
