@@ -57,6 +57,7 @@ from headrace._core.planner.data_parallel import with_equal_slices
 from headrace._core.planner.lowering import lower, shard_batches
 from headrace._core.planner.positions import block_shuffled, for_shuffling
 from headrace._core.planner.rebuilding import concatenated
+from headrace._core.planner.workers import prefetch
 from headrace._core.sources.arrays import one_element, tensor_slices
 from headrace._core.sources.generator import Generator
 from headrace._core.sources.indexable import indexable
@@ -929,11 +930,28 @@ class Dataset:
 
     # Running
 
-    def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
-        """Prepare up to `buffer_size` elements on a thread. `AUTOTUNE` and None choose a number."""
+    def prefetch(
+        self,
+        buffer_size: int | None,
+        name: str | None = None,
+        *,
+        workers: int | None = None,
+        executor: str = "thread",
+    ) -> Dataset:
+        """Prepare elements ahead of their use, on a thread or in workers.
+
+        Workers run all that comes before, batching included. They divide whole partitions, or
+        whole batches by position; a pipeline with neither runs in one, and `explain` says why.
+        Elements, errors and states are the same as without workers.
+
+        Args:
+            buffer_size: How many elements to keep ready. `AUTOTUNE` and None choose a number.
+            workers: How many; None means one. `AUTOTUNE` takes as many of the rank's cores as help.
+            executor: `"thread"`, `"process"` or `"ray"`. The last two pickle the pipeline.
+        """
         given = checks.AUTOTUNE if buffer_size is None else buffer_size
         size = checks.size_or_autotune("buffer_size", given, 0)
-        return Dataset(Prefetch(self._plan, size), name)
+        return Dataset(prefetch(self._plan, size, workers, executor), name)
 
     def prefetch_to_device(
         self, device: Any, buffer_size: int | None = 2, name: str | None = None

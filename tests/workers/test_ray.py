@@ -411,7 +411,7 @@ def test_node_stopped_mid_epoch_loses_no_row(tmp_path):
     code = """
         import time
         from headrace._core.workers.ray import cluster as ray_cluster
-        from headrace._core.workers.ray.tasks import RayTasks
+        from headrace._core.workers.map_executors import RayTasks
         import ray
         from ray.cluster_utils import Cluster
 

@@ -15,6 +15,7 @@ from headrace._core.plan.random import agree_on
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.ranks import lower_ignore_errors, lower_slices
 from headrace._core.planner.rebuilding import rewritten
+from headrace._core.planner.workers import moved_after
 from headrace._core.run.opening import Transparent
 
 # Lowering may index or cut files, and a cache in a partition must last from epoch to epoch.
@@ -30,13 +31,20 @@ def lower(plan: Node) -> Node:
             _lowered[plan] = lower_ignore_errors(plan, inputs[0])
         elif not isinstance(plan, ShardBatches):
             _lowered[plan] = plan.over(inputs)
-        elif plan.partitions:
-            from headrace._core.planner.partitions import lower_partitions  # It imports formats.
-
-            _lowered[plan] = lower_partitions(plan, inputs[0])
         else:
-            _lowered[plan] = lower_slices(plan, inputs[0])
+            _lowered[plan] = _lower_ranks(plan, inputs[0])
     return _lowered[plan]
+
+
+def _lower_ranks(node: ShardBatches, batches: Node) -> Node:
+    batches, prefetch = moved_after(batches)
+    if node.partitions:
+        from headrace._core.planner.partitions import lower_partitions  # It imports formats.
+
+        steps = lower_partitions(node, batches)
+    else:
+        steps = lower_slices(node, batches)
+    return prefetch.over([steps]) if prefetch else steps
 
 
 def shard_batches(

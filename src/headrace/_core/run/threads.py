@@ -89,12 +89,16 @@ class Task(Generic[T]):
             del self._work
             self._running.release()
 
+    def wait(self, seconds: float) -> bool:
+        """Whether the work is done by then. Only one caller may wait."""
+        if is_done := self._running.acquire(timeout=seconds):
+            self._running.release()
+        return is_done
+
     def result(self) -> T:
-        """Wait for the work, which only one caller may do."""
-        while not self._running.acquire(timeout=POLL_SECONDS):
+        while not self.wait(POLL_SECONDS):
             self._stop.check()
             check_same_process(self._pid)
-        self._running.release()
         if self._error is not None:
             raise self._error
         return self._value

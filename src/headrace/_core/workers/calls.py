@@ -2,53 +2,36 @@
 
 import contextlib
 import pickle
+import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._core.data.block import Block
+from headrace._core.data.columns import Objects
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import holding_warnings, located, warn
 from headrace._core.run.threads import Stop
+from headrace._core.workers.pickling import SMALLEST_SEPARATE_ARRAY, Pickler
 from headrace._core.workers.row_function import Partial, RowFunction, split_rest
 
 ATTEMPTS = 3  # For rows whose worker dies.
-_SMALLEST_SEPARATE_ARRAY = 32 << 10
 
 
 class RemoteTraceback(Exception):
     """The cause of an exception from a worker: its traceback there, as text."""
 
 
-def dumps(value: Any, buffer_callback: Any = None) -> bytes:
-    """With cloudpickle, since lambdas and classes of the main script have no importable name."""
-    import cloudpickle
-
-    return bytes(cloudpickle.dumps(value, 5, buffer_callback))
+def dumps(value: Any) -> bytes:
+    return Pickler(sys.maxsize).apart(value)[0]
 
 
-def dumps_apart(value: Any) -> tuple[bytes, list[memoryview]]:
-    """A pickle, and the memory of the large arrays that are left out of it."""
-    arrays: list[memoryview] = []
-
-    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if is_large := buffer.raw().nbytes >= _SMALLEST_SEPARATE_ARRAY:
-            arrays.append(buffer.raw())
-        return not is_large
-
-    return dumps(value, stays_inside), arrays
-
-
-def dump_function(function: Any, executor: str) -> bytes:
-    try:
-        return dumps(function)
-    except Exception as error:
-        raise TypeError(
-            f"executor={executor!r} must pickle the function and all that it refers to, but: "
-            f"{error}. Open files, locks and connections inside the function, or use threads"
-        ) from error
+def float_errors() -> dict[str, Any]:
+    """NumPy's error state. "call" and "log" name a callback, which stays in this process."""
+    return {kind: how for kind, how in np.geterr().items() if how not in ("call", "log")}
 
 
 class SentError(NamedTuple):
@@ -85,44 +68,61 @@ class SentError(NamedTuple):
         return error
 
 
+def _compact(block: Block) -> Block:
+    """A slice of ragged rows would take its whole buffer along."""
+    return block if all(type(c) in (np.ndarray, Objects) for c in block.columns) else block.copy()
+
+
 class Request(NamedTuple):
     structure: Any
     columns: list[Any]
     positions: Sequence[int] | Indices
     failed_rows: list[int]  # Their errors stay with the sender.
-    float_errors: Mapping[str, Any] = {}  # NumPy's error state where the request was made.
+    float_errors: Mapping[str, Any]
+    keys: tuple[int, int | None]  # The function's `key` and `global_key`.
 
     @staticmethod
-    def of(block: Block, positions: Sequence[int] | Indices) -> "Request":
-        # Slices of other columns would take their whole buffer along.
-        compact = block if block.is_dense else block.copy()
-        # "call" and "log" name a callback, which stays in this process.
-        state = {kind: how for kind, how in np.geterr().items() if how not in ("call", "log")}
-        return Request(block.structure, compact.columns, positions, list(block.errors), state)
+    def of(
+        block: Block, positions: Sequence[int] | Indices, keys: tuple[int, int | None]
+    ) -> "Request":
+        columns = (block if block.is_dense else block.copy()).columns
+        return Request(
+            block.structure, columns, positions, list(block.errors), float_errors(), keys
+        )
 
-    def run(self, function: RowFunction) -> "Reply":
+    def run(self, function: RowFunction, stop: Stop) -> "Reply":
         skipped = dict.fromkeys(self.failed_rows, Exception())
         rows = Block(self.structure, self.columns, len(self.positions), skipped)
+        function = replace(function, key=self.keys[0], global_key=self.keys[1])
         with np.errstate(**self.float_errors), holding_warnings() as messages:
-            results, _ = split_rest(function.until_full(rows, self.positions, Stop()))
-        reply = Reply.of(results, self.failed_rows)
+            results, _ = split_rest(function.until_full(rows, self.positions, stop))
+        reply = Reply.of(results, self.positions, function.operator, self.failed_rows)
         return reply._replace(warnings=list(dict.fromkeys(messages)))
 
 
 class Reply(NamedTuple):
+    """A block on its way from a worker."""
+
     structure: Any
     columns: list[Any]
     errors: dict[int, SentError]
     rows: int  # Fewer than were sent, if those filled a block.
+    positions: Sequence[int] | Indices
+    operator: str
     warnings: Sequence[str] = ()
 
     @staticmethod
-    def of(results: Block, failed_before: Sequence[int]) -> "Reply":
-        errors = {r: SentError.of(e) for r, e in results.errors.items() if r not in failed_before}
-        results = results.compacted()  # A few large arrays travel faster than many small ones.
-        return Reply(results.structure, results.columns, errors, results.rows)
+    def of(
+        block: Block, positions: Sequence[int] | Indices, operator: str, known: Sequence[int] = ()
+    ) -> "Reply":
+        """The receiver has the errors of the rows in `known`."""
+        errors = {row: SentError.of(e) for row, e in block.errors.items() if row not in known}
+        if block.rows > 1 and block.nbytes < SMALLEST_SEPARATE_ARRAY * block.rows:
+            block = block.compacted()  # A few large arrays travel faster than many small ones.
+        columns = _compact(block).columns
+        return Reply(block.structure, columns, errors, block.rows, positions, operator)
 
-    def without_unpicklable(self, request: Request, operator: str) -> "Reply":
+    def without_unpicklable(self) -> "Reply":
         """With an error in place of each result that cannot be sent."""
         results = Block(self.structure, self.columns, self.rows).elements()
         errors = dict(self.errors)
@@ -131,17 +131,23 @@ class Reply(NamedTuple):
                 dumps(result)
             except Exception as error:
                 problem = TypeError(f"the function's result cannot leave its worker: {error}")
-                errors[row] = SentError.of(located(problem, operator, int(request.positions[row])))
+                errors[row] = SentError.of(
+                    located(problem, self.operator, int(self.positions[row]))
+                )
                 results[row] = None
         block = Block.of(results)
         return self._replace(structure=block.structure, columns=block.columns, errors=errors)
 
-    def block(self, given: Block) -> Block | Partial:
-        errors = {row: sent.exception() for row, sent in self.errors.items()}
-        errors |= {row: error for row, error in given.errors.items() if row < self.rows}
+    def unpacked(self) -> Block:
         for message in self.warnings:
             warn(message)
-        results = Block(self.structure, self.columns, self.rows, errors)
+        errors = {row: sent.exception() for row, sent in self.errors.items()}
+        return Block(self.structure, self.columns, self.rows, errors)
+
+    def block(self, given: Block) -> Block | Partial:
+        results = self.unpacked()
+        if earlier := {row: error for row, error in given.errors.items() if row < self.rows}:
+            results.errors = {**results.errors, **earlier}
         if self.rows == given.rows:
             return results
         return Partial(results, given.slice(self.rows, given.rows))

@@ -10,6 +10,7 @@ from headrace._core.data.block import Block, add_error, concat
 from headrace._core.data.elements import Converter, Indices
 from headrace._core.data.errors import NOT_ROWS, located
 from headrace._core.plan.random import building
+from headrace._core.run import global_generators
 from headrace._core.run.origins import Tracer
 from headrace._core.run.threads import Stop
 
@@ -48,7 +49,7 @@ class Executor(Protocol):
         """How many calls to keep in flight. None asks for as many as the hardware can run."""
 
     def bind(self, function: "RowFunction") -> Apply:
-        """A stand-in for `function.until_full`, which may be called from many threads."""
+        """A stand-in for `function.until_full`, for many threads."""
 
 
 def call_with(function: Callable[..., Any], element: Any) -> Any:
@@ -66,6 +67,8 @@ class RowFunction:
     converter: Converter = field(default_factory=Converter)
     # Seeds the datasets that the function builds, with the row's position.
     key: int = field(default=0, kw_only=True)
+    # In a worker process, it seeds the global generators in the same way.
+    global_key: int | None = field(default=None, kw_only=True)
 
     def __call__(self, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
         """The result for each row, or its exception. This uses up `block`."""
@@ -85,6 +88,12 @@ class RowFunction:
 
             def function(*arguments: Any) -> Any:
                 return self.function(*arguments, make_extra(int(positions[len(results)])))
+
+        if self.global_key is not None:
+            kind = global_generators.kind_of(self.function)
+            function = global_generators.seeded(
+                function, kind, self.global_key, lambda *_: int(positions[len(results)])
+            )
 
         # No variable names an argument or a result: `keep_result` copies whatever is still held.
         keep, take, convert, room = _native.keep_result, waiting.pop, self.converter, self.max_bytes

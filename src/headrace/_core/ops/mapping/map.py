@@ -21,6 +21,7 @@ from headrace._core.ops.mapping.block_function import (
 from headrace._core.ops.mapping.cursors import MapCursor, Mapped, ParallelCursor
 from headrace._core.ops.mapping.generators import key_of_map
 from headrace._core.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Runner
+from headrace._core.ops.mapping.seeding import global_key
 from headrace._core.ops.mapping.tuning import Tuning
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, Operator, Splitter, frozen
@@ -94,7 +95,10 @@ class Map(Operator):
         converter = self.kept(Converter).serving(f"the result of {self.title}")
         max_bytes = self._of_one_call(context).block_bytes
         key = key_of_map(self, context)
-        return RowFunction(self.function, self.title, None, max_bytes, converter, key=key)
+        drawing = global_key(self, context, elsewhere=bool(self.executor) and not context.peeking)
+        return RowFunction(
+            self.function, self.title, None, max_bytes, converter, key=key, global_key=drawing
+        )
 
     def _of_one_call(self, context: Context) -> Context:
         is_chosen_later = self.calls == AUTOTUNE or (self.executor and not self.calls)

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import field
+from functools import cache, partial
 from typing import Any
 
 from headrace._core.data.block import Block
 from headrace._core.data.errors import CheckpointError, DataError, warn
-from headrace._core.ops.partitions.rotation import LateRotation
+from headrace._core.ops.partitions.rotation import LateRotation, Switch
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Combiner, Node, frozen
 from headrace._core.plan.options import Options
@@ -16,6 +18,8 @@ from headrace._core.run.cursor import Cursor, OneToOne
 from headrace._core.run.opening import open_cursor
 from headrace._core.run.read_ahead import ReadAhead
 from headrace._core.run.snapshot import PARTITIONS_TAG, Tagged
+from headrace._core.run.threads import Pool
+from headrace._core.workers.choice import Workers
 
 _BLOCK_SECONDS = 0.005  # All partitions need their next block at about the same step.
 _SWITCHES_TAG = "switches"
@@ -31,6 +35,7 @@ class Exchange(Combiner):
     threads: int  # None is needed if nothing in the partitions asked for one.
     # The inputs for a state from when every partition kept one share, made anew for each cursor.
     taking_over: Callable[[], Sequence[Node]]
+    workers: Workers | None = field(default=None, kw_only=True)  # Those of a later prefetch.
 
     operator = "shard_batches"
     needs_whole_input = True
@@ -94,9 +99,16 @@ class Partitions:
             else []
             for plan in self.plans
         ]
-        self._is_settled, self._has_started = not take_over, False
-        threads = 0 if context.peeking else context.threads(node.threads)
-        self._pool = context.pool("partitions", threads) if threads else None
+        self._is_settled = not take_over
+        self._pool: Pool | None = None
+        self._starts: list[Callable[[], None]] = []
+        workers, threads = node.workers, node.threads
+        count = min(workers.most(context), len(self.plans)) if workers else 0
+        if workers and workers.executor != "thread" and not context.peeking:
+            self.cursors = self._in_workers(context, workers.executor, count)
+            return
+        if threads := 0 if context.peeking else context.threads(max(threads, count)):
+            self._pool = context.pool("partitions", threads)
         shared = context.shared_by(len(self.plans))
         shared = shared._replace(stop=self._pool.stop) if self._pool else shared
         self.cursors = [
@@ -104,20 +116,45 @@ class Partitions:
             for k, plan in zip(node.own, self.plans, strict=True)
         ]
 
+    def _in_workers(self, context: Context, executor: str, count: int) -> list[Cursor]:
+        from headrace._core.workers.crew import Crew
+        from headrace._core.workers.remote import InWorker, Moving, Staff
+
+        # Hired late if there is a take-over, whose plans are complete only once it has settled.
+        staff = cache(partial(Staff, self._node.kept(Crew), executor, self.plans, len(self.plans)))
+        switches = [switch for each in self._switches for switch in each]
+
+        def there(number: int, own: Context) -> InWorker:
+            return InWorker(own, staff(), number, number % count)
+
+        cursors: list[Cursor] = []
+        for number, k in enumerate(self._node.own):
+            own = context._replace(partition=k)
+            cursor: InWorker | Moving
+            if self.take_over:
+                here = open_cursor(self.plans[number], own.shared_by(len(self.plans)))
+                is_due = partial(_are_settled, switches)
+                cursor = Moving(here, is_due, partial(there, number, own))
+            else:
+                cursor = there(number, own)
+            cursors.append(cursor)
+            self._starts.append(cursor.start)
+        return cursors
+
     def _opened(self, plan: Node, context: Context) -> Cursor:
         cursor = open_cursor(plan, context)
         if self._pool:
-            return ReadAhead(context, cursor, self._pool, facts=plan.facts)
+            ahead = ReadAhead(context, cursor, self._pool, facts=plan.facts)
+            self._starts.append(ahead.start)
+            return ahead
         if len(self.plans) == 1 or context.peeking:
             return cursor
         return _InBlocks(context, cursor, plan.facts.runs_user_code)
 
     def start(self) -> None:
-        """Set all threads to work, before waiting for the first."""
-        for cursor in self.cursors if self._pool and not self._has_started else ():
-            assert isinstance(cursor, ReadAhead)
-            cursor.start()
-        self._has_started = True
+        """Set all threads or workers to work, before waiting for the first."""
+        while self._starts:
+            self._starts.pop(0)()
 
     @property
     def switching_step(self) -> int | None:
@@ -167,6 +204,10 @@ class Partitions:
     def close_threads(self) -> None:
         if self._pool:
             self._pool.close()
+
+
+def _are_settled(switches: Sequence[Switch]) -> bool:
+    return all(switch.is_settled for switch in switches)
 
 
 def ran_out() -> DataError:

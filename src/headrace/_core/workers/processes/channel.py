@@ -1,94 +1,148 @@
-"""Messages between two processes: small parts through a pipe, large arrays through shared memory.
+"""Messages between two processes: small ones through a socket, large ones in shared buffers.
 
-The shared memory is an anonymous file. It is no part of /dev/shm, and goes when its processes do.
-It is written and read with system calls rather than mapped, so a shortage is an error that can be
-handled, by using the pipe, and never a bus error.
+The receiver's arrays are views of the sender's buffer. Once nothing refers to them, the receiver's
+next message says so, and the buffer is used again. Where there is no shared memory to be had, or
+the receiver keeps very many buffers, everything goes through the socket.
 """
 
-import contextlib
+import array
+import mmap
 import os
+import pickle
 import select
+import socket
 import struct
-from typing import IO, Any
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._core.workers.calls import dumps_apart
+from headrace._core.workers import shared_memory
 
-# The pickle's length, the count of arrays, and whether they are in shared memory.
-_HEADER = struct.Struct("<QQ?")
-_MOST_KEPT_BYTES = 64 << 20
+_LENGTH = struct.Struct("<Q")
+_LARGEST_INLINE = 8 << 10
+_MOST_BUFFERS = 256
+_MOST_KEPT_AT_ONCE = 4  # More are dropped together only by a user who had collected them.
+
+_forks = 0
 
 
-def create_shared_memory() -> int | None:
-    if hasattr(os, "memfd_create"):
-        with contextlib.suppress(OSError):
-            return os.memfd_create("headrace")
-    return None
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+os.register_at_fork(before=_count_fork)
+
+
+class Message(NamedTuple):
+    note: Any
+    parts: list[Any]  # Each has the buffer protocol.
+    file: int | None  # A descriptor, which the receiver must close.
 
 
 class Channel:
-    """One end. The two ends take turns, so they can use the same shared memory."""
+    """One end. One thread may send while another receives."""
 
-    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes], shared: int | None) -> None:
-        self._incoming, self._outgoing, self._shared = incoming, outgoing, shared
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(True)
+        self._socket, self._lock = connection, threading.Lock()
+        self._watcher = select.poll()
+        self._watcher.register(connection, select.POLLIN)
+        self._own: dict[int, mmap.mmap] = {}
+        self._free: set[int] = set()  # Of its own.
+        self._theirs: dict[int, mmap.mmap] = {}
+        # Looked at when sending. A callback would run Python code, and so swallow a Ctrl-C.
+        self._borrowed: dict[int, tuple[weakref.ref[Any], int]] = {}
 
-    def send(self, message: Any) -> None:
-        """Nothing is written if `message` cannot be pickled."""
-        body, arrays = dumps_apart(message)
-        shared = bool(arrays) and self._share(arrays)
-        sizes = struct.pack(f"<{len(arrays)}Q", *map(len, arrays))
-        self._outgoing.writelines([_HEADER.pack(len(body), len(arrays), shared), sizes, body])
-        self._outgoing.writelines(() if shared else arrays)
-        self._outgoing.flush()
-
-    def _share(self, arrays: list[memoryview]) -> bool:
-        if self._shared is None:
-            return False
-        offset = 0
+    def send(self, note: Any, parts: Sequence[Any] = (), file: int | None = None) -> None:
+        sizes = list(map(len, parts))
+        size = shared_memory.offsets(sizes)[-1]
+        with self._lock:
+            returned = self._dropped()
+            number, new = self._buffer_for(size) if size > _LARGEST_INLINE else (None, None)
         try:
-            for array in arrays:
-                if os.pwrite(self._shared, array, offset) < len(array):
-                    return False
-                offset += len(array)
+            if number is not None:
+                shared_memory.write(self._own[number], parts)
+            small = list(map(bytes, parts)) if size <= _LARGEST_INLINE else None
+            head = pickle.dumps((note, sizes, small, number, new is not None, returned))
+            head = _LENGTH.pack(len(head)) + head
+            if files := [fd for fd in (new, file) if fd is not None]:
+                head = head[socket.send_fds(self._socket, [head], files) :]
+        finally:
+            if new is not None:
+                os.close(new)
+        for part in [head, *(parts if number is None and small is None else ())]:
+            if len(part):
+                self._socket.sendall(part)
+
+    def _dropped(self) -> list[tuple[int, bool]]:
+        """The other end's buffers that are no longer in use, and whether to use each again."""
+        dropped: list[tuple[int, bool]] = []
+        for number, (view, forks) in list(self._borrowed.items()):
+            if view() is None:
+                # A forked child may still have the arrays.
+                is_kept = forks == _forks and len(dropped) < _MOST_KEPT_AT_ONCE
+                dropped.append((number, is_kept))
+                del self._borrowed[number]
+                if not is_kept:
+                    del self._theirs[number]
+        return dropped
+
+    def _buffer_for(self, size: int) -> tuple[int | None, int | None]:
+        """Its number, and its descriptor if it is new. A new one replaces one that does not fit."""
+        for number in self._free:
+            if size <= len(self._own[number]) <= 4 * size:
+                self._free.remove(number)
+                return number, None
+        unused = (number for number in range(_MOST_BUFFERS) if number not in self._own)
+        if (chosen := next(iter(self._free or unused), None)) is None:
+            return None, None
+        try:
+            fd, self._own[chosen] = shared_memory.create(size + size // 8)
         except OSError:
-            return False
-        return True
+            return None, None
+        self._free.discard(chosen)
+        return chosen, fd
 
     def wait(self, seconds: float) -> bool:
         """Whether a message has begun to arrive, or the other end has closed."""
-        watcher = select.poll()
-        watcher.register(self._incoming, select.POLLIN)
-        return bool(watcher.poll(1000 * seconds))
+        return bool(self._watcher.poll(1000 * seconds))
 
-    def receive(self) -> tuple[bytes, list[Any]]:
-        """The arguments for `pickle.loads`. Raises EOFError if the other end has gone."""
-        length, count, shared = _HEADER.unpack(self._read(_HEADER.size))
-        sizes = struct.unpack(f"<{count}Q", self._read(8 * count))
-        body, offset = self._read(length), 0
-        arrays: list[Any] = [np.empty(size, np.uint8) for size in sizes]
-        for array in arrays:
-            if shared and self._shared is not None:
-                found = os.preadv(self._shared, [array], offset)
-            else:
-                found = self._incoming.readinto(array)  # type: ignore[attr-defined]
-            if found < len(array):
+    def receive(self) -> Message:
+        """Raises EOFError if the other end has gone."""
+        start, attached, *_ = self._socket.recvmsg(_LENGTH.size, socket.CMSG_SPACE(8))
+        files = [fd for *_, data in attached for fd in array.array("i", data)]
+        try:
+            (length,) = _LENGTH.unpack(start + self._read(_LENGTH.size - len(start)).tobytes())
+            note, sizes, parts, number, is_new, returned = pickle.loads(self._read(length).data)
+            with self._lock:
+                for own, is_kept in returned:
+                    self._free.add(own) if is_kept else self._own.pop(own)
+                if is_new:
+                    self._theirs[number] = shared_memory.mapped(files[0])
+                if number is not None:
+                    view = np.frombuffer(self._theirs[number], np.uint8)
+                    self._borrowed[number] = weakref.ref(view), _forks
+                    parts = shared_memory.cut(view, sizes)
+            if parts is None:
+                parts = list(map(self._read, sizes))
+            return Message(note, parts, files.pop() if len(files) > is_new else None)
+        finally:
+            for fd in files:
+                os.close(fd)
+
+    def _read(self, size: int) -> Any:
+        data, done = np.empty(size, np.uint8), 0
+        while done < size:
+            if not (count := self._socket.recv_into(data[done:].data)):
                 raise EOFError
-            offset += found
-        if shared and self._shared is not None and offset > _MOST_KEPT_BYTES:
-            os.ftruncate(self._shared, 0)
-        return body, arrays
-
-    def _read(self, size: int) -> bytes:
-        data = self._incoming.read(size)
-        if len(data) < size:
-            raise EOFError
+            done += count
         return data
 
     def close(self) -> None:
-        for pipe in self._incoming, self._outgoing:
-            with contextlib.suppress(OSError):
-                pipe.close()
-        shared, self._shared = self._shared, None
-        if shared is not None:
-            os.close(shared)
+        """Arrays that were received stay valid."""
+        self._socket.close()
+        self._own, self._theirs = {}, {}

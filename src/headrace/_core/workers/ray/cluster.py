@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -27,6 +28,7 @@ _LOCAL_ENVIRONMENT = {
 _lock = threading.Lock()
 _exit = Stop()
 _waiting: set[int] = set()  # The threads that are inside `ray.get`.
+_placed: Counter[str] = Counter()  # Actors, by node.
 _joining: "_Joining | None" = None
 _inherited = False  # This process is a fork of one that was connected.
 
@@ -146,6 +148,20 @@ def cluster_cpus() -> int:
     return max(1, int(ray.cluster_resources().get("CPU", 0)))
 
 
+def next_node() -> Any:
+    """Where the next actor is to run: nodes take turns, in proportion to their CPUs."""
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    cpus = {
+        node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]
+    }
+    with _lock:
+        # Ties fall differently in each process, or all ranks would begin with the same node.
+        node = min(cpus, key=lambda node: ((_placed[node] + 1) / (cpus[node] or 1e-9), hash(node)))
+        _placed[node] += 1
+    return NodeAffinitySchedulingStrategy(node, soft=True)
+
+
 def held_cpus() -> float:
     """The CPUs that Ray has reserved for this process, if it runs a task or an actor."""
     if not is_connected():
@@ -163,9 +179,9 @@ def result_of(reference: Any, stop: Stop, seconds: float = float("inf")) -> Any:
         try:
             _waiting.add(threading.get_ident())
             check_connected()
-            return ray.get(reference, timeout=4 * POLL_SECONDS)
+            return ray.get(reference, timeout=min(seconds, 4 * POLL_SECONDS))
         except ray.exceptions.GetTimeoutError:
-            if time.monotonic() > deadline:
+            if time.monotonic() >= deadline:
                 raise
         finally:
             _waiting.discard(threading.get_ident())

@@ -1,13 +1,13 @@
 """Values on their way through Ray's object store."""
 
 import pickle
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._core.data.elements import Array, Indices
-from headrace._core.workers.calls import Reply, Request, dumps_apart
+from headrace._core.data.elements import Array
+from headrace._core.workers.calls import Reply
+from headrace._core.workers.pickling import Pickler
 
 
 class Parcel(NamedTuple):
@@ -18,16 +18,16 @@ class Parcel(NamedTuple):
 
     @staticmethod
     def of(value: Any) -> "Parcel":
-        body, arrays = dumps_apart(value)
+        body, arrays = Pickler().apart(value)
         return Parcel(body, [np.frombuffer(array, np.uint8) for array in arrays])
 
     @staticmethod
-    def of_reply(reply: Reply, positions: Sequence[int] | Indices, operator: str) -> "Parcel":
+    def of_reply(reply: Reply) -> "Parcel":
         """With an error in place of each row that cannot be pickled."""
         try:
             return Parcel.of(reply)
         except Exception:
-            return Parcel.of(reply.without_unpicklable(Request(None, [], positions, []), operator))
+            return Parcel.of(reply.without_unpicklable())
 
     @property
     def nbytes(self) -> int:

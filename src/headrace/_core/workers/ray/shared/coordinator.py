@@ -92,8 +92,7 @@ class Coordinator:
                 cursor.close()
             if block is None:
                 return None
-            reply = Reply.of(block.copy(), ())
-            parcel = Parcel.of_reply(reply, range(start, start + block.rows), "share")
+            parcel = Parcel.of_reply(Reply.of(block, range(start, start + block.rows), "share"))
             return Hand(parcel, block.rows, cursor.snapshot(), False)
         except Exception as error:
             return SentError.of(error)

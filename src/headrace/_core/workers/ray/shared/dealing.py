@@ -33,8 +33,7 @@ class Hand(NamedTuple):
 
     def block(self) -> Block:
         reply: Reply = self.parcel.open()
-        errors = {row: sent.exception() for row, sent in reply.errors.items()}
-        return Block(reply.structure, reply.columns, self.rows, errors)
+        return reply.unpacked()
 
 
 class Delivery(NamedTuple):
@@ -106,7 +105,7 @@ class Deal:
         turns = Turns(self._consumers, consumer)
         rows = turns.locate(np.arange(turns.size(block.rows)))
         positions = cursor.position - block.rows + rows
-        parcel = Parcel.of_reply(Reply.of(block.take(rows), ()), positions, "share")
+        parcel = Parcel.of_reply(Reply.of(block.take(rows), positions, "share"))
         return Hand(parcel, len(rows), cursor.snapshot(), False)
 
     def _publish(self, hands: list[Hand], rows_to_come: int) -> None:
