@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401, F403
 import importlib
+from types import SimpleNamespace
 from typing import Any
 
 from headrace.tensorflow import data, debugging, dtypes, errors, linalg, math, nest, ragged, sparse
@@ -37,6 +38,7 @@ from headrace.tensorflow.dtypes import (
 from headrace.tensorflow.installing import installed
 from headrace.tensorflow.linalg import einsum, matmul, norm, tensordot
 from headrace.tensorflow.making import *
+from headrace.tensorflow.messages import make_ndarray, make_tensor_proto
 from headrace.tensorflow.picking import *
 from headrace.tensorflow.ragged_tensor import RaggedTensor
 from headrace.tensorflow.scope import out_of_scope
@@ -54,10 +56,12 @@ from headrace.tensorflow.tensor import Tensor
 from headrace.tensorflow.variables import Variable
 
 __version__ = "2.22.0"  # Of the TensorFlow whose results these are; programs compare it.
+version = SimpleNamespace(VERSION=__version__)
 newaxis = None
 
-_MODULES = """audio bitwise compat config feature_column image io keras lookup nn random signal
-    strings train"""
+_MODULES = """audio autograph bitwise compat config feature_column image io keras lookup nn
+    random signal strings train"""
+_OF_VERSION_1 = ("ceil", "extract_image_patches", "log", "reverse_v2")
 _OF_MATH = """abs acos acosh add add_n argmax argmin asin asinh atan atan2 atanh clip_by_norm
     clip_by_value complex cos cosh cumsum divide equal exp floor greater greater_equal
     histogram_fixed_width histogram_fixed_width_bins less less_equal logical_and logical_not
@@ -73,6 +77,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name == "as_string":
         return __getattr__("strings").as_string
+    if name in _OF_VERSION_1:
+        return getattr(__getattr__("compat").v1, name)
     if name == "bfloat16":
         return dtypes.bfloat16
     return out_of_scope(__name__)(name)

@@ -14,6 +14,7 @@ from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.errors import DTypeError, InvalidArgumentError
 from headrace.tensorflow.making import convert_to_tensor, zeros
+from headrace.tensorflow.pinning import unpinned
 from headrace.tensorflow.ragged_tensor import RaggedTensor
 from headrace.tensorflow.shapes import TensorShape
 from headrace.tensorflow.shaping import concat, split, stack, unstack
@@ -22,8 +23,8 @@ from headrace.tensorflow.tensor import Tensor, array, as_bytes, integers
 
 __all__ = [
     "TensorArray", "case", "cond", "control_dependencies", "device", "executing_eagerly", "foldl",
-    "function", "group", "init_scope", "map_fn", "name_scope", "no_op", "numpy_function", "print",
-    "py_function", "scan", "switch_case", "vectorized_map", "while_loop",
+    "foldr", "function", "group", "init_scope", "map_fn", "name_scope", "no_op",
+    "numpy_function", "print", "py_function", "scan", "switch_case", "vectorized_map", "while_loop",
 ]  # fmt: skip
 
 Function = Callable[..., Any]
@@ -46,15 +47,10 @@ def _turn(function: Function, *arguments: Any) -> Any:
     return _tensors(function(*arguments))
 
 
-def _branch(function: Function) -> Any:
-    found = _tensors(function())
-    return found[0] if type(found) in (list, tuple) and len(found) == 1 else found
-
-
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: Any = None) -> Any:
     if not (callable(true_fn) and callable(false_fn)):
         raise TypeError("true_fn and false_fn must be functions")
-    return _branch(true_fn if pred else false_fn)
+    return _tensors(true_fn() if pred else false_fn())
 
 
 def case(
@@ -67,7 +63,8 @@ def case(
     chosen = [function for holds, function in pred_fn_pairs if holds]
     if (exclusive and len(chosen) > 1) or not (chosen or default):
         raise InvalidArgumentError(f"case needs one true predicate, but there are {len(chosen)}")
-    return _branch(chosen[0] if chosen else default)
+    found = _tensors(chosen[0]() if chosen else default())
+    return found[0] if not strict and type(found) in (list, tuple) and len(found) == 1 else found
 
 
 def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: Any = None) -> Any:
@@ -100,6 +97,12 @@ def _rows(elems: Any) -> list[Any]:
     if not nest.is_nested(elems):
         return list(leaves[0])
     return [nest.pack_sequence_as(elems, parts) for parts in zip(*leaves, strict=True)]
+
+
+def _for_no_rows(fn: Function, elems: Any) -> Any:
+    """Results without rows. Their other sizes are those that `fn` gives for a row of zeros."""
+    blank = nest.map_structure(lambda x: zeros(array(x).shape[1:], array(x).dtype), elems)
+    return nest.map_structure(lambda x: x[None][:0], _turn(fn, blank))
 
 
 def _joined(rows: list[Any], signature: Any) -> Any:
@@ -144,6 +147,9 @@ def map_fn(
     signature = nest.map_structure(_signature_of, elems) if signature is None else signature
     results = [nest.flatten(_turn(fn, item)) for item in _rows(elems)]
     leaves = nest.flatten(signature)
+    if not results and all(map(_is_dtype, leaves)):
+        with contextlib.suppress(ValueError, TypeError):  # Zeros may be no input for it.
+            return nest.pack_sequence_as(signature, nest.flatten(_for_no_rows(fn, elems)))
     if any(len(found) != len(leaves) for found in results):
         raise ValueError("fn's results are nested differently; give fn_output_signature")
     joined = [_joined([found[n] for found in results], leaf) for n, leaf in enumerate(leaves)]
@@ -157,7 +163,8 @@ def _stacked(results: list[Any]) -> Any:
 
 
 def vectorized_map(fn: Function, elems: Any, fallback_to_while_loop: Any = 1, warn: Any = 1) -> Any:
-    return _stacked([_turn(fn, item) for item in _rows(elems)])
+    results = [_turn(fn, item) for item in _rows(elems)]
+    return _stacked(results) if results else _for_no_rows(fn, elems)
 
 
 def _states(fn: Function, items: list[Any], initializer: Any) -> list[Any]:
@@ -187,6 +194,10 @@ def scan(
 
 def foldl(fn: Function, elems: Any, initializer: Any = None, **settings: Any) -> Any:
     return _states(fn, _rows(elems), initializer)[-1]
+
+
+def foldr(fn: Function, elems: Any, initializer: Any = None, **settings: Any) -> Any:
+    return _states(fn, _rows(elems)[::-1], initializer)[-1]
 
 
 class TensorArray:
@@ -307,7 +318,7 @@ def _calling(given: Function, returned: Function) -> Function:
         if inp is None:
             return outside(Tout=Tout)(func)
         tensors = [x if type(x) is RaggedTensor else convert_to_tensor(x) for x in inp]
-        found = func(*map(given, tensors))
+        found = unpinned(func)(*map(given, tensors))
         if not isinstance(Tout, list | tuple):
             return returned(found, Tout)
         parts = found if isinstance(found, list | tuple) else [] if found is None else [found]

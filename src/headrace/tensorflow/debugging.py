@@ -88,6 +88,10 @@ def assert_integer(x: Any, message: Any = None, name: Any = None) -> None:
         raise TypeError(f"{message or ''} expected integers, got {dtype.name}".strip())
 
 
+def is_numeric_tensor(tensor: Any) -> bool:
+    return isinstance(tensor, Tensor) and tensor.dtype.is_numeric
+
+
 def check_numerics(tensor: Any, message: Any, name: Any = None) -> Tensor:
     _require(np.isfinite(values := array(tensor)).all(), message, "{} has NaN or infinity", tensor)
     return Tensor(values)

@@ -82,6 +82,9 @@ float16, float32, float64 = (DType(f"float{bits}") for bits in (16, 32, 64))
 complex64, complex128 = DType("complex64"), DType("complex128")
 half, double = float16, float64
 _KNOWN.update({float: float32, "float": float32, int: int64})
+# The numbers by which a `TensorProto` names them.
+_KNOWN.update(enumerate((float32, float64, int32, uint8, int16, int8, string, complex64), 1))
+_KNOWN.update({9: int64, 10: bool, 17: uint16, 18: complex128, 19: half, 22: uint32, 23: uint64})
 
 
 def as_dtype(type_value: Any) -> DType:

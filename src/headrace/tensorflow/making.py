@@ -130,7 +130,7 @@ def zeros(shape: Any, dtype: Any = float32) -> Any:
 
 @op
 def ones(shape: Any, dtype: Any = float32) -> Any:
-    return _full(integers(shape), array(1, dtype))
+    return _full(integers(shape), array(np.int8(1), dtype))
 
 
 def _like(make: Any) -> Any:

@@ -47,6 +47,11 @@ def _or_zero(compute: Any, operand: int, title: str) -> Any:
     return _quietly(lambda *xy: np.where(xy[operand] == 0, 0, compute(*xy)), _INEXACT, title)
 
 
+def _paired(real: Any, imag: Any) -> Any:
+    parts = np.stack(np.broadcast_arrays(real, imag), axis=-1)
+    return parts.view(np.result_type(real, np.complex64))[..., 0]
+
+
 add, subtract, multiply = ARITHMETIC["add"], ARITHMETIC["sub"], ARITHMETIC["mul"]
 truediv, floordiv, pow = ARITHMETIC["truediv"], ARITHMETIC["floordiv"], ARITHMETIC["pow"]
 mod = floormod = ARITHMETIC["mod"]
@@ -66,7 +71,7 @@ multiply_no_nan = _or_zero(np.multiply, 1, "multiply_no_nan")
 xdivy = _or_zero(np.divide, 0, "xdivy")
 xlogy = _or_zero(lambda x, y: x * np.log(y), 0, "xlogy")
 _atan2 = binary(np.arctan2, _FLOATS, "atan2")
-_complex = binary(lambda x, y: x + y * np.complex64(1j), "f", "complex")
+_complex = binary(_paired, "f", "complex")
 
 sqrt, exp, expm1, log, log1p = map(_floating, (np.sqrt, np.exp, np.expm1, np.log, np.log1p))
 sin, cos, tan, sinh, cosh, tanh = map(

@@ -76,8 +76,8 @@ def gather(
     params: Any, indices: Any, validate_indices: Any = None, axis: Any = None, batch_dims: int = 0
 ) -> Any:
     values, picks = held(params), held(indices)
-    batch_dims += len(picks.shape) if batch_dims < 0 else 0
     axis = axis_of(batch_dims if axis is None else axis, len(values.shape))
+    batch_dims += len(picks.shape) if batch_dims < 0 else 0
     if type(values) is Ragged or type(picks) is Ragged:
         return _gathered_ragged(values, picks, axis, batch_dims)
     if not batch_dims:

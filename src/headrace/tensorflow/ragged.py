@@ -38,8 +38,6 @@ def constant(
         levels.append(np.array(list(map(len, items)), np.int64))
         items = list(itertools.chain.from_iterable(items))
     values = array(items, dtype)
-    if not levels and _is_row(items) and not len(items) and ragged_rank is None:
-        levels = [np.zeros(0, np.int64)]
     while len(levels) < (ragged_rank or 0):
         if len(items):
             raise ValueError(f"pylist is not nested deeply enough for ragged_rank={ragged_rank}")

@@ -22,7 +22,6 @@ from headrace.tensorflow.tensor import (
     array,
     give_operators,
     op,
-    unwrap,
     wrap,
 )
 
@@ -323,8 +322,12 @@ class RaggedTensor(Value):
             default_value = b"" if dtype == "string" else 0
         if shape is not None and type(shape) is not TensorShape:
             shape = [None if size is None else int(size) for size in shape]
-        fill = unwrap(Tensor(array(default_value, dtype)))
-        return Tensor(self._value.to_dense(fill, shape=list(shape) if shape else None))
+        fill, sizes = array(default_value, dtype), list(shape) if shape else None
+        if not fill.ndim:
+            return Tensor(self._value.to_dense(fill[()], shape=sizes))
+        is_set = with_flat(self._value, np.ones(flat(self._value).shape, bool))
+        dense = self.to_tensor(shape=shape)._value
+        return Tensor(np.where(is_set.to_dense(False, shape=sizes), dense, fill))
 
     def to_sparse(self, name: Any = None) -> Any:
         rows: Any = self._value

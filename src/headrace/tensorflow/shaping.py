@@ -11,7 +11,7 @@ import numpy as np
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spans import offsets_of
 from headrace.tensorflow.making import counts, zero_of
-from headrace.tensorflow.ragged_tensor import RaggedTensor, as_ragged, held, row_ids, take
+from headrace.tensorflow.ragged_tensor import RaggedTensor, as_ragged, flat, held, row_ids, take
 from headrace.tensorflow.shapes import TensorShape, known
 from headrace.tensorflow.tensor import Tensor, Value, alike, array, integers, op
 
@@ -77,7 +77,7 @@ def ensure_shape(x: Any, shape: Any) -> Any:
 def reshape(tensor: Any, shape: Any) -> Any:
     if min(sizes := integers(shape), default=0) < -1:
         raise ValueError(f"only -1 can stand for an unknown size, got {sizes}")
-    values = array(tensor)
+    values = flat(held(tensor))
     if not values.size and 0 in sizes and -1 in sizes:  # The axes that are not empty decide.
         others = math.prod(size for size in sizes if size > 0)
         sizes[sizes.index(-1)] = math.prod(filter(None, values.shape)) // others
@@ -196,7 +196,8 @@ def stacked_ragged(parts: list[Any], axis: int) -> Any:
 def stack(values: Any, axis: Any = 0) -> Any:
     if not isinstance(values, Value) and not len(values):
         return array(values)
-    parts = parts_of(values)
+    is_python = not isinstance(values, Value) and set(map(type, values)) == {int, float}
+    parts = parts_of(array(values) if is_python else values)
     axis = axis_of(axis, len(parts[0].shape) + 1)
     if Ragged in map(type, parts):
         return stacked_ragged(parts, axis)

@@ -59,6 +59,9 @@ class Tensor(Value):
     def numpy(self) -> Any:
         return self._value.copy() if self._value.ndim else self._value[()]
 
+    def ref(self) -> Reference:
+        return Reference(self)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._value, dtype)
 
@@ -106,6 +109,22 @@ class Tensor(Value):
     def __repr__(self) -> str:
         shown = repr(self._value[()]) if self.ndim else str(self._value[()])
         return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={shown}>"
+
+
+class Reference:
+    """A key for a dict, by the tensor's identity."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def deref(self) -> Tensor:
+        return self._tensor
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._tensor is self._tensor
+
+    def __hash__(self) -> int:
+        return id(self._tensor)
 
 
 _PLAIN_INDICES = {int, slice, type(None), type(...)}
@@ -226,21 +245,25 @@ def _from_sequence(value: Any, dtype: np.dtype[Any] | None) -> Any:
             raise DTypeError(f"{brief(value)} cannot become a tensor")
         return _as(_from_numpy(found), dtype, value, from_python=True)
     from_python = not any(hasattr(kind, "__array__") for kind in kinds)
-    if dtype is None and from_python:
-        if found.dtype.kind == "f":
+    if dtype is None:
+        if found.dtype.kind == "f" and from_python:
             return found.astype(_FLOAT32)
-        if found.dtype.kind == "i" and ((narrow := found.astype(_INT32)) == found).all():
-            return narrow
+        if found.dtype.kind in "iu":  # Even NumPy's integers lose their dtype in a list.
+            narrow = found.astype(_INT32)
+            return narrow if (narrow == found).all() else found
     if dtype is None and float in kinds and np.float64 not in kinds and np.ndarray not in kinds:
         dtype = _FLOAT32 if found.dtype.kind == "f" else None
     return _as(found, dtype, value, from_python)
+
+
+_NOT_FROM_PYTHON = {"fi", "fu", "fb", "ib", "ub"}  # The kinds of dtype: given, and wanted.
 
 
 def _as(found: Any, dtype: np.dtype[Any] | None, value: Any, from_python: bool) -> Any:
     if dtype is None or found.dtype == dtype:
         return found
     have, want = found.dtype.kind, dtype.kind
-    loses = (have == "f" and want in "iub" and from_python) or (have == "c" and want != "c")
+    loses = (from_python and have + want in _NOT_FROM_PYTHON) or (have == "c" and want != "c")
     if found.size and (loses or "O" in (have, want)):
         raise DTypeError(f"{brief(value)} cannot become a tensor of {as_dtype(dtype).name}")
     return found.astype(dtype)

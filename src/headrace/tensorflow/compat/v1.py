@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from headrace.tensorflow import making, picking, reductions, shaping
+from headrace.tensorflow import making, math, picking, reductions, shaping
 from headrace.tensorflow.compat import v2
 from headrace.tensorflow.compat.v2 import enable_v2_behavior as enable_v2_behavior
 from headrace.tensorflow.tensor import Tensor, array
@@ -51,6 +51,28 @@ def argmax(
     input: Any, axis: Any = None, name: Any = None, dimension: Any = None, **kwargs: Any
 ) -> Any:
     return reductions.argmax(input, dimension if axis is None else axis, **kwargs)
+
+
+def _with_older_keywords(name: str, **newer: str) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return getattr(v2, name)(*args, **{newer.get(k, k): v for k, v in kwargs.items()})
+
+    return call
+
+
+squeeze = _with_older_keywords("squeeze", squeeze_dims="axis")
+reduce_sum, reduce_prod, reduce_max, reduce_min, reduce_mean, reduce_all, reduce_any = (
+    _with_older_keywords(f"reduce_{name}", keep_dims="keepdims", reduction_indices="axis")
+    for name in ("sum", "prod", "max", "min", "mean", "all", "any")
+)
+
+
+def div(x: Any, y: Any, name: Any = None) -> Any:
+    return (math.floordiv if array(x).dtype.kind in "iu" else math.truediv)(x, y)
+
+
+def batch_gather(params: Any, indices: Any, name: Any = None) -> Any:
+    return picking.gather(params, indices, batch_dims=array(indices).ndim - 1)
 
 
 def extract_image_patches(

@@ -21,7 +21,8 @@ from headrace.tensorflow.dtypes import DType
 from headrace.tensorflow.errors import InvalidArgumentError, NotFoundError
 from headrace.tensorflow.philox import Philox
 from headrace.tensorflow.shapes import TensorShape
-from headrace.tensorflow.tensor import WRAPPERS, Tensor, unwrap, wrap
+from headrace.tensorflow.sparse_tensor import SparseTensor
+from headrace.tensorflow.tensor import WRAPPERS, Tensor, integers, unwrap, wrap
 
 _RANDOM_BLOCK = 1024
 _DEFAULT_GRAPH_SEED = 87654321
@@ -80,6 +81,13 @@ def _generated(generator: Any, *arguments: Any) -> Any:
     finally:
         if inspect.isgenerator(values):
             values.close()
+
+
+def _every_cell(sizes: list[int], row: Tensor) -> Any:
+    values = np.asarray(row._value)
+    pairs = zip(sizes, values.shape, strict=True)
+    shape = [own if size < 0 else size for size, own in pairs]
+    return SparseTensor(np.argwhere(np.ones(values.shape)), values.ravel(), shape)
 
 
 def _random_words(source: Philox, block: Any) -> Any:
@@ -190,6 +198,10 @@ class Dataset(plain.Dataset):
         changed = checks.function("transformation_func", transformation_func)(self)
         plain.plan_of("the result of transformation_func", changed)
         return changed if isinstance(changed, Dataset) else adopt(changed)
+
+    def sparse_batch(self, batch_size: Any, row_shape: Any, name: str | None = None) -> Dataset:
+        rows = self.map(functools.partial(_every_cell, integers(row_shape)))
+        return rows.batch(batch_size, name=name)  # type: ignore[return-value]
 
     def with_options(self, options: Any, name: str | None = None) -> Dataset:
         settings = options._plain() if isinstance(options, Options) else options

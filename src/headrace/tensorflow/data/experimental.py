@@ -1,11 +1,13 @@
 """`tf.data.experimental`: mostly older spellings of `Dataset`'s methods."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace._core.data.checks import AUTOTUNE as AUTOTUNE
 from headrace._core.plan.facts import INFINITE_CARDINALITY as INFINITE_CARDINALITY
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
+from headrace.tensorflow import nest
 from headrace.tensorflow.data.dataset import Dataset
 from headrace.tensorflow.data.functions import element
 from headrace.tensorflow.data.iterator import Optional as Optional
@@ -14,7 +16,10 @@ from headrace.tensorflow.data.options import ExternalStatePolicy as ExternalStat
 from headrace.tensorflow.data.options import Settings
 from headrace.tensorflow.data.readers import CsvDataset as CsvDataset
 from headrace.tensorflow.data.readers import make_csv_dataset as make_csv_dataset
+from headrace.tensorflow.errors import InvalidArgumentError
+from headrace.tensorflow.making import zeros_like
 from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.tensor import wrap
 
 Transformation = Callable[[Dataset], Any]
 
@@ -32,6 +37,7 @@ def _for_apply(method: str) -> Callable[..., Transformation]:
 assert_cardinality = _for_apply("assert_cardinality")
 bucket_by_sequence_length = _for_apply("bucket_by_sequence_length")
 dense_to_ragged_batch = _for_apply("ragged_batch")
+dense_to_sparse_batch = _for_apply("sparse_batch")
 enumerate_dataset = _for_apply("enumerate")
 group_by_window = _for_apply("group_by_window")
 ignore_errors = _for_apply("ignore_errors")
@@ -74,6 +80,57 @@ def parallel_interleave(
     map_func: Any, cycle_length: Any, block_length: Any = 1, sloppy: Any = False, **buffers: Any
 ) -> Transformation:
     return lambda dataset: dataset.interleave(map_func, cycle_length, block_length, cycle_length)
+
+
+def at(dataset: Dataset, index: Any) -> Any:
+    return dataset.at(index)
+
+
+def get_next_as_optional(iterator: Any) -> Any:
+    return iterator.get_next_as_optional()
+
+
+def parse_example_dataset(
+    features: Any, num_parallel_calls: Any = 1, deterministic: Any = None
+) -> Transformation:
+    from headrace.tensorflow import io
+
+    return lambda dataset: dataset.map(functools.partial(io.parse_example, features=features))
+
+
+def _marked(mask_key: str, is_real: bool, row: Any) -> Any:
+    return {**(row if is_real else nest.map_structure(zeros_like, row)), mask_key: is_real}
+
+
+def pad_to_cardinality(cardinality: Any, mask_key: str = "valid") -> Transformation:
+    def pad(dataset: Dataset) -> Any:
+        real, blank = (dataset.map(functools.partial(_marked, mask_key, b)) for b in (True, False))
+        if int(dataset.cardinality()) > int(cardinality):
+            raise InvalidArgumentError(f"the dataset has more than {cardinality} elements")
+        return real.concatenate(blank.take(1).cache().repeat()).take(cardinality)
+
+    return pad
+
+
+class Reducer(NamedTuple):
+    init_func: Any
+    reduce_func: Any
+    finalize_func: Any
+
+
+def _reduced(dataset: Dataset, key_func: Any, reducer: Reducer, _: Any) -> Dataset:
+    states: dict[int, Any] = {}
+    for row in dataset:
+        key = key_func(*row) if type(row) is tuple else key_func(row)
+        state = states[int(key)] if int(key) in states else reducer.init_func(key)
+        states[int(key)] = reducer.reduce_func(wrap(element(state)), row)
+    return from_list([states[key] for key in sorted(states)]).map(reducer.finalize_func)
+
+
+def group_by_reducer(key_func: Any, reducer: Reducer) -> Transformation:
+    return lambda dataset: Dataset.from_tensors(0).flat_map(
+        functools.partial(_reduced, dataset, key_func, reducer)
+    )
 
 
 def enable_debug_mode() -> None:

@@ -7,10 +7,12 @@ only dtypes and shapes. `for a in [...]: expression` is one case for each value.
 
 To record `cases/NAME.json.xz`, in an environment with TensorFlow:
 
-    python tests/tensorflow/tf_cases.py NAME ...
+    python tests/tf/tf_cases.py NAME ...
 """
 
+import ast
 import base64
+import contextlib
 import json
 import lzma
 import re
@@ -38,8 +40,18 @@ def outcomes(tf, name):
             yield from _expanded(line, "", scope)
 
 
+def _loop(line):
+    """A match of the names, the values and the body. The values may hold colons of their own."""
+    for colon in re.finditer(": ", line):
+        pattern = rf"for ([\w, ]+) in (.+): (.{{{len(line) - colon.end()}}})"
+        if loop := re.fullmatch(pattern, line):
+            with contextlib.suppress(SyntaxError):
+                return ast.parse(loop[2]) and loop
+    return None
+
+
 def _expanded(line, label, scope):
-    if loop := re.fullmatch(r"for ([\w, ]+) in (.+?): (.+)", line):
+    if loop := _loop(line):
         for number, item in enumerate(eval(loop[2], scope)):
             exec(f"{loop[1]} = _item", scope.update(_item=item) or scope)
             shown = item if isinstance(item, str) else f"#{number}"

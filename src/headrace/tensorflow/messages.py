@@ -1,9 +1,15 @@
-"""`tf.train.Example` and its kin, as messages of the protobuf library."""
+"""`tf.train.Example`, its kin and `TensorProto`, as messages of the protobuf library."""
 
 import functools
 from typing import Any
 
+import numpy as np
+
 from headrace._core.data.extras import require
+from headrace.io import tensors
+from headrace.tensorflow.dtypes import as_dtype
+from headrace.tensorflow.making import constant
+from headrace.tensorflow.tensor import unwrap
 
 # For each message, its fields in the order of their numbers: a name, and a type or a message.
 _FIELDS = {
@@ -16,6 +22,18 @@ _FIELDS = {
     "FeatureLists": {"feature_list": "map FeatureList"},
     "Example": {"features": "Features"},
     "SequenceExample": {"context": "Features", "feature_lists": "FeatureLists"},
+    "Dim": {"size": "int64", "name": "string"},
+    "TensorShapeProto": {"unused": "bool", "dim": "repeated Dim", "unknown_rank": "bool"},
+    "TensorProto": {
+        "dtype": "int32",
+        "tensor_shape": "TensorShapeProto",
+        "version_number": "int32",
+        "tensor_content": "bytes",
+        "float_val": "repeated float",
+        "double_val": "repeated double",
+        "int_val": "repeated int32",
+        "string_val": "repeated bytes",
+    },
 }
 NAMES = frozenset(_FIELDS)
 
@@ -39,7 +57,7 @@ def _describe(message: Any, fields: dict[str, str], scope: str) -> None:
 
 
 @functools.cache
-def messages() -> dict[str, Any]:
+def classes() -> dict[str, Any]:
     descriptors, pools, factory = (
         require(f"google.protobuf.{name}", "tensorflow")
         for name in ("descriptor_pb2", "descriptor_pool", "message_factory")
@@ -54,7 +72,17 @@ def messages() -> dict[str, Any]:
         _describe(message, fields, file.package)
     pool = pools.DescriptorPool()  # Of our own, so that TensorFlow can be imported too.
     described = pool.AddSerializedFile(file.SerializeToString()).message_types_by_name
-    classes = {name: factory.GetMessageClass(described[name]) for name in _FIELDS}
-    for kind in classes.values():
-        kind.__module__ = __package__  # Where pickle finds it.
-    return classes
+    found = {name: factory.GetMessageClass(described[name]) for name in _FIELDS}
+    for kind in found.values():
+        kind.__module__ = f"{__package__}.train"  # Where pickle finds it.
+    return found
+
+
+def make_tensor_proto(values: Any, dtype: Any = None, shape: Any = None) -> Any:
+    data = tensors.serialize_tensor(unwrap(constant(values, dtype, shape)))
+    return classes()["TensorProto"].FromString(data)
+
+
+def make_ndarray(tensor: Any) -> Any:
+    dtype = as_dtype(tensor.dtype)
+    return np.asarray(tensors.parse_tensor(tensor.SerializeToString(), dtype), dtype.stored)
