@@ -144,21 +144,48 @@ class Ragged(Composite):
     def __iter__(self) -> Iterator[Any]:
         return (self.values[a:b] for a, b in itertools.pairwise(self.offsets.tolist()))
 
-    def __getitem__(self, rows: int | slice) -> Any:
-        """A row, or a slice of the rows. Both share this object's values."""
+    def __getitem__(self, rows: Any) -> Any:
+        """A row or a slice, which share this object's values; or a copy of the rows that a mask
+        or an array of row numbers picks.
+        """
+        if isinstance(rows, list) or getattr(rows, "ndim", 0) > 0:
+            return self._picked(self._row_numbers(np.asarray(rows)))
         try:
             picked = range(len(self))[rows]
         except (IndexError, TypeError) as error:
             raise type(error)(
-                f"rows must be a slice, or the number of one of the {len(self)} rows; got "
-                f"{checks.brief(rows)}"
+                f"rows must be a slice, a mask, an array, or the number of one of the {len(self)} "
+                f"rows; got {checks.brief(rows)}"
             ) from None
         if isinstance(picked, int):
             return self.values[self.offsets[picked] : self.offsets[picked + 1]]
         if picked.step != 1:
-            raise ValueError(f"a slice of a Ragged must have the step 1, got {picked.step}")
+            return self._picked(np.arange(picked.start, picked.stop, picked.step))
         edges = self.offsets[picked.start : picked.start + len(picked) + 1]
         return self._of(self.values[edges[0] : edges[-1]], edges - edges[0])
+
+    def _row_numbers(self, rows: Array) -> Array:
+        count = len(self)
+        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "biu"):
+            raise TypeError(f"rows must be a vector of booleans or integers: {checks.brief(rows)}")
+        if rows.dtype == bool:
+            if len(rows) != count:
+                raise IndexError(f"the mask has {len(rows)} values, but there are {count} rows")
+            return np.flatnonzero(rows)
+        if rows.size and not -count <= int(rows.min()) <= int(rows.max()) < count:
+            raise IndexError(f"rows must be among the {count} rows, got {checks.brief(rows)}")
+        return rows.astype(np.int64)
+
+    def _picked(self, rows: Array) -> Self:
+        starts, stops = (ends[rows] for ends in _bounds(self.offsets))
+        if isinstance(self.values, Ragged):
+            offsets = offsets_of(stops - starts)
+            items = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
+            values: Any = self.values._picked(items)
+        else:
+            values, offsets = RaggedRows(self.values, starts, stops)._copied()
+        fits = offsets[-1] <= np.iinfo(self.offsets.dtype).max
+        return self._of(values, offsets.astype(self.offsets.dtype, copy=False) if fits else offsets)
 
     def to_list(self) -> list[Any]:
         """The rows as nested Python lists."""
