@@ -11,6 +11,7 @@ from support.file_server import serving
 
 import headrace as hr
 from headrace._core.formats.parquet.file import ParquetFile
+from headrace._core.formats.protocol import Indexes
 from headrace._core.run.context import Context
 
 
@@ -161,8 +162,7 @@ def test_by_position_each_lost_row_is_an_error(tmp_path):
     spoil(path, 1)
     junk = tmp_path / "junk"
     junk.write_bytes(b"junk")
-    with pytest.warns(UserWarning, match="junk is not a whole Parquet file"):
-        dataset = hr.ParquetDataset([path, junk]).global_shuffle(1)
+    dataset = hr.ParquetDataset([path, junk]).global_shuffle(1)
     in_order = [*map(row, range(3)), *[hr.DataError] * 3, *map(row, range(6, 9)), hr.DataError]
     assert values(dataset) == [in_order[n] for n in hr.Dataset.range(10).global_shuffle(1)]
 
@@ -185,7 +185,7 @@ def test_by_position_groups_stay_decoded_within_the_budget(
         hr.ParquetDataset(path)._plan.format,
         Context.start(hr.Options(memory_budget=budget), {}),
     )
-    with contextlib.closing(format.open_rows(context, [format.index(path)])) as rows:
+    with contextlib.closing(format.open_rows(context, Indexes([format.index(path)]))) as rows:
         for positions in [20_005, 7], [8], [10_001], [9], [20_000]:
             assert rows.gather(np.array(positions)).stacked()["n"].tolist() == positions
             assert context.budget.used <= budget // 4
@@ -195,7 +195,7 @@ def test_by_position_groups_stay_decoded_within_the_budget(
 def test_missing_files_and_folders(tmp_path):
     with pytest.raises(FileNotFoundError):
         hr.ParquetDataset(tmp_path / "absent")
-    with pytest.raises(hr.DataError, match="is a folder"):
+    with pytest.raises(FileNotFoundError, match="holds no data file"):
         hr.ParquetDataset(tmp_path)
 
 

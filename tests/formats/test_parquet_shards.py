@@ -61,7 +61,7 @@ def test_a_column_that_pandas_filled_with_nan_has_no_say_either(tmp_path):
         list(hr.ParquetDataset([paths[2], floats]))
 
 
-def test_an_index_that_only_some_shards_store_is_left_out(tmp_path):
+def test_an_index_that_only_some_shards_store_is_left_out_unless_it_has_a_name(tmp_path):
     frame = pd.DataFrame({"x": [1, 2, 3, 4]})
     tables = [frame.iloc[[0, 1, 3]], frame.iloc[[3, 0, 1]], frame]
     paths = written(tmp_path, tables)
@@ -69,9 +69,11 @@ def test_an_index_that_only_some_shards_store_is_left_out(tmp_path):
         [batch] = hr.ParquetDataset(order).batch(99)
         assert (list(batch), len(batch["x"])) == (["x"], 10)
     assert list(hr.ParquetDataset(paths[:2]).element_spec) == ["x", "__index_level_0__"]
-    for order in itertools.permutations(written(tmp_path, [tables[0].rename_axis("id"), frame])):
-        with pytest.warns(UserWarning, match="pandas index 'id'.*reset_index"):
-            assert all(list(row) == ["x"] for row in hr.ParquetDataset(order))
+    for order in itertools.permutations(
+        written(tmp_path, [t.rename_axis("id") for t in tables[::2]])
+    ):
+        rows = [(row["id"], row["x"]) for row in hr.ParquetDataset(order)]
+        assert sorted(rows) == sorted((n, n + 1) for n in [0, 1, 3, 0, 1, 2, 3])
 
 
 def int96(folder, *tables):
@@ -92,10 +94,10 @@ def test_int96_times_beyond_nanoseconds_come_in_microseconds(tmp_path):
 def test_such_a_time_beyond_the_sample_is_one_error_with_a_remedy(tmp_path, monkeypatch, cell):
     monkeypatch.setattr("headrace._core.formats.parquet.model._TIME_ROWS", 1)
     paths = int96(tmp_path, {"t": [cell(NOW)]}, {"t": [cell(NOW), cell(END), cell(NOW)]})
-    rows = iter(hr.ParquetDataset(paths).skip(2))
+    rows = iter(hr.ParquetDataset([*paths, paths[0]]).skip(2))
     with pytest.raises(hr.DataError, match=r"row 1, column 't'.*np.datetime64\('NaT', 'us'\)"):
         next(rows)
-    assert len(list(rows)) == 1
+    assert len(list(rows)) == 2
     rows = hr.ParquetDataset(paths, column_defaults={"t": np.datetime64("NaT", "us")})
     assert [listed(row["t"]) for row in rows] == list(map(cell, [NOW, NOW, END, NOW]))
 

@@ -74,8 +74,16 @@ def test_any_number_in_arrow_and_parquet(tmp_path, default, kind):
             hr.ParquetDataset(tmp_path / "t.parquet", column_defaults=defaults),
             from_arrow(source.to_pandas(types_mapper=pd.ArrowDtype), column_defaults=defaults),
         ]:
-            was_read = check(Decimal(value), lambda: first(rows))  # noqa: B023
-            assert was_read or abs(value) >= 2**24
+            try:
+                found = next(iter(rows))["x"]
+            except hr.DataError as error:
+                assert abs(value) > 2**24 and "column_defaults" in str(error)
+                continue
+            is_asked_for = isinstance(default, np.float32) and kind == pa.float64()
+            is_kept = int(found) == int(value) or (
+                abs(value) < 2**24 and abs(found - float(value)) < 1
+            )
+            assert is_kept or (is_asked_for and found == np.float32(value))
 
 
 def test_any_time_in_parquet_or_as_a_default(tmp_path):

@@ -93,23 +93,33 @@ def test_decimals():
 
 
 @pytest.mark.parametrize(
-    ("cells", "kind", "filled", "default", "chosen"),
+    ("cells", "kind", "default", "chosen"),
     [
-        ([1, None], INT, [1, 0], -1, [1, -1]),
-        ([True, None], pa.bool_(), [True, False], True, [True, True]),
-        (["a", None], pa.string(), ["a", ""], "?", ["a", "?"]),
-        (["a", None], pa.dictionary(INT, pa.string()), ["a", ""], "?", ["a", "?"]),
-        ([[1], None], pa.list_(INT), [[1], []], 9, [[1], []]),
-        ([[1], [2, None]], pa.list_(INT), [[1], [2, 0]], 9, [[1], [2, 9]]),
-        ([[1, 2], None], pa.list_(INT, 2), [[1, 2], [0, 0]], 9, [[1, 2], [9, 9]]),
-        ([{"a": 1}, None], None, [{"a": 1}, {"a": 0}], 9, [{"a": 1}, {"a": 9}]),
+        ([1, None], INT, -1, [1, -1]),
+        ([2**60, None], pa.int64(), -1, [2**60, -1]),
+        ([True, None], pa.bool_(), True, [True, True]),
+        (["a", None], pa.string(), "?", ["a", "?"]),
+        (["a", None], pa.dictionary(INT, pa.string()), "?", ["a", "?"]),
+        ([[1], None], pa.list_(INT), 9, [[1], []]),
+        ([[1.0], None], pa.list_(pa.float32()), 9.0, [[1], []]),
+        ([[1], [2, None]], pa.list_(INT), 9, [[1], [2, 9]]),
+        ([[1, 2], None], pa.list_(INT, 2), 9, [[1, 2], [9, 9]]),
+        ([{"a": 1}, None], None, 9, [{"a": 1}, {"a": 9}]),
     ],
 )
-def test_nulls_warn_once_or_follow_the_default(cells, kind, filled, default, chosen):
+def test_a_null_is_nan_or_empty_or_its_default_or_an_error(cells, kind, default, chosen):
     table = pa.table({"x": pa.array(cells, kind)})
-    with block_rows(1), pytest.warns(UserWarning, match="column_defaults={'x'") as caught:
-        assert column(from_arrow(table).repeat(2)) == filled * 2
-    assert len(caught) == 1
+    with block_rows(1):
+        good, null = outcomes(from_arrow(table))
+    assert as_python(good["x"]) == cells[0]
+    if cells[0] == 1:
+        assert np.isnan(null["x"]) and good["x"].dtype == null["x"].dtype
+    elif cells[0] == "a" or (cells[1] is None and kind in (pa.list_(INT), pa.list_(pa.float32()))):
+        assert len(null["x"]) == 0
+    else:
+        assert null.kind is hr.DataError and "column_defaults={'x'" in null.message
+        with pytest.warns(UserWarning, match="dropped 1 of 2"):
+            assert len(list(from_arrow(table).ignore_errors())) == 1
     assert column(from_arrow(table, column_defaults={"x": default})) == chosen
     good, bad = outcomes(from_arrow(table, column_defaults={"x": type(default)}))
     assert as_python(good["x"]) == cells[0]
@@ -259,10 +269,11 @@ def test_imports_neither_pandas_nor_early_arrow(tmp_path):
         import pyarrow.parquet as pq
         table = pq.ParquetFile(sys.argv[1]).read()
         from headrace.readers.parquet import ParquetDataset
-        rows = [*ParquetDataset(sys.argv[1]), *hr.Dataset.from_arrow(table).shuffle(8)]
+        sources = ParquetDataset(sys.argv[1]), hr.Dataset.from_arrow(table).shuffle(8)
+        rows = [row for source in sources for row in source.ignore_errors()]
         print(json.dumps([early, len(rows), "pandas" in sys.modules]))
     """
-    assert run_python(program, args=[tmp_path / "t.parquet"]) == [False, 16, False]
+    assert run_python(program, args=[tmp_path / "t.parquet"]) == [False, 12, False]
 
 
 def stream_of(make_numbers):

@@ -17,7 +17,12 @@ from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise
 from headrace._core.run.pieces import cut_by_size
-from headrace._core.sources.arrow_columns import as_indices, without_views
+from headrace._core.sources.arrow_columns import (
+    as_indices,
+    float_for_nulls,
+    lacks_nan,
+    without_views,
+)
 from headrace._core.sources.arrow_schema import ColumnChoice, Converter
 
 # Picking rows costs a call for each chunk, so a table up to this size is copied into one chunk.
@@ -86,11 +91,22 @@ def _from_pandas(frame: Any, choice: ColumnChoice) -> Any:
 
 def _table(table: Any, choice: ColumnChoice, order: Any = None) -> Node:
     """`order` is an Arrow column of the rows to deliver, if they are not all in turn."""
-    converter = choice.converter(table.schema, "source")
+    names = [] if choice.as_python else choice.among(table.column_names, "source")
+    floats = {name: _float_for(table[name]) for name in names if table[name].null_count}
+    converter = choice.converter(table.schema, "source", floats)
     if order is not None:
         chunks = [np.from_dlpack(chunk) for chunk in order.chunks if len(chunk)]
         order = np.concatenate([np.empty(0, np.int64), *chunks])
     return ArrowTable(choice, converter, table.select(converter.names), order)
+
+
+def _float_for(column: Any) -> Any:
+    import pyarrow.compute as pc
+
+    if not lacks_nan(column.type):
+        return None
+    ends = pc.min_max(column).as_py().values()
+    return float_for_nulls(column.type, max(abs(end or 0) for end in ends))
 
 
 def _stream(reader: Any, choice: ColumnChoice, reopen: Callable[[], Any] | None) -> Node:
@@ -109,7 +125,9 @@ class _ArrowNode(Node):
 
     def arguments(self) -> str:
         rows = "a stream" if self.length is None else self.length
-        return ", ".join(filter(None, [f"{rows} of {describe(self.spec())}", str(self.choice)]))
+        return ", ".join(
+            filter(None, [f"{rows} of {describe(self.converter.stored_spec())}", str(self.choice)])
+        )
 
 
 class _Layout:
@@ -126,7 +144,9 @@ class ArrowTable(_ArrowNode):
     def declare(self, facts: Facts) -> Facts:
         rows = self.table.num_rows if self.order is None else len(self.order)
         return Facts(
-            rows, may_fail=self.converter.may_fail, spec_is_known=not self.choice.as_python
+            rows,
+            may_fail=self.converter.may_fail(self.table),
+            spec_is_known=not self.choice.as_python,
         )
 
     def index(self, context: Context) -> Indexed:

@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._core.data import checks
 from headrace._core.data.elements import Array, object_array
-from headrace._core.data.narrowing import Narrowing, beyond, changes_whole_part, exact_limit
+from headrace._core.data.narrowing import beyond, convert_times, exact_limit
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spec import DType, TensorSpec, as_dtype, dtype_name
 
@@ -32,9 +32,8 @@ class UnsupportedColumn(TypeError):
 class Findings:
     """What one conversion met."""
 
-    filled: bool = False  # With a value that the user did not choose.
-    refused: Array | None = None  # True for each row with a forbidden null.
-    rounded: bool = False  # The whole part of a number has changed.
+    refused: Array | None = None  # True for each row with a null that nothing may stand in for.
+    rounded: Array | None = None  # True for each row in which a number's whole part has changed.
 
 
 class _Rest(NamedTuple):
@@ -55,7 +54,7 @@ class Leaf:
     shape: tuple[int | None, ...]
     dtype: DType
     default: Any = None
-    required: bool = False
+    required: bool = False  # Even a null that could be NaN is refused.
 
     @property
     def name(self) -> str:
@@ -68,6 +67,19 @@ class Leaf:
         if isinstance(self.dtype, type):
             return self.dtype()
         return np.array({"f": "nan", "M": "NaT", "m": "NaT"}.get(self.dtype.kind, 0), self.dtype)
+
+    @property
+    def takes_nulls(self) -> bool:
+        """Text can be empty, a float NaN and a time NaT. Any integer or boolean is a real one."""
+        can_be_absent = isinstance(self.dtype, type) or self.dtype.kind in "fMm"
+        return not self.required and (can_be_absent or self.default is not None)
+
+    def may_fail(self, column: Any) -> bool:
+        """Whether a row of this column of a table may be an error."""
+        kind = column.type
+        if self.required or (_has_floats(self.dtype) and _may_round(kind, self.dtype)):
+            return True
+        return not self.takes_nulls and any(map(_has_nulls, column.chunks))
 
     def spec(self) -> TensorSpec:
         dense = len(self.shape)
@@ -125,9 +137,8 @@ class Leaf:
         if array.null_count:
             missing = _is_null(array)
             values[missing] = self.fill
-            speaks_for_itself = values.dtype.kind in "fMm"
-            found.filled |= self.default is None and not (speaks_for_itself or self.required)
-            found.refused = missing if self.required else None
+            found.refused = None if self.takes_nulls else missing
+            found.rounded = None if found.rounded is None else found.rounded & ~missing
         return values
 
     def _decode(self, array: Any, rest: _Rest, found: Findings) -> Any:
@@ -159,8 +170,6 @@ class Leaf:
         _refuse_owners(found, lengths)
         if missing is not None and self.required:
             found.refused = missing if found.refused is None else found.refused | missing
-        elif missing is not None:
-            found.filled |= self.default is None
         return Ragged(values, offsets)
 
     def _fixed_lists(self, array: Any, rest: _Rest, found: Findings) -> Any:
@@ -185,7 +194,7 @@ class Leaf:
             if self.dtype is not str:
                 texts = array
                 array = array.cast("float64" if np.dtype(self.dtype).kind == "f" else "int64")
-                found.rounded |= _rounds_decimals(texts, array)
+                found.rounded = _rounded_decimals(texts, array)
         if isinstance(self.dtype, type):
             return object_array(array.to_pylist())
         if family == "bool":
@@ -198,22 +207,77 @@ class Leaf:
             return _numbers(array, stored).copy()
         with np.errstate(over="ignore", invalid="ignore"):  # Null slots may hold anything.
             values = _numbers(array, stored).astype(self.dtype)
-        if values.dtype.kind == "f":
-            present = ~_is_null(array) if array.null_count else slice(None)
-            found.rounded |= changes_whole_part(_numbers(array, stored)[present], values[present])
+        if values.dtype.kind == "f" and stored.kind in "iu":
+            found.rounded = _rounded(_numbers(array, stored), values)
+        elif values.dtype.kind == "f" and family.startswith("decimal"):
+            exact = _numbers(array, stored)
+            changed = (np.abs(exact) >= exact_limit(values.dtype)) & (np.trunc(exact) != values)
+            found.rounded = changed if found.rounded is None else found.rounded | changed
+        elif values.dtype.kind == "f":  # The user has asked for less precision, but not for this.
+            found.rounded = np.isinf(values) & np.isfinite(_numbers(array, stored))
         return values
 
 
-def _rounds_decimals(texts: Any, numbers: Any) -> bool:
+def _rounded(integers: Array, floats: Array) -> Array | None:
+    if not beyond(integers, exact_limit(floats.dtype)):
+        return None
+    with np.errstate(invalid="ignore"):
+        fits = np.abs(floats.astype(np.float64)) < float(np.iinfo(integers.dtype).max + 1)
+        is_least = integers == np.iinfo(integers.dtype).min
+        same: Array = (fits | (is_least & np.isfinite(floats))) & (
+            floats.astype(integers.dtype) == integers
+        )
+    return ~same
+
+
+def _rounded_decimals(texts: Any, numbers: Any) -> Array | None:
     if _family(numbers.type) != "double":
-        return False
+        return None
     values = _numbers(numbers, np.dtype(np.float64))
     if not beyond(values, limit := exact_limit(values.dtype)):
-        return False
+        return None
     pairs = zip(texts.to_pylist(), values.tolist(), strict=True)
-    return any(
-        text and abs(value) >= limit and int(Decimal(text)) != value for text, value in pairs
+    return np.array(
+        [bool(text) and abs(n) >= limit and int(Decimal(text)) != n for text, n in pairs]
     )
+
+
+def lacks_nan(kind: Any) -> bool:
+    """Whether this is a type of plain integers or booleans."""
+    return _family(kind) == "bool" or _family(kind).startswith(("int", "uint"))
+
+
+def float_for_nulls(kind: Any, extent: int) -> np.dtype[Any] | None:
+    """A dtype that has NaN, and holds such integers or booleans up to the size `extent`."""
+    if not lacks_nan(kind) or extent > 2**53:
+        return None
+    return np.dtype(np.float32 if kind.bit_width <= 16 else np.float64)
+
+
+def _has_floats(dtype: DType) -> bool:
+    return not isinstance(dtype, type) and dtype.kind == "f"
+
+
+def _may_round(kind: Any, dtype: DType) -> bool:
+    inner = [kind.field(number).type for number in range(kind.num_fields)]
+    inner += [
+        getattr(kind, name)
+        for name in ("value_type", "storage_type")
+        if not inner and hasattr(kind, name)
+    ]
+    if inner:
+        return any(_may_round(one, dtype) for one in inner)
+    return _family(kind).startswith("decimal") or _scalar_dtype(kind) != dtype
+
+
+def _has_nulls(array: Any) -> bool:
+    """At any depth. It may also be true of a slice whose nulls lie outside it."""
+    if array.null_count:
+        return True
+    if _family(array.type) == "struct":
+        return any(map(_has_nulls, array.flatten()))
+    inner = (getattr(array, name, None) for name in ("storage", "dictionary", "values"))
+    return any(_has_nulls(part) for part in inner if part is not None)
 
 
 def _family(kind: Any) -> str:
@@ -249,9 +313,14 @@ def _is_null(array: Any) -> Array:
 
 def _refuse_owners(found: Findings, lengths: Array) -> None:
     """Pass the refusal of items on to the lists that hold them."""
-    if found.refused is not None:
-        owners = np.repeat(np.arange(len(lengths)), lengths)[found.refused]
-        found.refused = np.bincount(owners, minlength=len(lengths)) > 0
+
+    def owners(items: Array | None) -> Array | None:
+        if items is None:
+            return None
+        lists = np.repeat(np.arange(len(lengths)), lengths)[items]
+        return np.bincount(lists, minlength=len(lengths)) > 0
+
+    found.refused, found.rounded = owners(found.refused), owners(found.rounded)
 
 
 def _as_tensors(values: Array, kind: Any) -> Array:
@@ -410,7 +479,7 @@ def _with_default(leaf: Leaf, family: str, given: Any) -> Leaf:
         return replace(leaf, dtype=dtype, default=dtype(given))
     if dtype is not None:
         try:
-            fill = _as_default(given, dtype, argument)
+            fill = _as_default(given, dtype)
             if dtype.kind != "b" or given in (0, 1):
                 return replace(leaf, dtype=dtype, default=fill[()])
         except (OverflowError, FloatingPointError, ValueError):
@@ -421,14 +490,18 @@ def _with_default(leaf: Leaf, family: str, given: Any) -> Leaf:
     )
 
 
-def _as_default(given: Any, dtype: np.dtype[Any], argument: str) -> Array:
+def _as_default(given: Any, dtype: np.dtype[Any]) -> Array:
+    """Raises ValueError if `dtype` would change a time or an integer."""
     if dtype.kind in "Mm":
-        narrowing = Narrowing(argument, "give it in the unit of the column")
-        return narrowing.cast(np.array([given]), dtype).reshape(())
+        fill = convert_times(np.array([given]), dtype).reshape(())
+        if not (np.isnat(fill) or np.array_equal(fill, given)):
+            raise ValueError
+        return fill
     with np.errstate(over="raise"):
         fill = np.array(given, dtype)
-    if dtype.kind == "f" and (exact := np.array([given])).dtype.kind in "iuf":
-        Narrowing(argument, "give an np.float64, or a smaller number").check(exact, fill[None])
+    is_whole = isinstance(given, int | np.integer)
+    if dtype.kind == "f" and is_whole and int(fill) != int(given):
+        raise ValueError
     return fill
 
 

@@ -2,8 +2,8 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ import numpy as np
 from headrace._core.data import checks, nest
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Array
-from headrace._core.data.errors import DataError, warn
-from headrace._core.data.narrowing import Narrowing
+from headrace._core.data.errors import DataError
 from headrace._core.data.python_rows import PythonRows
 from headrace._core.data.spec import dtype_name
 from headrace._core.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of, python_spec_of
@@ -42,23 +41,38 @@ class ColumnChoice:
             )
         return ColumnChoice(names, dict(defaults or {}), as_python)
 
-    def converter(self, schema: Any, where: str) -> "Converter":
-        return (PythonConverter if self.as_python else Converter)(schema, self, where)
+    def converter(
+        self, schema: Any, where: str, floats: Mapping[str, Any] | None = None
+    ) -> "Converter":
+        """`floats` has a dtype with a NaN, or None, for each column that is known to have nulls."""
+        if self.as_python:
+            return PythonConverter(schema, self, where)
+        return Converter(schema, self, where, floats or {})
 
-    def among(self, available: Sequence[str], where: str) -> list[str]:
-        counts = Counter(available)
-        names = self.names or list(available)
-        if not names:
+    def present(self, available: Sequence[str], where: str) -> list[str]:
+        """The chosen columns that are there."""
+        if not available:
             raise DataError(f"{where} has no columns")
+        counts = Counter(available)
+        names = [name for name in self.names or available if counts[name]]
         for name in names:
-            if not counts[name]:
-                raise checks.unknown_column("columns", name, available)
             if counts[name] > 1:
                 raise DataError(
                     f"{where} has more than one column called {name!r}; rename them, or leave "
                     "them out with columns="
                 )
-        for name in self.defaults.keys() - set(names):
+        return names
+
+    def among(
+        self, available: Sequence[str], where: str, readable: Collection[str] | None = None
+    ) -> list[str]:
+        """The chosen columns, all of which must be there, and `readable` if that is given."""
+        names = self.present(available, where)
+        found = set(names if readable is None else readable)
+        for name in self.names or ():
+            if name not in found:
+                raise checks.unknown_column("columns", name, available)
+        for name in self.defaults.keys() - found:
             raise checks.unknown_column("column_defaults", name, names)
         return names
 
@@ -86,14 +100,17 @@ def _in_words(default: Any) -> str:
 class Converter:
     """Turns record batches of one schema into blocks."""
 
-    def __init__(self, schema: Any, choice: ColumnChoice, where: str) -> None:
+    def __init__(
+        self, schema: Any, choice: ColumnChoice, where: str, floats: Mapping[str, Any]
+    ) -> None:
         self.names = choice.among(schema.names, where)
         self.columns = {name: choice.leaves(name, schema.field(name).type) for name in self.names}
+        self._as_stored = dict(self.columns)
+        for name, dtype in floats.items():
+            if dtype is not None and name not in choice.defaults:
+                self.columns[name] = replace(self.columns[name], dtype=dtype)
         self.leaves: list[Leaf]
         self.leaves, self.structure = nest.flatten(self.columns)
-        self._warned_of: set[str] = set()
-        self._narrowings: dict[str, Narrowing] = {}
-        self.may_fail = any(leaf.required for leaf in self.leaves)
 
     def row_bytes(self, measure: Callable[[], int]) -> int:
         """About how large a converted row is. `measure` gives its size in Arrow, at some cost."""
@@ -103,12 +120,19 @@ class Converter:
     def spec(self) -> Any:
         return self.structure.unflatten([leaf.spec() for leaf in self.leaves])
 
+    def stored_spec(self) -> Any:
+        """`spec`, were no column made a float for its nulls. Fingerprints contain it."""
+        return nest.map_leaves(Leaf.spec, self._as_stored)
+
+    def may_fail(self, table: Any) -> bool:
+        return any(leaf.may_fail(table.column(leaf.path[0])) for leaf in self.leaves)
+
     def block(
         self, batch: Any, place: Callable[[int], str], ready: Mapping[int, Array] | None = None
     ) -> Block:
         """`place` says where a row comes from. `ready` has leaves, by number, that need no work."""
         arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
-        columns, filled = [], []
+        columns = []
         errors: dict[int, Exception] = {}
         for number, leaf in enumerate(self.leaves):
             if ready and number in ready:
@@ -122,38 +146,31 @@ class Converter:
                     "UTF-8; cast the column to binary"
                 ) from None
             columns.append(values if type(values) is np.ndarray else values._as_column())
-            if found.rounded:
-                self._report_rounding(leaf)
-            if found.filled and leaf.path[0] not in self._warned_of:
-                filled.append(leaf)
-            for row in () if found.refused is None else np.flatnonzero(found.refused).tolist():
-                errors[row] = errors.get(row) or DataError(
-                    f"{place(row)}, column {leaf.name}: a value is null, and the column has no "
-                    "default; give it one in column_defaults"
-                )
-        if filled:
-            self._warn(filled)
+            for rows, problem in (found.refused, _null_problem), (found.rounded, _rounding_problem):
+                for row in () if rows is None else np.flatnonzero(rows).tolist():
+                    errors[row] = errors.get(row) or DataError(
+                        f"{place(row)}, column {leaf.name}: {problem(leaf)}"
+                    )
         return Block(self.structure, columns, len(columns[0]), errors)
 
-    def _report_rounding(self, leaf: Leaf) -> None:
-        remedy = "in column_defaults, give integers an integer such as -1, and decimals str"
-        if leaf.dtype != np.float64:
-            remedy += ", or use np.float64"
-        narrowing = Narrowing(f"column {leaf.name}", remedy)
-        self._narrowings.setdefault(leaf.name, narrowing).report(leaf.dtype)
 
-    def _warn(self, leaves: list[Leaf]) -> None:
-        self._warned_of.update(leaf.path[0] for leaf in leaves)
-        first = leaves[0]
-        example = first.fill if isinstance(first.dtype, type) else 0
-        for key in reversed(first.path):
-            example = {key: example}
-        names = list(dict.fromkeys(leaf.path[0] for leaf in leaves))
-        warn(
-            f"nulls in {checks.brief(names)} are filled with 0, False, '' or an empty list; "
-            f"confirm it with column_defaults={example}, or choose another value there, such as "
-            "-1 for integers"
-        )
+def _null_problem(leaf: Leaf) -> str:
+    example: Any = leaf.dtype() if isinstance(leaf.dtype, type) else -1
+    example = False if leaf.dtype == np.bool_ else example
+    for key in reversed(leaf.path):
+        example = {key: example}
+    return (
+        "a value is null or absent, and the column has no default; give it one, as in "
+        f"column_defaults={example}"
+    )
+
+
+def _rounding_problem(leaf: Leaf) -> str:
+    wider = "" if leaf.dtype == np.float64 else ", or use np.float64"
+    return (
+        f"{leaf.dtype} cannot hold the whole part of a value; in column_defaults, give integers an "
+        f"integer such as -1, and decimals str{wider}"
+    )
 
 
 class PythonConverter(Converter):
@@ -162,7 +179,13 @@ class PythonConverter(Converter):
     def __init__(self, schema: Any, choice: ColumnChoice, where: str) -> None:
         self.names = choice.among(schema.names, where)
         self._spec = {name: python_spec_of(schema.field(name).type) for name in self.names}
-        self.leaves, self.may_fail = [], True
+        self.leaves = []
+
+    def may_fail(self, table: Any) -> bool:
+        return True
+
+    def stored_spec(self) -> Any:
+        return self.spec()
 
     def row_bytes(self, measure: Callable[[], int]) -> int:
         return 64 * len(self.names) + 8 * measure()  # A number of 4 bytes takes 36 in a list.

@@ -14,6 +14,7 @@ from headrace._core.data.errors import (
     DataError,
     MemoryBudgetError,
     TransferError,
+    warn,
 )
 from headrace._core.data.spans import offsets_of
 from headrace._core.formats.parquet.file import AHEAD_BYTES, ParquetFile
@@ -85,8 +86,10 @@ class ParquetRows(OfUnknownSizes):
         self._decoded[groups] = True
         rows = int((self._firsts[again + 1] - self._firsts[again]).sum())
         self._waste = max(0, self._waste + rows - _MOST_REPEATS * delivered)
-        if self._waste > self._firsts[-1]:  # A whole pass, so that a few stray reads stay quiet.
-            self._model.warn_once(
+        # Only after a whole pass, so that a few stray reads stay quiet.
+        if self._waste > self._firsts[-1] and not self._model.has_warned_of_waste:
+            self._model.has_warned_of_waste = True
+            warn(
                 "Parquet row groups are decoded again and again, since those in use do not fit a "
                 "quarter of the memory budget; use block_shuffle in place of global_shuffle, write "
                 "smaller row groups, or raise Options.memory_budget"

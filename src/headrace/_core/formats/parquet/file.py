@@ -5,13 +5,15 @@ import functools
 import itertools
 import pickle
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError
+from headrace._core.formats.parquet.filters import Condition
+from headrace._core.formats.parquet.statistics import has_whole_statistics
 from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.spill import in_stretches
 from headrace._core.sources.arrow_columns import as_indices
@@ -33,7 +35,7 @@ def _open_seekable(path: str, version: Version | None) -> File:
     try:
         file = paths.opened(path, version)
     except IsADirectoryError:
-        raise DataError(f"{path} is a folder; name its files, as in {path}/**/*.parquet") from None
+        raise DataError(f"{path} is a folder; pass it as filenames, or name its files") from None
     # The footer is needed first, and some servers cannot skip to it.
     return file if file.serves_ranges else local_copy(file)
 
@@ -57,7 +59,10 @@ class ParquetFile:
         import pyarrow.parquet as pq
 
         self.path, self.file = path, _open_seekable(path, version)
-        self.blank: set[str] = set()  # Columns to give as untyped nulls.
+        # Columns that are not read, but made from a first row and a count.
+        self.supplied: dict[str, Callable[[int, int], Any]] = {}
+        self.skipped: set[int] = set()  # Row groups in which the filters keep nothing.
+        self.condition: Condition | None = None  # If the rows of the others must be tested.
         self.in_microseconds: set[str] = set()  # INT96 columns that are not given in nanoseconds.
         self._bytes = FileObject(self.file, reads_on=False)  # Arrow has a buffer for each column.
         try:
@@ -140,6 +145,29 @@ class ParquetFile:
                             break
         return floats
 
+    def _needed(self, names: list[str]) -> list[str]:
+        return list(dict.fromkeys([*names, *(self.condition.types if self.condition else ())]))
+
+    def _stored(self, names: list[str]) -> list[str]:
+        return [name for name in self._needed(names) if name not in self.supplied]
+
+    @functools.cached_property
+    def _firsts(self) -> list[int]:
+        return [0, *itertools.accumulate(group.num_rows for group in self.groups())]
+
+    def kept_rows(self, group: int) -> int:
+        """How many rows `blocks` gives. With a condition, its columns are read to find out."""
+        if group in self.skipped:
+            return 0
+        if not self.condition:
+            return int(max(0, self.metadata.row_group(group).num_rows))
+        count = 0
+        with self._damage_as(f"{self.path}, row group {group}: filters cannot be applied"):
+            for batch, _ in self._batches(group, [], _MOST_STEP_ROWS):
+                batch.validate(full=True)
+                count += len(self.condition.rows(batch, batch.num_rows))
+        return count
+
     @functools.cached_property
     def _probe(self) -> Any:
         import pyarrow.parquet as pq
@@ -164,12 +192,17 @@ class ParquetFile:
             pass  # Reading the group reports it.
         return []
 
+    def has_sound_statistics(self) -> bool:
+        """Whether Arrow may be asked about them all."""
+        is_described = all(map(self.chunks, range(self.metadata.num_row_groups)))
+        return is_described and has_whole_statistics(self.metadata)
+
     def stored_bytes(self, group: int) -> int:
         return sum(max(0, chunk.total_compressed_size) for chunk in self.chunks(group))
 
     def ranges(self, group: int, converter: Converter) -> list[tuple[int, int]]:
         """Where the chosen columns of a row group are stored."""
-        starts, ranges = tuple(f"{name}." for name in converter.names), []
+        starts, ranges = tuple(f"{name}." for name in self._stored(converter.names)), []
         for chunk in self.chunks(group):
             if f"{chunk.path_in_schema}.".startswith(starts):
                 start = max(0, chunk.dictionary_page_offset or chunk.data_page_offset)
@@ -178,26 +211,36 @@ class ParquetFile:
 
     def batches(self, group: int, converter: Converter) -> Iterator[tuple[Any, dict[int, str]]]:
         """One row group, a few megabytes at a time; and by row, a column whose time has wrapped."""
-        import pyarrow as pa
-
-        def read(rows: int, reader: Any = self._reader, names: list[str] = converter.names) -> Any:
-            return reader.iter_batches(rows, [group], names, use_threads=False)
 
         def measure() -> int:
             described = self.metadata.row_group(group)
             if described.num_rows <= _TRIAL_ROWS:
                 return 0
             # The stated size is that of the encoded values, which may be far smaller.
-            trial = next(read(_TRIAL_ROWS), None)
+            trial = next(
+                self._read(self._reader, group, self._stored(converter.names), _TRIAL_ROWS), None
+            )
             found = trial.get_total_buffer_size() // _TRIAL_ROWS if trial else 0
             return int(max(found, described.total_byte_size // described.num_rows))
 
         row_bytes = converter.row_bytes(measure)
         rows = max(1, min(_STEP_BYTES // row_bytes, _MOST_STEP_ROWS))
-        times = [name for name in converter.names if name in self.int96]
-        coarse = read(rows, self._microsecond_reader, times) if times else None
-        for batch in read(rows):
-            changed = {name: pa.nulls(batch.num_rows) for name in self.blank}
+        yield from self._batches(group, converter.names, rows)
+
+    def _read(self, reader: Any, group: int, names: list[str], rows: int) -> Any:
+        return reader.iter_batches(rows, [group], names, use_threads=False)
+
+    def _batches(
+        self, group: int, names: list[str], rows: int
+    ) -> Iterator[tuple[Any, dict[int, str]]]:
+        import pyarrow as pa
+
+        stored, first = self._stored(names), self._firsts[group]
+        times = [name for name in stored if name in self.int96]
+        coarse = self._read(self._microsecond_reader, group, times, rows) if times else None
+        for batch in self._read(self._reader, group, stored, rows):
+            changed = {name: make(first, batch.num_rows) for name, make in self.supplied.items()}
+            first += batch.num_rows
             wrapped: dict[int, str] = {}
             for name, column in zip(times, next(coarse).columns if coarse else (), strict=True):
                 if name in self.in_microseconds:
@@ -205,8 +248,9 @@ class ParquetFile:
                 else:
                     wrapped |= dict.fromkeys(_rows_beyond(column, batch[name].type), name)
             if changed:
-                names = converter.names
-                batch = pa.record_batch([changed.get(n, batch[n]) for n in names], names)
+                batch = pa.record_batch(
+                    dict(zip(batch.schema.names, batch.columns, strict=True)) | changed
+                )
             yield batch, wrapped
 
     def blocks(self, group: int, converter: Converter) -> Iterator[Block]:
@@ -222,11 +266,15 @@ class ParquetFile:
                     raise OSError("the data ends early")
                 batch.validate(full=True)
                 block = converter.block(batch, functools.partial(_row_name, where, first))
+                kept = self.condition.rows(batch, block.rows) if self.condition else None
             if wrapped:
                 errors = {r: _too_far(_row_name(where, first, r), n) for r, n in wrapped.items()}
                 block.errors = {**block.errors, **errors}
             first += block.rows
-            yield block
+            if kept is None or len(kept) == block.rows:
+                yield block
+            elif len(kept):
+                yield block.move(kept)
 
     def blocks_within(self, context: Context, group: int, converter: Converter) -> Generator[Block]:
         """`blocks`, holding no more than one file's part of the memory budget between them."""

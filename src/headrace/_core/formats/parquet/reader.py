@@ -11,6 +11,8 @@ from headrace._core.data.errors import CheckpointError, DataError, ending
 from headrace._core.data.spans import offsets_of
 from headrace._core.formats.parquet.by_position import ParquetRows
 from headrace._core.formats.parquet.file import GroupsAhead, ParquetFile
+from headrace._core.formats.parquet.filters import Filters
+from headrace._core.formats.parquet.lake import Lake
 from headrace._core.formats.parquet.model import Model
 from headrace._core.formats.protocol import (
     WHOLE,
@@ -40,12 +42,18 @@ class Parquet(Format):
     indexable = True
 
     def __init__(
-        self, choice: ColumnChoice, first_paths: FirstPaths, *, spec_is_known: bool = True
+        self,
+        choice: ColumnChoice,
+        first_paths: FirstPaths,
+        *,
+        spec_is_known: bool = True,
+        lake: Lake | None = None,
+        filters: Filters | None = None,
     ) -> None:
-        self.model, self.spec_is_known = Model(choice, first_paths), spec_is_known
+        self.model, self.spec_is_known = Model(choice, first_paths, lake, filters), spec_is_known
 
     def arguments(self) -> str:
-        return str(self.model.choice)
+        return ", ".join(filter(None, [str(self.model.choice), str(self.model.filters or "")]))
 
     def spec(self) -> Any:
         return self.model.converter().spec()
@@ -58,7 +66,7 @@ class Parquet(Format):
             with paths.opening_once():
                 check_serves_ranges(path)
                 with contextlib.closing(self.model.open(path)) as file:
-                    counts = [max(0, group.num_rows) for group in file.groups()]
+                    counts = list(map(file.kept_rows, range(file.metadata.num_row_groups)))
         except DataError as error:
             return FileIndex(path, 1, range(1), str(error))
         edges = offsets_of(np.array(counts, np.int64))
@@ -73,11 +81,12 @@ class Parquet(Format):
                 check_serves_ranges(path)
                 with contextlib.closing(self.model.open(path)) as file:
                     groups = file.groups()
-                    sizes = list(map(file.stored_bytes, range(len(groups))))
+                    is_read = [n not in file.skipped for n in range(len(groups))]
+                    sizes = [file.stored_bytes(n) if read else 0 for n, read in enumerate(is_read)]
         except (CannotSeek, DataError):  # Streaming the whole file reports the damage.
             return super().divide(path, count)
         firsts = offsets_of(np.array([max(0, group.num_rows) for group in groups], np.int64))
-        starts = even_cuts(firsts, count)
+        starts = even_cuts(offsets_of(np.diff(firsts) * np.array(is_read, bool)), count)
         return [
             Part(start, stop, int(firsts[start]), sum(sizes[start:stop]))
             for start, stop in zip(starts, [*starts[1:], None], strict=True)
@@ -124,7 +133,7 @@ class _ParquetCursor(StampedCursor):
         self._jumps = Jumps()
 
     def trace(self) -> Origin | None:
-        return moved(self.origin, self._jumps)
+        return None if self._model.tests_rows else moved(self.origin, self._jumps)
 
     def _start(self) -> ParquetFile:
         file = self._file = self._model.open(self.path)
@@ -132,7 +141,9 @@ class _ParquetCursor(StampedCursor):
         if paths.is_remote(self.path):
             file.file.read_ahead(self.context, None)
             groups = range(file.metadata.num_row_groups)[self._group : self._stop]
-            self._ahead = GroupsAhead(file, self._model.converter(), groups)
+            self._ahead = GroupsAhead(
+                file, self._model.converter(), (n for n in groups if n not in file.skipped)
+            )
         return file
 
     def _produce(self, wanted: int) -> Block | None:
@@ -149,6 +160,9 @@ class _ParquetCursor(StampedCursor):
 
     def _next_block(self, file: ParquetFile) -> Block:
         rows = file.metadata.row_group(self._group).num_rows
+        if self._group in file.skipped:
+            self._group, self._first_row = self._group + 1, self._first_row + rows
+            return Block.of([])
         self._jumps.add(self.position, self._first_row + self._rows_read)
         if self._ahead and not self._blocks:
             self._ahead.reach(self._group)
@@ -156,7 +170,7 @@ class _ParquetCursor(StampedCursor):
             self._blocks = file.blocks_within(self.context, self._group, self._model.converter())
         try:
             block = next(self._blocks, None) or Block.of([])
-            self._rows_read += block.rows
+            self._rows_read += block.rows or rows  # Filters may end a group early.
         except DataError as error:
             if file.failed:
                 raise
