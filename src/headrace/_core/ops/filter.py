@@ -12,7 +12,6 @@ from headrace._core.ops.mapping.block_function import (
     Ahead,
     block_function,
     described,
-    may_run_ahead,
 )
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
@@ -56,7 +55,8 @@ class Filter(Operator):
     def stream(self, context: Context) -> Cursor:
         by_row, source = as_predicate(self.predicate, self.title), open_cursor(self.source, context)
         by_block = block_function(self, self.predicate, context) if self.may_vectorise else None
-        if by_block and may_run_ahead(self, context) and by_block.is_pure():
+        # An input that runs no user code has no effects, so nobody can tell when it is read.
+        if by_block and not self.source.facts.runs_user_code and by_block.is_pure():
             return _AheadCursor(context, source, by_row, by_block)
         return _FilterCursor(context, source, by_row, by_block)
 

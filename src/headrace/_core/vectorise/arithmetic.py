@@ -224,6 +224,24 @@ def by_value(function: Callable[..., Any]) -> Rule:
     return Rule(compute)
 
 
+def isin(first: Any, value: Any, known: Any) -> Any:
+    """NumPy picks its method by the number of values, and may compare in a common dtype."""
+    require(isinstance(value, StandIn))
+    data, known = rows_of(value), np.asarray(known)
+    kinds = {data.dtype.kind, known.dtype.kind}
+    is_whole = kinds <= set("biu") and np.result_type(data, known).kind != "f"
+    if kinds == {"i", "u"} and not is_whole:  # Such as uint64 ids and a list of Python's integers.
+        require(known.size and _is_within(known, -(2**52), 2**52))
+        return np.isin(data.astype(np.float64), known.astype(np.float64))  # None rounds to these.
+    require(is_whole or kinds == {"f"})
+    return np.isin(data, known)
+
+
+def digitize(first: Any, value: Any, bins: Any, *, right: Any = False) -> Any:
+    require(isinstance(value, StandIn) and not is_python(value.first) and not _has_nan(bins))
+    return np.digitize(rows_of(value), bins, right)
+
+
 def searchsorted(first: Any, edges: Any, value: Any, side: Any = "left") -> Any:
     require(not varies(edges))
     edges = np.asarray(first_of(edges, []))

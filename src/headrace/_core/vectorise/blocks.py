@@ -10,6 +10,7 @@ import numpy as np
 from headrace._core.data import nest
 from headrace._core.data.block import Block, concat
 from headrace._core.data.elements import Array, Indices, object_array
+from headrace._core.data.ragged import RaggedRows
 from headrace._core.run.context import BLOCK_BYTES
 from headrace._core.vectorise import bytecode
 from headrace._core.vectorise.arithmetic import rows_of
@@ -20,6 +21,7 @@ from headrace._core.vectorise.stand_ins import (
     Split,
     StandIn,
     Trace,
+    Unread,
     Unsupported,
     WritesArgument,
     first_of,
@@ -158,18 +160,18 @@ class Vectorised:
         return "vectorised if its rows allow"
 
     def _results(self, proof: Proof, block: Block) -> Block:
-        _check_arguments(block)
+        reasons = _unreadable(block)
         parts, start = [], 0
         with np.errstate(all="raise", under="ignore" if _ignores_underflow() else "raise"):
             while left := block.rows - start:
                 rows = -(-left // max(round(left / self.best_rows), 1))
                 piece = block if rows == block.rows else block.slice(start, start + rows)
-                parts.append(self._of_piece(proof, piece))
+                parts.append(self._of_piece(proof, piece, reasons))
                 start += rows
         _check_alike(parts)
         return concat(parts)
 
-    def _of_piece(self, proof: Proof, block: Block) -> Block:
+    def _of_piece(self, proof: Proof, block: Block, reasons: list[str]) -> Block:
         waiting: list[Indices | None] = [None]
         done: list[tuple[Any, Block]] = []
         traces: list[Trace] = []
@@ -180,7 +182,7 @@ class Vectorised:
             rows, calls_left = waiting.pop(), calls_left - 1
             traces.append(Trace(block.rows if rows is None else len(rows)))
             try:
-                done.append((rows, self._call(proof, block, rows, traces[-1])))
+                done.append((rows, self._call(proof, block, reasons, rows, traces[-1])))
             except WritesArgument:
                 self._history.writes_arguments = True
                 waiting.append(rows)
@@ -198,11 +200,16 @@ class Vectorised:
                 column[rows] = values
         return Block(model.structure, columns, block.rows)
 
-    def _call(self, proof: Proof, block: Block, rows: Indices | None, trace: Trace) -> Block:
+    def _call(
+        self, proof: Proof, block: Block, reasons: list[str], rows: Indices | None, trace: Trace
+    ) -> Block:
         token = TRACE.set(trace)
         try:
             arguments = [
-                _Argument(column, rows, self._history.writes_arguments) for column in block.columns
+                _unread(column, rows, reason)
+                if reason
+                else _Argument(column, rows, self._history.writes_arguments)
+                for column, reason in zip(block.columns, reasons, strict=True)
             ]
             result = call_with(proof.function, block.structure.unflatten(arguments))
             # As in the row path, a list is a tuple at the top, and an array further in.
@@ -230,22 +237,38 @@ def _ignores_underflow() -> bool:
     return np.geterr()["under"] == "ignore"
 
 
-def _check_arguments(block: Block) -> None:
+def _unread(column: Any, rows: Indices | None, reason: str) -> Unread:
+    if type(column) is not RaggedRows:
+        return Unread(reason)
+    chosen = slice(None) if rows is None else rows
+    return Unread(reason, lambda: column.lengths[chosen], column.values.ndim)
+
+
+def _why_unreadable(column: Any) -> str:
+    is_array = type(column) is np.ndarray and column.size and column.flags.c_contiguous
+    if is_array and column.dtype != object:
+        return "" if is_numeric(column) else f"{column.dtype} values"
+    if type(column) is not RaggedRows:
+        kinds = set(map(type, column))
+        if is_array and kinds in ({str}, {bytes}):
+            return ""
+        # `is None` asks an object nothing, and a tuple would be several arguments.
+        if any(issubclass(kind, tuple | None) for kind in kinds):
+            raise Unsupported("its rows are not arrays of one shape")
+    return "rows that are not arrays of one shape"
+
+
+def _unreadable(block: Block) -> list[str]:
+    """For each column, why the function may not read it; or no reason."""
     if block.errors:
         raise Unsupported("its rows include errors")
-    for column in block.columns:
-        if type(column) is not np.ndarray or not column.size or not column.flags.c_contiguous:
-            raise Unsupported("its rows are not arrays of one shape")
-        if not is_numeric(column):
-            kinds = set(map(type, column)) if column.dtype == object else None
-            if kinds not in ({str}, {bytes}):
-                raise Unsupported(f"its rows hold {column.dtype} values")
     waiting = [block.structure]
     while waiting:
         if not (part := waiting.pop()).is_leaf():
             if part.type not in (tuple, dict):
                 raise Unsupported("its rows nest in something other than tuples and dicts")
             waiting += part.children()
+    return list(map(_why_unreadable, block.columns))
 
 
 def _groups(labels: Array, most: int) -> list[Indices]:

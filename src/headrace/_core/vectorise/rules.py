@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from headrace._core.vectorise import arithmetic, indexing, shapes
+from headrace._core.vectorise import arithmetic, growth, indexing, shapes
 from headrace._core.vectorise.stand_ins import (
     NUMBERS,
     PYTHON_DTYPES,
     Listed,
     Rule,
     StandIn,
+    Unread,
     Unsupported,
     call,
     first_of,
@@ -51,7 +52,9 @@ RULES: dict[Any, Rule | None] = {
     **{ufunc: arithmetic.approximate(ufunc) for ufunc in _named(np, _APPROXIMATE)},
     **{ufunc: arithmetic.extreme(ufunc) for ufunc in (np.maximum, np.minimum)},
     **{f: arithmetic.reduction(f) for f in _named(np, "sum prod mean std var min max any all")},
-    **{f: arithmetic.by_value(f) for f in _named(np, "round around nan_to_num isin digitize")},
+    **{f: arithmetic.by_value(f) for f in _named(np, "round around nan_to_num")},
+    np.isin: Rule(arithmetic.isin),
+    np.digitize: Rule(arithmetic.digitize),
     **{f: arithmetic.along_axis(f, None) for f in _named(np, "argmax argmin cumsum cumprod")},
     **{f: arithmetic.along_axis(f, -1) for f in (np.sort, np.argsort)},
     **{f: shapes.split(f) for f in (np.split, np.array_split)},
@@ -168,6 +171,10 @@ def _add_methods() -> None:
         methods[f"__{name}__"] = _method(real, rule)
         methods[f"__r{name}__"] = _reflected(real, rule)
         methods[f"__i{name}__"] = indexing.in_place(in_place, methods[f"__{name}__"])
+    for name in ("mul", "pow", "lshift"):
+        for method, is_reflected in (f"__{name}__", False), (f"__r{name}__", True):
+            methods[method] = growth.bounded_operator(name, methods[method], is_reflected)
+    methods["repeat"] = growth.bounded(np.repeat, methods["repeat"])
     for name, ufunc in _UNREFLECTED.items():
         real = _invert if name == "invert" else getattr(operator, name)
         methods[f"__{name}__"] = _method(real, arithmetic.operation(ufunc))
@@ -180,8 +187,8 @@ def _add_methods() -> None:
         "__setitem__": indexing.setitem,
         "__contains__": lambda value, item: bool(call(operator.contains, None, value, item)),
     }
-    for name, method in methods.items():
-        setattr(StandIn, name, method)
+    for name, run in methods.items():
+        setattr(StandIn, name, run)
 
 
 def _of_numbers(real: Callable[..., Any], rule: Rule | None = None) -> Callable[..., Any]:
@@ -205,6 +212,8 @@ def _same_in_all(model: Any) -> StandIn:
 
 
 def _len(value: Any) -> Any:
+    if isinstance(value, Unread):
+        return value.length()
     is_text = isinstance(value, StandIn) and isinstance(value.first, (str, bytes))
     return call(len, None, value) if is_text else len(value)
 
@@ -242,7 +251,7 @@ def _fact(real: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: real(*first_of(arguments, []))
 
 
-_NATIVE = """range enumerate zip reversed sorted map list tuple dict slice any all abs pow
+_NATIVE = """enumerate zip reversed sorted map list tuple dict slice any all abs
     ValueError TypeError KeyError IndexError RuntimeError AssertionError NotImplementedError"""
 _RUNS: dict[Any, Callable[..., Any]] = {
     **{real: _method(real, rule) for real, rule in RULES.items()},
@@ -259,10 +268,14 @@ _RUNS: dict[Any, Callable[..., Any]] = {
     np.empty_like: _like(np.zeros_like),
     isinstance: _isinstance,
     len: _len,
+    range: growth.short_range,
+    pow: lambda base, exponent: base**exponent,
     sum: _sum,
     min: _choose(min, np.less),
     max: _choose(max, np.greater),
 }
+_RUNS |= {real: growth.bounded(real, _RUNS[real]) for real in growth.SIZES}
+_RUNS[np.pad] = growth.bounded_pad(_RUNS[np.pad])
 # By identity, so that finding an object calls none of its methods.
 LISTED = {id(real): Listed(real, run) for real, run in _RUNS.items()}
 

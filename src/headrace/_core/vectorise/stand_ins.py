@@ -124,6 +124,31 @@ class StandIn(Opaque):
         return (operator.getitem(self, index) for index in range(len(self)))  # type: ignore[call-overload]
 
 
+class Unread(Opaque):
+    """A value that only rides along. Any use of it but its length is left to the row path."""
+
+    __slots__ = ("_lengths", "_ndim", "_reason")
+
+    def __init__(
+        self, reason: str, lengths: Callable[[], Array] | None = None, ndim: int = 0
+    ) -> None:
+        self._reason, self._lengths, self._ndim = reason, lengths, ndim
+
+    def refuse(self, *_: object) -> NoReturn:
+        raise Unsupported(f"uses {self._reason}")
+
+    def length(self) -> StandIn:
+        lengths = self._lengths() if self._lengths else self.refuse()
+        return StandIn(int(lengths[0]), lengths)
+
+    @property
+    def size(self) -> StandIn:
+        return self.length() if self._ndim == 1 else self.refuse()
+
+    __bool__ = __hash__ = __len__ = __iter__ = __getitem__ = __getattr__ = __contains__ = refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = refuse
+
+
 class Listed(Opaque):
     """A function or type that has a rule. Unlike the real one, it leads to no other object."""
 
@@ -162,6 +187,8 @@ def first_of(value: Any, found: list[StandIn]) -> Any:
         return slice(*[None if part is None else operator.index(part) for part in parts])
     if kind is Listed:
         return value.real
+    if kind is Unread:
+        value.refuse()
     raise Unsupported(f"passes on a {kind.__name__}")
 
 

@@ -9,7 +9,7 @@ from headrace._core.plan.node import Operator
 from headrace._core.run.context import BLOCK_ROWS, Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import gathers
-from headrace._core.run.snapshot import Snapshot
+from headrace._core.run.snapshot import START, Snapshot
 from headrace._core.vectorise import BlockFunction, vectorised
 
 _SHORTEST_DATASET = 64  # Fewer rows do not repay the proof.
@@ -59,6 +59,7 @@ class Ahead:
         self._step = 1  # The largest demand so far, which is probably the size of a batch.
         self.rows: Block | None = None
         self.results: Block | None = None
+        self._before = START  # The input's snapshot from before `rows` were read.
         self.start = 0  # The first of `rows` that is not yet used.
 
     @property
@@ -71,7 +72,7 @@ class Ahead:
 
     def snapshot(self) -> Snapshot:
         """The input's, as if only the rows that were used had been read."""
-        return self._source.snapshot().at(self.position)
+        return self._before.at(self.position) if self.rows else self._source.snapshot()
 
     def fill(self, wanted: int) -> Block | None:
         """`rows`, with `results` if they could be computed; None at the end."""
@@ -79,6 +80,7 @@ class Ahead:
             self._step = wanted
         if not self.rows:
             self._conditions = None if self._has_changed else self._function.conditions()
+            self._before = self._source.snapshot()
             self.rows, self.start = self._read(wanted), 0
             self.results = self.rows and self._function(self.rows)
         elif self.results and self._function.conditions() != self._conditions:
@@ -91,6 +93,8 @@ class Ahead:
             self._observe(first)
         spare = min(self._early.rows, self._function.best_rows) - wanted if self._conditions else 0
         rows = min(wanted, self._demanded.rows) + max(spare, 0) // self._step * self._step
+        if self._conditions:  # A filter is asked for only what a batch still lacks.
+            rows = max(rows, min(self._step, self._demanded.rows))
         if first:
             rest = self._source.next(rows - 1) if rows > 1 else None
             return concat([first, rest]) if rest else first
