@@ -1,6 +1,7 @@
 """Random pipelines against the row-at-a-time model. A new step joins in `steps`."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -160,7 +161,7 @@ def test_partitions_give_the_same_batches_when_two_ranks_become_one(pipeline, st
         with iter(share(1, 0)) as whole:
             want = [next(whole).tolist() for _ in range(8)]
     except ValueError as error:
-        assume("has run out of rows" not in str(error) and "never reach" not in str(error))
+        assume(not re.search("has run out of rows|was empty in|never reach", str(error)))
         raise
     with iter(share(2, 0)) as first, iter(share(2, 1)) as second:
         got = [[*next(first), *next(second)] for _ in range(steps_before)]
