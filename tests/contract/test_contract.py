@@ -92,6 +92,8 @@ UNDIVIDABLE = ("from_generator", "from_stateful", "shard_batches")  # They are r
 
 
 def applies(variant, row):
+    if variant == "stream-inside-shuffle" and row.name.split("/")[0] == "mix":
+        return False  # `repeat` refuses a finite mixture of an input without a length.
     if "partitions" in variant:
         return not row.name.startswith(UNDIVIDABLE) and row.cardinality != 0
     return variant in SOURCE_VARIANTS or not is_source(row)
