@@ -19,6 +19,7 @@ BUILDS = {
     "flat_map": lambda: Dataset.range(4).flat_map(lambda _: Dataset.range(3).map(pick)),
     "flat_map's own": lambda: stream(6).flat_map(lambda x: Dataset.from_tensors(pick(x))).repeat(2),
     "scan": lambda: stream(6).scan(0, lambda state, x: (state, pick(x))).map(lambda x: x - pick(x)),
+    "zip": lambda: Dataset.zip(stream(6).map(pick), stream(6).map(pick)).map(lambda a, b: a - b),
     "shards": lambda: stream(8).shard(2, 0).map(pick).concatenate(stream(8).shard(2, 1).map(pick)),
 }
 

@@ -13,6 +13,7 @@ from headrace._core.data.spec import TensorSpec, describe
 from headrace._core.ops.combining.peekable import Peekable
 from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost, Facts
 from headrace._core.plan.node import Combiner, Node, frozen
+from headrace._core.plan.random import derive
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all, report_dropped
 from headrace._core.run.opening import open_cursor, open_indexed
@@ -31,6 +32,10 @@ def paired_with_itself() -> ValueError:
 def _refuse_random(caller: Node, inner: Node) -> None:
     if any(not seed.implicit for seed in inner.seeds):
         raise paired_with_itself()
+
+
+def _in_branch(context: Context, number: int) -> Context:
+    return context._replace(branch=derive(context.branch, number))
 
 
 @frozen
@@ -61,14 +66,18 @@ class Zip(Combiner):
 
     def index(self, context: Context) -> Indexed:
         shared = context.shared_by(len(self.inputs))
-        return _Zipped(self.structure, [open_indexed(s, shared) for s in self.inputs], self.length)
+        parts = [open_indexed(s, _in_branch(shared, n)) for n, s in enumerate(self.inputs)]
+        return _Zipped(self.structure, parts, self.length)
 
     def stream(self, context: Context) -> Cursor:
         shared = context.shared_by(len(self.inputs))
         # Only a run shows whether the datasets that functions return are random.
         uses = Counter(source.identity for source in self.inputs)
         watched = shared.watched_by(_refuse_random) if len(uses) < len(self.inputs) else shared
-        inputs = [open_cursor(s, watched if uses[s.identity] > 1 else shared) for s in self.inputs]
+        inputs = [
+            open_cursor(s, _in_branch(watched if uses[s.identity] > 1 else shared, n))
+            for n, s in enumerate(self.inputs)
+        ]
         return _ZipCursor(context, self.structure, inputs)
 
 

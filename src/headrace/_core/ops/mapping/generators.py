@@ -52,5 +52,5 @@ def key_of_map(node: Node, context: Context) -> int:
         maps += below.operator in ("map", "defer", "filter", "scan", "take_while")
     rank = node.facts.rank or context.rank
     partition = -1 if context.partition is None else context.partition
-    place = maps, rank, shard_key(node), partition, epoch, *context.passes
+    place = maps, rank, shard_key(node), partition, context.branch, epoch, *context.passes
     return random.derive(random.program_seed, *(draw.value for draw in own), *place)
