@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from headrace._core.data import _native, nest
 from headrace._core.data.columns import Column
 from headrace._core.data.elements import Array, Indices
 from headrace._core.data.errors import DataError
+from headrace._core.data.stored_arrays import StoredArray
 from headrace._core.devices.target import Target, is_numeric
 from headrace._core.plan.node import frozen
 from headrace._core.sources.arrays import TensorSlices, tensor_slices
@@ -80,6 +82,11 @@ class DeviceSlices(TensorSlices):
     """It keeps `from_tensor_slices`'s name, so that a state moves between host and device."""
 
     target: Target
+    host_contents: str
+
+    @cached_property
+    def contents(self) -> str:
+        return self.host_contents
 
     def settings(self) -> str:
         return f"on {self.target}"
@@ -88,6 +95,8 @@ class DeviceSlices(TensorSlices):
 def device_slices(arrays: Any, target: Target) -> DeviceSlices:
     host, columns = tensor_slices(arrays, "arrays"), []
     for index, column in enumerate(host.columns):
+        if isinstance(column, StoredArray):  # All of it is wanted on the device.
+            column = column.take(np.arange(len(column)))
         try:
             columns.append(_DeviceSource(target, column) if is_numeric(column) else column)
         except DataError as error:
@@ -97,4 +106,6 @@ def device_slices(arrays: Any, target: Target) -> DeviceSlices:
         np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) if is_numeric(leaf) else leaf
         for leaf in host.leaves
     ]
-    return DeviceSlices(host.structure, leaves, columns, target, given_spec=host.given_spec)
+    return DeviceSlices(
+        host.structure, leaves, columns, target, host.contents, given_spec=host.given_spec
+    )
