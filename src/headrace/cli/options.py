@@ -28,7 +28,7 @@ class Reading:
         list[str] | None, _option("--column", "Read only this column; may repeat.", "Reading")
     ] = None
     compression: Annotated[
-        str | None, _option("--compression", "gzip, zlib, zstd, bz2 or none.", "Reading")
+        str | None, _option("--compression", "gzip, zlib, zstd, bz2, xz, lz4 or none.", "Reading")
     ] = None
     encoding: Annotated[str | None, _option("--encoding", "The text encoding.", "Reading")] = None
     delimiter: Annotated[str | None, _option("--delimiter", "One character, or 'tab'.")] = None

@@ -18,6 +18,7 @@ from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Computed, Indexed
 from headrace._core.run.threads import Stop
+from headrace._core.storage.pointers import refuse_pointer
 from headrace._core.workers.row_function import Partial, RowFunction
 from headrace.folders.labels import Labels
 from headrace.io.files import read_file
@@ -116,6 +117,7 @@ def _with_contents(paths: list[str]) -> Iterator[tuple[str, bytes | None]]:
 def _decoded(path: str, data: bytes | None, decode: Callable[[bytes], Any]) -> Any:
     if data is None:
         data = read_file(path)
+    refuse_pointer(path, data)
     try:
         return _native.own_result(decode(data), convert_other)
     except ValueError as error:

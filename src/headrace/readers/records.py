@@ -22,7 +22,7 @@ class TFRecordDataset(Dataset):
 
     Args:
         filenames: Paths, URLs or glob patterns, or a dataset of paths.
-        compression_type: GZIP, ZLIB, ZSTD, BZ2, or '' for none. By default it is detected.
+        compression_type: GZIP, ZLIB, ZSTD, BZ2, XZ, LZ4, or '' for none. Detected by default.
         buffer_size: Has no effect.
         num_parallel_reads: Take records from this many files in turn, and read them on threads.
             `AUTOTUNE` means 16, on any machine.

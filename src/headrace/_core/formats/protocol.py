@@ -157,7 +157,8 @@ class Format(ABC):
 
 def has_suffix(name: str, pattern: str) -> bool:
     """A shard's number and a compression's suffix may follow the format's own."""
-    return bool(re.search(rf"\.({pattern})([-_.]\d+(-of-\d+)?)?(\.(gz|gzip|zlib|zst|bz2))?$", name))
+    packed = "gz|gzip|zlib|zst|bz2|xz|lzma|lz4"
+    return bool(re.search(rf"\.({pattern})([-_.]\d+(-of-\d+)?)?(\.({packed}))?$", name))
 
 
 def check_serves_ranges(path: str) -> None:

@@ -16,6 +16,7 @@ from headrace._core.storage.files import File, FileObject, Version
 from headrace._core.storage.local import LocalFile
 from headrace._core.storage.patterns import expand_patterns as expand_patterns
 from headrace._core.storage.patterns import matching_files as matching_files
+from headrace._core.storage.pointers import POINTER_SIZES, refuse_pointer
 from headrace._core.storage.urls import Url, as_url, check_local, without_file_scheme
 from headrace._core.storage.urls import is_remote as is_remote
 
@@ -34,7 +35,18 @@ def opening_once() -> Iterator[None]:
 
 def opened(path: str, version: Version | None = None) -> File:
     """With a `version`, nothing is read yet, and reading any other version is an error."""
-    if not is_remote(path := without_file_scheme(path)):
+    file = _opened(without_file_scheme(path), version)
+    if not version and (size := file.version.size or 0) in POINTER_SIZES:
+        try:
+            refuse_pointer(file.path, file.read(0, size))
+        except BaseException:
+            file.close()
+            raise
+    return file
+
+
+def _opened(path: str, version: Version | None) -> File:
+    if not is_remote(path):
         return LocalFile(path, version)
     from headrace._core.storage.remote import Opening, RemoteFile
 

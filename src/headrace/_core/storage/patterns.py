@@ -17,6 +17,8 @@ from headrace._core.storage.urls import Url, address_of, as_url, checked_path, i
 
 INDEX_FOLDER = ".headrace-index"
 _MOST_FILES = 10**7
+# Our indexes, and the files in which macOS keeps another's attributes.
+_CLUTTER = re.compile(rf"{re.escape(INDEX_FOLDER)}|(?:^|[/\\])\._[^/\\]*(?:$|::)")
 
 
 def path_list(name: str, value: Any, storage_options: Any = None) -> list[str]:
@@ -128,21 +130,21 @@ def _matches(name: str, pattern: str) -> list[str]:
         found = _remote_matches(as_url(pattern))
     else:
         found = glob.glob(pattern, recursive=True)
-    if not (found := _without_indexes(found)):
+    if not (found := _without_clutter(found)):
         hint = "; if [ or ? is part of a name, write [[] or [?]" * bool(re.search("[?[]", pattern))
         raise FileNotFoundError(errno.ENOENT, f"{name} matches no file{hint}", str(pattern))
     return sorted(found, key=address_of)
 
 
-def _without_indexes(paths: list[str]) -> list[str]:
+def _without_clutter(paths: list[str]) -> list[str]:
     """Unlike a shell's, fsspec's and pathlib's globs match names that begin with a dot."""
-    return [path for path in paths if INDEX_FOLDER not in path]
+    return [path for path in paths if not _CLUTTER.search(path)]
 
 
 def expand_patterns(name: str, value: Any, storage_options: Any = None) -> list[str]:
     """The paths in the order given, with each pattern replaced by its sorted matches."""
     given = path_list(name, value, storage_options)
-    paths = [p for item in _without_indexes(given) or given for p in _without_braces(name, item)]
+    paths = [p for item in _without_clutter(given) or given for p in _without_braces(name, item)]
     return [m for path in paths for m in (_matches(name, path) if _is_pattern(path) else [path])]
 
 

@@ -12,6 +12,7 @@ from headrace._core.run.spill import in_stretches
 from headrace._core.storage import paths
 from headrace._core.storage.compression import DECODER_BYTES, ERRORS, READERS, detect
 from headrace._core.storage.files import HEAD_BYTES, File
+from headrace._core.storage.pointers import refuse_pointer
 
 _SKIP_STEP = 1 << 18
 
@@ -68,6 +69,7 @@ class _File(Stream):
         self.failure: BaseException | None = None
         try:
             self.head = self.file.read(0, HEAD_BYTES)
+            refuse_pointer(path, self.head)  # Its server may have withheld the size.
         except BaseException:
             self.close()
             raise
@@ -194,7 +196,11 @@ def open_stream(
     """`is_plain` recognises the first bytes of a format that might pass for compressed data."""
     file = _File(path)
     if compression is None:
-        compression = "" if is_plain(file.head) else detect(path, file.head)
+        try:
+            compression = "" if is_plain(file.head) else detect(path, file.head)
+        except DataError:
+            file.close()
+            raise
     if not compression:
         return file
     return Derived(file, partial(_within_budget, path, file, compression), compression)

@@ -11,6 +11,7 @@ from headrace._core.storage.atomic import AtomicFile
 from headrace._core.storage.files import File, FileObject
 from headrace._core.storage.local import LocalFile
 from headrace._core.storage.outputs import create_file
+from headrace._core.storage.pointers import refuse_pointer
 from headrace._core.storage.urls import as_url, is_remote, without_file_scheme
 
 _STEP_BYTES = 8 << 20
@@ -18,6 +19,12 @@ _STEP_BYTES = 8 << 20
 
 def read_whole(path: str, most: int | None = None) -> bytes:
     """The file's bytes, or the first `most` of them."""
+    content = _read_whole(path, most)
+    refuse_pointer(path, content)
+    return content
+
+
+def _read_whole(path: str, most: int | None) -> bytes:
     if is_remote(path):
         from headrace._core.storage.remote import RemoteFile
 
