@@ -1,10 +1,11 @@
 """WebDataset, on files that tarfile and the webdataset library wrote."""
 
+import gzip
 import random
 import tarfile
 
 import pytest
-from support import Failure, block_rows, outcomes
+from support import Failure, block_rows, outcomes, restored, saved
 from support.corpora import tar_file
 from support.records import flipped, stored
 
@@ -45,17 +46,17 @@ def test_keys_and_fields(tmp_path, dialect):
         ("__meta__/a.json", b"a note"),
         ("./a.JPG", b"x" * 512),
         ("./._a.txt", b"from macOS"),
-        special("./a.link", tarfile.SYMTYPE),
+        special("./latest", tarfile.SYMTYPE),
         ("./a.seg.png", b""),
         (f"{long}.txt", bytes(1025)),
-        ("./a.txt", b"not a neighbour"),
+        ("./a.jpg", b"a new sample"),
     ]
     dataset = read(tmp_path, tar_file(members, dialect))
     url = {"__url__": str(tmp_path / "a.tar")}
     assert list(dataset) == [
         {"__key__": "./a", "jpg": b"x" * 512, "seg.png": b""} | url,
         {"__key__": long, "txt": bytes(1025)} | url,
-        {"__key__": "./a", "txt": b"not a neighbour"} | url,
+        {"__key__": "./a", "jpg": b"a new sample"} | url,
     ]
     assert keys(dataset) == ["./a", long, "./a"]
 
@@ -153,3 +154,46 @@ def test_the_fast_path_changes_nothing(tmp_path, monkeypatch):
         fast = [outcomes(read(tmp_path, data)) for data in files]
     monkeypatch.setattr(_native, "read_plain_samples", lambda *_: ([], 0))
     assert [outcomes(read(tmp_path, data)) for data in files] == fast
+
+
+@pytest.mark.parametrize(
+    ("kind", "remedy"), [(tarfile.LNKTYPE, "--hard-dereference"), (tarfile.SYMTYPE, "--deref")]
+)
+def test_a_link_is_no_missing_field(tmp_path, kind, remedy):
+    members = [("0.cls", b"1"), ("0.txt", b""), special("1.cls", kind), ("1.txt", b"")]
+    first, error, last = keys(read(tmp_path, tar_file([*members, ("2.cls", b""), ("2.txt", b"")])))
+    assert (first, last) == ("0", "2") and "'1.cls': it is a" in error and remedy in error
+
+
+def test_a_huge_extended_header_ends_the_file_at_once(tmp_path):
+    header = special("pax", tarfile.XHDTYPE)
+    header.size = 4 << 30
+    dataset = read(tmp_path, FIVE[:4096] + header.tobuf(tarfile.USTAR_FORMAT))
+    with open(tmp_path / "a.tar", "ab") as file:
+        file.truncate(5 << 30)
+    first, error = keys(dataset.with_options(hr.Options(memory_budget=4 << 20)))
+    assert first == "0" and "extended header is larger than the limit" in error
+
+
+def test_members_that_are_not_neighbours(tmp_path):
+    names = [f"{n}.{field}" for field in ("jpg", "txt") for n in range(20)]
+    for order in names, random.Random(0).sample(names, len(names)):
+        data = tar_file((name, b"x") for name in order)
+        (error,) = keys(read(tmp_path, data))
+        assert "are not neighbours" in error and "--sort=name" in error
+        *_, last = outcomes(read(tmp_path, gzip.compress(data)))
+        assert last.message == error
+
+
+def test_members_that_were_appended_are_noticed_after_a_resume_too(tmp_path):
+    dataset = read(tmp_path, FIVE[:10240] + tar_file((f"{n}.jpg", b"") for n in range(5)))
+    *whole, error = keys(dataset)
+    assert whole == list("01234") and "sample '0' are not neighbours" in error
+    with block_rows(1):
+        outcomes(iterator := iter(dataset), 5)
+        assert [row.message for row in outcomes(restored(dataset, saved(iterator)))] == [error]
+
+
+def test_samples_may_differ_in_their_fields_and_repeat_their_keys(tmp_path):
+    names = ["0.jpg", "1.png", "0.jpg", "2.txt"]
+    assert keys(read(tmp_path, tar_file((name, b"") for name in names))) == list("0102")

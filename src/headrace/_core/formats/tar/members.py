@@ -13,7 +13,14 @@ _MAX_EXTENSION_BYTES = 1 << 20
 _ZEROS = bytes(BLOCK)
 _REGULAR, _WITHOUT_DATA, _EXTENSIONS = b"0\x007", b"123456", b"xXLK"
 _SPARSE, _LONG_NAME, _LONG_LINK = b"SLK"
-IS_SPARSE = "it is stored as a sparse file, which tar does with --sparse"
+_IS_SPARSE = "it is stored as a sparse file; write the archive without --sparse"
+_LINKS = {
+    ord("1"): "it is a hard link, with no content; write the archive with `tar --hard-dereference`",
+    ord("2"): "it is a symbolic link, with no content; write the archive with `tar --dereference`",
+}
+UNREADABLE = {_IS_SPARSE, *_LINKS.values()}  # The problems of members whose headers are sound.
+HUGE_HEADER = "an extended header is larger than the limit of 1 MiB; write the archive again"
+_DAMAGED = "is damaged; write or copy the file again"
 
 
 class Bytes(Protocol):
@@ -27,6 +34,10 @@ class Member(NamedTuple):
     content: int = 0  # Where its bytes begin.
     size: int = -1  # Negative unless it is a regular file.
     problem: str = ""
+
+
+def text_of(name: bytes | None) -> str:
+    return (name or b"").decode("utf-8", "surrogateescape")
 
 
 def _number(field: bytes) -> int:
@@ -86,20 +97,21 @@ def members(data: Bytes) -> Iterator[Member]:
             while at + BLOCK <= end and stated_size(data[at : at + BLOCK]) < 0:
                 at += BLOCK
             yield Member(
-                start, extended.get(b"path") or _name(header), at, 0, "its header is damaged"
+                start, extended.get(b"path") or _name(header), at, 0, f"its header {_DAMAGED}"
             )
         elif (kind := header[156]) in _EXTENSIONS:
-            text = data[at : at + min(size, _MAX_EXTENSION_BYTES)]
+            if size > _MAX_EXTENSION_BYTES:  # To go on, a stream would have to hold it all.
+                yield Member(start, _name(header), at, size, HUGE_HEADER)
+                return
+            text = data[at : at + size]
             at += size + -size % BLOCK
             try:
-                if size > _MAX_EXTENSION_BYTES:
-                    problem = "its extended header is larger than the limit of 1 MiB"
-                elif kind == _LONG_NAME:
+                if kind == _LONG_NAME:
                     extended[b"path"] = text.partition(b"\0")[0]
                 elif kind != _LONG_LINK:
                     extended |= _pax_records(text)
             except ValueError:
-                problem = "its extended header is damaged"
+                problem = f"its extended header {_DAMAGED}"
             continue
         else:
             name = _name(header)
@@ -107,9 +119,11 @@ def members(data: Bytes) -> Iterator[Member]:
                 name = extended.get(b"GNU.sparse.name") or extended.get(b"path") or name
                 size = int(extended.get(b"size", b"%d" % size)[:40])
                 if any(key.startswith(b"GNU.sparse.") for key in extended):
-                    problem = IS_SPARSE
+                    problem = _IS_SPARSE
             if kind == _SPARSE:
-                problem = IS_SPARSE
+                problem = _IS_SPARSE
+            elif kind in _LINKS and not problem:
+                problem, size = _LINKS[kind], 0
             is_file = kind in _REGULAR or problem
             yield Member(start, name, at, size if is_file else -1, problem)
             at += 0 if kind in _WITHOUT_DATA else size + -size % BLOCK

@@ -1,7 +1,9 @@
 """Reading WebDataset's tar files."""
 
+import contextlib
 import itertools
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -24,12 +26,18 @@ from headrace._core.formats.protocol import (
     has_suffix,
 )
 from headrace._core.formats.records import Locate, RecordFormat
-from headrace._core.formats.tar.members import BLOCK, MAX_MEMBER_BYTES, Member, stated_size
-from headrace._core.formats.tar.samples import Sample, Samples
+from headrace._core.formats.tar.members import BLOCK, MAX_MEMBER_BYTES, Member, stated_size, text_of
+from headrace._core.formats.tar.samples import TOO_LARGE, Sample, Samples
+from headrace._core.formats.tar.scattered import (
+    StreamBytes,
+    fields_of,
+    find_scattered,
+    sound_samples,
+)
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.storage import paths
-from headrace._core.storage.files import File
+from headrace._core.storage.files import File, Version
 from headrace._core.storage.streams import Stream, open_stream
 
 
@@ -38,15 +46,8 @@ def _starts_as_tar(head: bytes) -> bool:
     return first[257:262] == b"ustar" or (len(first) == BLOCK and stated_size(first) >= 0)
 
 
-def _text(name: bytes | None) -> str:
-    return (name or b"").decode("utf-8", "surrogateescape")
-
-
-def _too_large(path: str, offset: int) -> DataError:
-    return DataError(
-        f"{path}, offset {offset}: a sample is larger than the limit of {MAX_MEMBER_BYTES >> 30} "
-        "GiB; keep such files outside the archive, and read them with map"
-    )
+def _too_large(path: str, offset: int, excess: str = TOO_LARGE) -> DataError:
+    return DataError(f"{path}, offset {offset}: {excess}")
 
 
 def _cut(path: str, offset: int) -> DataError:
@@ -64,22 +65,22 @@ def _check_start(path: str, head: bytes) -> None:
 def _row(data: bytes, sample: Sample, path: str, offset: int) -> dict[str, Any] | DataError:
     """`data` begins at `offset` in the file."""
     if bad := sample.damage:
-        keys = (member.name[: -len(field) - 1] for field, member in sample.fields if member.name)
-        lost = list(map(_text, dict.fromkeys(keys)))
+        keys = (member.name[: -len(suffix) - 1] for suffix, member in sample.fields if member.name)
+        lost = list(map(text_of, dict.fromkeys(keys)))
         others = f" (what remains of {brief(lost)} goes with it)" * bool(lost)
-        return _bad_member(path, offset, bad, bad.problem + others)
-    row: dict[str, Any] = {"__key__": _text(sample.key), "__url__": str(path)}
+        return _bad_member(path, offset, bad, bad.problem.replace(";", f"{others};", 1))
+    row: dict[str, Any] = {"__key__": text_of(sample.key), "__url__": str(path)}
     for suffix, member in sample.fields:
-        if (field := _text(suffix).lower()) in row:
-            return _bad_member(path, offset, member, "its sample has that field already")
-        row[field] = data[member.content : member.content + member.size]
+        if (name := text_of(suffix).lower()) in row:
+            return _bad_member(path, offset, member, "its sample has that field already; rename it")
+        row[name] = data[member.content : member.content + member.size]
     return row
 
 
 def _bad_member(path: str, offset: int, member: Member, problem: str) -> DataError:
     return DataError(
-        f"{path}, offset {offset + member.start}, member {brief(_text(member.name))}: {problem}; "
-        "write or copy the file again, or pass over the sample with ignore_errors"
+        f"{path}, offset {offset + member.start}, member {brief(text_of(member.name))}: {problem}, "
+        "or pass over the sample with ignore_errors"
     )
 
 
@@ -87,6 +88,16 @@ def _block_of(outcomes: list[Any]) -> Block:
     errors = {row: item for row, item in enumerate(outcomes) if type(item) is DataError}
     rows = [None if row in errors else item for row, item in enumerate(outcomes)]
     return Block(nest.leaf(), [PythonRows(rows)], len(rows), errors)
+
+
+def _is_at_hand(stream: Stream) -> bool:
+    """Whether a walk over its headers costs little."""
+    return not stream.compression and not paths.is_remote(stream.file.path)
+
+
+def _is_sign(first: frozenset[str], fields: Iterable[str], is_at_hand: bool) -> bool:
+    """Whether a sample suggests that the members are out of order, given the file's first."""
+    return first.isdisjoint(fields) or (is_at_hand and len(first) == 1)
 
 
 class _FileBytes:
@@ -112,6 +123,9 @@ class Tar(RecordFormat):
     compression: str | None
     first_paths: FirstPaths
     spec_is_known: bool = False  # One sample says little about the next.
+    _found_scattered: dict[tuple[str, Version], str | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def spec(self) -> Any:
         return spec_of_first_row(self, self.first_paths)
@@ -121,6 +135,22 @@ class Tar(RecordFormat):
 
     def stream(self, context: Context, path: str, part: Part = WHOLE) -> Cursor:
         return _TarCursor(context, path, part, self)
+
+    def first_fields(self, path: str) -> frozenset[str]:
+        with self.open_stream(path) as stream, contextlib.suppress(DataError):
+            return next(map(fields_of, sound_samples(StreamBytes(stream))), frozenset())
+        return frozenset()  # Reading reports the damage in its place.
+
+    def scattered(self, path: str, version: Version) -> str | None:
+        """The error's text, if the file has half samples. It is searched only once."""
+        if (path, version) not in self._found_scattered:
+            found = None
+            with self.open_stream(path) as stream:
+                data = _FileBytes(stream.file) if _is_at_hand(stream) else StreamBytes(stream)
+                with contextlib.suppress(DataError):
+                    found = find_scattered(path, data)
+            self._found_scattered[path, version] = found
+        return self._found_scattered[path, version]
 
     def find_records(self, path: str) -> tuple[Indices, str | None]:
         starts: list[int] = []
@@ -133,14 +163,21 @@ class Tar(RecordFormat):
                 _check_start(path, data[0:BLOCK])
             except DataError as error:
                 return np.zeros(1, np.int64), str(error)
-            samples = Samples(data)
+            samples, first = Samples(data), frozenset[str]()
             for sample in samples.to_the_end():
+                if not sample.damage:
+                    first = first or fields_of(sample)
+                    is_sign = _is_sign(first, fields_of(sample), not paths.is_remote(path))
+                    if is_sign and (found := self.scattered(path, file.version)):
+                        return np.array([*starts, stop]), found
                 if sample.stop - sample.start > MAX_MEMBER_BYTES:
                     return np.array([*starts, stop]), str(_too_large(path, sample.start))
                 starts.append(sample.start)
                 stop = sample.stop
-        ending = _too_large if samples.too_large else None if samples.is_closed else _cut
-        return np.array([*starts, stop]), str(ending(path, samples.used)) if ending else None
+        edges = np.array([*starts, stop])
+        if samples.excess:
+            return edges, str(_too_large(path, samples.used, samples.excess))
+        return edges, None if samples.is_closed else str(_cut(path, samples.used))
 
     def decode(self, data: bytes, edges: Indices, locate: Locate) -> Block:
         rows = []
@@ -174,22 +211,48 @@ class _TarCursor(FileCursor):
     def __init__(self, context: Context, path: str, part: Part, format: Tar) -> None:
         super().__init__(context, path, part)
         self._format = format
+        self._first: frozenset[str] = frozenset()  # The fields of the file's first sound sample.
 
     def _open(self) -> Stream:
-        return self._format.open_stream(self.path)
+        if self.offset:
+            self._first = self._format.first_fields(self.path)
+        self._source = self._format.open_stream(self.path)
+        return self._source
 
     def _parse(self, data: bytes, at_end: bool) -> tuple[Block, int]:
         if self.offset == 0:
             _check_start(self.path, data)
-        rows, used = _native.read_plain_samples(data, self.context.block_rows, str(self.path))
+        rows, used, is_plain = self._rows(data, at_end, self.context.block_rows)
+        sign = self._first_sign(rows)
+        if sign is not None and (found := self._scattered()):
+            if not sign:
+                raise DataError(found)
+            rows, used, is_plain = self._rows(data, at_end, sign)
+        self.count += len(rows)
+        return Block.of_column(PythonRows(rows)) if is_plain else _block_of(rows), used
+
+    def _first_sign(self, rows: list[Any]) -> int | None:
+        is_at_hand = _is_at_hand(self._source)
+        for number, row in enumerate(rows):
+            if type(row) is dict:
+                self._first = self._first or frozenset(row) - {"__key__", "__url__"}
+                if _is_sign(self._first, row, is_at_hand):
+                    return number
+        return None
+
+    def _scattered(self) -> str | None:
+        return self._format.scattered(self.path, self._source.file.version)
+
+    def _rows(self, data: bytes, at_end: bool, most: int) -> tuple[list[Any], int, bool]:
+        """The rows or errors, their length in `data`, and whether all are known to be rows."""
+        rows, used = _native.read_plain_samples(data, most, str(self.path))
         if rows:
-            self.count += len(rows)
-            return Block.of_column(PythonRows(rows)), used
+            return rows, used, True
         samples = Samples(data)
-        found = list(itertools.islice(samples, self.context.block_rows))
+        found = list(itertools.islice(samples, most))
         used = found[-1].stop if found else samples.used
-        if not used and samples.too_large:
-            raise self._too_long()
+        if not used and samples.excess:
+            raise _too_large(self.path, self.offset, samples.excess)
         if not used and at_end:
             if not samples.is_closed and self.offset + len(data) != self.stop:
                 raise _cut(self.path, self.offset)
@@ -197,8 +260,7 @@ class _TarCursor(FileCursor):
                 found = [samples.last]
                 # The last block of zeros stays, or the file would then seem cut.
                 used = len(data) - (BLOCK + len(data) % BLOCK) * (self.stop is None)
-        self.count += len(found)
-        return _block_of([_row(data, sample, self.path, self.offset) for sample in found]), used
+        return [_row(data, sample, self.path, self.offset) for sample in found], used, False
 
     def _too_long(self) -> DataError:
         return _too_large(self.path, self.offset)

@@ -4,10 +4,21 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from headrace._core.formats.tar.members import IS_SPARSE, MAX_MEMBER_BYTES, Bytes, Member, members
+from headrace._core.formats.tar.members import (
+    HUGE_HEADER,
+    MAX_MEMBER_BYTES,
+    UNREADABLE,
+    Bytes,
+    Member,
+    members,
+)
 
 # Hidden files have no key. macOS adds one for each member, which would split every sample.
 _KEY_AND_FIELD = re.compile(rb"(?s)(?!__[^/]*__(?:/|$))((?:.*/)?[^./]+)\.([^/]*)")
+TOO_LARGE = (
+    f"a sample is larger than the limit of {MAX_MEMBER_BYTES >> 30} GiB; keep such files outside "
+    "the archive, and read them with map"
+)
 
 
 @dataclass(slots=True)
@@ -31,13 +42,13 @@ class Samples:
         self.used = 0  # Where to go on. A last block of zeros stays, as proof of a proper end.
         self.last: Sample | None = None  # More of its members may follow.
         self.is_closed = False  # The data ends in a block of zeros, as an archive does.
-        self.too_large = False
+        self.excess = ""  # Why nothing after `used` can be read.
 
     def __iter__(self) -> Iterator[Sample]:
         sample: Sample | None = None
         for member in members(self._data):
             start, name, _, size, problem = member
-            is_sound = name is not None and (not problem or problem == IS_SPARSE)
+            is_sound = name is not None and (not problem or problem in UNREADABLE)
             key = field = None
             if name and is_sound and size >= 0 and (parts := _KEY_AND_FIELD.fullmatch(name)):
                 key, field = parts.groups()
@@ -56,12 +67,12 @@ class Samples:
                     sample.damage = sample.damage or member
                 elif field is not None:
                     sample.fields.append((field, member))
-            if size > MAX_MEMBER_BYTES:
-                self.too_large = True
+            self.last = sample
+            if size > MAX_MEMBER_BYTES or problem == HUGE_HEADER:
+                self.excess = HUGE_HEADER if problem == HUGE_HEADER else TOO_LARGE
                 break
         if sample:
             sample.stop = len(self._data)
-        self.last = sample
 
     def to_the_end(self) -> Iterator[Sample]:
         """For data that is a whole file."""
