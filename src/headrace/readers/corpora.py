@@ -25,15 +25,16 @@ from headrace.readers.arguments import file_names
 class JsonLinesDataset(Dataset):
     """One record for each line of JSON Lines files, as `json.loads` gives it.
 
-    Blank lines are passed over. A bad line is a `DataError` in its place, and the lines after it
-    still come. A line may be up to 256 MiB, and nested 60 levels deep. `global_shuffle` works on
-    files that are not compressed.
+    A file may also be one JSON array of records. Blank lines are passed over. A bad line is a
+    `DataError` in its place, and the lines after it still come. A line may be up to 256 MiB, and
+    nested 60 levels deep. `global_shuffle` works on files that are not compressed. A key that some
+    records lack is None in a batch.
 
     Args:
         filenames: Paths, URLs or glob patterns, or a dataset of paths.
         columns: The keys to keep. A record that lacks one is a `DataError`. By default, all.
         encoding: That of the files. A byte-order mark is dropped, and overrules the default.
-        compression_type: GZIP, ZLIB, ZSTD, BZ2, or '' for none. By default it is detected.
+        compression_type: GZIP, ZLIB, ZSTD, BZ2, XZ, LZ4, or '' for none. Detected by default.
         num_parallel_reads: Take records from this many files in turn, and read them on threads.
         storage_options: For URLs: the arguments of their fsspec file system.
     """
@@ -69,9 +70,9 @@ class WebDataset(Dataset):
     """The samples of tar files: a dict of `bytes` by field, with `__key__` and `__url__`.
 
     A member's key is its path up to the first dot of its base name, and the rest, in lower case, is
-    its field. Neighbours with one key are a sample, of up to 1 GiB. Folders, links, hidden files
-    and names without a dot are passed over. A sample with a bad member is a `DataError` in its
-    place. `global_shuffle` works on files that are not compressed.
+    its field. Neighbours with one key are a sample, of up to 1 GiB. Folders, hidden files and
+    names without a dot are passed over. A sample with a bad member or a link is a `DataError` in
+    its place. `global_shuffle` works on files that are not compressed.
 
     The arguments are those of `JsonLinesDataset`.
     """

@@ -1,8 +1,11 @@
-"""Reading JSON Lines files."""
+"""Reading JSON Lines files, and files that are one JSON array of records."""
 
+import codecs
 import contextlib
+import itertools
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +16,21 @@ from headrace._core.data.byte_strings import ByteStrings
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import DataError
 from headrace._core.data.python_rows import PythonRows
+from headrace._core.data.spans import offsets_of
 from headrace._core.formats.first_row import spec_of_first_row
+from headrace._core.formats.json_arrays import Form, as_lines, form_of, without_separator
 from headrace._core.formats.protocol import PLAIN_FLAGS, Description, FirstPaths, Flags, has_suffix
 from headrace._core.formats.records import Locate
 from headrace._core.formats.text_lines import TextLines
 from headrace._core.plan.options import Options
 from headrace._core.run.context import Context
 from headrace._core.storage.encoding import encoding_name
+from headrace._core.storage.paths import base_name
+from headrace._core.storage.streams import Stream
 
 MAX_DEPTH = 60  # Elements may be 64 deep, which leaves room for `zip` and the like.
+_SUFFIXES = "jsonl|ndjson|jsonlines"
+_MOST_FILES_COMPARED = 4
 _SPACE = b" \t\r\n"
 _IS_SPACE = np.isin(np.arange(256), list(_SPACE))
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -42,12 +51,46 @@ class JsonLines(TextLines):
     ) -> None:
         super().__init__(compression, encoding)
         self._columns, self._first_paths = columns, first_paths
+        self._found_arrays: dict[str, bool] = {}  # As each file was when it was last opened.
 
     def arguments(self) -> str:
         return f"{super().arguments()}, columns={self._columns and list(self._columns)}"
 
     def spec(self) -> Any:
         return spec_of_first_row(self, self._first_paths)
+
+    def _form(self, path: str) -> Form:
+        with contextlib.suppress(DataError), super().open_bytewise(path) as stream:
+            return form_of(stream, has_suffix(base_name(path).lower(), "json"))
+        return Form.LINES  # Reading reports the damage in its place.
+
+    def _is_array(self, path: str) -> bool:
+        if (form := self._form(path)) is not Form.ARRAY_ON_ONE_LINE:
+            return form is Form.ARRAY
+        # Among files of conversations, say, one may happen to hold only one.
+        others = itertools.islice(self._first_paths(), _MOST_FILES_COMPARED)
+        return not any(self._form(other) is Form.LINES_OF_ARRAYS for other in others)
+
+    def _was_array(self, path: str) -> bool:
+        if path not in self._found_arrays:
+            self._found_arrays[path] = self._is_array(path)
+        return self._found_arrays[path]
+
+    def open_bytewise(self, path: str) -> Stream:
+        with contextlib.ExitStack() as on_failure:
+            stream = on_failure.enter_context(super().open_bytewise(path))
+            is_usual = not stream.compression and stream.file.read(0, 1) == b"{"
+            is_array = self._found_arrays[path] = not is_usual and self._is_array(path)
+            on_failure.pop_all()
+        return as_lines(stream, path) if is_array else stream
+
+    def size_if_seekable(self, path: str) -> int | None:
+        size = super().size_if_seekable(path)
+        return None if size is None or self._is_array(path) else size  # Its lines are no records.
+
+    def index_kind(self, head: bytes) -> str:
+        is_bracketed = head.removeprefix(codecs.BOM_UTF8).lstrip(_SPACE).startswith(b"[")
+        return super().index_kind(head) + "-in-brackets" * is_bracketed
 
     def has_only_carriage_returns(self, text: bytes) -> bool:
         return False  # Such a file is one line that is no JSON, and its error names the cause.
@@ -63,7 +106,15 @@ class JsonLines(TextLines):
                     problems.setdefault(row, self._missing_column(record))
                     records[row] = None
         block = Block.of_column(PythonRows(records))
-        block.errors = {n: _error(locate(int(lines[n])), problems[n]) for n in sorted(problems)}
+        block.errors = {}
+        for row in sorted(problems):
+            path, number, offset = locate(int(lines[row]))
+            # An array's opening bracket has ended a line.
+            unit, first = ("record", 0) if self._was_array(path) else ("line", 1)
+            place = (
+                f"the {unit} at offset" if number is None else f"{unit} {number + first}, offset"
+            )
+            block.errors[row] = DataError(f"{path}, {place} {offset}: {problems[row]}")
         return block
 
     def _records(
@@ -136,14 +187,24 @@ class JsonLines(TextLines):
             return path, None, offset
 
         spans = ByteStrings.within(data, edges[:-1], edges[1:])
+        if any(map(self._was_array, _paths_of_odd_records(spans, locate))):
+            spans = self._without_separators(spans, locate)
         block = self.lines(spans, by_offset)
         if block.rows != len(spans):
             raise DataError(f"{locate(0)[0]} has changed since it was indexed")
         return block
 
+    def _without_separators(self, spans: ByteStrings, locate: Locate) -> ByteStrings:
+        records = [
+            without_separator(record) if self._was_array(locate(row)[0]) else record
+            for row, record in enumerate(spans)
+        ]
+        edges = offsets_of(np.fromiter(map(len, records), np.int64, len(records)))
+        return ByteStrings.within(b"".join(records), edges[:-1], edges[1:])
+
     def find_records(self, path: str) -> tuple[Indices, str | None]:
         """A record reaches to the next, over any blank lines."""
-        finder = _RecordStarts(self._compression, self._encoding)
+        finder = _RecordStarts(self._encoding, self.open_bytewise)
         cursor: Any = finder.stream(Context.start(Options(), {}), path)
         with contextlib.closing(cursor):
             failure = cursor.next(1)
@@ -154,8 +215,8 @@ class JsonLines(TextLines):
     def recognises(cls, name: str, head: bytes, flags: Flags) -> bool:
         if flags.keys() - PLAIN_FLAGS - {"columns"}:
             return False
-        return has_suffix(name, "jsonl|ndjson|jsonlines") or (
-            has_suffix(name, "json") and head.startswith(b'{"')
+        return has_suffix(name, _SUFFIXES) or (
+            has_suffix(name, "json") and bool(re.match(rb'\{"|(\xef\xbb\xbf)?\s*\[\s*\{', head))
         )
 
     @classmethod
@@ -176,9 +237,13 @@ class JsonLines(TextLines):
 class _RecordStarts(TextLines):
     """Notes where the lines that are not blank begin. Its only row is an error that ends a file."""
 
-    def __init__(self, compression: str | None, encoding: str | None) -> None:
-        super().__init__(compression, encoding)
+    def __init__(self, encoding: str | None, opener: Callable[[str], Stream]) -> None:
+        super().__init__(None, encoding)
+        self._opener = opener
         self.starts: list[Indices] = []
+
+    def open_bytewise(self, path: str) -> Stream:
+        return self._opener(path)
 
     def has_only_carriage_returns(self, text: bytes) -> bool:
         return False
@@ -187,6 +252,14 @@ class _RecordStarts(TextLines):
         if len(spans):
             self.starts.append(locate(0)[2] - spans.starts[0] + spans.starts[_filled_lines(spans)])
         return Block.of([])
+
+
+def _paths_of_odd_records(spans: ByteStrings, locate: Locate) -> Iterator[str]:
+    """Of those that may lie in an array. Nearly all others end with a brace and a line end."""
+    last = spans.values[spans.stops - 1]
+    before = spans.values[np.maximum(spans.stops - 2, 0)]
+    is_line = (last == ord("\n")) & (before == ord("}"))
+    return (locate(row)[0] for row in np.flatnonzero(~is_line).tolist())
 
 
 def _filled_lines(spans: ByteStrings) -> Indices:
@@ -227,14 +300,8 @@ def _explained(text: str, error: json.JSONDecodeError) -> str:
     elif "\r" in text[: error.pos] and error.msg == "Extra data":
         remedy = "save the file with \\n or \\r\\n line ends, not with \\r alone"
     elif text.strip() in ("[", "{") or text.rstrip().endswith(","):
-        remedy = "JSON Lines has one whole value on each line; convert a file of plain JSON"
+        remedy = "a file must hold one whole value on each line, or one array of records"
     found = checks.brief(text.rstrip("\r\n"))
     return (
         f"{found} is not JSON ({error.msg.removesuffix(' at')} at column {error.pos + 1}); {remedy}"
     )
-
-
-def _error(place: tuple[str, int | None, int], problem: str) -> DataError:
-    path, number, offset = place
-    line = "the line at offset" if number is None else f"line {number + 1}, offset"
-    return DataError(f"{path}, {line} {offset}: {problem}")

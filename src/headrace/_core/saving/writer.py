@@ -15,6 +15,7 @@ from headrace._core.data import _native, nest
 from headrace._core.data.columns import Objects, is_untyped
 from headrace._core.data.errors import CheckpointError, DataError, warn
 from headrace._core.data.host import host
+from headrace._core.data.optional_keys import completed, hides_dicts, with_keys_of
 from headrace._core.data.ragged import RaggedSpec
 from headrace._core.plan.node import Node
 from headrace._core.run.threads import Pool, Stop, Task
@@ -27,7 +28,6 @@ from headrace._core.saving.manifest import (
     inside,
     remove,
 )
-from headrace._core.saving.optional_keys import completed, with_keys_of
 from headrace._core.saving.released import released_origin
 from headrace._core.storage.whole_files import read_whole, write_whole
 
@@ -197,7 +197,7 @@ class _ShardWriter:
             manifest.nesting = describe_nesting(rows[0])
         with contextlib.suppress(ValueError):
             leaves, structure = Objects(rows).transposed()
-            if leaves and structure == manifest.structure and not any(map(_hides_dicts, leaves)):
+            if leaves and structure == manifest.structure and not any(map(hides_dicts, leaves)):
                 return leaves
         template = functools.reduce(with_keys_of, rows, manifest.template)
         had_values = (not leaf.has_only_none for leaf in manifest.fields)
@@ -267,11 +267,6 @@ class _ShardWriter:
         name = f"{number:05}-{os.urandom(4).hex()}.parquet"
         write_whole(inside(self._folder, name), content.getvalue())
         return {"name": name, "rows": len(table), "bytes": content.tell()}
-
-
-def _hides_dicts(values: tuple[Any, ...]) -> bool:
-    """Whether the first row has None where another has a dict."""
-    return values[0] is None and any(isinstance(value, dict) for value in values)
 
 
 def _not_unicode(

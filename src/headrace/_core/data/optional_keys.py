@@ -1,4 +1,4 @@
-"""Elements whose dicts lack some keys, which are saved as None."""
+"""Elements whose dicts lack some keys, which are None in a batch and in a saved folder."""
 
 import copy
 from collections import OrderedDict
@@ -29,6 +29,11 @@ def completed(element: Any, template: Any) -> Any:
     if isinstance(template, tuple) and isinstance(element, tuple) and len(element) == len(template):
         return _like(element, list(map(completed, element, template)))
     return element
+
+
+def hides_dicts(values: tuple[Any, ...]) -> bool:
+    """Whether the first row has None where another has a dict."""
+    return values[0] is None and any(isinstance(value, dict) for value in values)
 
 
 def _like(model: Any, items: list[Any]) -> Any:
