@@ -88,3 +88,21 @@ def test_stft_in_pieces_equals_the_definition(shape):
 def test_stft_refuses_a_last_axis_of_channels():
     with pytest.raises(ValueError, match="channels"):
         hr.audio.stft(noise(2, 400, 1), 255, 128)
+
+
+@pytest.mark.parametrize("kind", ["WAV/PCM_16", "FLAC/PCM_16", *LOSSY])
+def test_joined_files_are_read_to_the_end(kind):
+    parts = [saved(tone()[:length], kind) for length in (9000, 20000, 700)]
+    tags = b"TAG" + bytes(125) + b"ID3\3\0\0\0\0\1\0" + bytes(128)
+    want = np.concatenate([hr.audio.decode(part).audio for part in parts])
+    for between in {b"", tags * kind.startswith("MP3")}:
+        data = between.join(parts) + between
+        assert np.array_equal(hr.audio.decode(data).audio, want)
+        assert np.array_equal(hr.audio.decode_wav(data, -1, 9500).audio, want[:9500])
+    with pytest.raises(hr.DataError, match="several files joined"):
+        hr.audio.decode(parts[0] + saved(np.c_[tone(), tone()], kind))
+
+
+def test_a_whole_file_of_another_format_is_not_called_damaged():
+    with pytest.raises(hr.DataError, match=r"M4A.*convert it"):
+        hr.audio.decode(b"\0\0\0\x20ftypM4A " + bytes(100))

@@ -35,7 +35,6 @@ def assert_close(got, want):
         assert got == want
 
 
-@pytest.mark.filterwarnings("ignore:.*link.*left out")
 @pytest.mark.parametrize("name", CASES)
 def test_gives_the_recorded_result(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

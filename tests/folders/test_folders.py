@@ -53,10 +53,16 @@ def test_errors_name_the_file_and_take_only_its_place(folder):
     assert len(list(rows)) == 10
 
 
-def test_links_are_reported_or_followed_but_never_in_a_circle(folder):
+def test_a_link_that_leads_out_is_followed_by_default(folder, tmp_path_factory):
+    (outside := tmp_path_factory.mktemp("outside") / "x.txt").write_text("x")
+    os.symlink(outside.parent, folder / "a" / "more")
+    os.symlink(folder.parent, folder / "a" / "up")
+    assert (len(texts(folder)), len(texts(folder, follow_links=False))) == (13, 12)
+
+
+def test_links_within_are_followed_if_asked_but_never_in_a_circle(folder):
     os.symlink("../b", folder / "a" / "link")
-    with pytest.warns(UserWarning, match="follow_links"):
-        assert len(texts(folder)) == 12
+    assert len(texts(folder)) == 12
     assert len(texts(folder, follow_links=True)) == 18
     os.symlink("..", folder / "b" / "up")
     with pytest.raises(ValueError, match="links back"):

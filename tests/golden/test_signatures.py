@@ -20,5 +20,8 @@ def test_released_names_keep_their_parameters():
     now, released = signatures.current(), signatures.stored()
     # The default is no longer "drop", which lost the last rows.
     released["hr.Dataset.shard_batches"][3] = ["remainder", "POSITIONAL_OR_KEYWORD", "None"]
+    for kind in "audio", "image", "text":  # Nor is it False, which lost the files behind links.
+        parameters = released[f"hr.{kind}_dataset_from_directory"]
+        next(each for each in parameters if each[0] == "follow_links")[2] = "None"
     assert released.keys() - now.keys() == set()
     assert {name: now[name] for name in released if breaks(released[name], now[name])} == {}

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from headrace._core.data.errors import DataError
+from headrace.audio.joined import after_id3
 
 _UNKNOWN_FRAMES = 2**63 - 1
 # Programs that write to a pipe cannot know the size, and give a huge one: from this up.
@@ -49,7 +50,5 @@ def _ogg_is_cut(data: bytes) -> bool:
 
 def _mp3_gives_length(data: bytes) -> bool:
     """Whether the first frame, after any ID3 tag, is a Xing header."""
-    start = 0
-    if data.startswith(b"ID3"):
-        start = 10 + sum(byte << 7 * place for place, byte in enumerate(data[9:5:-1]))
+    start = after_id3(data, 0)
     return bool(re.search(rb"Xing|Info", data[start : start + 48]))

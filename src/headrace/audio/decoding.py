@@ -1,6 +1,7 @@
 """From the bytes of a sound file to float32 samples."""
 
 import io
+import re
 import struct
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ from headrace._core.data import checks
 from headrace._core.data.elements import Array
 from headrace._core.data.errors import DataError
 from headrace._core.data.extras import require
-from headrace.audio import arguments, damage
+from headrace.audio import arguments, damage, joined
 from headrace.audio.resampling import resample
 
 _PLAIN_HEADER = struct.Struct("<4s4x8sIHHI4xHH4sI")
+_OTHER_FORMATS = re.compile(rb"(?s)\0\0..ftyp|\xff[\xf0\xf1\xf8\xf9]|\x1aE\xdf\xa3|0&\xb2\x75")
 _MOST_CHANNELS = 1024  # libsndfile's own limit.
 
 
@@ -86,7 +88,30 @@ def _bytes(contents: Any) -> bytes:
 
 
 def _read(data: bytes, most_samples: int | None) -> tuple[Array, int]:
-    return _read_plain_wav(data, most_samples) or _read_any(data, most_samples)
+    return _read_plain_wav(data, most_samples) or _read_joined(data, most_samples)
+
+
+def _read_joined(data: bytes, most_samples: int | None) -> tuple[Array, int]:
+    parts = joined.parts_of(data)
+    audio, rate = _read_any(next(parts), most_samples)
+    sounds, count, channels = [audio], len(audio), audio.shape[1]
+    while count != most_samples and (part := next(parts, None)):
+        audio, other = _read_any(part, None if most_samples is None else most_samples - count)
+        if (other, audio.shape[1]) != (rate, channels):
+            raise DataError(
+                f"contents is several files joined, one with {channels} channel(s) at {rate} Hz "
+                f"and one with {audio.shape[1]} at {other} Hz; convert them before joining them"
+            )
+        _check_size((count := count + len(audio)) * channels)
+        sounds.append(audio)
+    return np.concatenate(sounds) if len(sounds) > 1 else sounds[0], rate
+
+
+def _check_size(values: int) -> None:
+    try:
+        arguments.check_size(values, "contents holds", "split the file")
+    except ValueError as error:
+        raise DataError(str(error)) from None
 
 
 def _read_plain_wav(data: bytes, most_samples: int | None) -> tuple[Array, int] | None:
@@ -112,15 +137,17 @@ def _read_plain_wav(data: bytes, most_samples: int | None) -> tuple[Array, int] 
 
 
 def _read_any(data: bytes, most_samples: int | None) -> tuple[Array, int]:
+    if _OTHER_FORMATS.match(data):
+        raise DataError(
+            "contents is M4A, AAC, WebM or WMA, which libsndfile does not read; convert it to FLAC "
+            "or WAV, as with ffmpeg"
+        )
     soundfile, stream = require("soundfile", "audio"), io.BytesIO(data)
     try:
         with soundfile.SoundFile(stream) as file:
             damage.check_header(file, data)
             count = file.frames if most_samples is None else min(file.frames, most_samples)
-            try:
-                arguments.check_size(count * file.channels, "contents holds", "split the file")
-            except ValueError as error:
-                raise DataError(str(error)) from None
+            _check_size(count * file.channels)
             audio = file.read(count, "float32", always_2d=True)
             damage.check_read(file, data, count, len(audio), len(data) - stream.tell())
             return audio if len(audio) == count else audio.copy(), file.samplerate

@@ -31,6 +31,8 @@ class FileKind(NamedTuple):
     spec: TensorSpec  # Of that row.
     choices: str  # The arguments that decide that row. Fingerprints contain this text.
     batch: Callable[[Dataset, int], Dataset] = Dataset.batch
+    # Gives the `decode` to use instead, for rows that depend on the folder's other files.
+    fit: Callable[[list[str]], Callable[[bytes], Any]] | None = None
 
 
 class FolderDataset(Dataset):
@@ -63,7 +65,7 @@ def from_directory(
     check_format(format)
     fraction = _validation_fraction(validation_split, subset)
     folder = _local_directory(directory)
-    follow = checks.flag("follow_links", follow_links)
+    follow = None if follow_links is None else checks.flag("follow_links", follow_links)
     names, found = _labelled_files(kind, folder, labels, label_mode, class_names, follow, verbose)
     if verbose:
         classes = f" belonging to {len(found.class_names)} classes" if found else ""
@@ -82,6 +84,7 @@ def from_directory(
         np.random.RandomState(seed).shuffle(order)
     prefix = os.path.join(folder, "")
     paths = [prefix + name for name in names]
+    decode = kind.fit(paths) if kind.fit else kind.decode
 
     def dataset_of(numbers: Indices, shuffled: bool) -> FolderDataset:
         picked = numbers.tolist()
@@ -92,7 +95,7 @@ def from_directory(
         if shuffled:
             rows = rows.shuffle(len(numbers), seed)
         described = {"paths": paths, "labels": found, "decoded": kind.spec, "choices": kind.choices}
-        rows = Dataset(Load(rows._plan, kind.decode, AUTOTUNE, **described))  # type: ignore[arg-type]
+        rows = Dataset(Load(rows._plan, decode, AUTOTUNE, **described))  # type: ignore[arg-type]
         result = FolderDataset((kind.batch(rows, size) if size else rows)._plan)
         result.class_names = list(found.class_names) if found else None
         result.file_paths = [paths[number] for number in picked]
@@ -153,7 +156,7 @@ def _labelled_files(
     labels: Any,
     mode: Any,
     class_names: Any,
-    follow_links: bool,
+    follow_links: bool | None,
     verbose: bool,
 ) -> tuple[list[str], Labels | None]:
     """The paths within `directory`, and their labels."""

@@ -7,7 +7,7 @@ from typing import Any
 from headrace._core.data import checks
 from headrace.folders.datasets import FileKind, from_directory
 
-_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png")  # Keras's, so that subsets are the same.
+_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".webp")
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 
 
@@ -24,7 +24,7 @@ def image_dataset_from_directory(
     validation_split: float | None = None,
     subset: str | None = None,
     interpolation: str = "bilinear",
-    follow_links: bool = False,
+    follow_links: bool | None = None,
     crop_to_aspect_ratio: bool = False,
     pad_to_aspect_ratio: bool = False,
     data_format: str | None = None,
@@ -33,7 +33,7 @@ def image_dataset_from_directory(
     *,
     exif_transpose: bool = False,
 ) -> Any:
-    """Batches of `(images, labels)` from a folder's .jpg, .jpeg, .png, .bmp and .gif files.
+    """Batches of `(images, labels)` from a folder's .jpg, .jpeg, .png, .webp, .bmp and .gif files.
 
     As in Keras, images are float32 from 0 to 255, or uint8 with "nearest". The result has
     `class_names` and `file_paths`. A damaged file is an error in its place, which names it.
@@ -53,11 +53,12 @@ def image_dataset_from_directory(
         validation_split: The fraction of the files that is kept for validation.
         subset: "training", "validation", or "both" for a pair of datasets.
         interpolation: A method of `hr.image.resize`. It is not antialiased.
-        follow_links: Whether to enter links to folders inside a class's folder.
+        follow_links: Whether to enter links to folders inside a class's folder. By default, only
+            those that lead out of `directory`.
         crop_to_aspect_ratio: Keeps proportions by taking the largest central part.
         pad_to_aspect_ratio: Keeps proportions by adding margins of zeros.
         data_format: "channels_last", the default, or "channels_first".
-        format: Has no effect.
+        format: Keras's choice of loader. Either gives a `Dataset`.
         verbose: Whether to print the number of files, and the progress of a long scan.
         exif_transpose: Whether to turn photographs upright, which Keras does not do.
     """

@@ -5,19 +5,24 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-
-from headrace._core.data.errors import warn
+from pathlib import Path
 
 _QUIET_SECONDS = 0.5  # A quicker scan shows no progress.
+_CLUTTER = {"__MACOSX", ".ipynb_checkpoints"}  # They hold attributes of files, and copies.
 
 
 def class_folders(directory: str) -> list[str]:
     with os.scandir(directory) as entries:
-        return sorted(e.name for e in entries if e.is_dir() and not e.name.startswith("."))
+        names = {e.name for e in entries if e.is_dir() and not e.name.startswith(".")}
+    return sorted(names - _CLUTTER)
 
 
 def find_files(
-    directory: str, folders: list[str], suffixes: tuple[str, ...], follow_links: bool, verbose: bool
+    directory: str,
+    folders: list[str],
+    suffixes: tuple[str, ...],
+    follow_links: bool | None,
+    verbose: bool,
 ) -> list[list[str]]:
     """For each of `folders`, the paths of its files at any depth, relative to `directory`.
 
@@ -26,24 +31,28 @@ def find_files(
     """
     with _progress(verbose) as count:
         scan = _Scan(directory, suffixes, follow_links, count)
-        found = [
+        return [
             [path for _, paths in sorted(scan.walk(folder)) for path in paths] for folder in folders
         ]
-    if links := scan.links_left_out:
-        warn(
-            f"{len(links)} link(s) to folders, such as {min(links)!r}, were left out; pass "
-            "follow_links=True to read them"
-        )
-    return found
 
 
 class _Scan:
     def __init__(
-        self, directory: str, suffixes: tuple[str, ...], follow: bool, count: Callable[[], None]
+        self,
+        directory: str,
+        suffixes: tuple[str, ...],
+        follow: bool | None,
+        count: Callable[[], None],
     ) -> None:
         self._directory, self._suffixes, self._follow = directory, suffixes, follow
-        self._count = count
-        self.links_left_out: list[str] = []
+        self._count, self._root = count, os.path.realpath(directory)
+
+    def _follows(self, link: str) -> bool:
+        """By default, not to files that are found anyway, which would then come twice."""
+        if self._follow is not None:
+            return self._follow
+        target = Path(os.path.realpath(link))
+        return not (target.is_relative_to(self._root) or Path(self._root).is_relative_to(target))
 
     def walk(self, top: str) -> Iterator[tuple[str, list[str]]]:
         """Each folder from `top` down, with its sorted files."""
@@ -51,7 +60,7 @@ class _Scan:
         while waiting:
             folder, above = waiting.pop()
             path = os.path.join(self._directory, folder)
-            if self._follow:
+            if self._follow is not False:
                 if (real := os.path.realpath(path)) in above:
                     raise ValueError(
                         f"{path} links back to {real}, which holds it; remove the link, or pass "
@@ -62,13 +71,15 @@ class _Scan:
             with os.scandir(path) as entries:
                 for entry in entries:
                     if not entry.is_dir():
-                        if entry.name.lower().endswith(self._suffixes):
+                        # macOS keeps the attributes of a.png in ._a.png.
+                        name = entry.name.lower()
+                        if name.endswith(self._suffixes) and not name.startswith("._"):
                             files.append(prefix + entry.name)
                             self._count()
-                    elif self._follow or not entry.is_symlink():
+                    elif entry.name in _CLUTTER:
+                        continue
+                    elif not entry.is_symlink() or self._follows(entry.path):
                         waiting.append((prefix + entry.name, above))
-                    else:
-                        self.links_left_out.append(entry.path)
             yield folder, sorted(files)
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._core.data import checks
+from headrace._core.data.errors import DataError
 from headrace._core.data.spec import TensorSpec
-from headrace._core.storage.encoding import encoding_name, marked_encoding
+from headrace._core.storage.encoding import encoding_name, unicode_encoding
 from headrace.folders.datasets import FileKind, from_directory
 
 
@@ -22,7 +23,7 @@ def text_dataset_from_directory(
     seed: int | None = None,
     validation_split: float | None = None,
     subset: str | None = None,
-    follow_links: bool = False,
+    follow_links: bool | None = None,
     format: str = "tf",
     verbose: bool = True,
     *,
@@ -46,8 +47,9 @@ def text_dataset_from_directory(
         seed: Fixes those orders, and puts the same files into each subset as Keras does.
         validation_split: The fraction of the files that is kept for validation.
         subset: "training", "validation", or "both" for a pair of datasets.
-        follow_links: Whether to enter links to folders inside a class's folder.
-        format: Has no effect.
+        follow_links: Whether to enter links to folders inside a class's folder. By default, only
+            those that lead out of `directory`.
+        format: Keras's choice of loader. Either gives a `Dataset`.
         verbose: Whether to print the number of files, and the progress of a long scan.
         encoding: Of the files. By default UTF-8, unless a byte-order mark says otherwise.
     """
@@ -72,8 +74,12 @@ def text_dataset_from_directory(
 
 
 def _decode(encoding: str | None, limit: int | None, data: bytes) -> str:
-    if encoding is None and not data[:3].isascii():  # Every byte-order mark begins beyond ASCII.
-        encoding = marked_encoding(data)
+    # Every byte-order mark begins beyond ASCII.
+    if encoding is None and (not data[:3].isascii() or b"\0" in data):
+        try:
+            encoding = unicode_encoding("", data)
+        except DataError as error:  # The loader puts the path first.
+            raise ValueError(str(error).lstrip(", ")) from None
     try:
         text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
