@@ -139,6 +139,13 @@ class Pool:
                 self._threads.append(start_thread(self._name, self._serve))
         return task
 
+    def shrunk(self, stop: Stop) -> Pool:
+        """Close it, and go on with one that has no threads yet."""
+        self.close()
+        pool = Pool(self._name, 0, stop)
+        pool._variables = self._variables
+        return pool
+
     def _next_task(self) -> Task[Any] | None:
         while True:
             try:

@@ -12,7 +12,7 @@ from headrace._core.ops.mapping.tuning import Tuning
 from headrace._core.run.context import Context
 from headrace._core.run.origins import Tracer
 from headrace._core.run.snapshot import Snapshot
-from headrace._core.run.threads import Stop, Task
+from headrace._core.run.threads import MOST_THREADS, Stop, Task
 from headrace._core.workers.row_function import Apply, Partial, split_rest
 
 THREAD_CHUNK_SECONDS = 0.02  # Hides the hand-over, and what later operators spend on each block.
@@ -58,6 +58,7 @@ class Runner:
         self._pool = context.pool("map", 0 if isinstance(workers, Tuning) else workers)
         self._flying: deque[_Flight] = deque()
         self._has_leftovers = False
+        self._trial_chunks = 0  # Those in flight whose time has been counted.
         self._allowance = context.allowance()
         # So that a chunk for each worker fits the allowance.
         each = context.shared_by(self.workers or _USUAL_WORKERS)
@@ -75,13 +76,15 @@ class Runner:
 
     def next(self, read: Read, wanted: int) -> tuple[Block, Snapshot | None] | None:
         """The next results, and the input's snapshot after them if there is one."""
-        if tuning := self._tuning:
-            if not (tuning.workers or self._flying):
+        if (tuning := self._tuning) and not self._flying:
+            if tuning.is_due:
                 self._try_threads(tuning, read)
-            self._pool.size = self._context.threads(tuning.workers)
+            self._resize(self._context.threads(tuning.workers))
         if self._has_leftovers and self.workers:
             self._submit_leftovers()
-        while self.workers and len(self._flying) < self._window() and (chunk := self._read(read)):
+        # A trial needs the threads to itself, so the chunks in flight run out before it.
+        window = 1 if tuning and tuning.is_due else self._window()
+        while self.workers and len(self._flying) < window and (chunk := self._read(read)):
             self._flying.append(self._submit(chunk))
         if self._flying:
             chunk, task = self._flying.popleft()
@@ -92,6 +95,10 @@ class Runner:
             task = None
         results, seconds = task.result() if task else self._run_inline(chunk)
         block, rest = split_rest(results)
+        if tuning and task and self._trial_chunks:
+            self._trial_chunks -= 1
+        elif tuning and task:
+            tuning.record(block.rows, seconds)
         if block.errors:
             self.tracer.note_new(block, chunk.block, chunk.positions)
         self._output_bytes = self._outputs.observe(block, seconds)
@@ -143,16 +150,25 @@ class Runner:
         self._tuning.record(split_rest(block)[0].rows, seconds, time.thread_time() - cpu)
         return block, seconds
 
-    def _try_threads(self, tuning: Tuning, read: Read) -> None:
-        workers = self._context.threads(tuning.workers_to_try())
-        if workers < 2:
-            return
+    def _resize(self, workers: int) -> None:
+        """No task may be running, since a pool with too many threads is replaced."""
+        if workers < self._pool.size:
+            self._pool = self._pool.shrunk(self._context.stop)
         self._pool.size = workers
-        chunks = [chunk for _ in range(2 * workers) if (chunk := self._read(read))]
-        start = time.perf_counter()
+
+    def _try_threads(self, tuning: Tuning, read: Read) -> None:
+        most = self._context.threads(MOST_THREADS)
+        if not (workers := tuning.workers_to_try(most)):
+            return
+        self._resize(workers)
+        count = max(2, min(2 * workers, self._allowance.room // self._chunk_bytes))
+        chunks = [chunk for _ in range(count) if (chunk := self._read(read))]
+        start, cpu = time.perf_counter(), time.process_time()
         self._flying += map(self._submit, chunks)
-        rows = sum(split_rest(task.result()[0])[0].rows for _, task in self._flying if task)
-        tuning.judge(workers, rows, time.perf_counter() - start)
+        self._trial_chunks = len(chunks)
+        if rows := sum(split_rest(t.result()[0])[0].rows for _, t in self._flying if t):
+            wall, cpu = time.perf_counter() - start, time.process_time() - cpu
+            tuning.judge(workers, rows, wall, cpu, most)
 
     def close(self) -> None:
         self._pool.close()
