@@ -255,6 +255,17 @@ def test_a_shared_list_acts_as_a_list(monkeypatch):
     assert (changed[0], len(changed), list(changed)[-1]) == (None, 5, 1)
 
 
+def test_an_item_of_a_shared_list_stays_changed(monkeypatch):
+    monkeypatch.setattr(shared_lists, "_SHORTEST", 1)
+    monkeypatch.setattr(shared_lists, "_MOST_LENT", 3)
+    shared = shared_lists.Packer().packed([{"n": n} for n in range(10)])
+    shared[1]["n"] = "new"
+    assert shared[1] == {"n": "new"}
+    for _ in range(2):
+        assert [item["n"] for item in shared] == [0, "new", *range(2, 10)]
+    assert list(shared._changed) == [1]
+
+
 def test_a_cache_stays_in_its_worker():
     dataset = in_processes(Dataset.range(4).map(lambda _: time.time_ns()).cache().shuffle(4))
     assert "each would have to load all of cache" in dataset.explain()

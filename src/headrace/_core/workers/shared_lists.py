@@ -6,6 +6,7 @@ A list of a million paths takes each process hundreds of megabytes, and seconds 
 import contextlib
 import operator
 import pickle
+import threading
 from collections import UserList
 from collections.abc import Iterator
 from functools import cached_property
@@ -17,7 +18,25 @@ import numpy as np
 from headrace._core.data.elements import Array
 
 _SHORTEST = 100_000
+_MOST_LENT = 4096
 _RECORDS = frozenset([str, bytes, tuple, list, dict, int, float, PosixPath])
+
+_lending = threading.RLock()
+
+
+def _is_fixed(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _fingerprint(item: Any) -> bytes:
+    try:
+        return pickle.dumps(item)
+    except Exception:
+        return b""
 
 
 class SharedList(UserList[Any]):
@@ -28,6 +47,9 @@ class SharedList(UserList[Any]):
             super().__init__(items)
         else:
             self._pickles, self._ends = items.data, ends.data
+            # A function may change an item in place, and must then find it changed.
+            self._lent: dict[int, tuple[Any, bytes]] = {}
+            self._changed: dict[int, Any] = {}
 
     @cached_property
     def data(self) -> list[Any]:  # type: ignore[override]
@@ -46,13 +68,30 @@ class SharedList(UserList[Any]):
         if isinstance(index, slice):
             return [self[number] for number in range(len(self))[index]]
         number = range(len(self))[index]
-        return pickle.loads(self._pickles[self._ends[number] : self._ends[number + 1]])
+        with _lending:
+            if number in self._changed:
+                return self._changed[number]
+            if number in self._lent:
+                return self._lent[number][0]
+            item = pickle.loads(self._pickles[self._ends[number] : self._ends[number + 1]])
+            if not _is_fixed(item):
+                if len(self._lent) >= _MOST_LENT:
+                    self._take_back()
+                self._lent[number] = item, _fingerprint(item)
+            return item
+
+    def _take_back(self) -> None:
+        """Forget the oldest item, unless it has changed."""
+        number = next(iter(self._lent))
+        item, before = self._lent.pop(number)
+        if not before or _fingerprint(item) != before:
+            self._changed[number] = item
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.data) if "data" in vars(self) else map(self.__getitem__, range(len(self)))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if "data" in vars(self):
+        if "data" in vars(self) or self._changed:
             return list, (self.data,)
         return SharedList, (np.asarray(self._pickles), np.asarray(self._ends))
 
@@ -71,11 +110,7 @@ def _pack(items: list[Any]) -> _Packed:
         return _Packed(None, None)
     ends, joined = np.cumsum([0, *map(len, pickles)]), b"".join(pickles)
     shared = None if b"__main__" in joined else SharedList(np.frombuffer(joined, np.uint8), ends)
-    try:
-        hash(fixed := tuple(items))
-    except TypeError:
-        return _Packed(None, shared)
-    return _Packed(fixed, shared)
+    return _Packed(fixed if _is_fixed(fixed := tuple(items)) else None, shared)
 
 
 class Packer:
