@@ -1,14 +1,17 @@
 """What a worker does with a request, wherever it runs."""
 
+import io
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from headrace._core.run import global_generators
 from headrace._core.run.threads import Stop, Stopped
 from headrace._core.workers.calls import SentError
 from headrace._core.workers.cargo import unpack
 from headrace._core.workers.pickling import Pickler
+
+_STEADY_PACKAGES = {"builtins", "headrace", "numpy", "optree", "torch"}  # Nobody reloads them.
 
 Job: TypeAlias = Callable[[Any, Stop], Any]  # From a request to its answer.
 
@@ -20,12 +23,27 @@ class Failed(NamedTuple):
 
 
 def packed(value: Any) -> list[Any]:
+    if hasattr(type(value), "is_plain"):  # The trainer sends one of these for each batch.
+        return [pickle.dumps(value)]
     body, arrays = Pickler().apart(value)
     return [body, *arrays]
 
 
+class _Unpickler(pickle.Unpickler):
+    """Looking up the names in a batch's pickle takes longer than all the rest of opening it."""
+
+    found: ClassVar[dict[tuple[str, str], Any]] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (value := self.found.get((module, name))) is None:
+            value = super().find_class(module, name)
+            if module.partition(".")[0] in _STEADY_PACKAGES:
+                self.found[module, name] = value
+        return value
+
+
 def opened(parts: Sequence[Any]) -> Any:
-    return pickle.loads(parts[0], buffers=parts[1:])
+    return _Unpickler(io.BytesIO(parts[0]), buffers=parts[1:]).load()
 
 
 class Server:

@@ -59,24 +59,37 @@ class Channel:
 
     def send(self, note: Any, parts: Sequence[Any] = (), file: int | None = None) -> None:
         sizes = list(map(len, parts))
-        size = shared_memory.offsets(sizes)[-1]
+        if sum(sizes) > _LARGEST_INLINE:
+            return self._send_large(note, parts, sizes, file)
         with self._lock:
             returned = self._dropped()
-            number, new = self._buffer_for(size) if size > _LARGEST_INLINE else (None, None)
+        self._send_head((note, sizes, list(map(bytes, parts)), None, False, returned), None, file)
+
+    def _send_large(
+        self, note: Any, parts: Sequence[Any], sizes: list[int], file: int | None
+    ) -> None:
+        with self._lock:
+            returned = self._dropped()
+            number, new = self._buffer_for(shared_memory.offsets(sizes)[-1])
         try:
             if number is not None:
                 shared_memory.write(self._own[number], parts)
-            small = list(map(bytes, parts)) if size <= _LARGEST_INLINE else None
-            head = pickle.dumps((note, sizes, small, number, new is not None, returned))
-            head = _LENGTH.pack(len(head)) + head
-            if files := [fd for fd in (new, file) if fd is not None]:
-                head = head[socket.send_fds(self._socket, [head], files) :]
+            self._send_head((note, sizes, None, number, new is not None, returned), new, file)
         finally:
             if new is not None:
                 os.close(new)
-        for part in [head, *(parts if number is None and small is None else ())]:
+        for part in parts if number is None else ():
             if len(part):
                 self._socket.sendall(part)
+
+    def _send_head(self, fields: tuple[Any, ...], new: int | None, file: int | None) -> None:
+        head = pickle.dumps(fields)
+        head = _LENGTH.pack(len(head)) + head
+        if new is not None or file is not None:
+            files = [fd for fd in (new, file) if fd is not None]
+            head = head[socket.send_fds(self._socket, [head], files) :]
+        if head:
+            self._socket.sendall(head)
 
     def _dropped(self) -> list[tuple[int, bool]]:
         """The other end's buffers that are no longer in use, and whether to use each again."""
@@ -116,8 +129,8 @@ class Channel:
         start, attached, *_ = self._socket.recvmsg(_LENGTH.size, socket.CMSG_SPACE(8))
         files = [fd for *_, data in attached for fd in array.array("i", data)]
         try:
-            (length,) = _LENGTH.unpack(start + self._read(_LENGTH.size - len(start)).tobytes())
-            note, sizes, parts, number, is_new, returned = pickle.loads(self._read(length).data)
+            (length,) = _LENGTH.unpack(self._filled(start, _LENGTH.size))
+            note, sizes, parts, number, is_new, returned = pickle.loads(self._filled(b"", length))
             with self._lock:
                 for own, is_kept in returned:
                     self._free.add(own) if is_kept else self._own.pop(own)
@@ -133,6 +146,13 @@ class Channel:
         finally:
             for fd in files:
                 os.close(fd)
+
+    def _filled(self, data: bytes, size: int) -> bytes:
+        while len(data) < size:
+            if not (more := self._socket.recv(size - len(data), socket.MSG_WAITALL)):
+                raise EOFError
+            data += more
+        return data
 
     def _read(self, size: int) -> Any:
         data, done = np.empty(size, np.uint8), 0

@@ -6,7 +6,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from headrace._core.run.global_generators import Drawn
@@ -55,33 +55,28 @@ class ProcessWorker(Worker):
         self._told: Drawn | None = None
         self._place: Any = None
 
-    @contextlib.contextmanager
-    def _in_message(self) -> Iterator[None]:
+    def _tell(self, note: Any, parts: Sequence[Any] = (), file: int | None = None) -> None:
         """Ctrl-C may leave half a message behind, and then the worker is of no more use."""
         was_broken, self.is_broken = self.is_broken, True
-        with contextlib.suppress(ConnectionError):  # Whoever waits for an answer finds it dead.
-            yield
-            self.is_broken = was_broken
+        try:
+            self._channel.send(note, parts, file)
+        except ConnectionError:  # Whoever waits for an answer finds it dead.
+            return
+        self.is_broken = was_broken
 
     def load(self, cargo: Cargo, drawn: Drawn | None) -> None:
-        with self._in_message():
-            if (place := ("place", list(map(str, sys.path)), _working_folder())) != self._place:
-                self._channel.send(place)
-            if cargo is not self._cargo or drawn != self._told:
-                hold, parts = cargo.hold, [cargo.body, *cargo.arrays]
-                self._channel.send(
-                    ("job", hold and hold.sizes, drawn), parts, hold.fd if hold else None
-                )
-            self._place, self._cargo, self._told = place, cargo, drawn
+        if (place := ("place", list(map(str, sys.path)), _working_folder())) != self._place:
+            self._tell(place)
+        if cargo is not self._cargo or drawn != self._told:
+            hold, parts = cargo.hold, [cargo.body, *cargo.arrays]
+            self._tell(("job", hold and hold.sizes, drawn), parts, hold.fd if hold else None)
+        self._place, self._cargo, self._told = place, cargo, drawn
 
     def _send(self, request: Any, group: int) -> None:
-        parts = packed(request)
-        with self._in_message():
-            self._channel.send(("request", group), parts)
+        self._tell(("request", group), packed(request))
 
     def cancel(self, group: int) -> None:
-        with self._in_message():
-            self._channel.send(("cancel", group))
+        self._tell(("cancel", group))
 
     def _has_answer(self, seconds: float) -> bool:
         if self._channel.wait(seconds):
