@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._core.ops.batching.shard_batches import ShardBatches
+from headrace._core.ops.combining.nested import FlatMap
 from headrace._core.ops.ignore_errors import IgnoreErrors
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import agree_on
@@ -66,7 +67,9 @@ def shard_batches(
     if agree and not partitions:
         raise ValueError("agree needs partitions; without them, all ranks take equal steps anyway")
     if ranks.workers > 1:
-        agree_on([seed for seed in batches.seeds if not seed.implicit], "shard_batches")
+        nested = {node.seed for node in batches.walk() if isinstance(node, FlatMap)}
+        seeds = [seed for seed in batches.seeds if seed not in nested]
+        agree_on(sorted(seeds, key=lambda seed: seed.implicit), "shard_batches")
     batches = rewritten(batches, _agreed_seed)
     draft = ShardBatches(batches, ranks, remainder, partitions, agree, name=name)
     lowered = lower(draft)
@@ -76,7 +79,6 @@ def shard_batches(
 
 
 def _agreed_seed(node: Node) -> dict[str, Any]:
-    seed = node.own_seed
-    if seed and seed.implicit:  # The datasets that functions return must agree too.
-        return {"seed": seed.with_value(0)}
+    if isinstance(node, FlatMap):  # The datasets that functions return must agree too.
+        return {"seed": node.seed.with_value(0)}
     return {}
