@@ -93,7 +93,7 @@ def test_another_encoding_must_be_named(tmp_path):
         ('{"n": 1', "at column 8"),
         ('{"n": 1} {"n": 2}', "Extra data"),
         ('{"n": 1}\r{"n": 2}', "not with \\r alone"),
-        ('  {"n": 1},', "plain JSON"),
+        ('  {"n": 1},', "one array of records"),
         ("[" * 61 + "]" * 61, "limit of 60 levels"),
         ('{"a":' * 10**6, "limit of 60 levels"),
         ("9" * 10**5, "digits"),
