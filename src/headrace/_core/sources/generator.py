@@ -10,8 +10,10 @@ from headrace._core.data.checks import brief
 from headrace._core.data.elements import Converter
 from headrace._core.data.errors import NOT_ROWS, ending, located
 from headrace._core.data.spec import spec_of
+from headrace._core.ops.mapping.seeding import global_key
 from headrace._core.plan.facts import Facts
 from headrace._core.plan.node import Node, frozen
+from headrace._core.run import global_generators
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import first_good, peek
@@ -71,6 +73,13 @@ class GeneratorCursor(Cursor):
         self._convert = node.kept(Converter).serving(f"an element of {node.title}")
         self._values: Iterator[Any] | None = None
         self._finished = False
+        self._key = global_key(node, context)
+
+    def _seeded(self, function: Callable[..., Any], position: Callable[..., int]) -> Any:
+        if self._key is None:
+            return function
+        kind = global_generators.kind_of(self._node.factory)
+        return global_generators.seeded(function, kind, self._key, position)
 
     def _start(self) -> Any:
         return self._node.factory(*self._node.args)
@@ -93,7 +102,7 @@ class GeneratorCursor(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         if self._values is None and not self._finished:
             try:
-                self._values = self._iterator()
+                self._values = self._seeded(self._iterator, lambda: -1)()
             except NOT_ROWS:
                 raise
             except Exception as error:
@@ -130,12 +139,13 @@ class GeneratorCursor(Cursor):
         cast, convert, stop = self._history.caster, self._convert, self.context.stop
         # A value that does not fit spoils only itself, but an iterator that raises is finished.
         keep, duplicate, room = _native.keep, _native.duplicate, self.context.block_bytes
+        advance = self._seeded(next, lambda _: self.position + len(elements))
         for _ in range(count):
             if stop.requested:
                 raise Stopped
             self._finished = True
             try:
-                value = next(self._values)
+                value = advance(self._values)
             except StopIteration:
                 return
             self._finished = False

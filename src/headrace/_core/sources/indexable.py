@@ -12,8 +12,10 @@ from headrace._core.data.elements import Converter, Indices
 from headrace._core.data.errors import NOT_ROWS, located
 from headrace._core.data.spec import spec_of
 from headrace._core.data.stored_arrays import StoredArray, is_stored_array
+from headrace._core.ops.mapping.seeding import global_key
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, frozen
+from headrace._core.run import global_generators
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Indexed, Piecewise
 from headrace._core.run.opening import first_good, peek
@@ -77,10 +79,12 @@ class _Items(Piecewise):
     def __init__(self, context: Context, node: Indexable) -> None:
         self._context, self._node, self.length = context, node, node.length
         self._convert = node.kept(Converter).serving(f"an item of {node.title}")
+        self._key = global_key(node, context)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         numbers = positions.tolist()
-        if block := self._together(numbers):
+        is_seeded = self._key is not None and global_generators.is_seeding(type(self._node.items))
+        if not is_seeded and (block := self._together(numbers)):
             yield block
             return
         numbers.reverse()
@@ -107,13 +111,15 @@ class _Items(Piecewise):
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
         items, convert, stop = self._node.items, self._convert, self._context.stop
-        room = self._context.block_bytes
+        room, read = self._context.block_bytes, items.__getitem__
+        if self._key is not None:
+            read = global_generators.seeded(read, type(items), self._key, int)
         while waiting and room > 0:
             if stop.requested:
                 raise Stopped
             position = waiting.pop()
             try:
-                room -= _native.keep(_native.own(items[position], convert), elements)
+                room -= _native.keep(_native.own(read(position), convert), elements)
             except NOT_ROWS:
                 raise
             except Exception as error:
