@@ -211,16 +211,18 @@ class ParquetFile:
 
     def batches(self, group: int, converter: Converter) -> Iterator[tuple[Any, dict[int, str]]]:
         """One row group, a few megabytes at a time; and by row, a column whose time has wrapped."""
+        import pyarrow as pa
 
         def measure() -> int:
             described = self.metadata.row_group(group)
             if described.num_rows <= _TRIAL_ROWS:
                 return 0
             # The stated size is that of the encoded values, which may be far smaller.
-            trial = next(
-                self._read(self._reader, group, self._stored(converter.names), _TRIAL_ROWS), None
-            )
+            kinds = {name: self.schema.field(name).type for name in self._stored(converter.names)}
+            varying = [name for name, kind in kinds.items() if not pa.types.is_primitive(kind)]
+            trial = next(self._read(self._reader, group, varying, _TRIAL_ROWS), None)
             found = trial.get_total_buffer_size() // _TRIAL_ROWS if trial else 0
+            found += sum(kinds[name].bit_width for name in kinds.keys() - varying) // 8
             return int(max(found, described.total_byte_size // described.num_rows))
 
         row_bytes = converter.row_bytes(measure)
