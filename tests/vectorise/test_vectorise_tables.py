@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.random_functions import by_row, is_vectorised, outcome
+from support.recorded import plain
 
 import headrace as hr
 from headrace import Dataset
@@ -53,6 +54,23 @@ def test_a_filter_of_a_stream_reads_only_its_columns(table, keep, vectorised):
             next(iterator)
         resumed.load_state_dict(iterator.state_dict())
         assert ids(resumed) == expected[cut:]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda row: row | {"id": row["id"] * 2},
+        lambda row: (row["tags"], row["id"] if len(row["tags"]) else -row["id"], row["tags"]),
+        lambda row: row["tags"],
+    ],
+)
+def test_a_map_passes_lists_on(table, function):
+    def build():
+        return hr.ParquetDataset(table, ["id", "tags"]).map(function)
+
+    dataset = build().padded_batch(100)
+    assert plain(list(dataset)) == plain(list(by_row(build().padded_batch(100))))
+    assert is_vectorised(dataset)
 
 
 @pytest.mark.parametrize("start", [0, 2**53, 2**62])

@@ -1,7 +1,7 @@
 """Calling a proved function on a block: its arguments, its branches and its results."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace._core.data import nest
 from headrace._core.data.block import Block, concat
+from headrace._core.data.columns import AnyColumn, Objects
 from headrace._core.data.elements import Array, Indices, object_array
 from headrace._core.data.ragged import RaggedRows
 from headrace._core.run.context import BLOCK_BYTES
@@ -35,6 +36,7 @@ from headrace._core.workers.row_function import call_with
 
 FEWEST_ROWS = 16  # One call on a block costs about as much as this many calls on rows.
 _MOST_ROWS = 4096
+_BEST_BYTES = 2 * BLOCK_BYTES  # Of a block's largest array. With less, Python's share grows.
 _FIRST_ROWS = 128  # Until the size of a row's arrays is known.
 _MOST_FAILURES = 4
 # Rough microseconds. They decide only how few rows are not worth a call; no clock is read.
@@ -105,7 +107,7 @@ class Vectorised:
         if not self._history.widest:
             return _FIRST_ROWS
         # Small enough to stay in the processor's cache, unless that would leave very few rows.
-        fitting = BLOCK_BYTES // self._history.widest
+        fitting = _BEST_BYTES // self._history.widest
         return min(max(fitting, min(2 * fitting, _FIRST_ROWS)), _MOST_ROWS)
 
     def conditions(self) -> object | None:
@@ -193,12 +195,11 @@ class Vectorised:
         if len(done) == 1:
             return done[0][1]
         _check_alike([part for _, part in done])
-        model = done[0][1]
-        columns = [np.empty((block.rows, *c.shape[1:]), c.dtype) for c in model.columns]
-        for rows, part in done:
-            for column, values in zip(columns, part.columns, strict=True):
-                column[rows] = values
-        return Block(model.structure, columns, block.rows)
+        places = [rows for rows, _ in done]
+        by_leaf = zip(*(part.columns for _, part in done), strict=True)
+        return Block(
+            done[0][1].structure, [_merged(parts, places) for parts in by_leaf], block.rows
+        )
 
     def _call(
         self, proof: Proof, block: Block, reasons: list[str], rows: Indices | None, trace: Trace
@@ -225,6 +226,16 @@ class Vectorised:
         return Block(structure, columns, trace.rows)
 
 
+def _merged(parts: Sequence[Any], places: list[Indices]) -> AnyColumn:
+    """One column of the results of several branches."""
+    if isinstance(parts[0], Objects):
+        return Objects.join(parts).moved(np.concatenate(places).argsort())
+    column = np.empty((sum(map(len, places)), *parts[0].shape[1:]), parts[0].dtype)
+    for rows, values in zip(places, parts, strict=True):
+        column[rows] = values
+    return column
+
+
 def _break_even(traces: list[Trace]) -> float:
     """The rows that the row path handles in the time of these calls."""
     last = traces[-1]
@@ -241,7 +252,7 @@ def _unread(column: Any, rows: Indices | None, reason: str) -> Unread:
     if type(column) is not RaggedRows:
         return Unread(reason)
     chosen = slice(None) if rows is None else rows
-    return Unread(reason, lambda: column.lengths[chosen], column.values.ndim)
+    return Unread(reason, RaggedRows(column.values, column.starts[chosen], column.stops[chosen]))
 
 
 def _why_unreadable(column: Any) -> str:
@@ -280,13 +291,16 @@ def _groups(labels: Array, most: int) -> list[Indices]:
     return [np.flatnonzero(numbers == number) for number in range(len(distinct))]
 
 
+def _kind(column: Any) -> object:
+    is_array = isinstance(column, np.ndarray)
+    return (column.dtype, column.shape[1:], type(column[0])) if is_array else None
+
+
 def _check_alike(parts: list[Block]) -> None:
     for part in parts[1:]:
         pairs = zip(part.columns, parts[0].columns, strict=False)
         if not nest.same(part.structure, parts[0].structure) or any(
-            (one.dtype, one.shape[1:], type(one[0]))
-            != (other.dtype, other.shape[1:], type(other[0]))
-            for one, other in pairs
+            _kind(one) != _kind(other) for one, other in pairs
         ):
             raise Unsupported("its results differ in dtype or shape from row to row")
 
@@ -303,10 +317,14 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return {key: _plain(item, depth + 1) for key, item in value.items()}
 
 
-def _columns(leaves: list[Any], trace: Trace) -> Iterator[Array]:
+def _columns(leaves: list[Any], trace: Trace) -> Iterator[AnyColumn]:
     """Columns that the caller owns: writable, in C order, and overlapping no other."""
     taken = set()
     for leaf in leaves:
+        if type(leaf) is Unread and is_numeric(leaf.lists().values):
+            # As in the row path, these are no longer lists that `batch` would make ragged.
+            yield Objects([row.copy() for row in leaf.lists()])
+            continue
         if isinstance(leaf, _Argument) and not leaf.data.flags.writeable:
             column, memory = leaf._column, id(leaf)
         else:

@@ -26,8 +26,15 @@ from headrace._core.vectorise.indexing import (
     SetTable,
     TupleTable,
 )
-from headrace._core.vectorise.rules import ATTRIBUTES, LISTED
-from headrace._core.vectorise.stand_ins import IMMUTABLE, Opaque, StandIn, Unsupported, is_numeric
+from headrace._core.vectorise.rules import ATTRIBUTES, CONSTANT_TYPES, LISTED
+from headrace._core.vectorise.stand_ins import (
+    IMMUTABLE,
+    Constant,
+    Opaque,
+    StandIn,
+    Unsupported,
+    is_numeric,
+)
 
 REBUILT = "__rebuilt__"  # Marks the globals of a rebuilt function.
 _MOST_OBJECTS = 256
@@ -131,6 +138,8 @@ class Proof:
             return StandIn(view)
         if kind is dict or kind in _TABLES:
             return self._table(value)
+        if kind in CONSTANT_TYPES:
+            return Constant(value)
         if kind is slice and {type(value.start), type(value.stop), type(value.step)} <= IMMUTABLE:
             return value
         if kind is FunctionType:

@@ -278,5 +278,6 @@ _RUNS |= {real: growth.bounded(real, _RUNS[real]) for real in growth.SIZES}
 _RUNS[np.pad] = growth.bounded_pad(_RUNS[np.pad])
 # By identity, so that finding an object calls none of its methods.
 LISTED = {id(real): Listed(real, run) for real, run in _RUNS.items()}
+CONSTANT_TYPES: set[type] = set()  # Of frozen objects that listed functions take.
 
 _add_methods()

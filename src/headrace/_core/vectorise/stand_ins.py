@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from headrace._core.data.elements import Array, object_array
+from headrace._core.data.ragged import RaggedRows
 
 LARGEST_ROW = 32 << 10  # Bytes. Beyond this, Python's share of the time is too small to save.
 _MOST_OPERATIONS = 5000
@@ -125,28 +126,36 @@ class StandIn(Opaque):
 
 
 class Unread(Opaque):
-    """A value that only rides along. Any use of it but its length is left to the row path."""
+    """A value that only rides along. Lists may be measured or returned, and nothing else."""
 
-    __slots__ = ("_lengths", "_ndim", "_reason")
+    __slots__ = ("_lists", "_reason")
 
-    def __init__(
-        self, reason: str, lengths: Callable[[], Array] | None = None, ndim: int = 0
-    ) -> None:
-        self._reason, self._lengths, self._ndim = reason, lengths, ndim
+    def __init__(self, reason: str, lists: RaggedRows | None = None) -> None:
+        self._reason, self._lists = reason, lists
 
     def refuse(self, *_: object) -> NoReturn:
         raise Unsupported(f"uses {self._reason}")
 
+    def lists(self) -> RaggedRows:
+        return self.refuse() if self._lists is None else self._lists
+
     def length(self) -> StandIn:
-        lengths = self._lengths() if self._lengths else self.refuse()
+        lengths = self.lists().lengths
         return StandIn(int(lengths[0]), lengths)
 
     @property
     def size(self) -> StandIn:
-        return self.length() if self._ndim == 1 else self.refuse()
+        return self.length() if self.lists().values.ndim == 1 else self.refuse()
 
     __bool__ = __hash__ = __len__ = __iter__ = __getitem__ = __getattr__ = __contains__ = refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = refuse
+
+
+class Constant(Opaque):
+    """An object that cannot change, and that only rules look into."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 class Listed(Opaque):
