@@ -105,6 +105,7 @@ def test_a_large_row_is_not_run_unasked(function):
     sizes = np.full(200, 3)
     sizes[99] = 10**7
     rows = iter(Dataset.from_tensor_slices(sizes).map(function))
+    list(Dataset.range(1))  # A process's first read reserves memory that it never touches.
     tracemalloc.start()
     try:
         for _ in range(5):
