@@ -75,7 +75,7 @@ def make_csv_dataset(
         sloppy: Has no effect: the order is always deterministic.
         num_rows_for_inference: The rows that types are inferred from: a number, None for all,
             or by default 32 MiB from across the files.
-        compression_type: GZIP, ZLIB, ZSTD, BZ2, or '' for none.
+        compression_type: GZIP, ZLIB, ZSTD, BZ2, XZ, LZ4, or '' for none.
         ignore_errors: Drop bad rows, and warn of how many there were.
         encoding: By default UTF-8, or what a byte-order mark says.
         decimal: The decimal mark, '.' or ','.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from headrace._core.data import _native, nest, serialize
 from headrace._core.data.columns import AnyColumn, Objects, stack_leaf
 from headrace._core.data.elements import Indices, from_python, object_array
+from headrace._core.data.errors import DataError
+from headrace._core.data.optional_keys import completed, hides_dicts, with_keys_of
 from headrace._core.data.spec import TensorSpec
 
 _NUMBERS = {bool, int, float}
@@ -31,6 +34,15 @@ class PythonRows(Objects):
         if isinstance(rows, slice):
             return PythonRows(self.items[rows])
         return PythonRows([_copied(self.items[row]) for row in rows.tolist()])
+
+    def transposed(self) -> tuple[list[tuple[Any, ...]], nest.Structure]:
+        """A key that some rows lack is None in those."""
+        with contextlib.suppress(DataError):
+            leaves, structure = super().transposed()
+            if not any(map(hides_dicts, leaves)):
+                return leaves, structure
+        template = functools.reduce(with_keys_of, self.items, None)
+        return Objects([completed(row, template) for row in self.items]).transposed()
 
     def by_leaf(self) -> tuple[list[AnyColumn], nest.Structure]:
         """For padding, which needs lists as arrays."""

@@ -31,7 +31,7 @@ _OTHER_FORMATS = {
     rb"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
     rb"PAR1[\x00\x15]": "a Parquet file; read it with ParquetDataset",
-    rb"\xfd7zXZ\x00": "compressed with xz; unpack it, or use gzip, zstd or bz2",
+    rb"\xfd7zXZ\x00": "compressed with xz; leave compression_type out to have that detected",
     rb"\x1f\x8b\x08": "compressed with gzip; leave compression_type out to have that detected",
 }
 
