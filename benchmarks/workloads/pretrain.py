@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.peers import GRAIN
+from benchmarks.peers import GRAIN, WORKERS
 from benchmarks.workload import (
     DATA_FOLDER,
     HEADRACE,
@@ -101,12 +101,12 @@ def bare() -> Measurement:
     return {TOKENS_PER_SECOND: tokens / (time.perf_counter() - start)}
 
 
-def packed(function: Callable[..., Any], *, repeat: bool = True) -> Any:
+def packed(function: Callable[..., Any], *, repeat: bool = True, threads: bool = True) -> Any:
     import headrace as hr
 
     sources = {name: hr.JsonLinesDataset(files(name)) for name in WEIGHTS}
     mixed = hr.Dataset.mix({k: v.repeat() if repeat else v for k, v in sources.items()}, WEIGHTS)
-    rows = mixed.map(function, hr.AUTOTUNE).pack(LENGTH)
+    rows = mixed.map(function, hr.AUTOTUNE if threads else None).pack(LENGTH)
     return rows.shuffle(SHUFFLE_SIZE, seed=0).batch(BATCH_SIZE)
 
 
@@ -117,6 +117,12 @@ def headrace(partitions: int = 1) -> Any:
 
 def headrace_rate(partitions: int) -> Measurement:
     with iter(headrace(partitions)) as batches:
+        return rate(batch["input_ids"] for batch in batches)
+
+
+def in_workers() -> Measurement:
+    steps = packed(tokenize, threads=False).shard_batches(1, 0, partitions=8)
+    with iter(steps.prefetch(2, workers=WORKERS, executor="process")) as batches:
         return rate(batch["input_ids"] for batch in batches)
 
 
@@ -222,6 +228,7 @@ LATE = Contender(HEADRACE, "restore at step 120", partial(restoring, 120))
 WORKLOAD = Workload(
     description="3 mixed .jsonl.zst sources; GPT-2's tokenizer; pack 1,024; shuffle 64; batch 64",
     contenders=[
+        Contender(HEADRACE, "8 partitions in worker processes", in_workers),
         Contender(HEADRACE, "mix, map, pack", partial(headrace_rate, 1)),
         Contender(HEADRACE, "8 partitions on one rank", partial(headrace_rate, 8)),
         EARLY,
@@ -232,7 +239,7 @@ WORKLOAD = Workload(
         Contender(GRAIN, "mix, batched map, concat then split", grain_rate, LOADERS),
     ],
     targets=[
-        Speedup(0.85, BARE, TOKENS_PER_SECOND),
+        Speedup(0.9, BARE, TOKENS_PER_SECOND),
         Speedup(1, LOADERS, TOKENS_PER_SECOND),
         OwnShare(1.25),
         Growth("restoring", SECONDS, EARLY, LATE, 1.25),
