@@ -82,6 +82,51 @@ def test_every_token_comes_once_and_restores_anywhere(method, seed):
         assert values(restored(packed, states[position])) == want[position:]
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("too_long", ["truncate", "drop"])
+@pytest.mark.parametrize("seed", range(3))
+def test_too_long_is_as_if_the_documents_had_been_cut_or_left_out(method, too_long, seed):
+    source = ragged(np.random.default_rng(seed).geometric(1 / 6, 40) - 1)
+    options = {"method": method, "buffer_size": 7}
+    fitting = [d[:6] for d in source if too_long == "truncate" or len(d) <= 6]
+    want = values(given(*fitting).pack(6, **options))
+    packed = source.pack(6, too_long=too_long, **options)
+    assert values(packed) == want
+    with block_rows(3):
+        iterator = iter(packed)
+        states = [saved(iterator), *(saved(iterator) for _ in iterator)]
+    for position in range(0, len(states), 3):
+        assert values(restored(packed, states[position])) == want[position:]
+    with pytest.raises(hr.CheckpointError):
+        restored(source.pack(6, **options), states[1])
+
+
+def test_too_long_can_drop_everything_and_takes_three_words():
+    assert values(ragged([3, 4]).pack(2, too_long="drop")) == []
+    with pytest.raises(ValueError, match="too_long must be 'split', 'truncate' or 'drop'"):
+        ragged([3]).pack(2, too_long="cut")
+
+
+@pytest.mark.parametrize("form", ["columns", "arrays", "lists"])
+def test_a_tokenizers_mask_is_left_out_and_a_padded_document_is_refused(form):
+    ids, mask = np.arange(1, 13, dtype=np.int32).reshape(6, 2), np.ones((6, 2), np.int32)
+    mask[4, 1] = 0
+    documents = Dataset.from_tensor_slices({"input_ids": ids, "attention_mask": mask})
+    if form != "columns":
+        convert = np.array if form == "arrays" else np.ndarray.tolist
+        documents = given(*({key: convert(row[key]) for key in row} for row in documents))
+    packed = documents.pack(4, padding_values={"attention_mask": 0})
+    with block_rows(2):
+        *rows, error, last = outcomes(packed)
+    assert [row["input_ids"].tolist() for row in (*rows, last)] == [
+        [1, 2, 3, 4],
+        [5, 6, 7, 8],
+        [11, 12, 0, 0],
+    ]
+    assert last.keys() == packed.element_spec.keys() == {"input_ids", "segment_ids", "position_ids"}
+    assert error.kind is hr.DataError and "tokenise without padding" in error.message
+
+
 @pytest.mark.parametrize(("length", "median"), [(2048, 500), (2048, 40), (8192, 100), (512, 150)])
 def test_best_fit_fills_its_rows(length, median):
     lengths = np.random.default_rng(0).lognormal(np.log(median), 0.9, 10_000).astype(int)
