@@ -24,6 +24,7 @@ def test_shares_make_global_arrays_and_orbax_resumes_them(tmp_path):
         assert (
             "divided among 2 ranks, but device divides a batch among 1" in resumed["replicated"][0]
         )
+        assert sorted(resumed["undivided"][0]) == list(range(ROWS))
         assert "make it dense" in resumed["ragged"][0]
 
     (alone,) = results["alone"]

@@ -3,10 +3,12 @@
 import importlib
 import itertools
 import os
+from unittest import mock
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
 import headrace as hr
@@ -60,6 +62,10 @@ def other_cases(rank, ranks, whole):
     own = batches.shard_batches(ranks, rank)
     for x, _ in own.take(1).prefetch_to_device(sharding("data", "model", shape=(2, 2))):
         note("two axes", whole(x).tolist())
+    unseeded = hr.Dataset.range(ROWS).shuffle(ROWS).batch(BATCH)
+    with mock.patch.object(multihost_utils, "process_allgather", side_effect=AssertionError):
+        undivided = list(unseeded.prefetch_to_device(sharding("data")))
+    note("undivided", [row for batch in undivided for row in whole(batch).tolist()])
     try:
         own.prefetch_to_device(sharding())
     except ValueError as error:

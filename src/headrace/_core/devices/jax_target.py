@@ -1,5 +1,6 @@
 """JAX's devices and shardings."""
 
+import copy
 from typing import Any
 
 import jax
@@ -51,6 +52,12 @@ _take = jax.jit(lambda table, positions: table[positions])
 class JaxTarget(Target):
     def __init__(self, place: Any) -> None:
         self.place, self._narrowing = place, _narrowing()
+        self._x64: bool = jax.enable_x64.value
+
+    def bound(self) -> Target:
+        target = copy.copy(self)
+        target._x64 = jax.enable_x64.value
+        return target
 
     def __str__(self) -> str:
         return f"JAX {self.place}"
@@ -72,11 +79,12 @@ class JaxTarget(Target):
         return place
 
     def send(self, element: Any) -> Any:
-        def put(array: Any, is_part: bool) -> Any:
-            sent = array if is_jax(array) else narrowed(array, self._narrowing)
-            return jax.device_put(sent, self._placement(sent.shape, is_part))
+        with jax.enable_x64(self._x64):
+            return map_arrays(self._put, element)
 
-        return map_arrays(put, element)
+    def _put(self, array: Any, is_part: bool) -> Any:
+        sent = array if is_jax(array) else narrowed(array, self._narrowing)
+        return jax.device_put(sent, self._placement(sent.shape, is_part))
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         narrowed(np.array([shape[0]]))  # Positions must fit too.
@@ -91,6 +99,18 @@ class JaxTarget(Target):
         return _take(table, positions)
 
 
+class _WholeTarget(JaxTarget):
+    """Each process has the whole element, and sends the parts that its own devices hold."""
+
+    joins_ranks = True
+
+    def _put(self, array: Any, is_part: bool) -> Any:
+        # `device_put` would compare the processes' values, in a collective on the prefetch thread.
+        whole = narrowed(array, self._narrowing)
+        place = self._placement(whole.shape, is_part)
+        return jax.make_array_from_callback(whole.shape, place, whole.__getitem__)
+
+
 class _GlobalTarget(JaxTarget):
     """Each process sends its own rows, and together they make arrays that span all processes."""
 
@@ -100,18 +120,15 @@ class _GlobalTarget(JaxTarget):
         super().__init__(place)
         self._num_shards = num_shards
 
-    def send(self, element: Any) -> Any:
-        def put(array: Any, is_part: bool) -> Any:
-            if is_part:
-                raise DataError(
-                    "is Ragged or Sparse, whose parts cannot be joined across processes; make it "
-                    "dense with padded_batch or map"
-                )
-            shape = array.shape and (len(array) * self._num_shards, *array.shape[1:])
-            place = self._placement(shape, is_part)
-            return jax.make_array_from_process_local_data(place, narrowed(array), shape)  # type: ignore[no-untyped-call]
-
-        return map_arrays(put, element)
+    def _put(self, array: Any, is_part: bool) -> Any:
+        if is_part:
+            raise DataError(
+                "is Ragged or Sparse, whose parts cannot be joined across processes; make it "
+                "dense with padded_batch or map"
+            )
+        shape = array.shape and (len(array) * self._num_shards, *array.shape[1:])
+        place = self._placement(shape, is_part)
+        return jax.make_array_from_process_local_data(place, narrowed(array), shape)  # type: ignore[no-untyped-call]
 
 
 def _process_shares(place: NamedSharding) -> int:
@@ -122,8 +139,10 @@ def _process_shares(place: NamedSharding) -> int:
 
 
 def _sharding_target(name: str, place: Any, num_shards: int) -> Target:
-    if place.is_fully_addressable or num_shards <= 1:
+    if place.is_fully_addressable:
         return JaxTarget(place)
+    if num_shards <= 1:
+        return _WholeTarget(place)
     if not isinstance(place, NamedSharding):
         raise TypeError(f"{name} must be a NamedSharding, to join the rows of several processes")
     shares = _process_shares(place)

@@ -14,7 +14,8 @@ def resolve_device(name: str, device: Any, *, single: bool = False, num_shards: 
     if torch and isinstance(device, str | torch.device | torch.Tensor):
         from headrace._core.devices.torch_target import torch_target
 
-        return torch_target(name, device)
+        found = torch_target(name, device)
+        return found.bound() if single else found
     if "jax" in sys.modules:
         from headrace._core.devices.jax_target import jax_target
 

@@ -47,7 +47,11 @@ def map_arrays(convert: Callable[[Any, bool], Any], element: Any) -> Any:
 class Target(ABC):
     """A device. Its methods raise DataError with a message that lacks only its subject."""
 
-    joins_ranks = False  # It makes one array of all ranks' slices.
+    joins_ranks = False  # It makes one array of what all processes send.
+
+    def bound(self) -> "Target":
+        """This target under the calling thread's settings, which the prefetch thread lacks."""
+        return self
 
     @abstractmethod
     def send(self, element: Any) -> Any:

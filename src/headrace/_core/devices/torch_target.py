@@ -1,5 +1,6 @@
 """PyTorch's devices."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -56,46 +57,67 @@ class TorchTarget(Target):
 
 
 class CudaTarget(TorchTarget):
-    """Copies from pinned memory on a stream of its own, so that copying overlaps computing."""
+    """Copies from pinned memory on a stream of its own, so that copying overlaps computing.
 
-    def __init__(self, device: torch.device) -> None:
-        # The current device is a setting of the calling thread, not of the prefetch thread.
-        index = torch.cuda.current_device() if device.index is None else device.index
-        super().__init__(torch.device("cuda", index))
-        self._stream = torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
+    Only `bound` touches CUDA: a rank may choose its GPU after it has built its dataset.
+    """
+
+    _stream: Any = None
+
+    def bound(self) -> Target:
+        index = torch.cuda.current_device() if self.device.index is None else self.device.index
+        target = CudaTarget(torch.device("cuda", index))
+        target._stream = _copy_stream(index)
+        return target
 
     def send(self, element: Any) -> Any:
-        tensors = []
+        tensors, makers = [], set()
 
         def copy(array: Any, _: bool) -> torch.Tensor:
-            # PyTorch's pinned allocator keeps the staging buffer until this copy has finished.
             tensor = as_tensor(array)
-            if not tensor.is_cpu or tensor.is_sparse:  # Its maker has placed it.
-                return tensor
-            tensors.append(tensor.pin_memory().to(self.device, non_blocking=True))
-            return tensors[-1]
+            if tensor.is_cpu and tensor.layout == torch.strided:
+                # PyTorch's pinned allocator keeps the staging buffer until this copy has finished.
+                with torch.cuda.stream(self._stream):
+                    tensor = tensor.pin_memory().to(self.device, non_blocking=True)
+            else:
+                # Its maker's kernels may still be running. A copy from another GPU waits for them.
+                tensor = tensor.to(self.device)
+                makers.add(torch.cuda.current_stream(self.device))
+            if tensor.layout == torch.strided:
+                tensors.append(tensor)
+            return tensor
 
-        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
-            return map_arrays(copy, element), tensors, self._stream.record_event()
+        with torch.cuda.device(self.device):
+            element = map_arrays(copy, element)
+            return element, tensors, [stream.record_event() for stream in (self._stream, *makers)]
 
     def _positions(self, positions: Array) -> torch.Tensor:
         # A blocking copy would wait for all that the stream holds, such as the last training step.
         return torch.tensor(positions, device="cpu").pin_memory().to(self.device, non_blocking=True)
 
     def receive(self, sent: Any) -> Any:
-        element, tensors, copied = sent
+        element, tensors, events = sent
         consumer = torch.cuda.current_stream(self.device)
-        consumer.wait_event(copied)
+        for event in events:
+            consumer.wait_event(event)
         for tensor in tensors:
             # Otherwise the next copy could reuse this memory while the consumer still reads it.
             tensor.record_stream(consumer)
         return element
 
 
+@functools.cache
+def _copy_stream(index: int) -> Any:
+    """One for all passes, since PyTorch caches freed memory for each stream apart."""
+    return torch.cuda.Stream(index)  # type: ignore[no-untyped-call]
+
+
 def torch_target(name: str, device: Any) -> Target:
     try:
         device = device.device if isinstance(device, torch.Tensor) else torch.device(device)
-        torch.empty(0, device=device)
+        # Allocating would start CUDA, which a process that forks or changes its GPU must not.
+        if device.type != "cuda" or (device.index or 0) >= torch.cuda.device_count():
+            torch.empty(0, device=device)
     except Exception as error:  # PyTorch raises anything from AssertionError to ImportError.
         reason = str(error).partition("\n")[0][:300]
         raise ValueError(f"{name} {device!r:.80} is not a usable device: {reason}") from None
