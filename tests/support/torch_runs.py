@@ -13,6 +13,7 @@ import transformers
 from torch.utils.data import DataLoader
 
 import headrace as hr
+from support import torch_cases
 from support.two_ranks import die, join_torch, launch, note, report
 
 ROWS, BATCH, EPOCHS = 24, 4, 3
@@ -181,7 +182,7 @@ def mistakes(rank, ranks):
     with noting_complaints("skipped without a length"):
         list(accelerate.skip_first_batches(prepared(rows(False).batch(BATCH).to_torch()), 1))
 
-    loader = rows().batch(BATCH).to_torch()
+    loader = rows().batch(BATCH).shard(1, 0).to_torch()
     list(loader), next(iter(loader))
     loader.load_state_dict(loader.state_dict())
     wrapped = prepared(loader)
@@ -231,4 +232,6 @@ if __name__ == "__main__":
         importlib.import_module("gcsfs")  # Lightning does, to compare classes.
     gc.freeze()  # Trainer collects garbage as it starts.
     results = {name: unbroken_killed_resumed(*run) for name, run in RUNS.items()}
-    report({**results, "mistakes": launch(mistakes, join=join_torch)})
+    for cases in (mistakes, torch_cases.run_all):
+        results[cases.__name__] = launch(cases, join=join_torch)
+    report(results)

@@ -300,8 +300,8 @@ def test_set_epoch_keeps_a_loaded_place_only_in_its_own_epoch(shape):
 
     assert resumed_in(2) == values(whole.iterator(epoch=2))[1:]
     assert resumed_in(3) == values(whole.iterator(epoch=3))
-    with pytest.warns(UserWarning, match="drops the place that was loaded in epoch 2"):
-        assert resumed_in(0) == values(whole.iterator(epoch=0))
+    with pytest.raises(ValueError, match="would drop the place that was loaded in epoch 2"):
+        resumed_in(0)
 
 
 @pytest.mark.filterwarnings("ignore:.*set_vital")

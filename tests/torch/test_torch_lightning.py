@@ -1,9 +1,12 @@
 """Lightning resumes from its own checkpoints with the very batches that were left."""
 
+import itertools
+
 import lightning
 import pytest
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
+from support import RowError, fail_on
 
 from headrace import Dataset
 
@@ -29,7 +32,7 @@ class Recorder(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
-def fit(folder, sized, checkpoint=None, callbacks=(), validate=False, **options):
+def fit(folder, sized, checkpoint=None, callbacks=(), validate=False, read=None, **options):
     rows = Dataset.range(12) if sized else Dataset.range(12).filter(lambda _: True)
     trainer = lightning.Trainer(
         default_root_dir=folder,
@@ -42,7 +45,8 @@ def fit(folder, sized, checkpoint=None, callbacks=(), validate=False, **options)
         callbacks=list(callbacks),
         **options,
     )
-    model, loader = Recorder(), rows.shuffle(12, seed=0).batch(4).prefetch(2).to_torch()
+    rows = rows.shuffle(12, seed=0)
+    model, loader = Recorder(), (rows.map(read) if read else rows).batch(4).prefetch(2).to_torch()
     validation = Dataset.range(2).batch(2).to_torch() if validate else None
     trainer.fit(model, loader, validation, ckpt_path=checkpoint)
     return model, trainer
@@ -74,6 +78,71 @@ def test_a_checkpoint_saved_after_fit_repeats_no_batch(tmp_path, sized, options,
     trainer.save_checkpoint(tmp_path / "stopped.ckpt")
     resumed, _ = fit(tmp_path, sized, tmp_path / "stopped.ckpt", **options)
     assert resumed.seen == unbroken.seen[first:]
+
+
+class Failure(Exception):
+    pass
+
+
+class FailsOnce(lightning.Callback):
+    def __init__(self, hook, call):
+        calls = itertools.count(1)
+
+        def fail(*_):
+            if next(calls) == call:
+                raise Failure
+
+        setattr(self, hook, fail)
+
+
+# Each hook's calls that fail: in an epoch's first step, in the middle of one, and in its last.
+MOMENTS = {
+    "on_before_backward": (1, 4, 5, 6),
+    "on_train_batch_start": (5, 6),
+    "on_train_batch_end": (4, 5, 6),
+    "on_train_epoch_start": (2,),
+    "on_validation_batch_end": (2,),
+}
+
+
+@pytest.mark.parametrize("sized", [True, False], ids=["length", "no-length"])
+@pytest.mark.parametrize(
+    "options", [{"accumulate_grad_batches": 2, "validate": True}, {"max_steps": 9}], ids=str
+)
+def test_a_checkpoint_saved_on_an_exception_takes_the_unfinished_step_again(
+    tmp_path, sized, options
+):
+    options = options | {"num_sanity_val_steps": 0}
+    unbroken, _ = fit(tmp_path, sized, **options)
+    for hook, calls in MOMENTS.items():
+        for call in calls if "validation" not in hook or "validate" in options else ():
+            folder = tmp_path / f"{hook}-{call}"
+            callbacks = [FailsOnce(hook, call), OnExceptionCheckpoint(folder, "saved")]
+            with pytest.raises(Failure):
+                fit(tmp_path, sized, callbacks=callbacks, **options)
+            resumed, _ = fit(tmp_path, sized, folder / "saved.ckpt", **options)
+            assert resumed.seen == unbroken.seen[-len(resumed.seen) :], (hook, call)
+            assert torch.equal(resumed.weight, unbroken.weight), (hook, call)
+
+
+def test_a_validation_amid_accumulated_batches_saves_the_last_finished_step(tmp_path):
+    options = {"accumulate_grad_batches": 2, "val_check_interval": 4}
+    options |= {"validate": True, "check_val_every_n_epoch": None}
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, save_on_train_epoch_end=False)
+    unbroken, _ = fit(tmp_path, True, callbacks=[saver], **options)
+    resumed, _ = fit(tmp_path, True, tmp_path / "step=2.ckpt", **options)
+    assert resumed.seen == unbroken.seen[3:] and resumed.weight == unbroken.weight
+
+
+def test_save_on_exception_keeps_a_batch_that_failed_to_load(tmp_path):
+    def fit_reading(read, checkpoint=None):
+        saver = ModelCheckpoint(tmp_path, "saved", save_on_exception=True, every_n_epochs=9)
+        return fit(tmp_path, True, checkpoint, [saver], read=read)[0].seen
+
+    unbroken = fit_reading(int)
+    with pytest.raises(RowError):
+        fit_reading(fail_on(unbroken[1][2]))
+    assert fit_reading(int, tmp_path / "saved.ckpt") == unbroken[1:]
 
 
 def test_a_lightning_without_a_name_that_we_read_is_refused(tmp_path, monkeypatch):

@@ -3,6 +3,9 @@
 The runs are in support/torch_runs.py, and are made once for all of these tests.
 """
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.two_ranks import needs_fork, results_of
@@ -23,6 +26,9 @@ RUNS = [
     "Lightning, shard",
     "Lightning, partitions, then one rank",
 ]
+CASES = re.findall(
+    r"^def check_(\w+)", (Path(__file__).parents[1] / "support/torch_cases.py").read_text(), re.M
+)
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +89,10 @@ def test_no_wrong_way_stays_silent(results):
 
 def test_accelerates_own_count_of_epochs_undoes_no_state_and_repeats_no_epoch(results):
     assert results["mistakes"][0]["first batches"] == [order(1)[4:8], order(2)[:4]]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_on_two_ranks(results, case):
+    """The cases of support/torch_cases.py, which share one launch."""
+    for rank in results["run_all"]:
+        assert rank.get(case) == ["passed"], "".join(rank.get(case, ["an earlier case failed"]))

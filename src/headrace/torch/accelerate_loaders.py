@@ -1,6 +1,8 @@
-"""Noticing that a dataset is read through a `DataLoader` that Accelerate has prepared."""
+"""Every dealing with Accelerate's loaders: noticing one of its own, and standing in for one."""
 
+import contextlib
 import sys
+from collections.abc import Generator
 from typing import Any
 
 from headrace._core.plan.node import Node
@@ -22,6 +24,34 @@ def starting_loader(dataset: Any, epoch: int) -> Any:
     if isinstance(inner, kinds.IterableDatasetShard):
         inner = inner.dataset
     return loader if inner is dataset else None
+
+
+@contextlib.contextmanager
+def active(loader: Any) -> Generator[None, None, None]:
+    """Meanwhile, Accelerate reads `end_of_dataloader` and `remainder` from `loader`."""
+    state = sys.modules["accelerate.state"].GradientState()
+    state._add_dataloader(loader)
+    try:
+        yield
+    finally:
+        if state.initialized:  # A pass may outlive its Accelerator.
+            state._remove_dataloader(loader)
+
+
+@contextlib.contextmanager
+def single_steps(accelerator: Any) -> Generator[None, None, None]:
+    """Accelerate steps a scheduler once for each process, unless they split one batch.
+
+    Its own loaders' batches are not split, so they get their setting back.
+    """
+    settings = [(one, one.split_batches) for one in accelerator._schedulers]
+    for scheduler, _ in settings:
+        scheduler.split_batches = True
+    try:
+        yield
+    finally:
+        for scheduler, setting in settings if accelerator._dataloaders else ():
+            scheduler.split_batches = setting
 
 
 def check(loader: Any, plan: Node) -> None:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
 import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
 from types import FrameType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from torch.utils.data import IterableDataset, get_worker_info
 
 from headrace._core.data import checks
-from headrace._core.data.errors import CheckpointError, warn
+from headrace._core.data.errors import CheckpointError
 from headrace._core.devices.target import map_arrays
 from headrace._core.devices.torch_target import as_tensor
 from headrace._core.plan import random
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw
 from headrace._core.plan.shares import Turns
-from headrace._core.planner.data_parallel import check_divided
+from headrace._core.planner.data_parallel import check_divided, check_replicas
 from headrace._core.planner.shares import share
 from headrace._core.run.epochs import counter_of
 from headrace._core.workers.calls import dumps
@@ -39,6 +40,7 @@ _RANK_0_IN_LIGHTNING = (
     "Lightning gives rank 0's state to every rank, unless the run was saved and is resumed with "
     "the callback hr.lightning.RankStates()"
 )
+_LIGHTNING_BATCHES = "lightning_batches"  # A key of a state that was saved in the middle of a step.
 
 
 def torch_dataset(plan: Node) -> TorchDataset:
@@ -63,34 +65,42 @@ class TorchDataset(IterableDataset[Any]):
     def _reset(self) -> None:
         self._loaded: Iterator | None = None  # For the next pass.
         # The place in the latest pass, or None between epochs.
-        self._place: Iterator | dict[str, Any] | None = None
+        self._place: Iterator | _Held | None = None
         self._latest_pass: object = None
+        self._accelerator: Any = None  # If `hr.accelerate.prepare` made this loader.
+        # Under Lightning: the step under way, and the state from before its first batch.
+        self._step_began: tuple[object, dict[str, Any]] = None, {}
         self._accelerate_is_starting = self._is_read_ahead = False
         self._share: Iterator | None = None  # In a worker: its latest pass.
         self._share_is_loaded = False
 
-    def __iter__(self) -> _Tensors | Generator[Any, None, None]:
+    def __iter__(self) -> Tensors | Generator[Any, None, None]:
         if worker := get_worker_info():
             return self._pass_in_worker(worker)
         try:
-            fetcher = self._join_lightning(sys._getframe().f_back)
+            callers = lightning_internals.callers(sys._getframe().f_back)
+            fetcher = self._join_lightning(callers)
+            processes = process_group.ranks().workers
+            if processes > 1 and (replica := lightning_internals.replica(callers)):
+                check_replicas(self._plan, processes, replica)
             if not self._accelerate_is_starting:
-                check_divided(self._plan, process_group.ranks().workers)
+                check_divided(self._plan, processes)
         except (RuntimeError, ValueError, CheckpointError) as refusal:
             return _failing(refusal)  # Raised here, Lightning's clean-up would hide it.
         if not self._accelerate_is_starting:
             self._is_read_ahead = False
         self._place, self._latest_pass, self._accelerate_is_starting = None, object(), False
-        return _Pass(self, fetcher)
+        if fetcher:
+            return _LightningPass(self, fetcher, lightning_internals.Progress.among(callers))
+        return _AcceleratePass(self) if self._accelerator else _Pass(self)
 
-    def _join_lightning(self, caller: FrameType | None) -> lightning_internals.Fetcher | None:
-        callers = lightning_internals.callers(caller)
+    def _join_lightning(self, callers: dict[str, Any]) -> lightning_internals.Fetcher | None:
         if dropped := lightning_internals.dropped_state(callers, self):
-            self._load(dropped, in_lightning=True)
+            self._load(_without_batches(dropped)[0], in_lightning=True)
             self._begin().close()  # Lightning starts a new epoch, whatever was left of this.
         return lightning_internals.Fetcher.among(callers)
 
-    def _pass_in_worker(self, worker: Any) -> _Tensors | Generator[Any, None, None]:
+    def _pass_in_worker(self, worker: Any) -> Tensors | Generator[Any, None, None]:
         is_loaded, self._share_is_loaded = self._share_is_loaded, False
         if not is_loaded:
             try:
@@ -99,7 +109,7 @@ class TorchDataset(IterableDataset[Any]):
                 return _failing(refusal)
             self._share = self._new_share(worker)
             random.rewind_epochs(draws, self._share._counter, used=False)
-        return _Tensors(self._share)
+        return Tensors(self._share)
 
     def _new_share(self, worker: Any) -> Iterator:
         if worker.num_workers == 1:
@@ -109,8 +119,7 @@ class TorchDataset(IterableDataset[Any]):
     @property
     def epoch(self) -> int:
         """The epoch to loop from after `load_state_dict`. During a pass, that pass's epoch."""
-        place = self._loaded or (self._place if isinstance(self._place, Iterator) else None)
-        return (place or Iterator(self._plan)).epoch
+        return self._step()[0]
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch, and later ones the following epochs.
@@ -130,9 +139,9 @@ class TorchDataset(IterableDataset[Any]):
         if self._loaded and epoch == upcoming.epoch:
             return
         if self._loaded and epoch < upcoming.epoch:
-            warn(
-                f"set_epoch({epoch}) drops the place that was loaded in epoch {upcoming.epoch}; "
-                "to resume, loop from loader.epoch"
+            raise ValueError(
+                f"set_epoch({epoch}) would drop the place that was loaded in epoch "
+                f"{upcoming.epoch}, and repeat rows; to resume, loop from loader.epoch"
             )
         upcoming.close()
         self._loaded = self._place = self._latest_pass = None
@@ -159,13 +168,27 @@ class TorchDataset(IterableDataset[Any]):
         """
         if worker := get_worker_info():  # A StatefulDataLoader asks each for its share's place.
             return (self._share or self._new_share(worker)).state_dict()
+        callers = lightning_internals.callers(sys._getframe().f_back)
+        if progress := lightning_internals.Progress.among(callers):
+            if self._step_began[0] == progress.step:
+                return dict(self._step_began[1])
+            if batches := progress.miscounted:
+                return self._state() | {_LIGHTNING_BATCHES: batches}
+        return self._state()
+
+    def _step(self) -> tuple[int, int]:
+        """The epoch and the position of `state_dict()`."""
+        place = self._loaded or self._place or Iterator(self._plan)
+        return place.epoch, place.position
+
+    def _state(self) -> dict[str, Any]:
         worker_epochs.synchronize()
         if self._epochs.in_workers:
             raise CheckpointError(_NO_STATE_IN_WORKERS)
         if self._is_read_ahead and self._place:
             raise CheckpointError(_NO_STATE_IN_ACCELERATE)
         place = self._loaded or self._place or Iterator(self._plan)
-        return dict(place) if isinstance(place, dict) else place.state_dict()
+        return place.state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
         """Make the next pass go on from a saved place, and later ones with the following epochs.
@@ -176,7 +199,11 @@ class TorchDataset(IterableDataset[Any]):
             self._load_share(worker, state_dict)
         else:
             callers = lightning_internals.callers(sys._getframe().f_back)
-            self._load(state_dict, in_lightning=bool(callers))
+            state, batches = _without_batches(state_dict)
+            self._load(state, in_lightning=bool(callers))
+            progress = lightning_internals.Progress.among(callers)
+            if progress and (batches or self._plan.length is None):
+                progress.resume(batches)
 
     def _load(self, state: Any, *, in_lightning: bool) -> None:
         worker_epochs.synchronize()
@@ -190,6 +217,7 @@ class TorchDataset(IterableDataset[Any]):
         # Between epochs, the seeds that were just rewound are the whole state.
         self._loaded = elements if elements._started else None
         self._place = self._latest_pass = None
+        self._step_began = None, {}
         self._epochs.in_workers, self._epochs.resuming = False, self._loaded is not None
         worker_epochs.synchronize()
 
@@ -220,9 +248,35 @@ class TorchDataset(IterableDataset[Any]):
             self._loaded.load_state_dict(fields["loaded"])
 
 
+class _Held(NamedTuple):
+    """The place of an iterator that has since read ahead."""
+
+    state: dict[str, Any]
+    epoch: int
+    position: int
+
+    @staticmethod
+    def at(elements: Iterator) -> _Held:
+        return _Held(elements.state_dict(), elements.epoch, elements.position)
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.state)
+
+
 class _SizedTorchDataset(TorchDataset):
     def __len__(self) -> int:
         return self._plan.cardinality
+
+
+def _without_batches(state: Any) -> tuple[Any, list[int] | None]:
+    """The state, or list of states, for an iterator, and the count of batches for Lightning."""
+    if isinstance(state, list | tuple) and state and isinstance(state[0], Mapping):
+        states, batches = zip(*map(_without_batches, state), strict=True)
+        return states, batches[0]
+    if not isinstance(state, Mapping) or _LIGHTNING_BATCHES not in state:
+        return state, None
+    rest = dict(state)
+    return rest, rest.pop(_LIGHTNING_BATCHES)
 
 
 def _rows_in_a_batch(caller: FrameType | None) -> int:
@@ -236,7 +290,7 @@ def _failing(error: Exception) -> Generator[Any, None, None]:
     raise error
 
 
-class _Tensors:
+class Tensors:
     """Not a generator, which could not go on after an element has failed."""
 
     def __init__(self, elements: Iterator | None) -> None:
@@ -250,26 +304,21 @@ class _Tensors:
         return map_arrays(lambda array, _: as_tensor(array), next(self._elements))
 
 
-class _Pass(_Tensors):
+class _Pass(Tensors):
     """A pass in the main process, which keeps its dataset's place up to date."""
 
-    def __init__(self, dataset: TorchDataset, fetcher: lightning_internals.Fetcher | None) -> None:
+    def __init__(self, dataset: TorchDataset) -> None:
         super().__init__(None)
         self._dataset, self._token = dataset, dataset._latest_pass
-        self._fetcher = fetcher
 
     def __next__(self) -> Any:
         is_first = self._elements is None
         if self._elements is None:  # A pass that is never advanced uses up nothing.
-            if self._fetcher and self._fetcher.has_finished:
-                raise StopIteration
             self._elements = self._dataset._begin()
-            if self._fetcher:  # Lightning's pass is no look, even if it is limited to one batch.
-                self._elements._use_epoch()
             self._elements._look_size = _rows_in_a_batch(sys._getframe().f_back)
-        self._report(self._place_after_fetch(self._elements))
+            self._start(self._elements)
         try:
-            return super().__next__()
+            return self._fetch(self._elements)
         except StopIteration:
             self._report(None)
             raise
@@ -277,22 +326,116 @@ class _Pass(_Tensors):
             if is_first:
                 worker_epochs.synchronize()
 
-    def _report(self, place: Iterator | dict[str, Any] | None) -> None:
+    def _start(self, elements: Iterator) -> None:
+        pass
+
+    def _fetch(self, elements: Iterator) -> Any:
+        self._report(elements)
+        return Tensors.__next__(self)
+
+    def _report(self, place: Iterator | _Held | None) -> None:
         if self._dataset._latest_pass is self._token:
             self._dataset._place = place
 
-    def _place_after_fetch(self, elements: Iterator) -> Iterator | dict[str, Any] | None:
+    # At exit, this module's globals may be gone before the last pass is.
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            self._close()
+
+    def _close(self) -> None:
+        # The dataset keeps the iterator for its place, which must not keep its threads and files.
+        if self._elements is not None:
+            self._elements.close()
+
+
+class _LightningPass(_Pass):
+    def __init__(
+        self,
+        dataset: TorchDataset,
+        fetcher: lightning_internals.Fetcher,
+        progress: lightning_internals.Progress | None,
+    ) -> None:
+        super().__init__(dataset)
+        self._fetcher, self._progress = fetcher, progress
+
+    def __next__(self) -> Any:
+        dataset, progress, is_first = self._dataset, self._progress, self._elements is None
+        # A resumed run may only finish an epoch. Reading ahead would use up the next.
+        if is_first and (self._fetcher.has_finished or (progress and progress.is_past_last_batch)):
+            raise StopIteration
+        is_for_a_step = not (is_first and self._fetcher.holds_one)
+        if progress and is_for_a_step and dataset._step_began[0] != progress.step:
+            state = dataset._state() | {_LIGHTNING_BATCHES: progress.completed}
+            dataset._step_began = progress.step, state
+        return super().__next__()
+
+    def _start(self, elements: Iterator) -> None:
+        elements._use_epoch()  # This pass is no look, even if it is limited to one batch.
+
+    def _fetch(self, elements: Iterator) -> Any:
         """Lightning stops at its limit without meeting the end, and expects the next epoch when it
         resumes from there. Without a length, it holds one batch that it has not yet trained on.
         """
-        if self._fetcher is None:
-            return elements
         if self._fetcher.ends_after_fetch:
-            return None
-        return elements.state_dict() if self._fetcher.holds_one else elements
+            self._report(None)
+        else:
+            self._report(_Held.at(elements) if self._fetcher.holds_one else elements)
+        return Tensors.__next__(self)
 
-    # At exit, this module's globals may be gone before the last pass is.
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        # The dataset keeps the iterator for its place, which must not keep its threads and files.
-        if self._elements is not None and not is_exiting():
-            self._elements.close()
+
+class _AcceleratePass(_Pass):
+    """Tells Accelerate which batch is an epoch's last, so that it steps the optimizer there."""
+
+    def __init__(self, dataset: TorchDataset) -> None:
+        super().__init__(dataset)
+        self._loader = _LoaderState()
+        self._standing_in = contextlib.ExitStack()
+        self._ahead: list[Any] = []  # Without a length: the next batch, or its exception.
+
+    def _start(self, elements: Iterator) -> None:
+        self._standing_in.enter_context(accelerate_loaders.active(self._loader))
+        self._standing_in.enter_context(accelerate_loaders.single_steps(self._dataset._accelerator))
+
+    def _fetch(self, elements: Iterator) -> Any:
+        plan = self._dataset._plan
+        try:
+            if plan.length is None and not plan.facts.endless:
+                return self._fetch_and_look_ahead(elements)
+            batch = super()._fetch(elements)
+        except StopIteration:
+            self._standing_in.close()
+            raise
+        self._loader.end_of_dataloader = elements.position == plan.length
+        return batch
+
+    def _fetch_and_look_ahead(self, elements: Iterator) -> Any:
+        outcome = self._ahead.pop() if self._ahead else self._outcome()
+        if not isinstance(outcome, StopIteration):
+            self._report(_Held.at(elements))
+            self._ahead.append(self._outcome())
+            self._loader.end_of_dataloader = isinstance(self._ahead[0], StopIteration)
+        if isinstance(outcome, Exception):
+            try:
+                raise outcome
+            finally:  # The traceback keeps this frame.
+                del outcome
+        return outcome
+
+    def _outcome(self) -> Any:
+        try:
+            return Tensors.__next__(self)
+        except StopIteration:
+            return StopIteration()
+        except Exception as error:
+            return error
+
+    def _close(self) -> None:
+        self._standing_in.close()
+        super()._close()
+
+
+class _LoaderState:
+    """What Accelerate reads from the loader that is being looped over."""
+
+    end_of_dataloader = False
+    remainder = -1  # No row is a repeat.

@@ -13,6 +13,9 @@ import weakref
 from types import FrameType
 from typing import Any, NoReturn
 
+from headrace._core.plan.shares import Turns
+from headrace.torch import process_group
+
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 
 
@@ -42,6 +45,78 @@ def callers(frame: FrameType | None) -> dict[str, Any]:
         found.setdefault(module.rpartition(".")[2], frame.f_locals.get("self"))
         frame = frame.f_back
     return found
+
+
+def replica(callers: dict[str, Any]) -> Turns | None:
+    """Which of the model's replicas this process belongs to, if Lightning runs several."""
+    trainer = next((one.trainer for one in callers.values() if hasattr(one, "trainer")), None)
+    if trainer is None or not (sampling := trainer.distributed_sampler_kwargs):
+        return None
+    sharers = process_group.tensor_ranks(getattr(trainer.strategy, "config", None) or {})
+    return Turns(sampling["num_replicas"] // sharers, sampling["rank"] // sharers)
+
+
+class Progress:
+    """Lightning's count of training batches, which a checkpoint must keep in step with the data."""
+
+    def __init__(self, fit_loop: Any) -> None:
+        self._trainer = weakref.ref(_read(fit_loop, "trainer"))  # It holds our loader.
+        self._batches = _read(_read(fit_loop, "epoch_loop"), "batch_progress")
+        self._epochs = _read(fit_loop, "epoch_progress")
+        _read(self._batches, "is_last_batch")
+
+    @staticmethod
+    def among(callers: dict[str, Any]) -> Progress | None:
+        """If the nearest of the calling loops is the one that trains."""
+        loops = (name for name in callers if name in ("fit_loop", "evaluation_loop"))
+        return Progress(callers["fit_loop"]) if next(loops, None) == "fit_loop" else None
+
+    @property
+    def step(self) -> object:
+        """It changes once the weights hold what was learnt from the batches so far."""
+        trainer = self._trainer()
+        is_automatic = trainer and trainer.lightning_module.automatic_optimization
+        steps = trainer.global_step if trainer and is_automatic else self._batches.total.processed
+        return self._trainer, steps, self._epochs.total.processed
+
+    @property
+    def completed(self) -> list[int]:
+        """The batches of this epoch, and of all."""
+        return [self._batches.current.completed, self._batches.total.completed]
+
+    @property
+    def is_past_last_batch(self) -> bool:
+        """Whether only the validation and the hooks of this epoch are left."""
+        batches, epochs = self._batches, self._epochs.total
+        is_counted = batches.is_last_batch and batches.total.processed == batches.total.completed
+        return bool(is_counted and epochs.started > epochs.processed)
+
+    @property
+    def miscounted(self) -> list[int] | None:
+        """What `completed` should be, where Lightning would resume from a count that is behind."""
+        current, total = self.completed
+        if self._epochs.total.ready > self._epochs.total.started:  # They are the last epoch's.
+            return [0, total]
+        if self._batches.current.started > self._batches.current.processed:  # It has stepped.
+            return [current + 1, total + 1]
+        return None
+
+    def resume(self, completed: list[int] | None) -> None:
+        """Correct the counts that Lightning has loaded. `completed` is what the loader saved."""
+        if completed:
+            self._set(completed)
+        elif self._batches.is_last_batch and self._batches.total.processed > self.completed[1]:
+            # Lightning will count this batch and begin the next epoch. Without a length it would
+            # count on there, and accumulate gradients over other groups of batches.
+            self._batches.current.reset()
+            self._batches.current.completed = -1
+
+    def _set(self, completed: list[int]) -> None:
+        counts = self._batches.current, self._batches.total
+        is_last = self._batches.is_last_batch and completed[0] == counts[0].ready
+        for tracker, count in zip(counts, completed, strict=True):
+            tracker.ready = tracker.started = tracker.processed = tracker.completed = count
+        self._batches.is_last_batch = is_last
 
 
 class Fetcher:

@@ -13,6 +13,11 @@ def ranks() -> Turns:
     return Turns(1, 0)
 
 
+def tensor_ranks(deepspeed_config: Any) -> int:
+    """Among how many ranks DeepSpeed divides each tensor."""
+    return int(deepspeed_config.get("tensor_parallel", {}).get("autotp_size") or 1)
+
+
 def gather(value: Any) -> list[Any]:
     """Every rank's value, in the order of the ranks. All of them must call this."""
     values = [value] * ranks().workers

@@ -5,8 +5,10 @@ from typing import Any
 
 from headrace._core.ops.batching.by_tokens import BatchByTokens
 from headrace._core.ops.batching.shard_batches import ShardBatches
+from headrace._core.ops.slicing import Shard
 from headrace._core.ops.to_device import Convert
 from headrace._core.plan.node import Node
+from headrace._core.plan.random import agree_on
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.lowering import shard_batches
 from headrace._core.planner.ranks import always_divides, batcher, full_sizes
@@ -36,6 +38,7 @@ def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
 
 def with_equal_slices(plan: Node, consumer: str) -> Node:
     """`plan` for a consumer that joins the ranks' slices of a step into one array."""
+    agree_on(plan.seeds, consumer)
 
     def equal(node: Node) -> dict[str, Any]:
         if not isinstance(node, ShardBatches) or node.partitions or node.ranks.workers == 1:
@@ -62,6 +65,25 @@ def check_divided(plan: Node, processes: int) -> None:
             f"nothing divides this dataset, so each of the {processes} processes would get it all; "
             "call shard_batches(world_size, rank), or shard(1, 0) if that is meant or the rows "
             "are this rank's own already"
+        )
+
+
+def check_replicas(plan: Node, processes: int, replica: Turns) -> None:
+    """The processes that hold the parts of one model replica need the same rows."""
+    if replica.workers == processes:
+        return
+    agree_on(plan.seeds, "a model that is divided among processes")
+    dividers = [
+        node.ranks if isinstance(node, ShardBatches) else node.turns
+        for node in plan.walk()
+        if isinstance(node, ShardBatches | Shard)
+    ]
+    is_misplaced = any(d.workers == replica.workers and d != replica for d in dividers)
+    if is_misplaced or not 0 < plan.facts.shards <= replica.workers:
+        raise ValueError(
+            f"every {processes // replica.workers} of the {processes} processes share one model "
+            "replica, and need the same rows; divide by replicas and not by ranks, which in this "
+            f"process is shard_batches({replica.workers}, {replica.worker})"
         )
 
 
