@@ -37,14 +37,13 @@ from headrace._core.ops.ignore_errors import IgnoreErrors
 from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.mapping.random_map import random_map
 from headrace._core.ops.options import WithOptions
-from headrace._core.ops.prefetch import Prefetch
 from headrace._core.ops.resampling import RejectionResample
 from headrace._core.ops.shuffling.blocks import BlockShuffle
 from headrace._core.ops.shuffling.shuffle import GlobalShuffle, Shuffle
 from headrace._core.ops.slicing import Shard, Skip, Take
 from headrace._core.ops.split import SplitPart
 from headrace._core.ops.stateful import Scan, TakeWhile, Unique, fold
-from headrace._core.ops.to_device import Convert
+from headrace._core.ops.to_device import prefetch_to_device
 from headrace._core.ops.windowing.grouping import Bucket, GroupByWindow, ReduceGroups
 from headrace._core.ops.windowing.window import HeldRows, Window
 from headrace._core.plan.facts import INFINITE_CARDINALITY, MAX_POSITION, UNKNOWN_CARDINALITY
@@ -971,9 +970,9 @@ class Dataset:
         plan = self._plan
         if target.joins_ranks:
             plan = with_equal_slices(plan, "a sharding over several processes")
-        sent = Convert(plan, "send_to_device", target.send, str(target))
-        ahead = Prefetch(sent, 2 if size == checks.AUTOTUNE else size)
-        return Dataset(Convert(ahead, "prefetch_to_device", target.receive, str(target)), name)
+        return Dataset(
+            prefetch_to_device(plan, target, 2 if size == checks.AUTOTUNE else size), name
+        )
 
     def cache(
         self,

@@ -1,7 +1,10 @@
 """prefetch_to_device and one_host_numpy_dataset, on torch's CPU, two JAX devices and CUDA."""
 
+import contextlib
+import threading
 import time
 import tracemalloc
+from unittest import mock
 
 import jax
 import numpy as np
@@ -12,6 +15,7 @@ from support import RowError, fail_on, no_leaked_threads, restored, saved, with_
 
 import headrace as hr
 from headrace import Dataset
+from headrace._core.devices import torch_target
 from headrace._core.sources import device_arrays
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -212,3 +216,61 @@ def test_cuda_batches_are_not_overwritten_while_a_slow_consumer_reads_them():
         torch.cuda._sleep(10_000_000)
         sums.append(batch.double().mean())
     assert torch.stack(sums).tolist() == list(range(50))
+
+
+def test_the_prefetch_thread_follows_the_consumers_x64():
+    dataset = Dataset.from_tensors(np.array([2**40])).prefetch_to_device(device_of("jax"))
+    with jax.enable_x64(True):
+        assert [batch.tolist() for batch in dataset] == [[2**40]]
+
+
+class PretendCuda:
+    """What `CudaTarget` asks of `torch.cuda`, where there is no GPU. It logs the order of work."""
+
+    def __init__(self, monkeypatch):
+        self.log, self._local = [], threading.local()
+        for name in ("current_device", "current_stream", "device"):
+            monkeypatch.setattr(torch.cuda, name, getattr(self, name))
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+        monkeypatch.setattr(torch_target, "_copy_stream", lambda n: self.stream(f"copies {n}"))
+
+    def stream(self, name):
+        stream = mock.Mock(record_event=lambda: name)
+        stream.wait_event = lambda event: self.log.append(f"{name} waits for {event}")
+        return stream
+
+    def current_device(self):
+        return getattr(self._local, "index", 0)
+
+    def current_stream(self, device):
+        return self.stream(f"{getattr(self._local, 'name', 'default')} {device.index}")
+
+    @contextlib.contextmanager
+    def device(self, device, stream="default"):
+        self._local.index, self._local.name = device.index, stream
+        yield
+
+
+def test_cuda_is_the_consumers_device_and_waits_for_a_tensors_maker(monkeypatch):
+    cuda = PretendCuda(monkeypatch)
+
+    class OnGpu(torch.Tensor):
+        is_cpu = False
+
+        def to(self, device):
+            cuda.log.append(f"to {device}")
+            return self
+
+        def record_stream(self, stream):
+            cuda.log.append("kept")
+
+    dataset = Dataset.range(1).map(lambda _: torch.zeros(2).as_subclass(OnGpu))
+    dataset = dataset.prefetch_to_device("cuda")
+    with cuda.device(torch.device("cuda", 3), "training"):
+        assert len(list(dataset)) == 1
+    assert cuda.log == [
+        "to cuda:3",
+        "training 3 waits for copies 3",
+        "training 3 waits for default 3",
+        "kept",
+    ]
