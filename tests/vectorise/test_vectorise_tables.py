@@ -126,3 +126,9 @@ def test_ragged_takes_a_mask_or_row_numbers(cells):
     for rows, error in [([True], IndexError), ([3], IndexError), (np.ones(2), TypeError)]:
         with pytest.raises(error, match="rows"):
             ragged[rows]
+
+
+def test_a_list_that_cannot_be_batched_is_named(table):
+    rows = hr.ParquetDataset(table, ["id", "tags"]).map(lambda row: row | {"id": row["id"] * 2})
+    errors, _ = outcome(rows.batch(100))
+    assert len(errors) == 6 and all("element['tags']" in error[1] for error in errors)

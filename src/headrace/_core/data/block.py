@@ -12,6 +12,7 @@ from headrace._core.data import _native, nest
 from headrace._core.data import columns as column_ops
 from headrace._core.data.columns import AnyColumn, Column, Objects
 from headrace._core.data.elements import Indices
+from headrace._core.data.errors import DataError
 from headrace._core.data.tracebacks import drop_frames
 
 NO_ERRORS: Mapping[int, Exception] = MappingProxyType({})
@@ -80,9 +81,13 @@ class Block:
 
     def stacked(self) -> Any:
         """The rows as one batch."""
-        return self.structure.unflatten(
-            [column if type(column) is np.ndarray else column.stacked() for column in self.columns]
-        )
+        try:
+            leaves = [c if type(c) is np.ndarray else c.stacked() for c in self.columns]
+        except DataError:
+            if not self.structure.is_leaf():  # A column does not know its name, but whole rows do.
+                Objects(self.elements()).stacked()
+            raise
+        return self.structure.unflatten(leaves)
 
     def slice(self, start: int, stop: int) -> Block:
         errors = self.errors
