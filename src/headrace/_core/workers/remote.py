@@ -309,9 +309,11 @@ class InTurns(_Remote):
         line = next((line for stop, line in self._made if position < stop), None)
         return line if line in self._lines.values() else None
 
-    def _seats(self) -> list[int]:
+    def _seats(self) -> Sequence[int]:
         """A worker that is added later gets no task until it has started, which may take long."""
-        wanted = min(self._pace.workers, self._most) if self._pace else self._most
+        if not self._pace:
+            return range(self._most)
+        wanted = min(self._pace.workers, self._most)
         for seat in range(wanted) if self._tasks else ():
             if seat not in self._lines:
                 line = self._line_at(seat)
@@ -323,10 +325,9 @@ class InTurns(_Remote):
 
     def start(self) -> None:
         seats = self._seats()
-        lines = list(map(self._line_at, seats))
         for _ in range(self._depth(len(seats)) * len(seats) - len(self._tasks)):
             start = self._tasks[-1].stop if self._tasks else self._received.position
-            line, self._turn = lines[self._turn % len(lines)], self._turn + 1
+            line, self._turn = self._line_at(seats[self._turn % len(seats)]), self._turn + 1
             request = Read(line.stream, self._sizer.rows, start, hopeful=True)
             ticket = line.worker.submit(request, line.stream)
             self._tasks.append(_Task(ticket, line, start + self._sizer.rows))

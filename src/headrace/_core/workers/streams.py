@@ -19,6 +19,9 @@ from headrace._core.workers.settings import Notebook, Notes, Setting
 
 TASK_SECONDS = 0.01  # Work worth an answer of its own.
 _PIECE_SECONDS = 0.002
+# A worker takes turns among its partitions, whose answers all go to one process. Its first turns
+# are as short as any, since no batch is made before each partition has had one.
+_PARTITION_SECONDS, _GROWTH = 0.08, 1.5
 
 # True while a worker passes over the elements of others, of which it may assume that none fails.
 SKIPPING_OTHERS = ContextVar("skipping_others", default=False)
@@ -36,6 +39,10 @@ class Read(NamedTuple):
     rows: int | None = None  # None for a task's worth.
     start: int | None = None  # Where to skip to first.
     hopeful: bool = False  # It skips the elements of other workers.
+
+    @property
+    def is_plain(self) -> bool:
+        return True
 
 
 class Trace(NamedTuple):
@@ -69,7 +76,11 @@ class _Stream:
         self._context = setting._replace(stop=Stop(stop))
         self._plan, self._start = plan, request.snapshot
         self._cursor: Cursor | None = None
-        self._sizer = self._context.sizer(seconds=_PIECE_SECONDS)
+        self._is_partition, self._seconds = setting.partition is not None, TASK_SECONDS
+        self._task_bytes = BLOCK_BYTES * (4 if self._is_partition else 1)
+        self._sizer = self._context.sizer(
+            seconds=_PARTITION_SECONDS / 4 if self._is_partition else _PIECE_SECONDS
+        )
         self._has_failed = False
         self.origin: Origin | None = None
         self.variables = self._notebook.variables if self._notebook else copy_context()
@@ -114,7 +125,7 @@ class _Stream:
         """Whether the end was reached. It stops short of a count if the rows are too large."""
         cursor, left, size = self._opened(), request.rows, 0
         most_bytes = self._context.block_bytes
-        most_bytes = min(most_bytes, BLOCK_BYTES) if left is None else most_bytes
+        most_bytes = min(most_bytes, self._task_bytes) if left is None else most_bytes
         began = latest = time.perf_counter()
         while left != 0 and size < most_bytes:
             rows = min(self._sizer.rows, left or self._sizer.rows)
@@ -126,7 +137,9 @@ class _Stream:
             marks.append(cursor.snapshot())
             if left is not None:
                 left -= block.rows
-            elif latest - began >= TASK_SECONDS:
+            elif latest - began >= self._seconds:
+                if self._is_partition:
+                    self._seconds = min(_GROWTH * self._seconds, _PARTITION_SECONDS)
                 break
         return False
 
