@@ -24,7 +24,8 @@ from headrace._core.workers import shared_memory
 _LENGTH = struct.Struct("<Q")
 _LARGEST_INLINE = 8 << 10
 _MOST_BUFFERS = 256
-_MOST_KEPT_AT_ONCE = 4  # More are dropped together only by a user who had collected them.
+# More and larger ones are dropped together only by a user who had collected them.
+_MOST_KEPT_AT_ONCE, _ALWAYS_KEPT_BYTES = 4, 128 << 20
 
 _forks = 0
 
@@ -94,10 +95,12 @@ class Channel:
     def _dropped(self) -> list[tuple[int, bool]]:
         """The other end's buffers that are no longer in use, and whether to use each again."""
         dropped: list[tuple[int, bool]] = []
+        size = 0
         for number, (view, forks) in list(self._borrowed.items()):
             if view() is None:
-                # A forked child may still have the arrays.
-                is_kept = forks == _forks and len(dropped) < _MOST_KEPT_AT_ONCE
+                size += len(self._theirs[number])
+                is_usual = len(dropped) < _MOST_KEPT_AT_ONCE or size <= _ALWAYS_KEPT_BYTES
+                is_kept = is_usual and forks == _forks  # A forked child may still have the arrays.
                 dropped.append((number, is_kept))
                 del self._borrowed[number]
                 if not is_kept:
