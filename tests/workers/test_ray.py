@@ -99,6 +99,22 @@ def test_batches_and_states_are_those_of_threads():
             assert_same(outcomes(restored(second, state)), outcomes(iterator))
 
 
+def test_actors_run_whole_partitions_and_one_that_dies_is_replaced(tmp_path):
+    def load(x):
+        if x == 27 and os.getpid() != parent and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x
+
+    rows, parent = Dataset.range(48).map(load).repeat().shuffle(5, seed=0), os.getpid()
+    alone = rows.batch(4).shard_batches(1, 0, partitions=4)
+    want = values(alone.iterator(0), 40)
+    with alone.prefetch(2, workers=2, executor="ray").iterator(0) as iterator:
+        assert values(iterator, 30) == want[:30]
+        assert values(restored(alone, saved(iterator)), 10) == want[30:]
+    assert (tmp_path / "died").exists()
+
+
 @pytest.mark.parametrize("width", [3, 100_000])
 def test_arrays_are_writable_on_both_sides(width):
     def double(row):
