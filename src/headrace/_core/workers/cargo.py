@@ -1,6 +1,7 @@
 """A job on its way to workers, who share its large arrays, memmaps and lists."""
 
 import contextlib
+import copy
 import io
 import mmap
 import os
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.plan.random import Seed
 from headrace._core.workers import shared_memory
 from headrace._core.workers.pickling import Pickler
 from headrace._core.workers.shared_lists import Packer
@@ -86,6 +88,10 @@ class _JobPickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         if self._is_local and isinstance(value, np.ndarray) and (file := _as_file(value)):
             return file
+        if type(value) is Seed:  # Each run is told its epoch, so the job stays the same.
+            value = copy.copy(value)
+            value.next_epochs = {}
+            return value.__reduce_ex__(5)
         return super().reducer_override(value)
 
 

@@ -1,6 +1,5 @@
 """Pickles for and from workers. Large arrays stay out of them, so that they need not be copied."""
 
-import copy
 import io
 import os
 import pickle
@@ -12,7 +11,6 @@ import cloudpickle
 import numpy as np
 
 from headrace._core.plan.kept import Identity
-from headrace._core.plan.random import Seed
 from headrace._core.run import global_generators
 
 SMALLEST_SEPARATE_ARRAY = 32 << 10
@@ -71,10 +69,6 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return (value if value.flags.forc else value.copy()).__reduce_ex__(5)
         if kind is Identity:
             return _identity, (_token(value),)
-        if kind is Seed:  # Each run is told its epoch, so the plan is the same in all of them.
-            value = copy.copy(value)
-            value.next_epochs = {}
-            return value.__reduce_ex__(5)
         if name := global_generators.name_of(value):
             return global_generators.named, (name,)
         if _is_plain_tensor(value) and value.is_contiguous():
