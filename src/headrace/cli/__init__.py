@@ -5,7 +5,7 @@ import typer
 from headrace._core.plan.options import Options
 from headrace._core.run.context import Context
 from headrace._core.storage.running import running
-from headrace.cli import events
+from headrace.cli import events, tfds
 from headrace.cli.index import index
 from headrace.cli.output import complain, explained
 from headrace.cli.peek import peek
@@ -23,6 +23,7 @@ app.command(no_args_is_help=True)(peek)
 app.command(no_args_is_help=True)(verify)
 app.command(no_args_is_help=True)(index)
 app.add_typer(events.app, name="events")
+app.add_typer(tfds.app, name="tfds")
 
 
 def main() -> None:
