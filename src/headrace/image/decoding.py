@@ -15,7 +15,7 @@ Encoded = bytes | bytearray | memoryview | NDArray[Any]
 File = jpeg.Jpeg | png.Png | pillow.Picture
 
 _DTYPES = ("uint8", "uint16", "float32")
-_DCT_METHODS = ("INTEGER_ACCURATE", "INTEGER_FAST")
+DCT_METHODS = ("INTEGER_ACCURATE", "INTEGER_FAST")
 
 
 def decode(
@@ -40,7 +40,7 @@ def decode(
     """
     count, wanted = arguments.channels(channels), arguments.dtype(dtype, _DTYPES)
     is_turned = checks.flag("exif_transpose", exif_transpose)
-    fast_dct = arguments.choice("dct_method", dct_method, _DCT_METHODS) == "INTEGER_FAST"
+    fast_dct = arguments.choice("dct_method", dct_method, DCT_METHODS) == "INTEGER_FAST"
     if checks.flag("palette_indices", palette_indices):
         if count > 1:
             raise ValueError(f"channels must be None, 0 or 1 with palette_indices, got {count}")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
+Weights = tuple[NDArray[Any], NDArray[Any]]
 
 _CUBIC_TABLE_STEPS = 1024
 
@@ -43,13 +44,13 @@ _KERNELS: dict[str, tuple[float, Callable[[Floats], Floats]]] = {
 METHODS = ("nearest", "area", *_KERNELS)
 
 
-def weights(method: str, antialias: bool, old: int, new: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def weights(method: str, antialias: bool, old: int, new: int) -> Weights:
     """For each new pixel: the first old one, and the weights from there on, which add up to 1."""
     is_small = max(old, 4 * new) <= 4096  # Which bounds the cache's memory.
     return (_remembered if is_small else _weights)(method, antialias, old, new)
 
 
-def _weights(method: str, antialias: bool, old: int, new: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _weights(method: str, antialias: bool, old: int, new: int) -> Weights:
     step = old / new
     centres = (np.arange(new) + 0.5) * step - 0.5
     if method == "area":
@@ -72,6 +73,32 @@ def _weights(method: str, antialias: bool, old: int, new: int) -> tuple[NDArray[
 
 
 _remembered = lru_cache(maxsize=512)(_weights)
+
+
+def at(method: str, places: Floats, old: int) -> Weights:
+    """Weights for any places, with pixels at whole numbers. Beyond the edges, the edges repeat.
+
+    "bicubic" is here the sharper one of TensorFlow 1.
+    """
+    places = places.clip(0, old).astype(np.float64)
+    if method == "nearest":
+        chosen = (places + 0.5).astype(np.int64).clip(max=old - 1)
+        return chosen, np.ones((len(places), 1), np.float32)
+    reach, floors = 1 if method == "bilinear" else 2, places.astype(np.int64)
+    steps, fractions = np.arange(1 - reach, reach + 1), (places - floors)[:, None]
+    if method == "bilinear":
+        heights = _triangle(np.abs(steps - fractions))
+    else:
+        fractions = np.rint(fractions * _CUBIC_TABLE_STEPS) / _CUBIC_TABLE_STEPS
+        heights = _cubic(np.abs(steps - fractions), 0, 0.75)
+    taps = min(2 * reach, old)
+    starts, found = (
+        (floors + steps[0]).clip(0, old - taps),
+        np.zeros((len(places), taps), np.float32),
+    )
+    columns = (floors[:, None] + steps).clip(0, old - 1) - starts[:, None]
+    np.add.at(found, (np.arange(len(places))[:, None], columns), heights.astype(np.float32))
+    return starts, found
 
 
 def nearest(old: int, new: int, is_exact: bool) -> NDArray[np.int64]:

@@ -48,11 +48,11 @@ def _read_frame(data: bytes) -> tuple[int, int, int, int]:
 class Jpeg:
     """A file whose header has been read and checked."""
 
-    palette = b""
+    kind, palette = "JPEG", b""
 
     def __init__(self, data: bytes, frame: tuple[int, int, int, int] | None = None) -> None:
         self._data = data
-        bits, self.height, self.width, self._components = frame or _read_frame(data)
+        bits, self.height, self.width, self.components = frame or _read_frame(data)
         if bits != 8 or not (self.height and self.width):
             raise _unreadable(f"{self.height} x {self.width} pixels of {bits}-bit samples")
         check_header_size("JPEG", self.height, self.width)
@@ -69,31 +69,50 @@ class Jpeg:
     def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
         """The pixels in `box`, smaller by a factor of up to `most` where that is quicker."""
         reduction = 8 if most >= 8 else 4 if most >= 4 else 2 if most >= 2 else 1
-        top, left, rows, columns = box
         # A pixel's colour is interpolated from its neighbours', though not in a very narrow file.
-        down, across = reduction, max(reduction, _NARROWEST * reduction - columns)
+        across = max(reduction, _NARROWEST * reduction - box.columns)
+        file, box = self._around(box, reduction, across, _LARGEST_CUT_SHARE)
+        return box.of(file.pixels(channels, reduction), reduction)
+
+    def cropped(self, box: Box, channels: int, fast_dct: bool) -> NDArray[Any]:
+        """As libjpeg crops: the colours at the sides are interpolated from inside alone."""
+        file, box = self._around(box, 1, 0, _LARGEST_CUT_SHARE if box.columns == self.width else 1)
+        return box.of(file.pixels(channels, fast_dct=fast_dct))
+
+    def _around(self, box: Box, down: int, across: int, largest_share: float) -> tuple["Jpeg", Box]:
+        """A smaller file, if there can be one, with `box` and these margins; and the box there."""
+        top, left, rows, columns = box
         edges = top - down, left - across, top + rows + down, left + columns + across
-        cut = _native.cut_jpeg(self._data, *edges, _LARGEST_CUT_SHARE)
+        cut = _native.cut_jpeg(self._data, *edges, largest_share)
         if cut is None:
-            return box.of(self.pixels(channels, reduction), reduction)
+            return self, box
         data, cut_top, cut_left = cut
         height, width = min(edges[2], self.height) - cut_top, min(edges[3], self.width) - cut_left
-        pixels = Jpeg(data, (8, height, width, self._components)).pixels(channels, reduction)
-        return Box(top - cut_top, left - cut_left, rows, columns).of(pixels, reduction)
+        smaller = Jpeg(data, (8, height, width, self.components))
+        return smaller, Box(top - cut_top, left - cut_left, rows, columns)
 
-    def pixels(self, channels: int, reduction: int = 1, *, fast_dct: bool = False) -> NDArray[Any]:
+    def pixels(
+        self,
+        channels: int,
+        reduction: int = 1,
+        *,
+        fast_dct: bool = False,
+        fast_upsampling: bool = False,
+    ) -> NDArray[Any]:
         """Grey or RGB. `channels` only saves a conversion where the codec can do without it."""
-        if self._components == 4:  # CMYK, or YCCK, which the codec turns into CMYK.
+        if self.components == 4:  # CMYK, or YCCK, which the codec turns into CMYK.
             # Adobe's convention, which Pillow and OpenCV also assume: 255 is no ink.
-            inks = self._decode("CMYK", reduction, fast_dct)
+            inks = self._decode("CMYK", reduction, fast_dct, fast_upsampling)
             cv2 = opencv()
             colours = cv2.cvtColor(inks, cv2.COLOR_RGBA2RGB)
             black = cv2.cvtColor(np.ascontiguousarray(inks[..., 3]), cv2.COLOR_GRAY2RGB)
             return np.asarray(cv2.multiply(colours, black, scale=1 / 255))
-        is_grey = channels == 1 or self._components == 1
-        return self._decode("GRAY" if is_grey else "RGB", reduction, fast_dct)
+        is_grey = channels == 1 or self.components == 1
+        return self._decode("GRAY" if is_grey else "RGB", reduction, fast_dct, fast_upsampling)
 
-    def _decode(self, colorspace: str, reduction: int, fast_dct: bool) -> NDArray[np.uint8]:
+    def _decode(
+        self, colorspace: str, reduction: int, fast_dct: bool, fast_upsampling: bool
+    ) -> NDArray[np.uint8]:
         # Zeros ask for the full size.
         height = -(-self.height // reduction) if reduction > 1 else 0
         width = -(-self.width // reduction) if reduction > 1 else 0
@@ -101,7 +120,7 @@ class Jpeg:
         for data in chain([self._data], tidied(self._data)):
             try:
                 pixels: NDArray[np.uint8] = simplejpeg().decode_jpeg(
-                    data, colorspace, fast_dct, min_height=height, min_width=width, strict=True
+                    data, colorspace, fast_dct, fast_upsampling, height, width, strict=True
                 )
                 return pixels
             except ValueError as error:

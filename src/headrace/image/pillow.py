@@ -4,12 +4,13 @@ import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headrace._core.data.errors import DataError
+from headrace._core.data.machine import check_fits
 from headrace.image.arguments import check_header_size
 from headrace.image.geometry import Box
 from headrace.image.libraries import pillow
@@ -32,7 +33,7 @@ class Picture:
     """A file whose header has been read and checked."""
 
     def __init__(self, data: bytes, kind: str) -> None:
-        self._kind, plugin = kind, _PLUGINS[kind]
+        self.kind, plugin = kind, _PLUGINS[kind]
         # Not `Image.open`, which has a size limit of its own.
         reader = getattr(pillow(f"{plugin}ImagePlugin"), f"{plugin}ImageFile")
         with self._reading():
@@ -46,16 +47,33 @@ class Picture:
         if kind == "GIF" and image.mode == "L":  # Pillow drops a palette that changes nothing.
             self.palette = IDENTITY_PALETTE
 
+    @property
+    def is_animated(self) -> bool:
+        with self._reading():
+            return bool(getattr(self._image, "is_animated", False))
+
+    def frames(self) -> Iterator[Self]:
+        """This picture, turned to each frame of its animation."""
+        with self._reading():
+            count = getattr(self._image, "n_frames", 1)
+        check_fits(
+            8 * count * self.height * self.width, "the animation", "decode only its first frame"
+        )
+        for number in range(count):
+            with self._reading():
+                self._image.seek(number)
+            yield self
+
     def part(self, box: Box, channels: int, most: float) -> NDArray[Any]:
         return box.of(self.pixels(channels))
 
     def pixels(self, channels: int, *, fast_dct: bool = False) -> NDArray[Any]:
         """Unless alpha is wanted, a GIF is RGB and black where transparent, as in TensorFlow."""
-        image, is_gif = self._image, self._kind == "GIF"
-        if is_gif and channels != 4 and "transparency" in image.info:
+        image, is_gif = self._image, self.kind == "GIF"
+        if is_gif and channels != 4 and image.has_transparency_data:
             with_alpha = self.pixels(4)
             return np.asarray(with_alpha[..., :3] & with_alpha[..., 3:])
-        if channels == 4 or image.mode == "RGBA":
+        if channels == 4 or (image.mode == "RGBA" and not is_gif):
             mode = "RGBA"
         else:
             mode = "L" if image.mode in ("1", "L") and not is_gif else "RGB"
@@ -71,6 +89,6 @@ class Picture:
             yield
         except (*PROBLEMS, pillow("Image").DecompressionBombError) as error:
             raise DataError(
-                f"data is a damaged or unsupported {self._kind} ({error}); encode it anew, or "
+                f"data is a damaged or unsupported {self.kind} ({error}); encode it anew, or "
                 "skip it with ignore_errors"
             ) from None

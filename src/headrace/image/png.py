@@ -48,6 +48,8 @@ def _damaged(problem: str) -> DataError:
 class Png:
     """A file whose size and checksums have been checked."""
 
+    kind = "PNG"
+
     def __init__(self, data: bytes) -> None:
         try:
             chunks = list(pypng().Reader(bytes=data).chunks())

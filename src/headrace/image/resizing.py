@@ -38,9 +38,7 @@ def resize(
     height, width = arguments.size(size)
     method = arguments.choice("method", method, filters.METHODS)
     if checks.flag("preserve_aspect_ratio", preserve_aspect_ratio):
-        old = np.array(images.shape[1:3], FLOAT32)
-        scale = (np.array([height, width], FLOAT32) / old).min()
-        height, width = (max(int(side), 1) for side in np.rint(scale * old))
+        height, width = fitted_size(images.shape[1:3], (height, width))
     if dtype is None and method != "nearest" and images.dtype not in _INTERPOLATED_DTYPES:
         raise TypeError(
             f"image must be uint8, uint16, int16, float32 or float64, got {images.dtype}; "
@@ -49,6 +47,13 @@ def resize(
     wanted = images.dtype if dtype is None else arguments.dtype(dtype, ["float32"])
     result = resized(images, height, width, method, checks.flag("antialias", antialias), wanted)
     return with_rank(result, image.ndim)
+
+
+def fitted_size(old: tuple[int, ...], most: tuple[int, int]) -> tuple[int, int]:
+    """The largest size with the proportions of `old`, rounded as TensorFlow rounds it."""
+    sides = np.array(old, FLOAT32)
+    height, width = np.rint((np.array(most, FLOAT32) / sides).min() * sides)
+    return max(int(height), 1), max(int(width), 1)
 
 
 def resize_with_pad(
@@ -137,8 +142,18 @@ def _filtered(
         else filters.weights("area", False, old, old)
         for old, new in zip(images.shape[1:3], (height, width), strict=True)
     )
+    return weighted(images, down, across, dtype)
+
+
+def weighted(
+    images: NDArray[Any],
+    down: filters.Weights,
+    across: filters.Weights,
+    dtype: np.dtype[Any] = FLOAT32,
+) -> NDArray[Any]:
     result = new_images(images, len(down[0]), len(across[0]), dtype)
-    _native.resample(for_kernel(images), result, down, across)
+    values = images if images.dtype == np.uint8 else images.astype(FLOAT32, copy=False)
+    _native.resample(for_kernel(values), result, down, across)
     return result
 
 

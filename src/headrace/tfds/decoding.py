@@ -10,6 +10,7 @@ from headrace._core.data.checks import AUTOTUNE
 from headrace._core.data.columns import Objects
 from headrace._core.data.elements import Array, Indices, object_array
 from headrace._core.data.errors import DataError, located
+from headrace._core.data.spec import cast
 from headrace._core.ops.mapping.cursors import ParallelCursor
 from headrace._core.ops.mapping.map import Map
 from headrace._core.plan.facts import Facts
@@ -113,7 +114,8 @@ class _Decoding(RowFunction):
             found = parsing.find_values(records, self.request)
 
         columns: list[Any] = [
-            _ids(rows, errors) if leaf == ID else leaf.column(found) for leaf in self.leaves
+            _ids(rows, errors, leaf) if leaf.key == ID.key else leaf.column(found)
+            for leaf in self.leaves
         ]
         by_row: dict[int, list[Any]] = {n: [] for n, c in enumerate(columns) if c is None}
         stored = {n: [_rows(found[key]) for key in self.leaves[n].stored] for n in by_row}
@@ -140,8 +142,9 @@ class _Decoding(RowFunction):
         return not _native.parse_examples([record], self.request.wanted)[1]
 
 
-def _ids(rows: list[Any], errors: Container[int]) -> Array:
-    return object_array(["" if number in errors else row[1] for number, row in enumerate(rows)])
+def _ids(rows: list[Any], errors: Container[int], leaf: Field) -> Array:
+    ids = ["" if number in errors else row[1] for number, row in enumerate(rows)]
+    return cast(object_array(ids), leaf.tensor.dtype)
 
 
 def _rows(values: Values) -> Iterator[Array]:

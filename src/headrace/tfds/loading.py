@@ -120,6 +120,7 @@ class Builder:
     """A prepared dataset, with its `info`, `name`, `version` and `data_dir`."""
 
     _slices: Callable[[Any], Any] = staticmethod(Dataset.from_tensor_slices)
+    _id = ID
 
     def __init__(self, info: DatasetInfo) -> None:
         self.info = info
@@ -150,7 +151,7 @@ class Builder:
             fields = nest.map_leaves(fields.__getitem__, keys)
             finish = finish and nest.map_leaves(finish.get, keys)
         elif config.add_tfds_id:
-            fields = fields | {"tfds_id": ID}
+            fields = fields | {"tfds_id": self._id}
 
         def build(wanted: Any) -> Any:
             if isinstance(wanted, dict):

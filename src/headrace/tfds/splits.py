@@ -23,14 +23,14 @@ class Split(enum.StrEnum):
     ALL = "all"
 
 
-class _Sum(str):
+class Sum(str):
     """As in TFDS, `+` joins it with another split."""
 
     def __add__(self, other: str) -> str:
-        return _Sum(f"{self}+{other.removeprefix('+')}" if other != "+" else f"{self}+")
+        return Sum(f"{self}+{other.removeprefix('+')}" if other != "+" else f"{self}+")
 
     def __radd__(self, other: str) -> str:
-        return _Sum(f"{other.removesuffix('+')}+{self}")
+        return Sum(f"{other.removesuffix('+')}+{self}")
 
 
 def even_splits(split: str, n: int, *, drop_remainder: bool = False) -> list[str]:
@@ -42,7 +42,7 @@ def even_splits(split: str, n: int, *, drop_remainder: bool = False) -> list[str
     terms, count = checks.text("split", split).split("+"), checks.integer("n", n, 1, 10**6)
     mark = "//" if checks.flag("drop_remainder", drop_remainder) else "/"
     return [
-        _Sum("+".join(f"{term.strip()}[{number}{mark}{count}]" for term in terms))
+        Sum("+".join(f"{term.strip()}[{number}{mark}{count}]" for term in terms))
         for number in range(count)
     ]
 
