@@ -65,3 +65,16 @@ def test_ranks_agree_on_an_order_without_a_seed(partitions):
         return values(batches.shard_batches(2, index, partitions=partitions), 6)
 
     assert sorted(row for n in range(2) for step in rank(n) for row in step) == list(range(24))
+
+
+@pytest.mark.parametrize("operator", ["filter", "take_while"])
+def test_a_predicate_draws_alike_after_a_restart(operator):
+    def build(draws):
+        return getattr(stream(12), operator)(lambda x: draws.append(pick(x)) is None)
+
+    whole, resumed = [], []
+    values(build(whole))
+    with iter(build([])) as iterator:
+        values(iterator, 4)
+        values(restored(build(resumed), saved(iterator)))
+    assert len(set(whole)) == 12 and resumed[-8:] == whole[4:]

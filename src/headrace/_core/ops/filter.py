@@ -13,6 +13,7 @@ from headrace._core.ops.mapping.block_function import (
     block_function,
     described,
 )
+from headrace._core.ops.mapping.generators import key_of_map
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.options import Options
@@ -24,7 +25,7 @@ from headrace._core.vectorise import BlockFunction
 from headrace._core.workers.row_function import RowFunction
 
 
-def as_predicate(function: Callable[..., Any], operator: str) -> RowFunction:
+def as_predicate(function: Callable[..., Any], operator: str, key: int = 0) -> RowFunction:
     def decide(*arguments: Any) -> Any:
         answer = function(*arguments)
         if type(answer) is bool or type(answer) is np.bool_:
@@ -36,7 +37,7 @@ def as_predicate(function: Callable[..., Any], operator: str) -> RowFunction:
             "something, or reduce an array with .any() or .all()"
         )
 
-    return RowFunction(decide, operator)
+    return RowFunction(decide, operator, key=key)
 
 
 @frozen
@@ -53,12 +54,13 @@ class Filter(Operator):
         return described(self, self.predicate, options.optimize) if self.may_vectorise else ""
 
     def stream(self, context: Context) -> Cursor:
-        by_row, source = as_predicate(self.predicate, self.title), open_cursor(self.source, context)
+        by_row = as_predicate(self.predicate, self.title, key_of_map(self, context))
+        source = open_cursor(self.source, context)
         by_block = block_function(self, self.predicate, context) if self.may_vectorise else None
         # An input that runs no user code has no effects, so nobody can tell when it is read.
         if by_block and not self.source.facts.runs_user_code and by_block.is_pure():
             return _AheadCursor(context, source, by_row, by_block)
-        return _FilterCursor(context, source, by_row, by_block)
+        return FilterCursor(context, source, by_row, by_block)
 
 
 def _kept_rows(answers: Block | None) -> Indices | None:
@@ -83,7 +85,7 @@ class _Filtering(Dropping):
         return self._kept_of(block, start, np.array(kept, np.int64))
 
 
-class _FilterCursor(_Filtering):
+class FilterCursor(_Filtering):
     def __init__(
         self, context: Context, source: Cursor, by_row: RowFunction, by_block: BlockFunction | None
     ) -> None:
