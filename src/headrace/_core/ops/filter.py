@@ -1,6 +1,7 @@
 """filter."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from headrace._core.ops.mapping.block_function import (
     described,
 )
 from headrace._core.ops.mapping.generators import key_of_map
+from headrace._core.ops.mapping.seeding import global_key
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.options import Options
@@ -55,6 +57,7 @@ class Filter(Operator):
 
     def stream(self, context: Context) -> Cursor:
         by_row = as_predicate(self.predicate, self.title, key_of_map(self, context))
+        by_row = replace(by_row, global_key=global_key(self, context))
         source = open_cursor(self.source, context)
         by_block = block_function(self, self.predicate, context) if self.may_vectorise else None
         # An input that runs no user code has no effects, so nobody can tell when it is read.
