@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 import torch
-from accelerate.utils import gather_object, recursively_apply
+from accelerate.utils import gather_object, recursively_apply  # type: ignore[import-untyped]
 from transformers.trainer_pt_utils import find_batch_size
 
 from headrace._core.data import checks
@@ -104,7 +104,7 @@ class Evaluation:
         losses = torch.where(rows > 0, losses, 0)
         if self._shares_loss(inputs):
             return losses.sum() * self._sharers / len(losses)  # type: ignore[no-any-return]
-        return (losses * rows).sum() / rows.sum()  # type: ignore[no-any-return]
+        return (losses * rows).sum() / rows.sum()
 
     def gather(self, results: Any) -> Any:
         """The results of all ranks, without those of borrowed batches."""
@@ -116,7 +116,7 @@ class Evaluation:
             return gather_object(list(results) if counts else [])
 
         def joined(tensor: torch.Tensor) -> torch.Tensor:
-            tensor = torch.atleast_1d(tensor)
+            tensor = tensor if tensor.ndim else tensor[None]
             lengths = self._gathered(torch.tensor([len(tensor) * counts])).tolist()
             padded = self._gathered(self._accelerator.pad_across_processes(tensor))
             parts = zip(padded.chunk(len(lengths)), lengths, strict=True)

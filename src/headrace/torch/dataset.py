@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple, Self
 
+import cloudpickle
 from torch.utils.data import IterableDataset, get_worker_info
 
 from headrace._core.data import checks
@@ -22,7 +23,6 @@ from headrace._core.plan.shares import Turns
 from headrace._core.planner.data_parallel import check_divided, check_replicas
 from headrace._core.planner.shares import share
 from headrace._core.run.epochs import counter_of
-from headrace._core.workers.calls import dumps
 from headrace.iterator import Iterator
 from headrace.torch import accelerate_loaders, lightning_internals, process_group
 from headrace.torch import epochs as worker_epochs
@@ -236,8 +236,8 @@ class TorchDataset(IterableDataset[Any]):
     def __getstate__(self) -> dict[str, Any]:
         ledger = self._epochs.for_child()
         loaded = self._loaded and self._loaded.state_dict()
-        # Plain pickle refuses lambdas and closures.
-        content = dumps((self._plan, self._epochs))
+        # Plain pickle refuses lambdas and closures, and that of our workers leaves epochs out.
+        content = cloudpickle.dumps((self._plan, self._epochs))
         return {"ledger": ledger, "content": content, "loaded": loaded}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
