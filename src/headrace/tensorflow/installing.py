@@ -40,6 +40,36 @@ class _Finder(MetaPathFinder, Loader):
                     sys.modules[f"{name}.{child}"] = value  # type: ignore[assignment]
 
 
+_marks: list[tuple[bool, set[str]]] = []  # For each open block: `datasets`, and the older modules.
+_imported: dict[str, bool] = {}  # The modules that took ours for TensorFlow, and `datasets` then.
+
+
+def _note_imports() -> None:
+    for datasets, older in _marks:
+        for name in [name for name in list(sys.modules) if name not in older]:
+            values = list(getattr(sys.modules.get(name), "__dict__", {}).values())
+            homes = (value.__name__ for value in values if type(value) is ModuleType)
+            is_ours = name.partition(".")[0] in ("headrace", "tensorflow", "tensorflow_datasets")
+            if not is_ours and any(home.startswith("headrace.tensorflow") for home in homes):
+                _imported[name] = datasets
+
+
+def _import_again(modules: dict[str, bool]) -> "Imports":
+    for name, datasets in modules.items():
+        if name not in sys.modules:
+            with installed(datasets=datasets), contextlib.suppress(ImportError):
+                importlib.import_module(name)
+    return Imports()
+
+
+class Imports:
+    """Pickled ahead of a function, it has a worker import such modules as this process did."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _note_imports()
+        return _import_again, (dict(_imported),)
+
+
 @contextlib.contextmanager
 def installed(*, datasets: bool = True) -> Iterator[None]:
     """Inside, `import tensorflow` and `import tensorflow_datasets` give headrace's, on any thread.
@@ -59,9 +89,12 @@ def installed(*, datasets: bool = True) -> Iterator[None]:
 
     earlier = remove()
     sys.meta_path.insert(0, finder)
+    _marks.append(mark := (datasets, set(sys.modules)))
     try:
         yield
     finally:
+        _note_imports()
+        _marks.remove(mark)
         sys.meta_path.remove(finder)
         remove()
         sys.modules.update(earlier)

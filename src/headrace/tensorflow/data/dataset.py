@@ -19,6 +19,7 @@ from headrace.tensorflow.data.iterator import Iterator, NumpyIterator
 from headrace.tensorflow.data.options import Options
 from headrace.tensorflow.dtypes import DType
 from headrace.tensorflow.errors import InvalidArgumentError, NotFoundError
+from headrace.tensorflow.installing import Imports
 from headrace.tensorflow.philox import Philox
 from headrace.tensorflow.shapes import TensorShape
 from headrace.tensorflow.sparse_tensor import SparseTensor
@@ -74,7 +75,7 @@ def _with_draws(*arguments: Any) -> Any:
     return arguments
 
 
-def _generated(generator: Any, *arguments: Any) -> Any:
+def _generated(_imports: Imports, generator: Any, *arguments: Any) -> Any:
     values = generator(*arguments)
     try:
         yield from map(unwrap, values)
@@ -136,7 +137,7 @@ class Dataset(plain.Dataset):
         output_signature: Any = None,
         name: str | None = None,
     ) -> Dataset:
-        values = functools.partial(_generated, checks.function("generator", generator))
+        values = functools.partial(_generated, Imports(), checks.function("generator", generator))
         types, shapes = argument(output_types), argument(output_shapes)
         arguments = None if args is None else [element(value) for value in args]
         signature = specs.to_plain(output_signature)

@@ -8,6 +8,7 @@ import numpy as np
 from headrace._core.data import checks
 from headrace.dataset import Dataset
 from headrace.tensorflow.draws import NoDraws, RowDraws, row
+from headrace.tensorflow.installing import Imports
 from headrace.tensorflow.pinning import pinned
 from headrace.tensorflow.tensor import Tensor, Value, array, unwrap, wrap
 
@@ -41,6 +42,7 @@ class OnTensors:
     """`function`, for headrace to call. Its last argument is the row's `RowDraws`."""
 
     def __init__(self, name: str, function: Any, convert: Callable[[Any], Any] = result) -> None:
+        self.imports = Imports()
         self.function, self.convert = pinned(checks.function(name, function)), convert
         self.__name__ = getattr(function, "__name__", type(function).__name__)
 

@@ -9,6 +9,8 @@ from headrace._core.data.block import Block
 from headrace._core.ops.combining.nested import FlatMap, Interleave
 from headrace._core.ops.filter import Filter, _FilterCursor, as_predicate
 from headrace._core.ops.mapping.map import Map
+from headrace._core.ops.mapping.seeding import global_key
+from headrace._core.ops.slicing import shard_key
 from headrace._core.plan.facts import Facts
 from headrace._core.plan.node import Node, frozen
 from headrace._core.plan.random import Draw, Seed, derive
@@ -29,9 +31,11 @@ def implicit_seed() -> Seed:
 
 
 def _draws(node: Node, seed: Seed, context: Context) -> Callable[[int], RowDraws]:
-    rank = node.facts.rank or context.rank
+    place = node.facts.rank or context.rank, shard_key(node)
+    # Under `shard_batches`, the seeds of all flat_maps have one value.
+    depth = len(node.seeds) if isinstance(node, FlatMap) else 0
     unseeded = context._replace(draws={seed: Draw(0, context.draws[seed].epoch)})
-    keys = derive(context.key(seed), rank), derive(unseeded.key(seed), rank)
+    keys = derive(context.key(seed), *place, depth), derive(unseeded.key(seed), *place)
     return functools.partial(RowDraws, keys)
 
 
@@ -58,7 +62,8 @@ class DrawingFilter(Filter):
 
     def stream(self, context: Context) -> Cursor:
         draws = _draws(self, self.seed, context)
-        by_row = replace(as_predicate(self.predicate, self.title), extra_argument=draws)
+        by_row = as_predicate(self.predicate, self.title)
+        by_row = replace(by_row, extra_argument=draws, global_key=global_key(self, context))
         return _FilterCursor(context, open_cursor(self.source, context), by_row, None)
 
 
