@@ -31,6 +31,7 @@ _RENAMED = {name: f"{home}.{name}" for home, names in _MOVED.items() for name in
     "where_v2": "where",
 }
 
+enable_eager_execution = enable_v2_behavior
 to_float = functools.partial(making.cast, dtype="float32")
 to_int32 = functools.partial(making.cast, dtype="int32")
 to_int64 = functools.partial(making.cast, dtype="int64")
