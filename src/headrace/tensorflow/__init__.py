@@ -57,6 +57,7 @@ from headrace.tensorflow.variables import Variable
 
 __version__ = "2.22.0"  # Of the TensorFlow whose results these are; programs compare it.
 version = SimpleNamespace(VERSION=__version__)
+__internal__ = SimpleNamespace(EagerTensor=Tensor)
 newaxis = None
 
 _MODULES = """audio autograph bitwise compat config feature_column image io keras lookup nn

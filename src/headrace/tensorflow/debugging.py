@@ -17,7 +17,7 @@ def _require(holds: Any, message: Any, problem: str, *values: Any) -> None:
         said = unwrap(message) or ""
         said = said.decode(errors="replace") if isinstance(said, bytes) else said
         shown = problem.format(*(brief(unwrap(value)) for value in values))
-        raise InvalidArgumentError(f"{said}\n{shown}".strip())
+        raise InvalidArgumentError(f"{said} {shown}".strip())
 
 
 def Assert(condition: Any, data: Any, summarize: Any = None, name: Any = None) -> None:

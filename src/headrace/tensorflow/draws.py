@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from headrace._core.data._native import hash64
 from headrace._core.ops.mapping.generators import generator_at
 from headrace._core.plan.random import derive
 
@@ -15,13 +17,13 @@ class RowDraws:
     """The randomness of one call of a pipeline's function.
 
     Args:
-        keys: Of the operator in this pass: with its seed, and without.
+        keys: Gives those of the operator in this pass: with its seed, and without.
         position: That of the row.
     """
 
     __slots__ = ("_generator", "_keys", "_position", "_uses", "turn")
 
-    def __init__(self, keys: tuple[int, int], position: int) -> None:
+    def __init__(self, keys: Callable[[], tuple[int, ...]], position: int) -> None:
         self._keys, self._position = keys, position
         self._generator: np.random.Generator | None = None
         self._uses = 0
@@ -29,14 +31,15 @@ class RowDraws:
 
     def generator(self, seed: int | None) -> np.random.Generator:
         if seed is not None:
-            return generator_at(derive(self._keys[1], seed, self.turn), self._position)
-        self._generator = self._generator or generator_at(self._keys[0], self._position)
+            return generator_at(derive(self._keys()[1], seed, self.turn), self._position)
+        self._generator = self._generator or generator_at(self._keys()[0], self._position)
         return self._generator
 
     def new_seed(self, given: int | None = None) -> int:
+        """63 random bits. It takes a tenth of the time of making a generator."""
         self._uses += 1
-        key = self._keys[0] if given is None else derive(self._keys[1], given)
-        return derive(key, self._position, self._uses) >> 1
+        key = self._keys()[0] if given is None else derive(self._keys()[1], given)
+        return hash64(hash64(key, self._position), self._uses) >> 1
 
 
 class NoDraws(RowDraws):
@@ -45,7 +48,7 @@ class NoDraws(RowDraws):
     def __init__(self, operator: str) -> None:
         self._operator, self.turn = operator, 0
 
-    def generator(self, seed: int | None) -> Any:
+    def generator(self, seed: int | None = None) -> Any:
         raise ValueError(
             f"the functions given to {self._operator} cannot draw random numbers; draw them in a "
             "map before it, and pass them on in the element"

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data.machine import check_fits
-from headrace.tensorflow.dtypes import as_dtype, float32, int32
+from headrace.tensorflow.draws import row
+from headrace.tensorflow.dtypes import DType, as_dtype, float32, int32
 from headrace.tensorflow.errors import DTypeError, UnimplementedError
 from headrace.tensorflow.ragged_tensor import RaggedTensor
-from headrace.tensorflow.tensor import OBJECT, Tensor, Value, alike, array, integers, op
+from headrace.tensorflow.tensor import OBJECT, Tensor, Value, alike, array, integers, op, quietly
 
 __all__ = [
     "bitcast", "cast", "constant", "convert_to_tensor", "eye", "fill", "get_static_value",
@@ -69,17 +70,15 @@ def cast(x: Any, dtype: Any, name: Any = None) -> Any:
         if hasattr(x, "with_values"):
             return x.with_values(cast(x.values, dtype))
         x = convert_to_tensor(x)
-    values, stored = x._value, as_dtype(dtype).stored
-    if (have := values.dtype) == stored:
+    values, stored = x._value, (dtype if type(dtype) is DType else as_dtype(dtype)).stored
+    if (have := values.dtype) is stored or have == stored:
         return x
     if have.kind == "O" or stored.kind == "O":
         raise UnimplementedError(
             "cast does not convert text; use tf.strings.to_number or tf.strings.as_string"
         )
-    if have.kind in "iub":
-        return Tensor(values.astype(stored))
-    with np.errstate(all="ignore"):
-        return Tensor((values if stored.kind == "c" else values.real).astype(stored))
+    convert = (values.real if have.kind == "c" != stored.kind else values).astype
+    return Tensor(convert(stored) if row.draws else quietly(convert, stored))
 
 
 @op
@@ -116,6 +115,12 @@ def zero_of(dtype: Any) -> Any:
     return np.array(b"", OBJECT) if stored == OBJECT else stored.type(0)
 
 
+def _one_of(dtype: Any) -> Any:
+    if (stored := as_dtype(dtype).stored) == OBJECT:
+        raise DTypeError("text has no one; use tf.fill")
+    return stored.type(1)
+
+
 @op
 def fill(dims: Any, value: Any) -> Any:
     if (found := array(value)).ndim:
@@ -130,20 +135,22 @@ def zeros(shape: Any, dtype: Any = float32) -> Any:
 
 @op
 def ones(shape: Any, dtype: Any = float32) -> Any:
-    return _full(integers(shape), array(np.int8(1), dtype))
+    return _full(integers(shape), _one_of(dtype))
 
 
-def _like(make: Any) -> Any:
+def _like(value_of: Any) -> Any:
     def like(input: Any, dtype: Any = None, name: Any = None) -> Any:
         if type(input) is RaggedTensor:
             return input.with_flat_values(like(input.flat_values, dtype))
         model = array(input)
-        return make(model.shape, model.dtype if dtype is None else dtype)
+        filled = np.empty(model.shape, model.dtype if dtype is None else as_dtype(dtype).stored)
+        filled[...] = value_of(filled.dtype)
+        return Tensor(filled)
 
     return like
 
 
-zeros_like, ones_like = _like(zeros), _like(ones)
+zeros_like, ones_like = _like(zero_of), _like(_one_of)
 
 
 @op
@@ -157,6 +164,10 @@ def eye(
 
 @op
 def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Any:
+    if limit is None and dtype is None and type(delta) is int and delta == 1:
+        stop = array(start)
+        if stop.dtype in _RANGE_DTYPES and not stop.ndim and stop >= 0:
+            return np.arange(stop, dtype=stop.dtype)
     given = (0, start, delta) if limit is None else (start, limit, delta)
     if dtype is None:
         stored = max([array(value).dtype for value in given], key=_RANGE_DTYPES.index)
@@ -198,6 +209,11 @@ def one_hot(
         raise DTypeError(f"indices must be integers, got {as_dtype(found.dtype).name}")
     if (depth := operator.index(depth)) < 0:
         raise ValueError(f"depth must not be negative, got {depth}")
+    if not found.ndim and on_value is None and off_value is None:
+        vector = np.zeros(depth, as_dtype(dtype or float32).stored)
+        if 0 <= (place := int(found)) < depth:
+            vector[place] = 1
+        return vector
     hot = found[..., None] == np.arange(depth)
     if axis is not None:
         hot = np.moveaxis(hot, -1, int(axis))

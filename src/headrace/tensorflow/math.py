@@ -38,13 +38,9 @@ def _by_python(function: Any, title: str) -> Any:
     return unary(lambda x: each(x).astype(x.dtype), _FLOATS, title)
 
 
-def _quietly(compute: Any, kinds: str, title: str) -> Any:
-    return binary(np.errstate(all="ignore")(compute), kinds, title)
-
-
 def _or_zero(compute: Any, operand: int, title: str) -> Any:
     """Zero wherever that operand is, whatever the other."""
-    return _quietly(lambda *xy: np.where(xy[operand] == 0, 0, compute(*xy)), _INEXACT, title)
+    return binary(lambda *xy: np.where(xy[operand] == 0, 0, compute(*xy)), _INEXACT, title)
 
 
 def _paired(real: Any, imag: Any) -> Any:
@@ -64,8 +60,8 @@ logical_or = binary(operator.or_, "b", "logical_or")
 logical_xor = binary(operator.xor, "b", "logical_xor")
 logical_not = unary(np.logical_not, "b", "logical_not")
 squared_difference = binary(lambda x, y: np.square(x - y), NUMBERS, "squared_difference")
-truncatemod = _quietly(np.fmod, REALS, "truncatemod")
-truncatediv = _quietly(lambda x, y: (x - np.fmod(x, y)) // y, REALS, "truncatediv")
+truncatemod = binary(np.fmod, REALS, "truncatemod")
+truncatediv = binary(lambda x, y: (x - np.fmod(x, y)) // y, REALS, "truncatediv")
 divide_no_nan = _or_zero(np.divide, 1, "divide_no_nan")
 multiply_no_nan = _or_zero(np.multiply, 1, "multiply_no_nan")
 xdivy = _or_zero(np.divide, 0, "xdivy")

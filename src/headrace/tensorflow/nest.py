@@ -8,9 +8,11 @@ from headrace._core.data.checks import brief
 from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.tensor import Tensor
 
+_NESTS = (list, tuple, dict, Mapping)
+
 
 def is_nested(seq: Any) -> bool:
-    return type(seq) is not Tensor and isinstance(seq, list | tuple | dict | Mapping)
+    return type(seq) is not Tensor and isinstance(seq, _NESTS)
 
 
 def _children(value: Any) -> Any:

@@ -29,6 +29,8 @@ __all__ = [
     "unique_with_counts", "unravel_index", "where",
 ]  # fmt: skip
 
+_BOOL = np.dtype(bool)
+
 
 def positions(indices: Any) -> Any:
     """NumPy would count a negative one from the end, where TensorFlow refuses it."""
@@ -36,7 +38,7 @@ def positions(indices: Any) -> Any:
         if indices.size:
             raise DTypeError(f"indices must be integers, got {as_dtype(indices.dtype).name}")
         return indices.astype(np.int64)
-    if (least := indices.min(initial=0) if indices.ndim else indices) < 0:
+    if (least := indices.item(indices.argmin()) if indices.size else 0) < 0:
         raise ValueError(f"indices must not be negative, got {least}")
     return indices
 
@@ -151,6 +153,8 @@ def boolean_mask(tensor: Any, mask: Any, axis: Any = None) -> Any:
     values, kept = array(tensor), array(mask)
     if not kept.ndim:
         raise ValueError("mask must have an axis")
+    if axis is None and kept.dtype.kind == "b":
+        return values[kept]
     before = (slice(None),) * (0 if axis is None else axis_of(axis, values.ndim))
     return values[(*before, kept.astype(bool, copy=False))]
 
@@ -167,7 +171,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     for operand in (condition, x, y):
         if type(operand) is RaggedTensor:
             return operand._elementwise(where, condition, x, y)
-    return np.where(array(condition, bool), *alike(x, y))
+    return np.where(array(condition, _BOOL), *alike(x, y))
 
 
 @op

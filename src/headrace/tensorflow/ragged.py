@@ -16,6 +16,8 @@ from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.shaping import axis_of, parts_of, stacked_ragged
 from headrace.tensorflow.tensor import Value, array, op
 
+RaggedTensorValue = Ragged  # What `as_numpy_iterator` gives.
+
 
 def _is_row(item: Any) -> bool:
     return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0

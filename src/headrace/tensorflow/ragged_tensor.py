@@ -75,6 +75,11 @@ def _runs(values: Any, starts: Any, lengths: Any, step: int) -> Ragged:
     return Ragged._of(take(values, places), offsets)
 
 
+def _within(place: int, lengths: Any, least: Any, most: Any) -> Any:
+    """An end of a slice, in each row."""
+    return np.maximum(lengths + place, least) if place < 0 else np.minimum(place, most)
+
+
 def _sliced(value: Any, keys: tuple[Any, ...]) -> Any:
     if type(value) is not Ragged or not keys:
         return value[keys] if keys else value
@@ -99,10 +104,18 @@ def _sliced(value: Any, keys: tuple[Any, ...]) -> Any:
     if type(key) is not slice:
         raise ValueError("a ragged axis can be sliced but not indexed, since rows may be too short")
     if key != slice(None):
-        runs = [range(length)[key] for length in value.row_lengths().tolist()]
-        starts = value.offsets[:-1] + np.array([run.start for run in runs], np.int64)
-        step = 1 if key.step is None else operator.index(key.step)
-        value = _runs(value.values, starts, np.array(list(map(len, runs))), step)
+        lengths, step = value.row_lengths(), 1 if key.step is None else operator.index(key.step)
+        if not step:
+            raise ValueError("the step of a slice must not be 0")
+        ends = (0 * lengths, lengths) if step > 0 else (0 * lengths - 1, lengths - 1)
+        first, stop = (
+            end if given is None else _within(operator.index(given), lengths, *ends)
+            for given, end in zip(
+                (key.start, key.stop), ends[:: 1 if step > 0 else -1], strict=True
+            )
+        )
+        counts = np.maximum(-((first - stop) // step), 0)
+        value = _runs(value.values, value.offsets[:-1] + first, counts, step)
     return Ragged._of(_sliced(value.values, (slice(None), *rest)), value.offsets)
 
 

@@ -21,6 +21,7 @@ from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.tensor import Tensor, array, integers, op
 
 _DOUBLE = np.dtype(np.float64)
+_FEW = [[1], [2], [3], [4]]
 
 
 class Algorithm(enum.Enum):
@@ -36,7 +37,7 @@ def set_seed(seed: int | None) -> None:
 
 
 def _sizes(shape: Any) -> list[int]:
-    if min(sizes := integers(shape), default=0) < 0:
+    if (sizes := integers(shape)) and min(sizes) < 0:
         raise ValueError(f"shape must not be negative, got {sizes}")
     return sizes
 
@@ -52,6 +53,8 @@ def _integer_range(minval: Any, maxval: Any, dtype: np.dtype[Any]) -> tuple[int,
         raise DTypeError(f"dtype must be floating, int32 or int64; got {dtype}")
     if maxval is None or minval is None:
         raise ValueError("integers need both minval and maxval")
+    if type(minval) is int and type(maxval) is int and 0 <= minval < maxval < 2**31:
+        return minval, maxval
     low, high = array(minval, dtype), array(maxval, dtype)
     if low.ndim or high.ndim or low >= high:
         raise ValueError(f"minval and maxval must be scalars that rise, got {low} and {high}")
@@ -59,6 +62,8 @@ def _integer_range(minval: Any, maxval: Any, dtype: np.dtype[Any]) -> tuple[int,
 
 
 def _spread(units: Any, minval: Any, maxval: Any) -> Any:
+    if maxval is None and type(minval) is int and not minval:
+        return units
     low, high = array(minval, units.dtype), array(1 if maxval is None else maxval, units.dtype)
     return units * (high - low) + low
 
@@ -91,8 +96,18 @@ def uniform(
     shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32, seed: Any = None
 ) -> Any:
     sizes, kind = _sizes(shape) or None, as_dtype(dtype)
+    # Most rows draw only a few numbers, and need no generator for them.
+    few = draws.row.draws if seed is None and (not sizes or sizes in _FEW) else None
+    if few and kind is float32:
+        if sizes:
+            units = np.array([few.new_seed() >> 39 for _ in range(sizes[0])], kind.stored) / 2**24
+            return _spread(units, minval, maxval)
+        return _spread(np.float32((few.new_seed() >> 39) / 2**24), minval, maxval)
     if not kind.is_floating:
         low, high = _integer_range(minval, maxval, kind.stored)
+        if few and high - low <= 2**32:
+            drawn = [low + few.new_seed() % (high - low) for _ in range(sizes[0] if sizes else 1)]
+            return np.array(drawn, kind.stored) if sizes else kind.stored.type(drawn[0])
         return generator(seed).integers(low, high, sizes, kind.stored)
     if kind.size == 2:
         words = generator(seed).integers(0, 2**32, sizes, np.uint32)
@@ -139,7 +154,7 @@ def poisson(shape: Any, lam: Any, dtype: Any = float32, seed: Any = None) -> Any
 @op
 def shuffle(value: Any, seed: Any = None) -> Any:
     rows = array(value)
-    return rows[generator(seed).permutation(len(rows))] if rows.ndim else rows
+    return rows.take(generator(seed).permutation(len(rows)), 0) if rows.ndim else rows
 
 
 @op

@@ -53,7 +53,9 @@ def _segments(combine: Any, values: Any, ids: Any, count: int) -> Any:
         inner_ids = offsets[ids[row_ids(values)]] + columns(values)
         return Ragged._of(_segments(combine, values.values, inner_ids, offsets[-1]), offsets)
     start = _of_nothing(combine, values.dtype)
-    combined = np.full((count, *values.shape[ids.ndim :]), start, values.dtype)
+    combined = np.zeros((count, *values.shape[ids.ndim :]), values.dtype)
+    if start:
+        combined.fill(start)
     combine.at(combined, ids, values)
     return combined
 
@@ -188,6 +190,8 @@ def _running(combine: Any) -> Any:
             dense = cumulative(x.to_tensor(combine.identity), axis, exclusive, reverse)._value
             cells = x.to_sparse()._value.indices
             return with_flat(values, dense[tuple(cells.T)].reshape(flat(values).shape))
+        if not (exclusive or reverse):
+            return combine.accumulate(values, axis, values.dtype)
         rows = values.swapaxes(0, axis)[:: -1 if reverse else 1]
         totals = combine.accumulate(rows, 0, values.dtype)
         if exclusive:
@@ -204,8 +208,11 @@ def _unsorted(combine: Any) -> Any:
     @op
     def unsorted_segment(data: Any, segment_ids: Any, num_segments: Any) -> Any:
         values, ids = _checked(array(data), NUMBERS), array(segment_ids)
-        kept = ids >= 0
-        return _segments(combine, values[kept], ids[kept], int(num_segments))
+        if values.shape[: ids.ndim] != ids.shape:
+            raise ValueError(f"the shape {values.shape} must begin with that of segment_ids")
+        if ids.size and ids.item(ids.argmin()) < 0:
+            values, ids = values[ids >= 0], ids[ids >= 0]
+        return _segments(combine, values, ids, int(num_segments))
 
     return unsorted_segment
 
@@ -220,21 +227,25 @@ def unsorted_segment_mean(data: Any, segment_ids: Any, num_segments: Any) -> Any
     return unsorted_segment_sum(data, segment_ids, num_segments) / np.maximum(sizes, 1)
 
 
-def _sorted(unsorted: Any, of_nothing: int = 0) -> Any:
+def _sorted(unsorted: Any, of_nothing: int | None = 0) -> Any:
     @op
     def segment(data: Any, segment_ids: Any) -> Any:
-        ids = positions(array(segment_ids))
-        if ids.ndim != 1 or (ids[1:] < ids[:-1]).any():
-            raise ValueError("segment_ids must be a sorted vector")
-        sizes = np.bincount(ids)
-        found = unsorted(data, ids, len(sizes))._value.astype(array(data).dtype)
-        found[sizes == 0] = of_nothing
+        ids = array(segment_ids)
+        if ids.ndim != 1 or np.count_nonzero(ids[1:] < ids[:-1]) or (ids.size and ids[0] < 0):
+            raise ValueError("segment_ids must be a sorted vector, and none may be negative")
+        found = unsorted(data, segment_ids, ids.item(-1) + 1 if ids.size else 0)._value
+        if of_nothing is not None:
+            found = found.astype(array(data).dtype)
+            found[np.bincount(ids) == 0] = of_nothing
         return found
 
     return segment
 
 
-segment_sum, segment_prod = _sorted(unsorted_segment_sum), _sorted(unsorted_segment_prod, 1)
+segment_sum, segment_prod = (
+    _sorted(unsorted_segment_sum, None),
+    _sorted(unsorted_segment_prod, None),
+)
 segment_max, segment_min = _sorted(unsorted_segment_max), _sorted(unsorted_segment_min)
 segment_mean = _sorted(unsorted_segment_mean)
 

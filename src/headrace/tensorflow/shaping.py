@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spans import offsets_of
-from headrace.tensorflow.making import counts, zero_of
+from headrace.tensorflow.making import counts
 from headrace.tensorflow.ragged_tensor import RaggedTensor, as_ragged, flat, held, row_ids, take
 from headrace.tensorflow.shapes import TensorShape, known
 from headrace.tensorflow.tensor import Tensor, Value, alike, array, integers, op
@@ -22,7 +22,7 @@ __all__ = [
     "transpose", "unstack",
 ]  # fmt: skip
 
-_ALL = builtins.slice(None)
+_ALL, _LISTS = builtins.slice(None), (list, tuple)
 
 
 def axis_of(axis: Any, rank: int) -> int:
@@ -39,6 +39,8 @@ def _sizes(input: Any) -> Any:
 def shape(input: Any, out_type: Any = None, name: Any = None) -> Any:
     if type(input) is RaggedTensor:
         return _RaggedShape(input, out_type)
+    if type(input) is Tensor and out_type is None:
+        return Tensor(np.array(input._value.shape, np.int32))
     return Tensor(counts(_sizes(input), out_type))
 
 
@@ -59,6 +61,8 @@ def shape_n(input: Any, out_type: Any = None, name: Any = None) -> Any:
 
 
 def size(input: Any, out_type: Any = None, name: Any = None) -> Any:
+    if type(input) is Tensor and out_type is None:
+        return Tensor(np.int32(input._value.size))
     dense = input.flat_values if type(input) is RaggedTensor else input
     return Tensor(counts(math.prod(_sizes(dense)), out_type)[()])
 
@@ -75,7 +79,7 @@ def ensure_shape(x: Any, shape: Any) -> Any:
 
 @op
 def reshape(tensor: Any, shape: Any) -> Any:
-    if min(sizes := integers(shape), default=0) < -1:
+    if (sizes := integers(shape)) and min(sizes) < -1:
         raise ValueError(f"only -1 can stand for an unknown size, got {sizes}")
     values = flat(held(tensor))
     if not values.size and 0 in sizes and -1 in sizes:  # The axes that are not empty decide.
@@ -148,7 +152,7 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
 
 def parts_of(values: Any) -> list[Any]:
     """Arrays and `hr.Ragged`s of one dtype."""
-    if not isinstance(values, list | tuple):
+    if not isinstance(values, _LISTS):
         return list(map(operator.attrgetter("_value"), Tensor(array(values))))
     if not values:
         raise ValueError("values must not be empty")
@@ -179,7 +183,7 @@ def joined(parts: list[Any], axis: int) -> Any:
 
 @op
 def concat(values: Any, axis: Any) -> Any:
-    parts = parts_of(values if isinstance(values, list | tuple) else [values])
+    parts = parts_of(values if isinstance(values, _LISTS) else [values])
     return parts[0] if len(parts) == 1 else joined(parts, axis_of(axis, len(parts[0].shape)))
 
 
@@ -293,22 +297,30 @@ def repeat(input: Any, repeats: Any, axis: Any = None) -> Any:
 @op
 def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = None) -> Any:
     values, mode = array(tensor), mode.lower()
-    is_plain = isinstance(paddings, list | tuple)
+    is_plain = isinstance(paddings, _LISTS)
     widths = list(map(integers, paddings)) if is_plain else array(paddings).tolist()
-    if len(widths) != values.ndim or any(len(pair) != 2 or min(pair) < 0 for pair in widths):
-        raise ValueError(f"paddings must be {values.ndim} pairs, none negative; got {widths}")
-    sides = list(zip(widths, values.shape, strict=True))
+    if len(widths) != values.ndim:
+        raise ValueError(f"paddings must be {values.ndim} pairs, got {widths}")
+    sizes, inside = [], []
+    for (before, after), size in zip(widths, values.shape, strict=False):
+        if before < 0 or after < 0:
+            raise ValueError(f"paddings must not be negative, got {widths}")
+        sizes.append(before + size + after)
+        inside.append(builtins.slice(before, before + size))
     if mode in ("reflect", "symmetric"):
+        sides = zip(widths, values.shape, strict=True)
         if any(max(pair) > max(size - (mode == "reflect"), 0) for pair, size in sides):
             raise ValueError(f"the shape {values.shape} is too small to mirror {widths} of it")
         return np.pad(values, widths, mode)  # type: ignore[call-overload]
     if mode != "constant":
         raise ValueError(f"mode must be CONSTANT, REFLECT or SYMMETRIC, got {mode!r}")
     # np.pad takes ten times as long for a small row.
-    padded = np.empty([before + size + after for (before, after), size in sides], values.dtype)
-    is_zero = constant_values is None or (type(constant_values) is int and not constant_values)
-    padded[...] = zero_of(values.dtype) if is_zero else array(constant_values, values.dtype)
-    padded[tuple([builtins.slice(before, before + size) for (before, _), size in sides])] = values
+    padded = np.zeros(sizes, values.dtype)
+    if not (constant_values is None or (type(constant_values) is int and not constant_values)):
+        padded[...] = array(constant_values, values.dtype)
+    elif values.dtype.kind == "O":
+        padded[...] = b""
+    padded[tuple(inside)] = values
     return padded
 
 

@@ -11,13 +11,16 @@ import numpy as np
 
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import refuse_huge_range
+from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import DType, as_dtype
 from headrace.tensorflow.errors import DTypeError, InvalidArgumentError, OpError
 from headrace.tensorflow.shapes import TensorShape, known
 
 Function = Callable[..., Any]
 OBJECT, _INT32, _FLOAT32 = np.dtype(object), np.dtype(np.int32), np.dtype(np.float32)
-_new = object.__new__
+_RANGES = {np.dtype(c): range(np.iinfo(c).min, np.iinfo(c).max + 1) for c in "bBhHiIlLqQ"}
+_USUAL = {*map(np.dtype, ["?", "u1", "i4", "i8", "f4", "f8"])}
+_new, _ARRAY = object.__new__, np.ndarray  # Looking them up would show in every operation.
 
 
 class Value:
@@ -74,7 +77,9 @@ class Tensor(Value):
             found = self._value[key]
         except (IndexError, ValueError) as error:
             raise InvalidArgumentError(f"cannot slice the shape {self.shape}: {error}") from None
-        return Tensor(np.array(found, OBJECT) if type(found) is bytes else found)
+        tensor = _new(Tensor)
+        tensor._value = np.array(found, OBJECT) if type(found) is bytes else found
+        return tensor
 
     def __len__(self) -> int:
         if not self._value.ndim:
@@ -88,7 +93,7 @@ class Tensor(Value):
         return bool(self._value)
 
     def __index__(self) -> int:
-        return operator.index(self._value)
+        return self._value.__index__()  # type: ignore[no-any-return]
 
     def __int__(self) -> int:
         return int(self._value.item())
@@ -147,13 +152,21 @@ def array(value: Any, dtype: Any = None) -> Any:
     """What `tf.convert_to_tensor(value, dtype)` would hold. It may be shared: never change it."""
     if type(value) is Tensor:
         held = value._value
-        if dtype is not None and held.dtype != (wanted := as_dtype(dtype)).stored:
+        if dtype is None or dtype is held.dtype:
+            return held
+        if held.dtype != (wanted := as_dtype(dtype)).stored:
             raise DTypeError(
                 f"a tensor of {value.dtype.name} was given where one of {wanted.name} is needed; "
                 "use tf.cast"
             )
         return held
-    return _converted(value, None if dtype is None else as_dtype(dtype).stored)
+    if dtype is None:
+        return (
+            value
+            if type(value) is np.ndarray and value.dtype in _USUAL
+            else _converted(value, None)
+        )
+    return _converted(value, as_dtype(dtype).stored)
 
 
 def _converted(value: Any, dtype: np.dtype[Any] | None) -> Any:
@@ -162,13 +175,21 @@ def _converted(value: Any, dtype: np.dtype[Any] | None) -> Any:
         if dtype is None:
             if -(2**31) <= value < 2**31:
                 return np.int32(value)
-        elif dtype.kind == "f" or (dtype.kind in "iu" and 0 <= value < 128):
+        elif (
+            (letter := dtype.kind) == "f"
+            or (letter in "iu" and 0 <= value < 128)
+            or (letter == "i" and dtype.itemsize > 2 and -(2**31) <= value < 2**31)
+        ):
             return dtype.type(value)
     elif kind is float:
         if dtype is None or dtype.kind == "f":
             return (_FLOAT32 if dtype is None else dtype).type(value)
     elif (kind is bytes or kind is str) and (dtype is None or dtype == OBJECT):
         return np.array(value if kind is bytes else value.encode(), OBJECT)
+    elif kind is bool and dtype is None:
+        return np.bool_(value)
+    elif kind is list and dtype is None and set(map(type, value)) == {float}:
+        return np.array(value, _FLOAT32)
     if kind is list or kind is tuple or kind is range or kind is TensorShape:
         return _from_sequence(value, dtype)
     if isinstance(value, Value):
@@ -277,18 +298,19 @@ def alike(*values: Any) -> list[Any]:
             break
     else:
         dtype = array(values[0]).dtype
-    return [
-        value._value
-        if type(value) is Tensor and value._value.dtype == dtype
-        else array(value, dtype)
-        for value in values
-    ]
+    found = []
+    for value in values:
+        is_ready = type(value) is Tensor and value._value.dtype is dtype
+        found.append(value._value if is_ready else array(value, dtype))
+    return found
 
 
 def integers(value: Any) -> list[int]:
     """An argument such as a shape, axes or sizes, as Python's integers. A scalar gives one."""
     if type(value) is list or type(value) is tuple or type(value) is TensorShape:
         return list(map(operator.index, value))
+    if type(value) is int:
+        return [value]
     found = array(value)
     if found.size and found.dtype.kind not in "iu":
         raise DTypeError(f"expected integers, got {brief(value)}")
@@ -362,11 +384,13 @@ def op(function: Function) -> Function:
             raise
         except (ValueError, IndexError, OverflowError) as error:
             raise InvalidArgumentError(f"{call.__name__}: {error}") from error
-        if type(result) is not np.ndarray:
-            return wrap(result)
-        if args and type(args[0]) is np.ndarray and np.may_share_memory(args[0], result):
+        if type(result) is not _ARRAY:
+            return WRAPPERS.get(type(result), _wrap_other)(result)
+        if args and type(args[0]) is _ARRAY and np.may_share_memory(args[0], result):
             result = result.copy()  # The caller may change the argument later.
-        return Tensor(result) if result.dtype.kind not in "SUT" else _wrap_array(result)
+        tensor = _new(Tensor)
+        tensor._value = result if result.dtype.kind not in "SUT" else _from_numpy(result)
+        return tensor
 
     return call
 
@@ -374,12 +398,17 @@ def op(function: Function) -> Function:
 # Operators
 
 
+@np.errstate(all="ignore")
+def quietly(compute: Function, *arguments: Any) -> Any:
+    """TensorFlow never warns of an overflow. A pipeline's functions run in this state already."""
+    return compute(*arguments)
+
+
 def _true_divide(x: Any, y: Any) -> Any:
     if x.dtype.kind in "iu":
         dtype = np.float32 if x.dtype.itemsize < 4 else np.float64
         x, y = x.astype(dtype), y.astype(dtype)
-    with np.errstate(all="ignore"):
-        return x / y
+    return x / y
 
 
 def _dividing(divide: Function) -> Function:
@@ -388,23 +417,26 @@ def _dividing(divide: Function) -> Function:
             if not (y.all() if y.ndim else y):
                 raise ValueError("integer division by zero")
             return divide(x, y)
-        with np.errstate(all="ignore"):  # NumPy's own 1 // 0.1 is 9.
-            return np.floor(x / y) if divide is operator.floordiv else divide(x, y)
+        # NumPy's own 1 // 0.1 is 9.
+        return np.floor(x / y) if divide is operator.floordiv else divide(x, y)
 
     return checked
 
 
-def _power(x: Any, y: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return np.power(x, y)
+# Beyond so many products OpenBLAS wakes its threads, which then spin between one row and the next.
+_ONE_THREAD = 2**18
 
 
 def _matmul(x: Any, y: Any) -> Any:
     if x.ndim < 2 or y.ndim < 2:
         raise ValueError(f"matrices need two axes, got the shapes {x.shape} and {y.shape}")
-    return x @ y
+    rows = _ONE_THREAD // (y.size or 1)
+    if x.ndim > 2 or y.ndim > 2 or not 8 <= rows < len(x):
+        return x @ y
+    return np.concatenate([x[start : start + rows] @ y for start in range(0, len(x), rows)])
 
 
+_SCALARS = {int, float}
 NUMBERS, REALS = "iufcV", "iufV"  # Kinds of dtype. That of bfloat16 is V.
 
 
@@ -414,21 +446,23 @@ def binary(compute: Function, kinds: str, title: str) -> Function:
     def call(x: Any, y: Any, name: Any = None) -> Any:
         if type(x) is Tensor and type(y) is Tensor:
             a, b = x._value, y._value
-            if a.dtype != b.dtype:
+            if a.dtype is not b.dtype and a.dtype != b.dtype:
                 raise DTypeError(
                     f"{title} needs tensors of one dtype, got {x.dtype.name} and {y.dtype.name}; "
                     "use tf.cast"
                 )
+        elif type(x) is Tensor and type(y) in _SCALARS:
+            b = _converted(y, (a := x._value).dtype)
+        elif type(y) is Tensor and type(x) in _SCALARS:
+            a = _converted(x, (b := y._value).dtype)
         elif hasattr(x, "_elementwise") or hasattr(y, "_elementwise"):
             return (x if hasattr(x, "_elementwise") else y)._elementwise(call, x, y)
-        elif type(x) is Tensor:
-            b = _converted(y, (a := x._value).dtype)
         else:
             a, b = alike(x, y)
         if a.dtype.kind not in kinds:
             raise DTypeError(f"{title} does not take tensors of {as_dtype(a.dtype).name}")
         try:
-            result = compute(a, b)
+            result = compute(a, b) if row.draws else quietly(compute, a, b)
         except ValueError as error:
             raise InvalidArgumentError(f"{title}: {error}") from None
         tensor = _new(Tensor)
@@ -445,10 +479,11 @@ def unary(compute: Function, kinds: str, title: str) -> Function:
     def call(x: Any, name: Any = None) -> Any:
         if type(x) is not Tensor and hasattr(x, "with_values"):
             return x.with_values(call(x.values))
-        if (values := array(x)).dtype.kind not in kinds:
+        if (values := x._value if type(x) is Tensor else array(x)).dtype.kind not in kinds:
             raise DTypeError(f"{title} does not take tensors of {as_dtype(values.dtype).name}")
-        with np.errstate(all="ignore"):
-            return Tensor(compute(values))
+        tensor = _new(Tensor)
+        tensor._value = compute(values) if row.draws else quietly(compute, values)
+        return tensor
 
     call.__name__ = call.__qualname__ = title
     return call
@@ -462,7 +497,7 @@ ARITHMETIC = {
     "truediv": binary(_true_divide, NUMBERS, "truediv"),
     "floordiv": binary(_dividing(operator.floordiv), REALS, "floordiv"),
     "mod": binary(_dividing(operator.mod), REALS, "floormod"),
-    "pow": binary(_power, NUMBERS, "pow"),
+    "pow": binary(np.power, NUMBERS, "pow"),
     "matmul": binary(_matmul, NUMBERS, "matmul"),
     "and": binary(operator.and_, "biu", "&"),
     "or": binary(operator.or_, "biu", "|"),

@@ -9,6 +9,6 @@ def enable_v2_behavior() -> None:
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("__") and name != "__version__":
+    if name.startswith("__") and name not in ("__version__", "__internal__"):
         raise AttributeError(name)
     return globals().setdefault(name, getattr(importlib.import_module("headrace.tensorflow"), name))

@@ -32,6 +32,8 @@ _DEFAULT_GRAPH_SEED = 87654321
 def argument(value: Any) -> Any:
     """A setting, such as a size or a path, in Python's own types."""
     kind = type(value)
+    if kind is int or kind is bool or value is None:
+        return value
     if isinstance(value, Tensor):
         return value._value.tolist()
     if kind is list or kind is tuple:
@@ -203,6 +205,11 @@ class Dataset(plain.Dataset):
     def sparse_batch(self, batch_size: Any, row_shape: Any, name: str | None = None) -> Dataset:
         rows = self.map(functools.partial(_every_cell, integers(row_shape)))
         return rows.batch(batch_size, name=name)  # type: ignore[return-value]
+
+    def batch(self, batch_size: Any, drop_remainder: Any = False, *args: Any, **kwargs: Any) -> Any:
+        """Written out for speed, since programs call it for every window."""
+        sizes = argument(batch_size), argument(drop_remainder), *map(argument, args)
+        return adopt(plain.Dataset.batch(self, *sizes, **(kwargs and argument(kwargs))))
 
     def with_options(self, options: Any, name: str | None = None) -> Dataset:
         settings = options._plain() if isinstance(options, Options) else options

@@ -19,12 +19,12 @@ def element(value: Any) -> Any:
     if kind is Tensor:
         held = value._value
         return held if held.ndim else held[()]
+    if kind is tuple:
+        return tuple(map(element, value))
     if kind is dict or isinstance(value, Mapping):
         return {key: element(part) for key, part in value.items()}
     if isinstance(value, tuple):
-        return (
-            kind(*map(element, value)) if hasattr(value, "_fields") else tuple(map(element, value))
-        )
+        return kind(*map(element, value)) if hasattr(value, "_fields") else element(tuple(value))
     if value is None or isinstance(value, Dataset):
         return value
     if isinstance(value, Value):

@@ -30,13 +30,17 @@ def implicit_seed() -> Seed:
     return Seed(inner_seed(), implicit=True)
 
 
-def _draws(node: Node, seed: Seed, context: Context) -> Callable[[int], RowDraws]:
+def _keys(node: Node, seed: Seed, context: Context) -> tuple[int, int]:
     place = node.facts.rank or context.rank, shard_key(node)
     # Under `shard_batches`, the seeds of all flat_maps have one value.
     depth = len(node.seeds) if isinstance(node, FlatMap) else 0
     unseeded = context._replace(draws={seed: Draw(0, context.draws[seed].epoch)})
-    keys = derive(context.key(seed), *place, depth), derive(unseeded.key(seed), *place)
-    return functools.partial(RowDraws, keys)
+    own = derive(context.key(seed), *place, depth, context.branch)
+    return own, derive(unseeded.key(seed), *place)
+
+
+def _draws(node: Node, seed: Seed, context: Context) -> Callable[[int], RowDraws]:
+    return functools.partial(RowDraws, functools.partial(tuple, _keys(node, seed, context)))
 
 
 @frozen
@@ -69,7 +73,7 @@ class DrawingFilter(Filter):
 
 class DrawingFlatMap(FlatMap):
     def open_inner(self, context: Context, block: Block, position: int) -> Any:
-        outer, row.draws = row.draws, _draws(self, self.seed, context)(position)
+        outer, row.draws = row.draws, RowDraws(lambda: _keys(self, self.seed, context), position)
         try:
             return super().open_inner(context, block, position)
         finally:
