@@ -10,7 +10,7 @@ from benchmarks import python_text
 from benchmarks.peers import BARE_LOOP, DATALOADER
 from benchmarks.workload import HEADRACE, Contender, Measurement, Metric, Speedup, Workload
 
-LAYERS, WIDTH, WARM_UP_STEPS, STEPS = 256, 16, 15, 80
+LAYERS, WIDTH, WARM_UP_STEPS, STEPS = 144, 16, 15, 80
 STEPS_PER_SECOND = Metric("steps/s", decimals=1)
 READY, LOADERS = "ready batches", "DataLoader"
 
