@@ -63,7 +63,7 @@ class Filter(Operator):
         # An input that runs no user code has no effects, so nobody can tell when it is read.
         if by_block and not self.source.facts.runs_user_code and by_block.is_pure():
             return _AheadCursor(context, source, by_row, by_block)
-        return FilterCursor(context, source, by_row, by_block)
+        return _FilterCursor(context, source, by_row, by_block)
 
 
 def _kept_rows(answers: Block | None) -> Indices | None:
@@ -88,7 +88,7 @@ class _Filtering(Dropping):
         return self._kept_of(block, start, np.array(kept, np.int64))
 
 
-class FilterCursor(_Filtering):
+class _FilterCursor(_Filtering):
     def __init__(
         self, context: Context, source: Cursor, by_row: RowFunction, by_block: BlockFunction | None
     ) -> None:
