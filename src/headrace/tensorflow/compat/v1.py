@@ -17,6 +17,8 @@ _MOVED = {
     "unsorted_segment_sum",
 }
 _RENAMED = {name: f"{home}.{name}" for home, names in _MOVED.items() for name in names.split()} | {
+    "image": "image.v1",
+    "strings": "strings.v1",
     "matrix_band_part": "linalg.band_part",
     "random_crop": "image.random_crop",
     "random_normal": "random.normal",
