@@ -175,11 +175,7 @@ def _converted(value: Any, dtype: np.dtype[Any] | None) -> Any:
         if dtype is None:
             if -(2**31) <= value < 2**31:
                 return np.int32(value)
-        elif (
-            (letter := dtype.kind) == "f"
-            or (letter in "iu" and 0 <= value < 128)
-            or (letter == "i" and dtype.itemsize > 2 and -(2**31) <= value < 2**31)
-        ):
+        elif dtype.kind == "f" or value in _RANGES.get(dtype, ()):
             return dtype.type(value)
     elif kind is float:
         if dtype is None or dtype.kind == "f":
