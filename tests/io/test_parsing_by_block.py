@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import sequence_cases
 from support.recorded import plain
 
 import headrace as hr
@@ -47,3 +48,35 @@ def test_a_feature_that_is_declared_again_is_checked_as_strictly():
             FixedLenFeature(shape, "int64", default)
     with pytest.raises(ValueError, match="read-only"):
         FixedLenFeature([1], "int64", [1]).default_value[0] = 2
+
+
+@pytest.mark.parametrize(
+    ("feature", "is_vectorised"),
+    [
+        (FixedLenFeature([2], "float32", [0, 0]), True),
+        (hr.io.FixedLenSequenceFeature([], "float32", allow_missing=True), False),
+    ],
+)
+def test_features_that_are_declared_outside(feature, is_vectorised):
+    features = {"xy": feature}
+    dataset = records().map(lambda record: parse_single_example(record, features))
+    assert plain(list(dataset)) == plain(list(dataset.with_options(hr.Options(optimize=False))))
+    assert ("; vectorised" in dataset.explain()) == is_vectorised
+
+
+def test_sequence_examples():
+    context = {"id": FixedLenFeature([], "int64")}
+    lists = {"xy": hr.io.FixedLenSequenceFeature([2], "float32", allow_missing=True)}
+
+    def parse_steps(record):
+        fixed, steps = hr.io.parse_single_sequence_example(record, context, lists)
+        return steps["xy"], len(steps["xy"]), fixed["id"]
+
+    found = [
+        sequence_cases.record({"id": [n]}, {"xy": [[n / 2, 0.5]] * (n % 4)} if n % 5 else {})
+        for n in range(200)
+    ]
+    rows = hr.Dataset.from_tensor_slices(np.array(found, object)).map(parse_steps)
+    for dataset in rows, rows.padded_batch(64):
+        assert plain(list(dataset)) == plain(list(dataset.with_options(hr.Options(optimize=False))))
+    assert "; vectorised" in dataset.explain()

@@ -5,7 +5,7 @@ first shape them as a batch of steps, which is then cut into records.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,15 @@ def parse_single_sequence_example(
     return _parse([bytes(serialized)], context_features, sequence_features, True)[:2]
 
 
+def parse_unpadded(serialized: Any, context: Any, sequence: Any) -> tuple[_Parsed, _Parsed]:
+    """A batch whose lists are all `FixedLenSequenceFeature`s, each as `RaggedRows`."""
+
+    def by_record(feature: Feature, steps: Any, counts: Indices) -> RaggedRows:
+        return RaggedRows.from_offsets(steps, offsets_of(counts))
+
+    return _parse(parsing.records_of(serialized), context, sequence, False, by_record)[:2]
+
+
 def _checked(argument: str, features: Any) -> _Features:
     if type(features) is dict or isinstance(features, Mapping):
         return features
@@ -80,7 +89,11 @@ def _checked(argument: str, features: Any) -> _Features:
 
 
 def _parse(
-    records: Records, context: Any, sequence: Any, single: bool
+    records: Records,
+    context: Any,
+    sequence: Any,
+    single: bool,
+    by_record: Callable[[Feature, Any, Indices], Any] | None = None,
 ) -> tuple[_Parsed, _Parsed, _Parsed]:
     context = _checked("context_features", context)
     sequence = _checked("sequence_features", sequence)
@@ -110,7 +123,7 @@ def _parse(
             rows = _dense(name, feature, found[name]) if is_dense else feature._batch(name, found)
         except DataError as error:
             raise _at_step(error, counts) from None
-        lists[name] = rows if single else _by_record(feature, rows, counts)
+        lists[name] = rows if single else (by_record or _by_record)(feature, rows, counts)
         if is_dense:
             lengths[name] = counts[0] if single else counts
     return context, lists, lengths
