@@ -60,3 +60,8 @@ def test_the_attribute_files_of_macos_match_no_pattern(tmp_path):
         archive.extractall(tmp_path)
     for files in f"zip://**/*.txt::{tmp_path}/a.zip", tmp_path.rglob("*.txt"):
         assert list(hr.TextLineDataset(files)) == ["a.txt"]
+
+
+def test_a_pointer_that_is_read_whole(tmp_path):
+    with pytest.raises(hr.DataError, match="Git LFS pointer"):
+        hr.io.read_file(stored(tmp_path / "a.png", POINTER))

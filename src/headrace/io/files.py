@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from headrace._core.data import _native, checks
-from headrace._core.storage import outputs, urls, whole_files
+from headrace._core.storage import outputs, pointers, urls, whole_files
 
 _SUFFIXES = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB"}
 _SMALL_BYTES = 1 << 20  # Up to here, a second copy costs less than several waits for the GIL.
@@ -25,7 +25,10 @@ def read_file(
     options = urls.storage_options(storage_options)
     path = urls.checked_path("filename", filename, options)
     small = None if urls.is_remote(path) else _native.read_small_files([path], _SMALL_BYTES)[0]
-    return whole_files.read_whole(path) if small is None else small
+    if small is None:
+        return whole_files.read_whole(path)
+    pointers.refuse_pointer(path, small)
+    return small
 
 
 class TFRecordWriter:
