@@ -2,6 +2,7 @@
 #include "common/arrays.h"
 
 namespace headrace {
+void bind_buffers(nb::module_&);
 void bind_csv(nb::module_&);
 void bind_elements(nb::module_&);
 void bind_example(nb::module_&);
@@ -19,6 +20,7 @@ void bind_text(nb::module_&);
 NB_MODULE(_native, module) {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   nb::set_leak_warnings(false);  // Daemon threads may still hold a parser at exit.
+  headrace::bind_buffers(module);
   headrace::bind_csv(module);
   headrace::bind_elements(module);
   headrace::bind_example(module);
