@@ -22,8 +22,9 @@ template <class T>
 void blend_rows(float* __restrict out, const T* in, int64_t length, const float* weights,
                 int64_t taps) {
   if (taps == 2) {  // TensorFlow's default filter, in one pass.
-    const float upper = weights[0], lower = weights[1];
-    for (int64_t i = 0; i < length; ++i) out[i] = in[i] * upper + in[length + i] * lower;
+    // In this form equal pixels keep their value exactly, so a later cast cannot make 255 a 254.
+    const float lower = weights[1];
+    for (int64_t i = 0; i < length; ++i) out[i] = in[i] + (float(in[length + i]) - in[i]) * lower;
     return;
   }
   std::fill_n(out, length, 0.0f);
@@ -42,9 +43,14 @@ void blend_pixels(float* out, const float* in, int64_t width, int64_t channels, 
     int64_t channel = 0;
     do {
       const float* first = in + filter.starts[x] * channels + channel;
-      Four sum = Four::of(first) * weights[0];
-      for (int64_t tap = 1; tap < taps; ++tap)
-        sum = sum + Four::of(first + tap * channels) * weights[tap];
+      Four sum = Four::of(first);
+      if (taps == 2) {
+        sum = sum + (Four::of(first + channels) - sum) * weights[1];
+      } else {
+        sum = sum * weights[0];
+        for (int64_t tap = 1; tap < taps; ++tap)
+          sum = sum + Four::of(first + tap * channels) * weights[tap];
+      }
       sum.store(out + x * channels + channel);
     } while ((channel += 4) < channels);
   }
