@@ -78,6 +78,7 @@ def test_rand_augment_has_each_operation(top):
 @pytest.mark.parametrize("options", cases.FOLDERS)
 def test_folders(options, tmp_path):
     cases.write_folder(tmp_path)
+    (tmp_path / "b/5.webp").unlink()  # Keras passes over it, and we do not.
     dataset = cases.load_folder(hr.image_dataset_from_directory, tmp_path, options)
     ((images, labels),) = dataset
     expected = RECORDED[f"folder {options}"]

@@ -100,6 +100,25 @@ def test_pythons_engine_and_re2_agree_on_the_patterns_that_both_run():
     assert compared > 120
 
 
+def test_features_are_read_anew_when_they_change():
+    record, shape = hr.io.serialize_example({"x": [1, 2]}), [2]
+    features = {"x": tf.io.FixedLenFeature(shape, tf.int64)}
+    assert tf.io.parse_single_example(record, features)["x"].shape == [2]
+    shape.append(1)
+    assert tf.io.parse_single_example(record, features)["x"].shape == [2, 1]
+    for default in ([3, 4], np.array([5, 6]), tf.constant([7, 8], tf.int64), [3, 4]):
+        found = tf.io.parse_single_example(
+            b"", {"x": tf.io.FixedLenFeature([2], tf.int64, default)}
+        )
+        np.testing.assert_array_equal(found["x"], default)
+
+
+def test_resizing_keeps_an_even_area_exactly():
+    levels = np.arange(256, dtype=np.uint8).repeat(37 * 53).reshape(256, 37, 53, 1)
+    for size in ([24, 24], [50, 61]):
+        assert (tf.image.resize(levels, size).numpy() == levels[:, :1, :1]).all()
+
+
 def test_gfile_reaches_urls():
     files, root = tf.io.gfile, "memory://gfile-test"
     try:

@@ -55,7 +55,7 @@ def prepare(
     ] = None,
 ) -> None:
     """Download and prepare a dataset by its builder in tensorflow-datasets. No TensorFlow."""
-    from headrace.tensorflow import installed
+    from headrace.tensorflow.installing import installed
     from headrace.tfds import builder_from_directory
 
     with installed(datasets=False):

@@ -142,14 +142,15 @@ def _filtered(
         else filters.weights("area", False, old, old)
         for old, new in zip(images.shape[1:3], (height, width), strict=True)
     )
-    return weighted(images, down, across, dtype)
+    return weighted(images, down, across, dtype=dtype)
 
 
 def weighted(
     images: NDArray[Any],
     down: filters.Weights,
     across: filters.Weights,
-    dtype: np.dtype[Any] = FLOAT32,
+    *,
+    dtype: np.dtype[Any],
 ) -> NDArray[Any]:
     result = new_images(images, len(down[0]), len(across[0]), dtype)
     values = images if images.dtype == np.uint8 else images.astype(FLOAT32, copy=False)

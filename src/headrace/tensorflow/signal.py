@@ -29,10 +29,9 @@ def _of_kind(value: Any, kind: str, axes: int = 1) -> Any:
 
 
 # Programs make these again for each row. Nothing changes a tensor, so one array serves them all.
-_hann, _hamming, _mel_weights = map(
-    functools.lru_cache(16),
-    (spectra.hann_window, spectra.hamming_window, spectra.linear_to_mel_weight_matrix),
-)
+_hann = functools.lru_cache(16)(spectra.hann_window)
+_hamming = functools.lru_cache(16)(spectra.hamming_window)
+_mel_weights = functools.lru_cache(16)(spectra.linear_to_mel_weight_matrix)
 
 
 @op

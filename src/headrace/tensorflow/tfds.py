@@ -112,7 +112,7 @@ def split_for_jax_process(
 
         process_index = jax.process_index() if process_index is None else process_index
         process_count = jax.process_count() if process_count is None else process_count
-    return even_splits(split, process_count, drop_remainder=drop_remainder)[process_index]
+    return even_splits(split, process_count, drop_remainder=drop_remainder)[int(process_index)]
 
 
 def _read_instruction(

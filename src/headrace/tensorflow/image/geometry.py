@@ -180,7 +180,7 @@ def crop_and_resize(
         weights = (
             filters.at(method, p, side) for p, side in zip((down, across), sides, strict=True)
         )
-        crop[...] = resizing.weighted(images[owner : owner + 1], *weights)[0]
+        crop[...] = resizing.weighted(images[owner : owner + 1], *weights, dtype=crop.dtype)[0]
         crop[(down < 0) | (down > sides[0] - 1)] = extrapolation_value
         crop[:, (across < 0) | (across > sides[1] - 1)] = extrapolation_value
     return crops

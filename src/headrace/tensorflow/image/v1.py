@@ -36,7 +36,7 @@ def _resized(images: Any, size: Any, method: str, align_corners: bool) -> Any:
     if method == "nearest":
         result = batch.take(weights[0][0], axis=1).take(weights[1][0], axis=2)
     else:
-        result = resizing.weighted(batch, *weights)
+        result = resizing.weighted(batch, *weights, dtype=resizing.FLOAT32)
     return arguments.with_rank(result, pixels.ndim)
 
 

@@ -39,6 +39,20 @@ def _cells(line: bytes, mark: bytes, has_quotes: bool) -> list[bytes]:
     raise ValueError(f"{checks.brief(line)} has a stray quote or line break")
 
 
+def _value(cell: bytes, default: Any, missing: tuple[bytes, bytes], number: int) -> Any:
+    """`_column` for one record, where the usual cells need no arrays."""
+    given = default[0] if type(default) is list and len(default) == 1 else default
+    if cell not in missing:
+        kind = type(given)
+        if kind is str or kind is bytes:
+            return cell
+        if kind is int and cell.isdigit() and len(cell) < 10 and abs(given) < 2**31:
+            return np.int32(int(cell))
+        if kind is float and len(cell) < 30 and cell.replace(b".", b"", 1).isdigit():
+            return np.float32(float(cell))
+    return _column((cell,), default, missing, number).reshape(())
+
+
 def _column(cells: Any, default: Any, missing: tuple[bytes, bytes], number: int) -> Any:
     given = np.zeros(0, default.stored) if type(default) is DType else array(default)
     if given.size > 1 or given.ndim > 1:
@@ -81,6 +95,9 @@ def decode_csv(
                 f"record {number} has {len(row)} fields, but there are {count} defaults"
             )
     columns, missing = zip(*rows, strict=True) if rows else [()] * count, (b"", scalar(na_value))
+    if not lines.ndim:
+        pairs = enumerate(zip(rows[0], record_defaults, strict=True))
+        return [_value(cell, default, missing, number) for number, (cell, default) in pairs]
     return [
         _column(cells, default, missing, number).reshape(lines.shape)
         for number, (cells, default) in enumerate(zip(columns, record_defaults, strict=True))

@@ -1,6 +1,6 @@
 """Parsing Examples. A feature only holds its arguments, so it is cheap to declare for each row."""
 
-import functools
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ __all__ = [
     "parse_single_sequence_example",
 ]  # fmt: skip
 
-_SCALARS = {type(None), bool, int, float, str, bytes}
+_MOST_REMEMBERED = 256
 
 
 class FixedLenFeature(NamedTuple):
@@ -62,47 +62,50 @@ class RaggedFeature(_RaggedFeature):
 
 
 def _fixed(kind: Any, shape: Any, dtype: Any, default: Any, *flags: Any) -> Any:
-    sizes, dtype = TensorShape(shape).dims, as_dtype(dtype)
+    sizes, dtype = TensorShape(shape), as_dtype(dtype)
     if default is not None:
         default = array(default, dtype)
-        if (
-            kind is io.FixedLenFeature
-            and sizes
-            and default.size != TensorShape(sizes).num_elements()
-        ):
+        if kind is io.FixedLenFeature and sizes.num_elements() not in (None, default.size):
             raise ValueError(f"default_value has {default.size} values for the shape {sizes}")
         default = default.reshape(()) if default.size == 1 else default
-    return kind(sizes, dtype.dtype, *flags, default)
-
-
-_remembered = functools.lru_cache(4096, typed=True)(_fixed)
-
-
-@functools.lru_cache(1024)
-def _varying(kind: Any, dtype: Any, *settings: Any) -> Any:
-    return kind(as_dtype(dtype).dtype, *settings)
+    return kind(sizes.dims, dtype.dtype, *flags, default)
 
 
 def _plain(feature: Any) -> Any:
-    if isinstance(feature, FixedLenFeature | FixedLenSequenceFeature):
-        shape, dtype, *flags, default = feature
-        make = _remembered if type(default) in _SCALARS and type(shape) in (list, tuple) else _fixed
-        kind = io.FixedLenSequenceFeature if flags else io.FixedLenFeature
-        return make(kind, tuple(shape) if type(shape) is list else shape, dtype, default, *flags)
+    if isinstance(feature, FixedLenFeature):
+        return _fixed(io.FixedLenFeature, *feature)
+    if isinstance(feature, FixedLenSequenceFeature):
+        shape, dtype, allow_missing, default = feature
+        return _fixed(io.FixedLenSequenceFeature, shape, dtype, default, allow_missing)
     if isinstance(feature, VarLenFeature):
-        return _varying(io.VarLenFeature, feature.dtype)
+        return io.VarLenFeature(as_dtype(feature.dtype).dtype)
     if isinstance(feature, RaggedFeature):
-        dtype, key, partitions, splits_dtype, _ = feature
-        return _varying(
-            io.RaggedFeature, dtype, key, tuple(partitions), as_dtype(splits_dtype).dtype
-        )
+        dtype, key, partitions, splits, _ = feature
+        return io.RaggedFeature(as_dtype(dtype).dtype, key, partitions, as_dtype(splits).dtype)
     raise ValueError(f"features must hold such as tf.io.FixedLenFeature, got {brief(feature)}")
+
+
+# By their names: a copy of the features that were last given, and headrace's for them.
+_remembered: dict[tuple[str, ...], tuple[Any, Any]] = {}
 
 
 def _declared(features: Any) -> Any:
     if features is not None and not isinstance(features, Mapping):
         raise ValueError(f"features must be a dict of features by name, got {brief(features)}")
-    return {name: _plain(feature) for name, feature in features.items()} if features else None
+    if not features:
+        return None
+    given, plain = _remembered.get(names := tuple(features), (None, None))
+    try:
+        if given == features:
+            return plain
+    except (ValueError, TypeError):  # A default is an array, which is neither true nor false.
+        pass
+    plain = {name: _plain(feature) for name, feature in features.items()}
+    if len(_remembered) >= _MOST_REMEMBERED:
+        _remembered.clear()
+    if not any(hasattr(part, "ndim") and part.ndim for f in features.values() for part in f):
+        _remembered[names] = copy.deepcopy(dict(features)), plain
+    return plain
 
 
 def _cells(records: Any, feature: SparseFeature) -> Sparse:

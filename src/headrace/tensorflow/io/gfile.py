@@ -88,7 +88,7 @@ class GFile(io.IOBase):
             if not urls.is_remote(path):
                 self._file = open(path, self.mode[0] + "b")  # noqa: SIM115
             elif to_read:
-                self._file = io.BufferedReader(paths.open_file(path))  # type: ignore[type-var]
+                self._file = io.BufferedReader(paths.open_file(path))
             else:
                 self._output = outputs.create_file(path)
                 self._file = self._output.file

@@ -21,7 +21,7 @@ def texts(value: Any) -> Any:
 
 def scalar(value: Any) -> bytes:
     """A setting, such as a separator."""
-    return value.encode() if type(value) is str else array(value, string).item()  # type: ignore[no-any-return]
+    return value.encode() if type(value) is str else array(value, string).item()
 
 
 def items(values: Any) -> list[Any]:

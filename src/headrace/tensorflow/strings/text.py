@@ -201,7 +201,7 @@ def ngrams(
     return wrap(result).to_tensor() if is_dense else result
 
 
-def _shown(values: Any, edge: int, depth: int = 0) -> bytes:
+def _shown(values: Any, edge: int, depth: int = 0) -> Any:
     if not values.ndim:
         item = values.item()
         if isinstance(item, bytes):
