@@ -1,9 +1,14 @@
 """AUTOTUNE's choices on simulated machines, since this one has its own cores and its own load."""
 
+import threading
+import time
+
 import pytest
 
+import headrace as hr
 from headrace._core.data.host import Host
 from headrace._core.ops.mapping import tuning
+from headrace._core.workers import crew, remote
 from headrace._core.workers.remote import Pace
 
 ROW_SECONDS = 0.005
@@ -40,3 +45,18 @@ def test_workers_follow_what_the_consumer_needs():
         for _ in range(1000):
             pace.observe(working, consuming, 24)
         assert wanted <= pace.workers <= wanted + (wanted < 24)
+
+
+def test_workers_that_are_added_in_mid_pass_change_no_element(monkeypatch):
+    monkeypatch.setattr(crew, "host", lambda: Host(4, 1 << 30))
+    monkeypatch.setattr(remote, "_WINDOW_SECONDS", 0.02)
+    threads = set()
+
+    def wait(x):
+        threads.add(threading.get_ident())
+        time.sleep(0.002)
+        return x
+
+    batches = hr.Dataset.range(600).map(wait).batch(4).prefetch(2, workers=hr.AUTOTUNE)
+    assert [row for batch in batches for row in batch] == list(range(600))
+    assert len(threads) == 4

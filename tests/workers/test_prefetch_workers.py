@@ -13,7 +13,7 @@ from support import RowError, assert_same, each_outcome, outcomes, restored, sav
 
 import headrace as hr
 from headrace import Dataset
-from headrace._core.workers import shared_lists
+from headrace._core.workers import serving, shared_lists
 
 pytestmark = pytest.mark.filterwarnings(
     "error::UserWarning", "ignore:ignore_errors dropped 5 of 40"
@@ -360,3 +360,13 @@ def test_an_element_that_cannot_leave_its_worker_is_an_error():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         Dataset.range(3).prefetch(2, **arguments)
+
+
+def test_tensors_travel_beside_their_pickle():
+    torch = pytest.importorskip("torch")
+    large = torch.arange(40_000).reshape(200, 200)
+    sent = [large, large.to(torch.bfloat16), large.T, large[1], torch.tensor(True)]
+    body, *arrays = serving.packed(sent)
+    assert [len(array) for array in arrays] == [320_000, 80_000]
+    got = serving.opened([body, *map(bytearray, arrays)])
+    assert all(a.dtype == b.dtype and torch.equal(a, b) for a, b in zip(got, sent, strict=True))
