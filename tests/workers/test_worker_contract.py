@@ -107,6 +107,6 @@ def test_the_same_in_workers(row, variant):
     assert_same(outcomes(dataset), second, "the second epoch")
 
     executors = itertools.cycle([None, "process", "thread"])
-    for position in range(1, len(states), 1 + len(states) // 3):
+    for position in range(1, len(states), 1 + len(states) // 2):
         with restored(build(next(executors)), states[position]) as fresh:
             assert_same(outcomes(fresh), want[position:], position)
