@@ -10,6 +10,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from itertools import repeat, starmap
 from typing import Any, NamedTuple, Self
 
@@ -29,7 +30,7 @@ from headrace._core.run.journal import Agreement, Journal, Reach
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.snapshot import START, Snapshot
 from headrace._core.run.stamps import FileRecord, Recorded
-from headrace._core.run.take_overs import TakeOver, is_excused
+from headrace._core.run.take_overs import TakeOvers, is_excused
 from headrace._core.run.threads import Stopped
 from headrace._core.state import codec as state
 from headrace._core.state.mixtures import timetable_of
@@ -85,8 +86,6 @@ class _Run:
             self.close()
             raise
         self.files.restored()
-        for take_over in start.take_overs.values():
-            take_over.settle()
 
     def close(self) -> None:
         if os.getpid() == self._pid:  # A forked child must leave its parent's files alone.
@@ -97,6 +96,23 @@ class _Run:
         # Ctrl-C may have come between starting this run and handing it to its iterator.
         if hasattr(self, "context") and not self.context.stop.requested:
             self.context.stop.request()
+
+
+def _taking_over(written: Node, saved: state.State) -> tuple[Node, state.State]:
+    """The plan that goes on from a state of another, and the state with all places known."""
+    from headrace._core.planner import take_overs  # It imports the formats.
+
+    plan = take_overs.amended(written, saved.take_overs)
+    # Replaying up to a state may look ahead. From the snapshot that results, nothing is replayed.
+    for is_last in (False, True) if not saved.take_overs.are_settled else ():
+        survey, start = saved.take_overs._replace(surveyed={}), saved.snapshot
+        with closing(_Run(written, lower(plan), saved._replace(take_overs=survey))) as run:
+            saved = saved._replace(snapshot=run.cursor.snapshot())
+            if is_last or saved.snapshot == start:
+                saved = saved._replace(take_overs=survey.settled())
+                take_overs.check_not_used_up(plan, survey)
+                break
+    return plan, saved
 
 
 _open_runs: weakref.WeakSet[_Run] = weakref.WeakSet()
@@ -127,8 +143,7 @@ class Iterator:
                 f"plan must come from headrace itself, got {checks.brief(plan)}; make an Iterator "
                 "with iter(dataset)"
             )
-        self._plan = plan
-        self._lowered_plan: Node | None = None
+        self._plan = self._amended = plan
         self._lock = threading.RLock()
         self._codec: state.Codec | None = None
         self._counter = counter_of(plan)
@@ -136,7 +151,7 @@ class Iterator:
         self._may_be_look = False  # It has started, but has not yet used up its epoch.
         self._seeds = plan.seeds or (plan.kept(_epoch_counter),)
         self._draws: dict[Seed, Draw] | None = None
-        self._take_overs: dict[Identity, TakeOver] = {}
+        self._take_overs = TakeOvers()
         self._started = False
         if epoch is not None:
             epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX)
@@ -235,15 +250,11 @@ class Iterator:
                 self._started = self._may_be_look = True
             else:
                 self._use_epoch()
-        return self._adopt(_Run(self._plan, self._lowered(), self._state()))
+        return self._adopt(_Run(self._plan, lower(self._amended), self._state()))
 
     def _use_epoch(self) -> None:
         self._draws = random.claim_epochs(self._seeds, self._counter, self._draws)
         self._started, self._may_be_look = True, False
-
-    def _lowered(self) -> Node:
-        self._lowered_plan = self._lowered_plan or lower(self._plan)
-        return self._lowered_plan
 
     def _adopt(self, run: _Run) -> _Run:
         self._stop_run()
@@ -311,8 +322,9 @@ class Iterator:
         Args:
             state_dict: A saved state, or the list of all ranks' states. After
                 `shard_batches(partitions=...)`, another number of ranks needs that list.
-            strict: False also accepts a pipeline that differs from the saved one only by an added
-                `ignore_errors`, by the count of a final `take`, or by the values in its arrays.
+            strict: False also accepts another batch size, another `pack` length, files added after
+                a source's last, an added `ignore_errors`, another count of a final `take`, and
+                other values in arrays. No row is lost or repeated, and later states load strictly.
 
         Raises:
             CheckpointError: The state is damaged, or belongs to another pipeline or other files.
@@ -320,16 +332,19 @@ class Iterator:
         """
         strict = checks.flag("strict", strict)
         with self._lock:
-            saved = self._states().decode(state_dict, self._lowered(), strict=strict)
+            saved = self._states().decode(state_dict, lower(self._plan), strict=strict)
             if not saved.draws:
                 saved.draws[self._seeds[0]] = Draw(0, saved.epoch)
+            plan = self._plan
+            if saved.take_overs.by_operator:
+                plan, saved = _taking_over(plan, saved)
             if saved.snapshot.position:
-                self._adopt(_Run(self._plan, self._lowered(), saved))
+                self._adopt(_Run(self._plan, lower(plan), saved))
             else:
                 self._stop_run()
             random.rewind_epochs(saved.draws, self._counter, used=saved.started)
             self._draws, self._started = saved.draws, saved.started
-            self._take_overs = saved.take_overs
+            self._amended, self._take_overs = plan, saved.take_overs
             self._place = _place_at(saved.snapshot, saved.reached, saved.files)
             self._ended = self._closed = self._may_be_look = False
 

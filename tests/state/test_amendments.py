@@ -77,7 +77,7 @@ def test_other_differences_are_still_refused():
     for other in (
         Dataset.range(9).take(7).ignore_errors().batch(2),
         Dataset.range(9).take(8).batch(2),
-        Dataset.range(9).take(8).ignore_errors().batch(3),
+        Dataset.range(9).take(8).ignore_errors().batch(2, drop_remainder=True),
     ):
         with pytest.raises(hr.CheckpointError, match="another pipeline"):
             loaded(other, state)

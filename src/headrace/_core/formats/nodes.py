@@ -46,6 +46,16 @@ class FileNames(Node):
     def arguments(self) -> str:
         return describe_files(self.paths)
 
+    @property
+    def size(self) -> int:
+        return len(self.paths)
+
+    def with_size(self, size: int) -> Node:
+        return self.part(0, size)
+
+    def part(self, start: int, stop: int) -> Node:
+        return self.over(paths=self.paths[start:stop])
+
     def spec(self) -> Any:
         return TensorSpec((), str)
 
@@ -224,6 +234,18 @@ class FilesInAnyOrder(Node):
     def arguments(self) -> str:
         names = unshuffled(self.reader.source)
         return f"by position: {names.arguments()}, {self.reader.arguments()}"
+
+    @property
+    def size(self) -> int:
+        return len(self.files)
+
+    def with_size(self, size: int) -> Node:
+        return self.part(0, size)
+
+    def part(self, start: int, stop: int) -> Node:
+        files = Indexes(self.files[start:stop])
+        names = FileNames([file.path for file in files])
+        return self.over(reader=self.reader.over([names]), files=files)
 
     def spec(self) -> Any:
         return self.reader.spec()

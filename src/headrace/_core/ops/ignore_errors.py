@@ -9,7 +9,8 @@ from headrace._core.run.cursor import Cursor, Dropping
 from headrace._core.run.opening import open_cursor
 from headrace._core.run.origins import noted_origin
 from headrace._core.run.snapshot import Snapshot, Tagged
-from headrace._core.run.take_overs import TakeOver, excuse
+from headrace._core.run.survey import surveyed
+from headrace._core.run.take_overs import excuse
 
 
 @frozen
@@ -23,8 +24,8 @@ class IgnoreErrors(Operator):
 
     def stream(self, context: Context) -> Cursor:
         source = open_cursor(self.source, context._replace(drops_errors=True))
-        if start := context.take_over(self):
-            return _LateCursor(context, source, self.log_warning, start)
+        if self.identity in context.take_overs.by_operator:
+            return surveyed(_LateCursor(context, source, self), self)
         return _IgnoreErrorsCursor(context, source, self.log_warning)
 
 
@@ -81,16 +82,13 @@ class _LateCursor(_IgnoreErrorsCursor):
 
     bookmark_tag = "late"
 
-    def __init__(self, context: Context, source: Cursor, log: bool, start: TakeOver) -> None:
-        super().__init__(context, source, log)
-        self._start = start
-        if start.place is None:
-            start.reached = lambda: (context.passes, source.position)
+    def __init__(self, context: Context, source: Cursor, node: IgnoreErrors) -> None:
+        super().__init__(context, source, node.log_warning)
+        self._first_position = max((stop for stop, _ in context.stages(node).all[:-1]), default=0)
 
     def _rows_to_pass(self, most: int) -> int:
         """How many more rows go through as they are."""
-        left = self._start.first_position(self.context.passes) - self.source.position
-        return int(max(0, min(left, most)))
+        return int(max(0, min(self._first_position - self.source.position, most)))
 
     def _produce(self, wanted: int) -> Block | None:
         if not (rows := self._rows_to_pass(wanted)):

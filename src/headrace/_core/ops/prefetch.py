@@ -36,7 +36,7 @@ class Prefetch(Transparent):
         return self._on_thread(self.source, context)
 
     def _on_thread(self, plan: Node, context: Context) -> Cursor:
-        if self.buffer_size == 0 or context.peeking:
+        if self.buffer_size == 0 or not context.may_work_ahead:
             return open_cursor(plan, context)
         rows = None if self.buffer_size == AUTOTUNE else self.buffer_size
         return ReadAhead(context, partial(open_cursor, plan), rows=rows, facts=self.facts)
@@ -67,20 +67,10 @@ class WorkerPrefetch(Prefetch):
         return self.division.remark
 
     def stream(self, context: Context) -> Cursor:
-        if context.peeking:
+        if not context.may_work_ahead:
             return open_cursor(self.source, context)
         if self.workers.executor == "thread" and not self.division.in_turns:
             return self._on_thread(self.division.plan, context)
-        from headrace._core.workers.remote import Moving
-
-        pending = list(context.journal.take_overs.values()) if context.journal else []
-        if all(each.place for each in pending):
-            return self._in_workers(context)
-        here = open_cursor(self.source, context)
-        there = partial(self._in_workers, context)
-        return Moving(here, lambda: all(each.place for each in pending), there)
-
-    def _in_workers(self, context: Context) -> Cursor:
         from headrace._core.workers.crew import Crew
         from headrace._core.workers.remote import InTurns, InWorker, Pace, Staff
 

@@ -16,7 +16,7 @@ from headrace._core.plan.random import Draw, Seed, derive
 from headrace._core.run.journal import Journal
 from headrace._core.run.memory import Allowance, Budget, Reservation
 from headrace._core.run.meter import Meter
-from headrace._core.run.take_overs import TakeOver
+from headrace._core.run.take_overs import Stages, TakeOvers
 from headrace._core.run.threads import MOST_THREADS, Pool, Stop
 
 BLOCK_ROWS = 1 << 16
@@ -25,6 +25,7 @@ _LEAST_COLUMN_BYTES = 1 << 10
 _BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
 _LEAST_READ_BYTES = 1 << 12
 _MOST_SHARERS = 1024
+_NO_TAKE_OVERS = TakeOvers()
 
 
 # Takes the operator whose function has returned a dataset, and that dataset.
@@ -95,9 +96,24 @@ class Context(NamedTuple):
     def watched_by(self, watcher: Watcher) -> Context:
         return self._replace(watchers=(*self.watchers, watcher))
 
-    def take_over(self, node: Node) -> TakeOver | None:
-        """Where `node` takes over from the plan that the state was saved with, if it does."""
-        return self.journal and self.journal.take_overs.get(node.identity)
+    @property
+    def take_overs(self) -> TakeOvers:
+        return self.journal.take_overs if self.journal else _NO_TAKE_OVERS
+
+    @property
+    def may_work_ahead(self) -> bool:
+        """A look needs no threads, and a survey must see only what a state depends on."""
+        return not self.peeking and self.take_overs.surveyed is None
+
+    def stages(self, node: Node, size: int = 0) -> Stages:
+        """The sizes of `node` in this pass. It has earlier ones if it took over from another."""
+        return self.take_overs.stages(node.identity, self.passes, size)
+
+    def in_partition(self, number: int) -> Context:
+        journal = self.journal
+        if journal and journal.take_overs.by_operator:
+            journal = journal._replace(take_overs=journal.take_overs._replace(partition=number))
+        return self._replace(partition=number, journal=journal)
 
     def frozen(self) -> Context:
         """The context of whatever feeds a cache: always the first pass of the first epoch."""
@@ -121,7 +137,9 @@ class Context(NamedTuple):
 
     def may_fail(self, facts: Facts) -> bool:
         """Whether such a node's rows may be errors in this run."""
-        return facts.may_fail or bool(self.journal and self.journal.take_overs)
+        # An operator that was added has no size, and `ignore_errors` is the only one.
+        histories = self.take_overs.by_operator.values()
+        return facts.may_fail or any(not history[0].earlier for history in histories)
 
     @property
     def block_bytes(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import repeat
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -20,6 +20,7 @@ from headrace._core.run.context import BlockSizer, Context
 from headrace._core.run.memory import Reservation
 from headrace._core.run.meter import Meter
 from headrace._core.run.origins import Jumps, Origin, moved, selected
+from headrace._core.run.picking import Gaps
 from headrace._core.run.snapshot import START, Snapshot, Tagged
 from headrace._core.run.threads import Stopped
 
@@ -121,6 +122,16 @@ def gather_among(owners: Indices, positions: Indices, source_of: Callable[[int],
 
 
 _replay = threading.local()
+
+
+@contextmanager
+def replaying() -> Iterator[list[Exception]]:
+    """Rows that are skipped in here were delivered before. It lists what ended an input."""
+    outer, _replay.errors = getattr(_replay, "errors", None), []
+    try:
+        yield _replay.errors
+    finally:
+        _replay.errors = outer
 
 
 def report_dropped(errors: Iterable[Exception], context: Context) -> None:
@@ -248,6 +259,12 @@ class Cursor(ABC):
             report_dropped(block.errors.values(), self.context)
         return self.position - start
 
+    def pick(self, positions: Indices, gaps: Gaps) -> Block | None:
+        """While restoring: the rows at the first few of some rising positions. None at the end."""
+        self.skip(int(positions[0]) - self.position)
+        wanted = positions - self.position
+        return None if wanted[0] else gaps.read(self.next, wanted)
+
     def _remember(self) -> None:
         bookmark = self._bookmark()
         if bookmark is not None:
@@ -273,13 +290,11 @@ class Cursor(ABC):
 
     def skip_to(self, position: int) -> None:
         """Skip while restoring, over rows that were delivered before."""
-        outer, _replay.errors = getattr(_replay, "errors", None), []
-        try:
-            self.skip(position - self.position)
-        finally:
-            met, _replay.errors = _replay.errors, outer
-        if self.position != position:
-            raise input_changed(self.position, position) from next(iter(met), None)
+        if position != self.position:
+            with replaying() as met:
+                self.skip(position - self.position)
+            if self.position != position:
+                raise input_changed(self.position, position) from next(iter(met), None)
 
     def _until_closed(self, reservation: Reservation) -> Reservation:
         """Have `close` give a reservation back, since one budget outlasts many cursors."""

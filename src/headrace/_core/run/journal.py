@@ -8,7 +8,7 @@ from typing import NamedTuple
 from headrace._core.data.checks import brief
 from headrace._core.plan.kept import Identity
 from headrace._core.run.stamps import FileRecord
-from headrace._core.run.take_overs import TakeOver
+from headrace._core.run.take_overs import TakeOvers
 
 
 class Reach:
@@ -48,7 +48,7 @@ class Agreement:
 class Journal(NamedTuple):
     """All of that, for one run."""
 
-    take_overs: Mapping[Identity, TakeOver]
+    take_overs: TakeOvers
     reach: Reach
     files: FileRecord
     agreement: Agreement | None

@@ -1,31 +1,100 @@
 """Where the present plan took over from the one that a state was saved with.
 
-An added `ignore_errors` would renumber every row after an old error, so the saved positions would
-lead to other rows. So an operator that takes over acts as the saved pipeline did, up to the place
-that the first restore reaches. Later states keep that place. `state.fitting` says which operators
-may take over.
+Another batch size, or an added `ignore_errors`, would renumber the elements, so the saved positions
+would lead to other rows. So an operator that takes over acts as the saved pipeline did, up to the
+place where the state has left it. A survey finds that place, by restoring the state once with every
+operator still as it was. Later states keep the place. `state.fitting` says what may change.
 """
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from headrace._core.plan.kept import Identity
+
+if TYPE_CHECKING:
+    from headrace._core.run.cursor import Cursor
+
+Place: TypeAlias = tuple[tuple[int, ...], int]  # The enclosing passes, and a position.
+_BEFORE_ALL: Place = ((), 0)
 
 
-class TakeOver:
-    """Its place is the enclosing passes, and a position."""
+class TakeOver(NamedTuple):
+    earlier: int = 0  # The operator's size until then, if it has one; see `fitting.Resizable`.
+    # By the partition that the operator runs in. None until the survey is over.
+    places: Mapping[int | None, Place] | None = None
 
-    def __init__(self, place: tuple[tuple[int, ...], int] | None = None) -> None:
-        self.place = place  # None until the first restore is over.
-        self.reached: Callable[[], tuple[tuple[int, ...], int]] | None = None
 
-    def settle(self) -> None:
-        reached, self.reached = self.reached, None
-        self.place = self.place or (reached() if reached else ((), 0))
+class Stage(NamedTuple):
+    stop: float  # The position at which it ends.
+    size: int
 
-    def first_position(self, passes: tuple[int, ...]) -> float:
-        """Of the input, in the given pass."""
-        if self.place is None or passes < self.place[0]:
-            return math.inf
-        return self.place[1] if passes == self.place[0] else 0
+
+class Stages:
+    """The sizes that an operator has in turn, within one pass."""
+
+    def __init__(self, earlier: Sequence[Stage], present: int) -> None:
+        self.all = [*earlier, Stage(math.inf, present)]
+
+    def at(self, position: int) -> Stage:
+        return next(stage for stage in self.all if position < stage.stop)
+
+    def total_before(self, position: int) -> int:
+        """The sum of the sizes at all earlier positions."""
+        total = start = 0
+        for stop, size in self.all:
+            end = int(max(start, min(stop, position)))
+            total, start = total + (end - start) * size, end
+        return total
+
+
+class TakeOvers(NamedTuple):
+    """Those of a run, as the operators of one partition see them."""
+
+    by_operator: Mapping[Identity, Sequence[TakeOver]] = {}  # The oldest first.
+    partition: int | None = None
+    # During a survey: the latest cursor of each operator that is still to take over.
+    surveyed: dict[tuple[Identity, int | None], Cursor] | None = None
+
+    def places(self, operator: Identity) -> list[Place | None]:
+        return [
+            None if each.places is None else each.places.get(self.partition, _BEFORE_ALL)
+            for each in self.by_operator.get(operator, ())
+        ]
+
+    def stages(self, operator: Identity, passes: tuple[int, ...], present: int = 0) -> Stages:
+        earlier = []
+        for each, place in zip(
+            self.by_operator.get(operator, ()), self.places(operator), strict=True
+        ):
+            if place is None or passes <= place[0]:
+                ends_here = place is not None and passes == place[0]
+                earlier.append(Stage(place[1] if place and ends_here else math.inf, each.earlier))
+        return Stages(earlier, present)
+
+    def is_surveying(self, operator: Identity) -> bool:
+        return self.surveyed is not None and None in self.places(operator)
+
+    def settled(self) -> TakeOvers:
+        """After a survey: with the places that its cursors have reached."""
+        found: dict[Identity, dict[int | None, Place]] = {}
+        for (operator, partition), cursor in (self.surveyed or {}).items():
+            found.setdefault(operator, {})[partition] = cursor.context.passes, cursor.position
+        return TakeOvers(
+            {
+                operator: [
+                    each._replace(places=found.get(operator, {})) if each.places is None else each
+                    for each in all_of_it
+                ]
+                for operator, all_of_it in self.by_operator.items()
+            }
+        )
+
+    @property
+    def are_settled(self) -> bool:
+        return all(t.places is not None for each in self.by_operator.values() for t in each)
 
 
 def excuse(error: Exception) -> None:

@@ -13,10 +13,10 @@ from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw, Seed
 from headrace._core.run.snapshot import Snapshot, Tagged
 from headrace._core.run.stamps import Recorded
-from headrace._core.run.take_overs import TakeOver
+from headrace._core.run.take_overs import TakeOver, TakeOvers
 from headrace._core.state import sealing
 from headrace._core.state.fingerprint import digest_of
-from headrace._core.state.fitting import Comparison
+from headrace._core.state.fitting import Comparison, Fit
 from headrace._core.state.migrations import versions
 from headrace._core.state.mixtures import Usage
 from headrace._core.state.sealing import replace_partitions, seal
@@ -33,7 +33,7 @@ class State(NamedTuple):
     started: bool  # Whether the epoch has been used up.
     snapshot: Snapshot
     epoch: int  # It is stored only for a plan without seeds, which have their own.
-    take_overs: dict[Identity, TakeOver]
+    take_overs: TakeOvers
     reached: Mapping[Identity, int]  # See `run.journal.Reach`.
     files: Recorded
 
@@ -93,11 +93,12 @@ def _joined(states: Any) -> dict[str, Any]:
     counts = [state.get("reached", ()) for state in each] + [entry[2] for _, entry in entries]
     ours = sealing.checksum_of_snapshot(first["snapshot"])
     places = {int(k): dict(_from_json(entry[1])) for k, entry in entries if entry[0] == ours}
+    taken = {int(k): _from_json(entry[4:]) for k, entry in entries if entry[0] == ours}
     reached = list(map(max, zip(*counts, strict=True)))
     files: dict[int | None, str] = {None: "".join(state.get("files", "") for state in each)}
     for k, entry in entries:
         files[int(k)] = files.get(int(k), "") + entry[3]
-    return first | {"partitions": places, "reached": reached, "files": files}
+    return first | {"partitions": places, "taken": taken, "reached": reached, "files": files}
 
 
 class Codec:
@@ -126,12 +127,20 @@ class Codec:
         }
         fields["checksum"] = owner = sealing.checksum_of(fields)
         snapshot, places = self._taken_apart(state.snapshot)
-        branches = self._tree.branches if state.take_overs else []
-        take_overs = [(b.number, state.take_overs.get(b.node.identity)) for b in branches]
+        histories = state.take_overs.by_operator
+        branches = self._tree.branches if histories else []
+        take_overs = [(b.number, t) for b in branches for t in histories.get(b.node.identity, ())]
+
+        def taken_in(k: int | None) -> list[Any]:
+            return [(one.places or {}).get(k) for _, one in take_overs]
+
         reached = [state.reached.get(node.identity, 0) for node in self._tree.mixtures]
         optional = {
             "epoch": not plan.seeds and _to_json(state.epoch),
-            "take_overs": _to_json([(number, one.place) for number, one in take_overs if one]),
+            "take_overs": [
+                _to_json((number, place, one.earlier)[: 3 if one.earlier else 2])
+                for (number, one), place in zip(take_overs, taken_in(None), strict=True)
+            ],
             "reached": reached,
             "contents": state.snapshot.position and self._contents,
             "files": "".join(text for k, text in state.files.items() if k not in places),
@@ -140,10 +149,11 @@ class Codec:
         fields["snapshot"] = seal({"snapshot": snapshot} | rest, owner)
         if self._own:
             ours = sealing.checksum_of_snapshot(snapshot)
-            fields["partitions"] = {
-                str(k): seal([ours, _to_json(own), reached, state.files.get(k, "")], f"{owner} {k}")
-                for k, own in places.items()
-            }
+            fields["partitions"] = {}
+            for k, own in places.items():
+                entry = [ours, _to_json(own), reached, state.files.get(k, "")]
+                entry += _to_json(taken_in(k)) if any(taken_in(k)) else ()
+                fields["partitions"][str(k)] = seal(entry, f"{owner} {k}")
         return fields
 
     def _taken_apart(self, snapshot: Snapshot) -> tuple[Any, dict[int, list[Any]]]:
@@ -174,6 +184,8 @@ class Codec:
         snapshot = self._put_together(fields["snapshot"], fields["partitions"])
         saved = [Draw(*draw) for draw in _from_json(fields["seeds"])]
         usage = Usage(lowered, snapshot.position, fields["reached"])
+        if any(entry[2:] for entry in fields.get("take_overs", ())):
+            usage.distrust_positions()
         if fields["version"] == VERSION:
             comparison = Comparison(self._tree, usage, fields.get("contents", {}), strict=strict)
             fit = comparison.fit(Saved.of(fields["operators"]), len(saved))
@@ -184,11 +196,23 @@ class Codec:
         epoch = max((draw.epoch for draw in saved), default=int(fields.get("epoch", 0)))
         draws = {seed: Draw(seed.value, epoch) for seed in self._plan.seeds}
         draws |= {seed: saved[number] for seed, number in fit.seeds.items()}
-        take_overs = {node.identity: TakeOver() for node in fit.taking_over}
-        for number, place in _from_json(fields.get("take_overs", ())):
-            if node := fit.nodes.get(number):
-                take_overs[node.identity] = TakeOver(place)
-        if not snapshot.position:
-            take_overs = {}
+        take_overs = self._take_overs(fields, fit) if snapshot.position else TakeOvers()
         files = {k: text for k, text in fields["files"].items() if k is None or k in self._own}
         return State(draws, fields["started"], snapshot, epoch, take_overs, fit.reached, files)
+
+    def _take_overs(self, fields: Mapping[str, Any], fit: Fit) -> TakeOvers:
+        histories: dict[Identity, list[TakeOver]] = {}
+        taken = fields["taken"]
+        for index, (number, place, *size) in enumerate(_from_json(fields.get("take_overs", ()))):
+            if not place and (missing := [k for k in self._own if k not in taken]):
+                raise CheckpointError(
+                    f"the pipeline was changed in this pass, and the state does not say where in "
+                    f"partition {missing[0]}; give load_state_dict the list of all ranks' states"
+                )
+            places = {None: place} | {k: taken[k][index] for k in self._own if taken.get(k)}
+            if node := fit.nodes.get(number):
+                known = {k: place for k, place in places.items() if place}
+                histories.setdefault(node.identity, []).append(TakeOver(sum(size), known))
+        for node, earlier in fit.taking_over.items():
+            histories.setdefault(node.identity, []).append(TakeOver(earlier))
+        return TakeOvers(histories)

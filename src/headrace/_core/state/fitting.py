@@ -1,28 +1,21 @@
-"""Whether a state fits a plan, and what in the one stands for what in the other."""
+"""Whether a state fits a plan, and what in the one stands for what in the other.
 
+`strict=False` lets these differ: an added `ignore_errors`, the count of a last `take`, and the size
+of a `Resizable`. All but the `take` take over; see `run.take_overs`.
+"""
+
+import contextlib
+import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from headrace._core.data.errors import CheckpointError
 from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Seed
+from headrace._core.state.fingerprint import line_of
 from headrace._core.state.mixtures import Usage, other_input, stages_of
-from headrace._core.state.tree import Branch, Saved, Tree
+from headrace._core.state.tree import Branch, Resizable, Saved, Tree, labels_of
 
-
-class Change(NamedTuple):
-    """How `strict=False` lets an operator differ from the saved pipeline."""
-
-    added: bool = False  # It is new. Otherwise it has other arguments.
-    only_last: bool = False
-    takes_over: bool = False  # Its cursor gets a `TakeOver`, and acts as before up to that place.
-
-
-CHANGES = {
-    "ignore_errors": Change(added=True, takes_over=True),
-    "take": Change(only_last=True),
-}
 # f(f(a, b), c) has the elements of f(a, b, c), so either loads the other's state.
 ASSOCIATIVE = "concatenate"
 
@@ -32,14 +25,14 @@ class Fit:
         self.seeds: dict[Seed, int] = {}  # Their numbers in the saved plan.
         self.nodes: dict[int, Node] = {}  # By their numbers in the saved plan.
         self.reached: dict[Identity, int] = {}
-        self.taking_over: list[Node] = []
+        self.taking_over: dict[Node, int] = {}  # With its saved size; 0 if it has none.
         self.keeps_bookmarks = True
 
     def add(self, other: "Fit") -> None:
         self.seeds |= other.seeds
         self.nodes |= other.nodes
         self.reached |= other.reached
-        self.taking_over += other.taking_over
+        self.taking_over |= other.taking_over
         self.keeps_bookmarks &= other.keeps_bookmarks
 
 
@@ -55,6 +48,32 @@ def other_seeds(saved: int, now: int) -> CheckpointError:
         f"the state has {saved} random operators and this pipeline {now}; a dataset that was used "
         "twice must be the same object in both places"
     )
+
+
+def saved_form(node: Node, label: str) -> Node | None:
+    """`node` with the size that gives it a saved label, if there is one."""
+    if not isinstance(node, Resizable) or not label.startswith(f"{node.operator}("):
+        return None
+    numbers = re.findall(r"(?<=\()\d+|(?<= and )\d+(?= more)", label)
+    # Files are "a", "a, b" or "a and 2 more".
+    for size in {1, 2, *(int(number) + more for number in numbers for more in (0, 1))} - {0}:
+        with contextlib.suppress(ValueError):
+            if label in labels_of(earlier := node.with_size(size), line_of(earlier)):
+                return earlier
+    return None
+
+
+def size_of(node: Node) -> int:
+    return node.size if isinstance(node, Resizable) else 0
+
+
+def shuffles_all(node: Node, label: str, saved_rows: int) -> bool:
+    """Whether it did so when it was saved, too. Its buffer then has no say in the order."""
+    saved = re.fullmatch(r"shuffle\((\d+), (.*)", label)
+    buffer, _, rest = line_of(node).removeprefix("shuffle(").partition(", ")
+    if not saved or saved[2] != rest or node.operator != "shuffle":
+        return False
+    return int(saved[1]) >= saved_rows > 0 and int(buffer) >= node.inputs[0].cardinality > 0
 
 
 class _Difference(Exception):
@@ -91,27 +110,38 @@ class Comparison:
         elif not saved.is_folded and saved.label in now.labels:
             self._pair(saved, now, fit)
             self._match_inputs(saved, now, fit)
-        elif change := self._allowed_change(saved, now, is_last=is_last):
-            fit.taking_over += [now.node] * change.takes_over
-            if change.added:
-                self._match(saved, now.inputs[0], fit, is_last=is_last)
-            else:
-                self._pair(saved, now, fit)
-                self._match_inputs(saved, now, fit)
+        elif self._may_take_over(now) and now.node.operator == "ignore_errors":
+            fit.taking_over[now.node] = 0
+            self._match(saved, now.inputs[0], fit, is_last=is_last)
+        elif not (self._strict or saved.is_folded) and self._may_differ(saved, now, fit, is_last):
+            self._pair(saved, now, fit)
+            self._match_inputs(saved, now, fit)
         elif saved.is_folded and saved.operator == now.node.operator:
             raise _Difference(f"they differ in {_named(now)}, or in what feeds it")
         else:
-            raise _Difference(f"it has {saved.label} where this pipeline has {_named(now)}")
+            advice = " (strict=False goes on with the change)"
+            may_change = self._strict and saved_form(now.node, saved.label)
+            raise _Difference(
+                f"it has {saved.label} where this pipeline has {_named(now)}"
+                + advice * bool(may_change)
+            )
 
-    def _allowed_change(self, saved: Saved, now: Branch, *, is_last: bool) -> Change | None:
-        change = None if self._strict else CHANGES.get(now.node.operator)
-        if change is None or (change.only_last and not is_last):
-            return None
-        if not change.added and (saved.is_folded or saved.operator != now.node.operator):
-            return None
+    def _may_take_over(self, now: Branch) -> bool:
         # A take-over has one place, so it cannot serve an operator that runs twice.
         uses = sum(branch.node.identity is now.node.identity for branch in self._tree.branches)
-        return None if change.takes_over and uses > 1 else change
+        return not self._strict and uses == 1
+
+    def _may_differ(self, saved: Saved, now: Branch, fit: Fit, is_last: bool) -> bool:
+        if saved.operator == now.node.operator == "take":
+            return is_last
+        if self._may_take_over(now) and (earlier := saved_form(now.node, saved.label)):
+            fit.taking_over[now.node] = size_of(earlier)
+            self._usage.distrust_positions()
+            return True
+        if len(saved.inputs) == len(now.inputs) == 1 and not now.inputs[0].inputs:
+            files = saved_form(now.inputs[0].node, saved.inputs[0].label)
+            return bool(files and shuffles_all(now.node, saved.label, size_of(files)))
+        return False
 
     def _pair(self, saved: Saved, now: Branch, fit: Fit) -> None:
         seeds = self._tree.numbers(now.seeds if saved.is_folded else now.own_seeds)

@@ -28,6 +28,10 @@ class Usage:
     def __init__(self, lowered: Node, position: int, reached: Sequence[int]) -> None:
         self._lowered, self._position, self.reached = lowered, position, reached
 
+    def distrust_positions(self) -> None:
+        """Sizes have changed on the way, so a position no longer tells how many rows were used."""
+        self._foreseen = {}
+
     def rows(self, mixture: Node, saved_number: int) -> int:
         """How many of its rows the delivered elements may depend on."""
         foreseen = self._foreseen.get(mixture.identity) if self._position else 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Seed
@@ -17,11 +17,26 @@ _MOST_CHARACTERS = 100
 _MOST_ENTRIES = 4096  # In a larger plan, the deepest operators share the digest of one above them.
 
 
+@runtime_checkable
+class Resizable(Protocol):
+    """A node whose batch size, row length or number of files may change at a restart."""
+
+    @property
+    def size(self) -> int: ...
+
+    def with_size(self, size: int) -> Node: ...
+
+
 def in_words(line: str) -> str:
     line = line.encode("ascii", "backslashreplace").decode()
     if len(line) <= _MOST_CHARACTERS:
         return line
     return f"{line[: _MOST_CHARACTERS - 14]}... #{digest(line)[:8]})"
+
+
+def labels_of(node: Node, line: str) -> tuple[str, str]:
+    size = f"{node.size}, " if isinstance(node, Resizable) else ""
+    return in_words(line), f"{node.operator}({size}#{digest(line)[:8]})"
 
 
 class Branch:
@@ -48,7 +63,7 @@ class Branch:
     @property
     def labels(self) -> tuple[str, str]:
         """Either stands for the operator and its arguments: one in words, and one digested."""
-        return in_words(self.line), f"{self.node.operator}(#{digest(self.line)[:8]})"
+        return labels_of(self.node, self.line)
 
     @property
     def folded_label(self) -> str:
@@ -91,6 +106,8 @@ class Tree:
             yield from self._entries(source, depth - 1)
         labels, seeds = branch.labels, self.numbers(branch.own_seeds)
         label = labels[0] if branch.number < OPERATORS_IN_WORDS else min(labels, key=len)
+        if isinstance(branch.node, Resizable) and len(branch.line) > _MOST_CHARACTERS:
+            label = labels[1]  # The words may be cut short before they give the size.
         if timetable := branch.timetable:
             yield [label, len(branch.inputs), seeds, stages_of(timetable), timetable.inputs]
         else:

@@ -361,8 +361,8 @@ class InTurns(_Remote):
 class Moving(Cursor):
     """Runs here until `is_due`, and from then on in workers.
 
-    An operator that takes over from a saved plan learns its place during the first restore, from
-    cursors that must be in this process.
+    Partitions from a state of version 2 learn which passes they had begun from cursors that must be
+    in this process.
     """
 
     def __init__(

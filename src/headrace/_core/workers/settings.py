@@ -17,7 +17,7 @@ from headrace._core.run.journal import Agreement, Journal, Reach
 from headrace._core.run.memory import Budget
 from headrace._core.run.meter import Meter
 from headrace._core.run.stamps import FileRecord, Stamp
-from headrace._core.run.take_overs import TakeOver
+from headrace._core.run.take_overs import TakeOvers
 from headrace._core.run.threads import Stop
 from headrace._core.workers.calls import float_errors
 
@@ -30,7 +30,7 @@ class Setting(NamedTuple):
     own_draws: Sequence[Draw]  # Of the plan's seeds, in their order.
     other_draws: Sequence[Draw]
     has_journal: bool
-    take_overs: Mapping[Identity, Any]  # Their places, which must be settled.
+    take_overs: TakeOvers
     mixtures: Sequence[Identity]
     agrees: bool
     metered: Sequence[Identity]
@@ -48,7 +48,7 @@ class Setting(NamedTuple):
             [context.draws[seed] for seed in plan.seeds],
             [draw for seed, draw in context.draws.items() if seed not in plan.seeds],
             journal is not None,
-            {key: each.place for key, each in journal.take_overs.items()} if journal else {},
+            context.take_overs,
             list(journal.reach.rows) if journal else [],
             bool(agreement and agreement.agree is plan.facts.agree),
             [node.identity for node in plan.walk() if meter.of(node.identity)] if meter else [],
@@ -113,8 +113,7 @@ class Notebook:
         self._reported = self._reach.rows
         agree = plan.facts.agree
         self._agreement = Agreement(agree) if agree and setting.agrees else None
-        take_overs = {key: TakeOver(place) for key, place in setting.take_overs.items()}
-        journal = Journal(take_overs, self._reach, self._stamps, self._agreement)
+        journal = Journal(setting.take_overs, self._reach, self._stamps, self._agreement)
         draws = dict(zip(plan.seeds, setting.own_draws, strict=True))
         draws |= {Seed(0): draw for draw in setting.other_draws}
         self.context = Context.start(plan.options, draws)._replace(

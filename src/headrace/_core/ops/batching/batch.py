@@ -13,7 +13,7 @@ from headrace._core.data import _native, nest
 from headrace._core.data.block import Block, add_error
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import NOT_ROWS, add_note
-from headrace._core.plan.facts import Cost, Facts
+from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Cost, Facts
 from headrace._core.plan.node import Node, Operator, Splitter, frozen
 from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.accumulator import Accumulator
@@ -23,6 +23,7 @@ from headrace._core.run.memory import Reservation
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.origins import Jumps, Origin, batched
 from headrace._core.run.pieces import joined_up
+from headrace._core.run.survey import surveyed
 
 # A batch that arrives as one block needs no copy, so batches ask for more than other operators.
 BATCH_BYTES = 64 << 20
@@ -59,12 +60,15 @@ class Batch(Operator):
     drop_remainder: bool
     # An error takes its whole batch with it instead, since the next row may be another worker's.
     fails_whole: bool = field(default=False, kw_only=True)
+    was_resized: bool = field(default=False, kw_only=True)  # In mid-pass; see `run.take_overs`.
 
     operator = "batch"
 
     def declare(self, facts: Facts) -> Facts:
         if facts.cardinality < 0:
             return facts.fallible()
+        if self.was_resized:
+            return facts.fallible().sized(UNKNOWN_CARDINALITY)
         spare = 0 if self.drop_remainder else self.sizes[0] - 1
         return facts.fallible().sized((facts.cardinality + spare) // self.sizes[0])
 
@@ -72,6 +76,13 @@ class Batch(Operator):
         if len(self.sizes) > 1:
             return f"{list(self.sizes)}, drop_remainder={self.drop_remainder}"
         return str(self.sizes[0]) + ", drop_remainder=True" * self.drop_remainder
+
+    @property
+    def size(self) -> int:
+        return self.sizes[0] * self._even
+
+    def with_size(self, size: int) -> Node:
+        return self.over(sizes=(size,))
 
     @property
     def known_size(self) -> int | None:
@@ -84,13 +95,13 @@ class Batch(Operator):
     @property
     def position_cost(self) -> Cost:
         # An error upstream is an extra element here, so positions cannot be foreseen.
-        return Cost.IMPOSSIBLE if self.source.facts.may_fail else Cost.FREE
+        return Cost.IMPOSSIBLE if self.source.facts.may_fail or self.was_resized else Cost.FREE
 
     def split(self, share: Share, of: Splitter) -> Node | None:
         if not isinstance(share, Turns):
             return super().split(share, of)
         run = share.run * self.sizes[0]
-        if run > _LONGEST_RUN or not self._even:
+        if run > _LONGEST_RUN or not self._even or self.was_resized:
             return None
         return self.over([of(self.source, share._replace(run=run))])
 
@@ -128,6 +139,8 @@ class Batch(Operator):
         return _Batches(context, self)
 
     def stream(self, context: Context) -> Cursor:
+        if self.was_resized:
+            return surveyed(_ResizedCursor(context, self), self)
         return _BatchCursor(context, self)
 
 
@@ -307,3 +320,31 @@ class _BatchCursor(OneInput):
         place, turn = (bookmark, 0) if self._even else bookmark
         self._take_turn(turn)
         self.source.restore(place)
+
+
+class _ResizedCursor(_BatchCursor):
+    """For a size that has changed since a state was saved. A batch keeps the size it began with."""
+
+    def __init__(self, context: Context, node: Batch) -> None:
+        super().__init__(context, node)
+        self._stages, self._partial.expected = context.stages(node, node.sizes[0]), None
+
+    def _enter_stage(self) -> float:
+        """Returns how many elements it has left."""
+        stop, size = self._stages.at(self.position)
+        self._size = self._size if self._partial.rows else size
+        return stop - self.position
+
+    def _produce(self, wanted: int) -> Block | None:
+        self._enter_stage()
+        return super()._produce(1)
+
+    def _next_piece(self, wanted: int) -> Block | None:
+        piece, room = super()._next_piece(wanted), self._size - self._partial.rows
+        if piece and piece.rows > room:
+            self._waiting.appendleft(piece.slice(room, piece.rows))
+            return piece.slice(0, room)
+        return piece
+
+    def _skip(self, rows: int) -> int:
+        return super()._skip(int(min(rows, self._enter_stage())))

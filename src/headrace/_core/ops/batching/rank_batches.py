@@ -30,6 +30,7 @@ from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.origins import Jumps, Origin, batched, moved
 from headrace._core.run.pieces import piece_reader
 from headrace._core.run.snapshot import Snapshot, Tagged
+from headrace._core.run.survey import surveyed
 
 
 @frozen
@@ -54,7 +55,8 @@ class RankBatches(RankSteps):
         return rows * self.batch.sizes[0] if is_inside else None
 
     def stream(self, context: Context) -> Cursor:
-        return (_GatheringCursor if self.source.facts.indexed else _StreamCursor)(context, self)
+        kind = _GatheringCursor if self.source.facts.indexed else _StreamCursor
+        return surveyed(kind(context, self), self.batch)
 
 
 class _Cursor(Cursor):
@@ -67,6 +69,7 @@ class _Cursor(Cursor):
     def __init__(self, context: Context, node: RankBatches, *inputs: Cursor) -> None:
         super().__init__(context, *inputs)
         self._node, self._size = node, node.batch.sizes[0]
+        self._stages = context.stages(node.batch, self._size)
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
         self._first_rows: Jumps | None = None
@@ -113,7 +116,7 @@ class _Cursor(Cursor):
 
     def _rows_in(self, batches: int) -> int:
         length = self._node.batch.source.length
-        return min(batches * self._size, MAX_POSITION if length is None else length)
+        return min(self._stages.total_before(batches), MAX_POSITION if length is None else length)
 
 
 class _GatheringCursor(_Cursor):
@@ -127,7 +130,7 @@ class _GatheringCursor(_Cursor):
         return self._rows.trace()
 
     def _produce(self, wanted: int) -> Block | None:
-        node, start = self._node, self._start
+        node, start, self._size = self._node, self._start, self._stages.at(self.position).size
         size = left = max(0, self._end - start)
         if node.batch.drop_remainder:
             size = self._size * (left >= self._size)
@@ -147,6 +150,8 @@ class _GatheringCursor(_Cursor):
     def _skip(self, rows: int) -> int:
         if self._node.keeps_good_rows:
             return 0
+        stop, self._size = self._stages.at(self.position)
+        rows = int(min(rows, stop - self.position))
         spare = 0 if self._node.batch.drop_remainder else self._fewest
         steps = max(0, min(rows, (self._end - self._start - spare) // self._size))
         self._start += steps * self._size
@@ -179,6 +184,7 @@ class _Ledger:
 
     def __init__(self) -> None:
         self.steps: deque[_Step] = deque()
+        self.next_step = 0  # The number of the one that is noted next.
         self.origin: Origin | None = None
 
     def locate(self, own: Any) -> Any:
@@ -223,14 +229,16 @@ class OwnRows(Operator):
 class _OwnRowsCursor(OneInput):
     def __init__(self, context: Context, node: OwnRows) -> None:
         super().__init__(context, open_cursor(node.source, context))
-        self._node, self._ledger, self._size = node, node.ledger or _Ledger(), node.batch.sizes[0]
+        self._node, self._ledger = node, node.ledger or _Ledger()
+        self._size = node.batch.sizes[0]
+        self._stages = context.stages(node.batch, self._size)
         self._ledger.origin = self.source.trace()
         self._input, self._sizer = Peekable(self.source), context.sizer(max_bytes=BATCH_BYTES)
         self._rows = Accumulator(self._until_closed(node.batch.reserve(context)))
         self._positions: list[Indices] = []
         self._place = self._input.snapshot()  # Where this batch begins.
         self._errors = self._errors_given = 0  # Since then.
-        self._target = self._size
+        self._spare = 0  # The last rows of all, if they join this batch.
         joins = node.remainder is None and not node.batch.drop_remainder
         self._fewest = node.ranks.workers if joins else 1
 
@@ -239,6 +247,8 @@ class _OwnRowsCursor(OneInput):
 
     def _produce(self, wanted: int) -> Block | None:
         rows = self._rows
+        if not rows.rows:  # A batch keeps the size that it began with.
+            self._size = self._stages.at(self._ledger.next_step).size
         while found := self._fetch():
             assert self._input.waiting is not None
             start = self.source.position - self._input.waiting.rows
@@ -254,7 +264,7 @@ class _OwnRowsCursor(OneInput):
             return None
         block, positions = rows.join(), np.concatenate(self._positions)
         is_first = not self._place.position
-        self._positions, self._place, self._target = [], self._input.snapshot(), self._size
+        self._positions, self._place, self._spare = [], self._input.snapshot(), 0
         self._errors = self._errors_given = 0
         if is_first and block.rows < self._fewest:
             return self._error(fewer_rows_than_ranks(self._node.ranks, block.rows), 0)
@@ -267,9 +277,10 @@ class _OwnRowsCursor(OneInput):
 
     def _fetch(self) -> int:
         """How many rows for this step are waiting; none once it is complete."""
-        if self._rows.rows == self._size == self._target and self._fewest > 1:
-            self._target += self._last_few()
-        missing = self._target - self._rows.rows
+        size = self._size
+        if self._rows.rows == size and not self._spare and self._fewest > 1:
+            self._spare = self._last_few()
+        missing = size + self._spare - self._rows.rows
         return missing and self._input.fetch(min(missing, self._sizer.rows), 0)
 
     def _last_few(self) -> int:
@@ -293,6 +304,7 @@ class _OwnRowsCursor(OneInput):
     def _note(self, positions: Indices, mask: Array | None, first_row: int) -> None:
         step = _Step(self.position, positions, mask, first_row, (self._place, self._errors))
         self._ledger.steps.append(step)
+        self._ledger.next_step += 1
 
     def _resume(self, bookmark: Any) -> None:
         place, self._errors_given = bookmark
@@ -341,5 +353,6 @@ class _StreamCursor(_Cursor):
         return self._place
 
     def _resume(self, bookmark: Any) -> None:
+        self._ledger.next_step = self.position
         # No state counts one rank's rows, so the count begins anew; 0 would mean "at the start".
         self._input.cursor.restore(Snapshot(1, 1, bookmark))

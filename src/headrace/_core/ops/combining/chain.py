@@ -27,6 +27,7 @@ from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, Selection, close_all
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.origins import REMEMBERED_ROWS, Origin, Stretches, among, shifted
+from headrace._core.run.picking import Gaps
 from headrace._core.run.pieces import pieces_among
 
 _FEWEST_EMPTY_PASSES = 100
@@ -75,6 +76,18 @@ class _Chain(Cursor):
             if not self._advance():
                 return 0
         return skipped
+
+    def pick(self, positions: Indices, gaps: Gaps) -> Block | None:
+        while True:
+            if part := self._part:
+                start = self.position - part.position
+                block = part.pick(positions - start, gaps)
+                self.position = start + part.position
+                if block:
+                    self._remember()
+                    return block
+            if not self._advance():
+                return None
 
     def _bookmark(self) -> Any:
         return self._part and (self._number, self._part.snapshot())

@@ -51,7 +51,7 @@ class Expansion(Operator):
 
     def stream(self, context: Context) -> Cursor:
         cycle, block, calls = self.schedule
-        calls = 0 if context.peeking else calls or 0
+        calls = (calls or 0) * context.may_work_ahead
         workers = min(context.threads(cycle_size(calls)), cycle + 1)
         reservation = context.reserve(f"{self.operator} over {cycle} inputs", "open fewer at once")
         source = open_cursor(self.source, context)

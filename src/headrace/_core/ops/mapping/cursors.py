@@ -8,9 +8,10 @@ from headrace._core.ops.mapping.parallel import Chunk, Runner
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne, Piecewise
 from headrace._core.run.origins import Origin, Tracer
+from headrace._core.run.picking import Gaps
 from headrace._core.run.pieces import joined_up, piece_reader
 from headrace._core.run.snapshot import Snapshot
-from headrace._core.workers.row_function import Apply, Partial
+from headrace._core.workers.row_function import Apply, Partial, in_full
 
 
 class Mapped(Piecewise):
@@ -66,6 +67,18 @@ class MapCursor(OneToOne):
         results, self._rest = outcome if isinstance(outcome, Partial) else (outcome, None)
         if results.errors:
             self._tracer.note_new(results, block, positions)
+        return results
+
+    def pick(self, positions: Indices, gaps: Gaps) -> Block | None:
+        """The function runs for no row in the gaps, however the input is read."""
+        if self._rest or self._held:
+            return super().pick(positions, gaps)
+        block = self.source.pick(positions, gaps)
+        self.position, self._mark = self.source.position, self.source.snapshot()
+        if block is None:
+            return None
+        results = in_full(self._apply, block, positions[: block.rows], self.context.stop)
+        self._tracer.note_new(results, block, positions)
         return results
 
     def _skip(self, rows: int) -> int:

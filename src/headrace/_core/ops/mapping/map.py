@@ -138,7 +138,7 @@ class Map(Operator):
         function = self.row_function(context)
         apply: Apply = function.until_full
         workers: int | Tuning = self.tuning or context.threads(self.calls or 0)
-        if context.peeking:
+        if not context.may_work_ahead:
             workers = 0
         elif self.executor:
             executor = self.kept(self.executor)

@@ -1,11 +1,11 @@
 """pack: documents of any length become rows of one length."""
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
-from headrace._core.data import _native, nest
 from headrace._core.data.block import Block, merge
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import Array
@@ -23,12 +23,14 @@ from headrace._core.ops.packing.documents import (
     by_key,
     not_tokens,
 )
+from headrace._core.ops.packing.rows import packed_rows
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
-from headrace._core.plan.node import Operator, frozen
+from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput, input_changed
 from headrace._core.run.opening import first_good, open_cursor, peek
 from headrace._core.run.snapshot import Snapshot
+from headrace._core.run.survey import surveyed
 
 METHODS = {"concat": placement.joined_and_cut, "best_fit": placement.best_fit}
 TOO_LONG = ("split", "truncate", "drop")
@@ -97,15 +99,22 @@ class Pack(Operator):
             for key, dtype, _ in fields
         ]
 
-    def fitting(self, documents: Documents) -> Documents:
-        """What `too_long` leaves of the documents."""
-        if self.too_long == "split":
-            return documents
-        instead = self.row_length if self.too_long == "truncate" else 0
+    def fitting(self, documents: Documents, row_lengths: Any) -> Documents:
+        """What `too_long` leaves of the documents, given the length of each one's rows."""
+        instead = row_lengths if self.too_long == "truncate" else 0
         lengths = documents.lengths
-        return documents.shortened(np.where(lengths > self.row_length, instead, lengths))
+        return documents.shortened(np.where(lengths > row_lengths, instead, lengths))
+
+    @property
+    def size(self) -> int:
+        return self.row_length
+
+    def with_size(self, size: int) -> Node:
+        return self.over(row_length=size)
 
     def stream(self, context: Context) -> Cursor:
+        if self.identity in context.take_overs.by_operator:
+            return surveyed(_ResizedCursor(context, self), self)
         return _PackCursor(context, self)
 
 
@@ -119,6 +128,7 @@ class _PackCursor(OneInput):
     def __init__(self, context: Context, node: Pack) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._sizer, self._reader = node, context.sizer(), DocumentReader()
+        self._length = node.row_length
         self._waiting: list[Documents] = []
         self._places: list[Snapshot] = []  # Of the input, before each block with waiting tokens.
         self._tokens = self._documents = self._bytes = 0
@@ -133,10 +143,10 @@ class _PackCursor(OneInput):
             return min(most, node.buffer_size - self._documents)
         if not node.source.facts.runs_user_code:
             return most
-        missing = wanted * node.row_length - self._tokens
+        missing = wanted * self._length - self._tokens
         # The user's functions must not run far ahead, but packing costs as much for one document
         # as for dozens. So read what seems needed, or a small part of what was read so far.
-        tokens = self._tokens_read + node.row_length
+        tokens = self._tokens_read + self._length
         needed, allowed = (n * self._rows_read // tokens for n in (missing, _TOKENS_AHEAD))
         return min(most, max(1 + needed, min(allowed, _DOCUMENTS_AHEAD, self._rows_read // 8)))
 
@@ -147,7 +157,7 @@ class _PackCursor(OneInput):
             return self._pack(is_last=True) if self._tokens else None
         documents, errors = read
         if node.method == "concat":
-            is_due = self._tokens >= node.row_length
+            is_due = self._tokens >= self._length
         else:
             is_due = self._documents >= node.buffer_size
         rows = self._pack(is_last=False) if is_due else Block.of([])
@@ -160,7 +170,7 @@ class _PackCursor(OneInput):
         rows_before = np.zeros(len(failed), np.int64)
         if node.method == "concat":
             earlier = np.searchsorted(documents.positions, first + np.array(failed))
-            rows_before = (held + offsets_of(documents.lengths)[earlier]) // node.row_length
+            rows_before = (held + offsets_of(documents.lengths)[earlier]) // self._length
         is_error = np.insert(np.zeros(rows.rows, np.int64), rows_before, 1)
         return merge([rows, failures], is_error)
 
@@ -171,7 +181,8 @@ class _PackCursor(OneInput):
             return None
         self._sizer.observe(block)
         documents, errors = self._reader.read(block, before.position)
-        documents = self._node.fitting(documents)
+        if self._node.too_long != "split":
+            documents = self._node.fitting(documents, self._row_lengths(documents))
         for row in errors.keys() - block.errors.keys():
             add_note(
                 errors[row], f"raised in {self._node.title} at element {before.position + row}"
@@ -182,6 +193,9 @@ class _PackCursor(OneInput):
             self._places.append(before)
             self._hold(documents)
         return documents, errors
+
+    def _row_lengths(self, documents: Documents) -> Any:
+        return self._length
 
     def _hold(self, documents: Documents) -> None:
         self._waiting.append(documents)
@@ -203,45 +217,24 @@ class _PackCursor(OneInput):
 
     def _pack(self, *, is_last: bool) -> Block:
         node, documents = self._node, Documents.joined(self._waiting)
-        placed = METHODS[node.method](documents.lengths, node.row_length, is_last=is_last)
+        placed = self._placed(documents, is_last=is_last)
         if not self._fillers:
             for (key, *_), values in zip(self._reader.fields, documents.values, strict=True):
                 check_token_axis(node.title, repr(key), documents.lengths, values)
-        rows = self._rows(documents, placed)
+        rows = self._rows(documents, placed, node.row_length)
         self._keep_after(documents, placed.tokens)
         return rows
 
-    def _rows(self, documents: Documents, placed: placement.Placement) -> Block:
-        length, count = self._node.row_length, placed.row_count
+    def _placed(self, documents: Documents, *, is_last: bool) -> placement.Placement:
+        return METHODS[self._node.method](documents.lengths, self._length, is_last=is_last)
+
+    def _rows(self, documents: Documents, placed: placement.Placement, length: int) -> Block:
         widths = (values.itemsize * math.prod(values.shape[1:]) for values in documents.values)
-        self._reservation.check(self._bytes + count * length * (sum(widths) + 12))
+        self._reservation.check(self._bytes + placed.row_count * length * (sum(widths) + 12))
         self._fillers = self._fillers or self._node.fillers(self._reader.fields)
-        firsts = np.searchsorted(placed.rows, placed.rows)  # For each segment, its row's first.
-        offsets = offsets_of(placed.lengths)
-        places = placed.rows * length + offsets[:-1] - offsets[firsts]
-        is_full = offsets[-1] == count * length
-
-        def laid_out(values: Array, starts: Array, filler: Any) -> Array:
-            if is_full and (starts == places).all():
-                return values[: count * length].reshape(count, length, *values.shape[1:])
-            target = np.empty((count * length, *values.shape[1:]), values.dtype)
-            if not is_full:
-                target[...] = filler
-            _native.copy_spans(np.ascontiguousarray(values), starts, target, places, placed.lengths)
-            return target.reshape(count, length, *values.shape[1:])
-
-        fields = zip(self._reader.fields, documents.values, self._fillers, strict=True)
-        rows = {
-            key: laid_out(values, placed.starts, filler) for (key, *_), values, filler in fields
-        }
-        segments = rows["segment_ids"] = (np.empty if is_full else np.zeros)(
-            (count, length), np.int32
-        )
-        _native.fill_spans(segments, places, placed.lengths, np.arange(1, len(firsts) + 1) - firsts)
-        ramp = np.arange(placed.lengths.max(), dtype=np.int32)
-        rows["position_ids"] = laid_out(ramp, np.zeros_like(places), 0)
-        columns, structure = nest.flatten(rows)
-        return Block(structure, columns, count)
+        keys = (key for key, *_ in self._reader.fields)
+        fields = zip(keys, documents.values, self._fillers, strict=True)
+        return packed_rows(list(fields), placed, length)
 
     def _bookmark(self) -> Any:
         place = self.source.snapshot()
@@ -264,3 +257,56 @@ class _PackCursor(OneInput):
             )
         if self._waiting:
             self._keep_after(Documents.joined(self._waiting), self._tokens - tokens)
+
+
+class _ResizedCursor(_PackCursor):
+    """For a length that has changed since a state was saved; see `run.take_overs`.
+
+    Its bookmark adds how far the input was read when each earlier length ended.
+    """
+
+    def __init__(self, context: Context, node: Pack) -> None:
+        super().__init__(context, node)
+        self._stages = context.stages(node, node.row_length).all
+        self._ends: list[int] = []
+
+    def _demand(self, wanted: int) -> int:
+        # Which length a document meets must not depend on the size of blocks.
+        return 1 if self._stages[len(self._ends)].stop < math.inf else super()._demand(wanted)
+
+    def _produce(self, wanted: int) -> Block | None:
+        while self.position >= self._stages[len(self._ends)].stop:
+            self._ends.append(self.source.position)
+        self._length = self._stages[len(self._ends)].size
+        if self._node.method == "concat" and self._tokens >= self._length:
+            return self._pack(is_last=False)
+        return super()._produce(wanted)
+
+    def _row_lengths(self, documents: Documents) -> Any:
+        sizes = np.array([stage.size for stage in self._stages])
+        return sizes[np.searchsorted(self._ends, documents.positions, "right")]
+
+    def _placed(self, documents: Documents, *, is_last: bool) -> placement.Placement:
+        placed = super()._placed(documents, is_last=is_last)
+        for (stop, _), (_, size) in itertools.pairwise(self._stages[len(self._ends) :]):
+            if (room := max(0, stop - self.position)) < placed.row_count:
+                if self._node.method == "concat":
+                    return placed.first_rows(int(room))
+                placed = placed.refitted(int(room), size)
+        return placed
+
+    def _rows(self, documents: Documents, placed: placement.Placement, length: int) -> Block:
+        """Earlier rows are padded. Longer ones are only made to be skipped, so they are cut."""
+        if self.context.take_overs.is_surveying(self._node.identity):
+            length = self._stages[-2].size
+        widest = max(length, *(stage.size for stage in self._stages[len(self._ends) :]))
+        rows = super()._rows(documents, placed, widest)
+        rows.columns = [np.ascontiguousarray(column[:, :length]) for column in rows.columns]
+        return rows
+
+    def _bookmark(self) -> Any:
+        return *super()._bookmark(), *self._ends
+
+    def _resume(self, bookmark: Any) -> None:
+        self._ends = list(bookmark[4:])
+        super()._resume(bookmark[:4])

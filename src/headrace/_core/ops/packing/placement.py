@@ -24,6 +24,22 @@ class Placement(NamedTuple):
     def tokens(self) -> int:
         return int(self.lengths.sum())
 
+    def first_rows(self, count: int) -> "Placement":
+        return Placement(*(values[: np.searchsorted(self.rows, count)] for values in self))
+
+    def refitted(self, first_row: int, length: int) -> "Placement":
+        """With the segments from a row on placed anew, in rows of another length."""
+        kept = self.first_rows(first_row)
+        starts, lengths, _ = (values[len(kept.rows) :] for values in self)
+        anew, offsets = _longest_first(lengths, length), offsets_of(lengths)
+        segments = np.searchsorted(offsets, anew.starts, "right") - 1
+        moved = (
+            anew.starts - offsets[segments] + starts[segments],
+            anew.lengths,
+            anew.rows + first_row,
+        )
+        return Placement(*map(np.concatenate, zip(kept, moved, strict=True)))
+
 
 def joined_and_cut(lengths: Indices, length: int, *, is_last: bool) -> Placement:
     """Unless these are the last documents, what does not fill a row is left over."""

@@ -1,5 +1,6 @@
 """The exchange: it runs a rank's partitions, and collates their rows in a fixed order."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import field
@@ -7,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from headrace._core.data.block import Block
-from headrace._core.data.errors import CheckpointError, DataError, warn
+from headrace._core.data.errors import DataError, warn
 from headrace._core.ops.partitions.rotation import LateRotation, Switch
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Combiner, Node, frozen
@@ -82,16 +83,10 @@ class Partitions:
     """
 
     def __init__(self, context: Context, node: Exchange) -> None:
-        if any(context.take_over(each) for each in node.sources[0].walk()):
-            raise CheckpointError(
-                "ignore_errors cannot be added before shard_batches(partitions=...) in mid-pass; "
-                "catch the error in your loop or in the function that raises it"
-            )
-        self._node, self._passes = node, context.passes
-        take_over = context.take_over(node)
-        if take_over and take_over.place and context.passes > take_over.place[0]:
-            take_over = None
-        self.take_over = take_over
+        self._node = node
+        # Of a state from when every partition kept one share: the step where this plan took over.
+        self._switching_step = context.stages(node).all[0].stop
+        self.take_over = take_over = len(context.stages(node).all) > 1
         self.plans = node.taking_over() if take_over else node.sources
         self._switches = [
             [n.switch for n in dict.fromkeys(plan.walk()) if isinstance(n, LateRotation)]
@@ -104,15 +99,15 @@ class Partitions:
         self._starts: list[Callable[[], None]] = []
         workers, threads = node.workers, node.threads
         count = min(workers.most(context), len(self.plans)) if workers else 0
-        if workers and workers.executor != "thread" and not context.peeking:
+        if workers and workers.executor != "thread" and context.may_work_ahead:
             self.cursors = self._in_workers(context, workers.executor, count)
             return
-        if threads := 0 if context.peeking else context.threads(max(threads, count)):
+        if threads := context.threads(max(threads, count)) * context.may_work_ahead:
             self._pool = context.pool("partitions", threads)
         shared = context.shared_by(len(self.plans))
         shared = shared._replace(stop=self._pool.stop) if self._pool else shared
         self.cursors = [
-            self._opened(plan, shared._replace(partition=k))
+            self._opened(plan, shared.in_partition(k))
             for k, plan in zip(node.own, self.plans, strict=True)
         ]
 
@@ -129,7 +124,7 @@ class Partitions:
 
         cursors: list[Cursor] = []
         for number, k in enumerate(self._node.own):
-            own = context._replace(partition=k)
+            own = context.in_partition(k)
             cursor: InWorker | Moving
             if self.take_over:
                 here = open_cursor(self.plans[number], own.shared_by(len(self.plans)))
@@ -159,8 +154,8 @@ class Partitions:
     @property
     def switching_step(self) -> int | None:
         """The step at which `settle` is due, if it is still to come."""
-        place = None if self._is_settled or not self.take_over else self.take_over.place
-        return place[1] if place and place[0] == self._passes else None
+        is_due = not self._is_settled and self._switching_step < math.inf
+        return int(self._switching_step) if is_due else None
 
     def settle(self) -> None:
         """The passes that are begun by now are the last over the earlier shares."""

@@ -20,6 +20,7 @@ from headrace._core.run.cursor import Cursor, input_changed
 from headrace._core.run.opening import open_cursor
 from headrace._core.run.origins import Origin, Stretches, batched
 from headrace._core.run.snapshot import Snapshot, Tagged
+from headrace._core.run.survey import surveyed
 
 # Taking rows from a partition costs the same for one step as for many.
 _MOST_STEPS_AT_ONCE, _MOST_BYTES_AT_ONCE = 32, 8 << 20
@@ -46,7 +47,7 @@ class BatchExchange(Exchange):
         return rows * self.rows_each
 
     def stream(self, context: Context) -> Cursor:
-        return _BatchCursor(context, self)
+        return surveyed(surveyed(_BatchCursor(context, self), self), self.batch)
 
 
 class _Steps(Cursor):
@@ -89,10 +90,9 @@ class _BatchCursor(_Steps):
 
     def __init__(self, context: Context, node: BatchExchange) -> None:
         super().__init__(context, node)
-        self._node, self._each, self._is_endless = node, node.rows_each, node.facts.endless
-        self._width = self._each * len(self.inputs)  # A rank may share its outer partitions.
-        self._size = node.batch.sizes[0] // node.ranks.workers
-        self._offset = node.ranks.worker * self._size - node.own[0] * self._each
+        self._node, self._is_endless = node, node.facts.endless
+        self._stages = context.stages(node.batch, node.batch.sizes[0])
+        self._take_size(node.batch.sizes[0])
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
         self._joined = context.sizer(_MOST_STEPS_AT_ONCE * self._width, _MOST_BYTES_AT_ONCE)
@@ -104,12 +104,17 @@ class _BatchCursor(_Steps):
         self._mask: Array | None = None
         self._first_step = self._steps_read = 0
         self._places = self._partitions.places()  # At or before the next step.
-        if (take_over := self._partitions.take_over) and not take_over.place:
-            take_over.reached = self._take_over_here
 
-    def _take_over_here(self) -> tuple[tuple[int, ...], int]:
-        self._partitions.settle()
-        return self.context.passes, self.position
+    def _take_size(self, size: int) -> None:
+        node = self._node
+        self._each = size // node.total
+        self._width = self._each * len(self.inputs)  # A rank may share its outer partitions.
+        self._size = size // node.ranks.workers
+        self._offset = node.ranks.worker * self._size - node.own[0] * self._each
+
+    def _rows_before(self, step: int) -> int:
+        """In each partition."""
+        return self._stages.total_before(step) // self._node.total
 
     def trace(self) -> Origin | None:
         if self._origins is None and (rows := self.inputs[0].trace()):
@@ -146,9 +151,11 @@ class _BatchCursor(_Steps):
         if (due := self._partitions.switching_step) is not None and due <= self.position:
             self._partitions.settle()
         self._partitions.start()
-        steps = 1
+        steps, (stop, batch_size) = 1, self._stages.at(self.position)
+        self._take_size(batch_size)
         if self._is_endless and len(self.inputs) > 1:
             steps = max(1, min(self._joined.rows // self._width, self._steps_read))
+            steps = int(min(steps, stop - self.position))
         self._steps_read += steps
         parts, size = [], 0
         for source in self.inputs:
@@ -220,17 +227,18 @@ class _BatchCursor(_Steps):
             self._partitions.settle()
         self._skip_rows(step)
         if self._node.facts.agree is None and not self._is_endless:
-            steps = -(-max(source.position for source in self.inputs) // self._each)
-            if steps < step:
-                raise input_changed(steps, step)
+            longest = max(source.position for source in self.inputs)
+            if step and longest <= self._rows_before(step - 1):
+                raise input_changed(-(-longest // self._each), step)
         self._places = self._partitions.places()
 
     def _skip_rows(self, step: int) -> None:
+        position = self._rows_before(step)
         for source in self.inputs:
-            if (rows := step * self._each - source.position) <= 0:
+            if (rows := position - source.position) <= 0:
                 continue
             if self._is_endless:
-                source.skip_to(step * self._each)
+                source.skip_to(position)
             else:
                 source.skip(rows)
 

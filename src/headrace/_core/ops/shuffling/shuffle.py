@@ -16,10 +16,19 @@ from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.random import Permutation, Seed, derive
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Gather, Indexed, OneInput, Selection, input_changed
+from headrace._core.run.cursor import (
+    Cursor,
+    Gather,
+    Indexed,
+    OneInput,
+    Selection,
+    input_changed,
+    replaying,
+)
 from headrace._core.run.memory import Reservation
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.origins import Origin, moved
+from headrace._core.run.picking import Gaps
 from headrace._core.run.snapshot import START, Snapshot
 
 
@@ -225,23 +234,16 @@ class _ShuffleCursor(OneInput):
         self._buffer = self._hold(self._read_rows(wanted).move(np.searchsorted(wanted, held)))
 
     def _read_rows(self, positions: Indices) -> Block:
-        """The input's rows at rising `positions`. Functions upstream run for no other row."""
+        """The input's rows at rising `positions`."""
         # A buffer that has grown row by row to fill the budget must fit it again.
-        source, found = self.source, Accumulator(self._reservation, copies=1)
-        while found.rows < len(positions):
-            start = int(positions[found.rows])
-            source.skip_to(start)
-            ahead = positions[found.rows : found.rows + self._sizer.rows] - start
-            if self._read_ahead:
-                rows = min(self._sizer.rows, int(ahead[-1]) + 1)
-            else:
-                rows = int(np.count_nonzero(ahead == np.arange(len(ahead))))
-            block = source.next(rows)
-            if block is None:
-                raise input_changed(source.position, int(positions[-1]) + 1)
-            self._sizer.observe(block)
-            kept = block.move(ahead[ahead < block.rows])
-            found.add(kept, kept.nbytes)
+        found, gaps = Accumulator(self._reservation, copies=1), Gaps(self.context)
+        with replaying() as met:
+            while found.rows < len(positions):
+                block = self.source.pick(positions[found.rows :][: self._sizer.rows], gaps)
+                if block is None:
+                    error = input_changed(self.source.position, int(positions[-1]) + 1)
+                    raise error from next(iter(met), None)
+                found.add(block, self._sizer.observe(block))
         return found.join()
 
     def close(self) -> None:

@@ -54,7 +54,7 @@ def _fit_with_guesses(fields: Mapping[str, Any], tree: Tree, usage: Usage, *, st
 def fit(fields: Mapping[str, Any], tree: Tree, usage: Usage, *, strict: bool) -> Fit:
     found = _fit_with_guesses(fields, tree, usage, strict=strict)
     # Each partition had one share for ever. It finishes its current pass over that share.
-    found.taking_over += [b.node for b in tree.branches if _introduces_partitions(b.node)]
+    found.taking_over |= {b.node: 0 for b in tree.branches if _introduces_partitions(b.node)}
     return found
 
 

@@ -1,0 +1,130 @@
+"""The plan for an iterator whose state was saved with other sizes or fewer files."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from headrace._core.data.errors import CheckpointError
+from headrace._core.formats.nodes import FileNames, FilesInAnyOrder, IndexedFiles, ReadFiles
+from headrace._core.formats.protocol import Indexes
+from headrace._core.ops.batching.batch import Batch
+from headrace._core.ops.batching.shard_batches import ShardBatches
+from headrace._core.ops.combining.grown import Grown
+from headrace._core.plan.facts import UNKNOWN_CARDINALITY
+from headrace._core.plan.node import Node
+from headrace._core.run.take_overs import TakeOvers
+
+# Their order, or their last elements, depend on where their input ends.
+_ORDERING = {"shuffle", "global_shuffle", "block_shuffle", "interleave", "batch_by_tokens"}
+_ORDERING |= {"bucket_by_sequence_length", "pack"}
+# Run over one part of their input and then over the rest, they lose and repeat no row.
+_DIVISIBLE = {"filter", "ignore_errors", "shard", "flat_map", "unbatch", *_ORDERING}
+# Their bookmarks lie between two elements of their input, so a restore reads none of those again.
+_FORGETTING = {"take", "skip", "repeat", "filter", "ignore_errors", "shard", "shard_batches"}
+_COMBINING = {"concatenate", "mix", "sample_from_datasets", "choose_from_datasets", "zip"}
+
+
+def amended(plan: Node, take_overs: TakeOvers) -> Node:
+    """`plan`, with no length or position foreseen by sizes that have not always held."""
+    for operator, history in take_overs.by_operator.items():
+        changed, *later = _path_up(plan, operator)
+        sizes = [each.earlier for each in history]
+        if isinstance(changed, Batch):
+            plan = _replacing(changed, changed.over(was_resized=True), later)
+        elif isinstance(changed, FileNames | FilesInAnyOrder):
+            plan = _with_added_files(changed, (*sizes, changed.size), later)
+        elif changed.operator == "pack":
+            _check_packed(changed, sizes[-1] > vars(changed)["row_length"], later)
+    return plan
+
+
+def _path_up(plan: Node, operator: Any) -> list[Node]:
+    """The operator, and all that it feeds."""
+    if plan.identity is operator:
+        return [plan]
+    below = next(filter(None, (_path_up(source, operator) for source in plan.inputs)), None)
+    return [*below, plan] if below else []
+
+
+def _refusal(changed: Node, later: Node, reason: str, remedy: str = "") -> CheckpointError:
+    return CheckpointError(
+        f"{changed.title} cannot change in mid-pass, because the {later.title} after it {reason}; "
+        f"{remedy}make the change between two epochs"
+    )
+
+
+def _replacing(old: Node, new: Node, later: Sequence[Node]) -> Node:
+    changed = old
+    for node in later:
+        goes_by_length = node.operator in ("split", "mix") and not node.facts.endless
+        needs_positions = type(node).stream is Node.stream or isinstance(node, IndexedFiles)
+        if node.operator == "cache":
+            raise _refusal(changed, node, "keeps its elements")
+        if needs_positions or (goes_by_length and old.length is not None):
+            raise _refusal(changed, node, "depends on its length")
+        inputs = [new if source is old else source for source in node.inputs]
+        old, new = node, node.over(inputs)
+        if isinstance(new, ShardBatches) and not new.facts.endless:
+            new = new.over(steps=UNKNOWN_CARDINALITY)
+    return new
+
+
+def _forgets(node: Node) -> bool:
+    return node.is_row_wise or isinstance(node, Batch | Grown) or node.operator in _FORGETTING
+
+
+def _check_packed(pack: Node, is_shorter: bool, later: Sequence[Node]) -> None:
+    """Rows that a shuffle holds are made again, and padded to the new length."""
+    held = [node for node in later if not (_forgets(node) or node.operator in _COMBINING)]
+    for node in held:
+        if node.operator != "shuffle":
+            raise _refusal(pack, node, "holds rows of the old length")
+        if is_shorter:
+            raise _refusal(pack, node, "holds longer rows", "keep the length or raise it, or ")
+    for node in later[: later.index(held[-1])] if held else ():
+        if node.operator == "filter":
+            raise _refusal(pack, node, "would judge the padded rows of a shuffle anew")
+
+
+def _with_added_files(files: Node, counts: tuple[int, ...], later: Sequence[Node]) -> Node:
+    height = 0  # How many of the later operators end over the old files first.
+    for number, node in enumerate(later, 1):
+        if isinstance(node, ReadFiles) or node.operator in _ORDERING:
+            height = number
+        elif not (node.is_row_wise or isinstance(node, Batch) or node.operator in _DIVISIBLE):
+            break
+    inside, outside = later[:height], later[height:]
+    for node in outside:
+        if isinstance(node, ReadFiles) and not node.source.facts.endless:
+            raise _refusal(files, node, "is not given the list itself")
+    top = inside[-1] if inside else files
+    over_files = functools.cache(functools.partial(_over_files, files, inside))
+    return _replacing(top, Grown(top, files, counts, over_files), outside)
+
+
+def _over_files(files: Any, inside: Sequence[Node], start: int, stop: int) -> Node:
+    part: Node = files.part(start, stop)
+    for node in inside:
+        if isinstance(node, IndexedFiles):
+            part = node.over([part], files=Indexes(node.files[start:stop]))
+        else:
+            part = node.over([part])
+    return part
+
+
+def check_not_used_up(plan: Node, survey: TakeOvers) -> None:
+    """After a survey of an amended plan: an operator that holds the last rows of the old files
+    cannot go on with new ones. This reads a row from the survey's cursors.
+    """
+    for grown in (node for node in plan.walk() if isinstance(node, Grown)):
+        later = _path_up(plan, grown.identity)[1:]
+        before_repeat = itertools.takewhile(lambda node: not node.facts.endless, later)
+        waiting = next(filter(_sees_end, before_repeat), None)
+        for (operator, _), cursor in (survey.surveyed or {}).items():
+            if waiting and operator is grown.files.identity and cursor.next(1) is None:
+                raise _refusal(grown.files, waiting, "has seen the end of the old files")
+
+
+def _sees_end(node: Node) -> bool:
+    return not _forgets(node) or bool(isinstance(node, ShardBatches) and node.partitions)
