@@ -13,6 +13,7 @@ void bind_pool(nb::module_&);
 void bind_rows(nb::module_&);
 void bind_small_files(nb::module_&);
 void bind_spans(nb::module_&);
+void bind_tally(nb::module_&);
 void bind_tar(nb::module_&);
 void bind_text(nb::module_&);
 }  // namespace headrace
@@ -31,6 +32,7 @@ NB_MODULE(_native, module) {
   headrace::bind_rows(module);
   headrace::bind_small_files(module);
   headrace::bind_spans(module);
+  headrace::bind_tally(module);
   headrace::bind_tar(module);
   headrace::bind_text(module);
 }

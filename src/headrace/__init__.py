@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from headrace.folders.images import image_dataset_from_directory
     from headrace.folders.text import text_dataset_from_directory
     from headrace.folders.timeseries import timeseries_dataset_from_array
-    from headrace.profiling import Profile, profile
+    from headrace.profiling import Origin, Profile, profile
     from headrace.readers.arrays import numpy_input_fn, one_host_numpy_dataset
     from headrace.readers.corpora import (
         ArrayRecordDataset,
@@ -62,6 +62,7 @@ __all__ = [
     "MemoryBudgetError",
     "Options",
     "ParquetDataset",
+    "Origin",
     "Profile",
     "Ragged",
     "RaggedSpec",
@@ -118,6 +119,7 @@ _LAZY_NAMES = {
     "FixedLengthRecordDataset": "readers.records",
     "JsonLinesDataset": "readers.corpora",
     "ParquetDataset": "readers.parquet",
+    "Origin": "profiling",
     "Profile": "profiling",
     "TFRecordDataset": "readers.records",
     "TextLineDataset": "readers.records",

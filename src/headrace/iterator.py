@@ -10,24 +10,31 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import repeat, starmap
-from typing import Any, NamedTuple, Self
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from headrace._core.data import checks
+from headrace._core.data._native import swap_charged
 from headrace._core.data.errors import CheckpointError, warn
+from headrace._core.data.origins import UNKNOWN, Origins
+from headrace._core.data.origins import at as origins_at
 from headrace._core.plan import random
-from headrace._core.plan.facts import Cost
+from headrace._core.plan.facts import MAX_POSITION, Cost
 from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw, Seed
 from headrace._core.planner import positions
 from headrace._core.planner.lowering import lower
+from headrace._core.planner.skipping import sparing_functions
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Gather
 from headrace._core.run.epochs import counter_of
 from headrace._core.run.journal import Agreement, Journal, Reach
+from headrace._core.run.meter import Meter
 from headrace._core.run.opening import open_cursor, open_indexed
+from headrace._core.run.skipping import assuming_no_failures
 from headrace._core.run.snapshot import START, Snapshot
 from headrace._core.run.stamps import FileRecord, Recorded
 from headrace._core.run.take_overs import TakeOvers, is_excused
@@ -35,6 +42,10 @@ from headrace._core.run.threads import Stopped
 from headrace._core.state import codec as state
 from headrace._core.state.mixtures import timetable_of
 from headrace._core.storage.running import RUNNING, running
+
+if TYPE_CHECKING:
+    from headrace._core.stats.profile import Profile
+    from headrace._core.stats.sources import Namer, Origin
 
 _MOST_READY_ELEMENTS = 1024
 _LARGEST_STATE_FILE = 64 << 20
@@ -53,6 +64,7 @@ class _Place(NamedTuple):
     after: Snapshot
     reached: Mapping[Identity, int]
     files: Recorded
+    origins: Origins = UNKNOWN  # Of that block.
 
 
 def _place_at(snapshot: Snapshot, reached: Mapping[Identity, int], files: Recorded) -> _Place:
@@ -66,13 +78,21 @@ def _epoch_counter() -> Seed:
 class _Run:
     """The open cursors of an iterator. They must not refer to it, or it would never be freed."""
 
-    def __init__(self, plan: Node, lowered: Node, start: state.State) -> None:
+    def __init__(
+        self,
+        plan: Node,
+        lowered: Node,
+        start: state.State,
+        meters: Mapping[Identity, Meter],
+        *,
+        agrees: bool = True,
+    ) -> None:
         context = Context.start(plan.options, start.draws)
         mixtures = [n.identity for n in plan.walk() if timetable_of(n)] if plan.facts.mixes else []
         self.reach = Reach({mixture: start.reached.get(mixture, 0) for mixture in mixtures})
-        self.agreement = Agreement(plan.facts.agree) if plan.facts.agree else None
+        self.agreement = Agreement(plan.facts.agree) if plan.facts.agree and agrees else None
         self.files = FileRecord(start.files)
-        journal = Journal(start.take_overs, self.reach, self.files, self.agreement)
+        journal = Journal(start.take_overs, self.reach, self.files, self.agreement, meters)
         self.context = context._replace(journal=journal)
         one_by_one = plan.facts.runs_user_code or self.agreement
         self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
@@ -103,10 +123,10 @@ def _taking_over(written: Node, saved: state.State) -> tuple[Node, state.State]:
     from headrace._core.planner import take_overs  # It imports the formats.
 
     plan = take_overs.amended(written, saved.take_overs)
-    # Replaying up to a state may look ahead. From the snapshot that results, nothing is replayed.
+    # Replaying up to a state may look ahead. From the snapshot that results, none is replayed.
     for is_last in (False, True) if not saved.take_overs.are_settled else ():
         survey, start = saved.take_overs._replace(surveyed={}), saved.snapshot
-        with closing(_Run(written, lower(plan), saved._replace(take_overs=survey))) as run:
+        with closing(_Run(written, lower(plan), saved._replace(take_overs=survey), {})) as run:
             saved = saved._replace(snapshot=run.cursor.snapshot())
             if is_last or saved.snapshot == start:
                 saved = saved._replace(take_overs=survey.settled())
@@ -152,7 +172,11 @@ class Iterator:
         self._seeds = plan.seeds or (plan.kept(_epoch_counter),)
         self._draws: dict[Seed, Draw] | None = None
         self._take_overs = TakeOvers()
-        self._started = False
+        self._meters: dict[Identity, Meter] = {}
+        self._namer: Namer | None = None
+        self._began = self._waited = self._first_wait = 0.0
+        self._passed_over = 0  # Elements before its position that it has not delivered itself.
+        self._started = self._is_trial = False
         if epoch is not None:
             epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX)
             self._draws = {seed: Draw(seed.value, epoch) for seed in self._seeds}
@@ -196,6 +220,7 @@ class Iterator:
             while self._closed or not self._place.ready:
                 if self._ended or self._closed:
                     raise StopIteration
+                began = perf_counter()
                 try:
                     self._read_block()
                 except Stopped:  # Closed by another thread.
@@ -209,6 +234,9 @@ class Iterator:
                     if isinstance(error, RuntimeError) and isinstance(interrupt, KeyboardInterrupt):
                         raise interrupt from None
                     raise
+                self._waited += perf_counter() - began
+                if not self._began:
+                    self._began, self._first_wait = began, self._waited
 
     def _read_block(self) -> None:
         run = self._run or self._start_run()
@@ -220,11 +248,13 @@ class Iterator:
             rows = min(rows, self._look_size - before.position)
         elif self._may_be_look:
             self._use_epoch()
-        outer = RUNNING.set(run.context)
+        # A user's function may be iterating this, and then the time is that function's.
+        outer, charged = RUNNING.set(run.context), swap_charged(0)
         try:
             block = run.cursor.next(rows)
         finally:
             RUNNING.reset(outer)
+            swap_charged(charged)
         run.context.stop.check()  # A signal handler may have closed the input under the read.
         if block is None or (run.agreement and not run.agreement.goes_on(before.position)):
             if self._may_be_look:
@@ -239,9 +269,8 @@ class Iterator:
             elements[row] = _Failure(error)
         ready = deque(elements)
         taking = starmap(ready.popleft, repeat(()))
-        self._place = _Place(
-            taking, ready, before, run.cursor.snapshot(), run.reach.rows, run.files.recorded.copy()
-        )
+        after, files = run.cursor.snapshot(), run.files.recorded.copy()
+        self._place = _Place(taking, ready, before, after, run.reach.rows, files, block.origins)
 
     def _start_run(self) -> _Run:
         if not self._started or self._draws is None:
@@ -250,13 +279,18 @@ class Iterator:
                 self._started = self._may_be_look = True
             else:
                 self._use_epoch()
-        return self._adopt(_Run(self._plan, lower(self._amended), self._state()))
+        return self._open(lower(self._amended), self._state())
 
     def _use_epoch(self) -> None:
         self._draws = random.claim_epochs(self._seeds, self._counter, self._draws)
         self._started, self._may_be_look = True, False
 
-    def _adopt(self, run: _Run) -> _Run:
+    def _metered(self) -> dict[Identity, Meter]:
+        self._meters = self._meters or {n.identity: Meter(n.identity) for n in self._plan.walk()}
+        return self._meters
+
+    def _open(self, lowered: Node, start: state.State) -> _Run:
+        run = _Run(self._plan, lowered, start, self._metered(), agrees=not self._is_trial)
         self._stop_run()
         self._run = run
         _open_runs.add(run)
@@ -307,6 +341,67 @@ class Iterator:
         """The number of this pass, from 0."""
         return self._state().epoch
 
+    def stats(self) -> Profile:
+        """The times and counts of each stage and source since this iterator was made."""
+        from headrace._core.stats.report import Progress, report
+
+        seconds = perf_counter() - self._began if self._began else 0.0
+        run = Progress(self.position - self._passed_over, seconds, self._first_wait, self._waited)
+        return report(self._plan, lower(self._amended), self._metered(), run)
+
+    def origins(self) -> list[Origin]:
+        """Where the element last delivered came from: the `source` and `row` of each row in it.
+
+        A source is a file's path, or a name. Rows count from 0. After `pack`, each document is
+        listed for each row that holds some of it. Before the first element, the list is empty.
+        """
+        from headrace._core.stats.sources import Namer
+
+        self._namer = self._namer or Namer(self._plan)
+        return self._namer.of_element(self._latest_origins())
+
+    def _latest_origins(self) -> Origins:
+        place = self._place
+        delivered = place.after.position - len(place.ready) - place.before.position
+        return origins_at(place.origins, max(0, delivered - 1))
+
+    def skip(self, count: int) -> int:
+        """Pass over `count` elements, errors included, and return how many there were.
+
+        Where the rows have positions, no function runs for them, so none of them counts as failed.
+        """
+        count = checks.integer("count", count, 0, MAX_POSITION)
+        with self._lock:
+            start, latest = self.position, self._latest_origins()
+            while self.position < start + count and not (self._closed or self._ended):
+                if not self._place.ready and not self._plan.facts.agree:
+                    self._skip_unread(start + count)
+                    break
+                with suppress(StopIteration):  # Ranks that agree must do so for every step.
+                    self._refill()
+                    self._place.ready.popleft()
+            if not self._place.ready:
+                self._place = self._place._replace(before=self._place.after, origins=latest)
+            self._passed_over += self.position - start
+            return self.position - start
+
+    def _skip_unread(self, position: int) -> None:
+        if not self._started or self._may_be_look:
+            self._use_epoch()
+        quick = sparing_functions(lower(self._amended), may_index=False)
+        try:
+            run = self._open(quick, self._state()) if quick else self._run or self._start_run()
+            with running(run.context), assuming_no_failures():
+                run.cursor.skip(position - run.cursor.position)
+            self._place = _place_at(
+                run.cursor.snapshot(), run.reach.rows, run.files.recorded.copy()
+            )
+        except BaseException:
+            self._stop_run()
+            raise
+        if quick:
+            self._stop_run()
+
     def state_dict(self) -> dict[str, Any]:
         """The place after the last element delivered, as a small dict that JSON can hold."""
         if self._draws is None:
@@ -339,12 +434,13 @@ class Iterator:
             if saved.take_overs.by_operator:
                 plan, saved = _taking_over(plan, saved)
             if saved.snapshot.position:
-                self._adopt(_Run(self._plan, lower(plan), saved))
+                self._open(lower(plan), saved)
             else:
                 self._stop_run()
             random.rewind_epochs(saved.draws, self._counter, used=saved.started)
             self._draws, self._started = saved.draws, saved.started
             self._amended, self._take_overs = plan, saved.take_overs
+            self._passed_over += saved.snapshot.position - self.position
             self._place = _place_at(saved.snapshot, saved.reached, saved.files)
             self._ended = self._closed = self._may_be_look = False
 
@@ -389,7 +485,8 @@ class Iterator:
         with self._lock:
             self._stop_run()
             self._place = self._place._replace(taking=())  # So none goes while they are counted.
-            self._place = _place_at(self._snapshot(), self._place.reached, self._place.files)
+            place = _place_at(self._snapshot(), self._place.reached, self._place.files)
+            self._place = place._replace(origins=self._latest_origins())
 
     def __enter__(self) -> Self:
         return self
@@ -401,6 +498,14 @@ class Iterator:
         raise TypeError("an iterator cannot be pickled or copied; use state_dict() instead")
 
 
+def trial_iterator(plan: Node) -> Iterator:
+    """One over the next epoch that does not use it up, and does not wait for other ranks."""
+    iterator = Iterator(plan)
+    iterator._draws = random.peek_epochs(iterator._seeds, iterator._counter)
+    iterator._started = iterator._is_trial = True
+    return iterator
+
+
 def element_at(plan: Node, position: int, epoch: int) -> Any:
     """One element, outside any iterator. A negative position counts from the end."""
     plan = positions.for_one_row(lower(plan), position)
@@ -408,12 +513,16 @@ def element_at(plan: Node, position: int, epoch: int) -> Any:
         raise ValueError(f"index must not be negative unless the length is known, got {position}")
     wanted = position if position >= 0 else position + plan.cardinality
     context = Context.start(plan.options, {seed: Draw(seed.value, epoch) for seed in plan.seeds})
+    if position and plan.facts.position_cost > Cost.READ_AHEAD:
+        plan = sparing_functions(plan, may_index=True) or plan
     if plan.facts.position_cost <= Cost.READ_AHEAD:
         cursor: Cursor = Gather(context, open_indexed(plan, context), read_ahead=False)
     else:
         cursor = open_cursor(plan, context)
     try:
-        block = cursor.next(1) if wanted >= 0 and cursor.skip(wanted) == wanted else None
+        with assuming_no_failures():
+            is_reached = wanted >= 0 and cursor.skip(wanted) == wanted
+        block = cursor.next(1) if is_reached else None
     finally:
         context.stop.request()
         cursor.close()

@@ -1,7 +1,5 @@
 """The note that says which file and row the input of a failed function came from."""
 
-import functools
-import itertools
 import random
 import re
 
@@ -9,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import Failure, RowError, block_rows, outcomes, restored, saved, with_optimizer
+from support import RowError, block_rows, outcomes, restored, saved, with_optimizer
 from support.corpora import array_record_file, tar_file
 
 import headrace as hr
 from headrace import Dataset
-from headrace._core.run import origins
 
 LENGTHS = [23, 0, 7, 40, 1, 16]
 NOTE = "its input came from "
@@ -173,16 +170,6 @@ def test_a_partition_counts_lines_from_where_it_begins(names, tmp_path):
         assert text[int(found[2] or 0) :].splitlines()[int(found[1]) - 1] == failure.message
 
 
-def test_a_step_that_begins_with_padding_has_no_place(names, tmp_path):
-    for name in "ab":  # Of one size, so that each is a partition.
-        (tmp_path / name).write_text("".join(f"line {n} of {name}\n" for n in range(1, 9)))
-    rows = lines(["a", "b"]).filter(lambda line: line < "line 4" or line.endswith("b"))
-    steps = rows.batch(2).shard_batches(1, 0, "pad", partitions=2)
-    failures = outcomes(steps.map(lambda batch, mask: fail(batch) if mask[0] else 1 / 0))
-    assert_true_places([failure for failure in failures if failure.kind is RowError])
-    assert {len(f.notes) for f in failures if f.kind is ZeroDivisionError} == {1}
-
-
 def write(path, content):
     path.write_bytes(content)
     return path
@@ -254,21 +241,14 @@ def test_no_function_runs_again(names):
     assert len(calls) == sum(LENGTHS)
 
 
-@pytest.mark.parametrize("hide", [Dataset.cache, Dataset.unique, lambda d: d.batch(2).unbatch()])
-def test_an_unknown_place_is_left_out(hide, names):
-    dataset = hide(lines(names)).map(fail)
-    for failure in outcomes(dataset) + outcomes(dataset):
-        assert isinstance(failure, Failure)
-        assert len(failure.notes) == 1
+@pytest.mark.parametrize("keep", [Dataset.cache, Dataset.unique, lambda d: d.batch(2).unbatch()])
+def test_a_place_outlasts_a_cache_and_a_batch(keep, names):
+    dataset = keep(lines(names)).map(fail)
+    assert_true_places(outcomes(dataset) + outcomes(dataset))
 
 
-def test_logs_are_bounded_and_forget_rather_than_guess(monkeypatch):
-    monkeypatch.setattr(origins, "REMEMBERED_ROWS", 8)
-    jumps, stretches = origins.Jumps(), origins.Stretches(1000)
-    for position in range(100):
-        jumps.add(position, 2 * position)
-        stretches.add(position, functools.partial("{} {}".format, position))
-    for log, true in [(jumps, lambda n: 2 * n), (stretches, lambda n: f"{n} {n}")]:
-        known = list(itertools.dropwhile(lambda n, log=log: log(n) is None, range(100)))
-        assert 8 <= len(known) <= 16
-        assert list(map(log, known)) == list(map(true, known))
+def test_a_file_that_fails_to_decode_is_named(tmp_path):
+    path = str(write(tmp_path / "broken.png", b"no picture"))
+    for paths in Dataset.list_files(path), Dataset.from_tensor_slices(([path], [0])):
+        images = paths.map(lambda path, *_: hr.io.read_file(path)).map(hr.image.decode)
+        assert path in place(*outcomes(images))

@@ -2,11 +2,10 @@ import time
 
 import numpy as np
 import pytest
-from support import RowError, fail_on, no_leaked_threads, stream, values, with_optimizer
+from support import RowError, fail_on, no_leaked_threads, restored, stream, values, with_optimizer
 
 import headrace as hr
 from headrace import Dataset
-from headrace._core.run.meter import Meter
 
 
 def slow(x):
@@ -63,10 +62,67 @@ def test_it_uses_up_no_epoch():
     assert values(dataset) == values(dataset.iterator(epoch=0))
 
 
-def test_ordinary_iteration_measures_nothing(monkeypatch):
-    monkeypatch.delattr(Meter, "watch")
-    monkeypatch.delattr(Meter, "hold")
-    assert len(values(stream(9).shuffle(3).map(abs).batch(3).prefetch(1))) == 3
+def test_a_live_iterator_tells_how_long_its_consumer_waited():
+    with iter(Dataset.range(99).map(slow).batch(2)) as iterator:
+        assert iterator.stats().steps == 0
+        for _ in range(5):
+            next(iterator)
+            time.sleep(0.02)
+        report = iterator.stats()
+    assert (report.steps, report.bottleneck.name, report.bottleneck.rows) == (5, "map(slow)", 10)
+    assert 10 * 0.005 <= report.waited <= report.seconds - 5 * 0.02
+
+
+def mixture(folder):
+    (folder / "long.txt").write_text("123456789\n" * 40)
+    sources = {"long": hr.TextLineDataset(folder / "long.txt"), "short": stream(10).map(str)}
+    mixed = Dataset.mix({name: d.repeat() for name, d in sources.items()}, {"long": 1, "short": 1})
+    return mixed.map(lambda text: np.ones(len(text), np.int32)).pack(10).batch(4)
+
+
+def test_sources_count_their_rows_passes_and_tokens(tmp_path):
+    report = hr.profile(mixture(tmp_path), 50)
+    long, short = report.sources["long"], report.sources["short"]
+    assert long.tokens == pytest.approx(9 * short.tokens, rel=0.02)
+    assert 2000 <= long.tokens + short.tokens < 2400
+    assert (long.passes, short.passes) == (long.rows // 40, pytest.approx(short.rows / 10, abs=1))
+
+
+def test_workers_and_partitions_report_their_stages(tmp_path):
+    (tmp_path / "a.txt").write_text("123456789\n" * 40)
+    rows = hr.TextLineDataset(tmp_path / "a.txt", name="a").repeat().map(slow)
+    steps = rows.map(lambda text: np.ones(len(text))).pack(9).batch(4)
+    steps = steps.shard_batches(1, 0, partitions=2).prefetch(2, workers=2, executor="process")
+    with iter(steps) as first:
+        next(first)
+        state = first.state_dict()
+    with restored(steps, state) as iterator:
+        values(iterator, 10)
+        report = iterator.stats()
+    assert (report.steps, report.bottleneck.name) == (10, "map(slow)")
+    assert report.sources["a"].tokens >= 10 * 4 * 9
+    assert "more workers" in report.advice
+
+
+@pytest.mark.parametrize(
+    ("build", "words", "absent"),
+    [
+        (lambda d: d.filter(lambda x: slow(x) > 0).batch(2), "partitions=8", "more workers"),
+        (lambda d: d.map(slow, 2).batch(2), "executor='process'", "partitions"),
+        (lambda d: d.repeat().map(slow, 2).batch(2), "executor='process'", "cache"),
+        (lambda d: d.random_map(lambda x, _: slow(x), num_parallel_calls=2), "process", "cache"),
+    ],
+)
+def test_the_advice_suits_the_pipeline(build, words, absent):
+    advice = hr.profile(build(Dataset.range(99)), 5).advice
+    assert words in advice and absent not in advice
+
+
+def test_the_statistics_reach_tensorboard(tmp_path):
+    with hr.summary.FileWriter(tmp_path / "logs") as writer:
+        hr.profile(mixture(tmp_path), 5).write(writer)
+    (events,) = (path.read_bytes() for path in (tmp_path / "logs").iterdir())
+    assert b"profile/waited" in events and b"profile_tokens/long" in events
 
 
 def test_it_prints_as_a_table_and_as_html():

@@ -91,7 +91,7 @@ def from_directory(
         listing = ascii([names[number].replace(os.sep, "/") for number in picked])
         if found:
             listing += str(found.values[numbers].tolist())
-        rows = Dataset(FileNumbers(kind.public_name, numbers, digest(listing)))
+        rows = Dataset(FileNumbers(kind.public_name, numbers, digest(listing), paths))
         if shuffled:
             rows = rows.shuffle(len(numbers), seed)
         described = {"paths": paths, "labels": found, "decoded": kind.spec, "choices": kind.choices}

@@ -12,6 +12,7 @@ from headrace._core.data.columns import Objects
 from headrace._core.data.elements import Indices, convert_other
 from headrace._core.data.errors import NOT_ROWS, DataError, add_note
 from headrace._core.data.spec import TensorSpec
+from headrace._core.formats.origins import whole_files
 from headrace._core.ops.mapping.map import Map
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, frozen
@@ -31,6 +32,7 @@ class FileNumbers(Node):
     public_name: str
     numbers: Indices
     digest: str  # Of the files' paths within the folder, which may move.
+    paths: Sequence[str]
 
     position_cost = Cost.FREE
 
@@ -48,7 +50,12 @@ class FileNumbers(Node):
         return TensorSpec((), np.int64)
 
     def index(self, context: Context) -> Indexed:
-        return Computed(self.length, lambda rows: Block.of_column(self.numbers[rows]))
+        def numbers(positions: Indices) -> Block:
+            block = Block.of_column(self.numbers[positions])
+            block.origins = whole_files(context, [self.paths[n] for n in block.columns[0].tolist()])
+            return block
+
+        return Computed(self.length, numbers)
 
 
 @frozen

@@ -19,7 +19,6 @@ from headrace._core.plan.node import Node, NotByPosition, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Following, Indexed, Selection
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Origin, shifted
 from headrace._core.state.fingerprint import digest
 from headrace._core.storage.paths import base_name, describe_files
 from headrace.folders.nodes import FileNumbers
@@ -31,7 +30,7 @@ CYCLE_LENGTH = BLOCK_LENGTH = 16
 def piece_numbers(pieces: Sequence[Piece]) -> Node:
     files = describe_files([piece.path for piece in pieces])
     listing = digest(f"{files} {[(piece.start, piece.stop) for piece in pieces]}")
-    return FileNumbers("tfds.load", np.arange(len(pieces)), listing)
+    return FileNumbers("tfds.load", np.arange(len(pieces)), listing, [p.path for p in pieces])
 
 
 def _miscounted(piece: Piece, found: object) -> str:
@@ -91,7 +90,7 @@ class ReadShards(Reader):
 
 
 def _with_ids(block: Block, ids: list[str]) -> Block:
-    return Block.of(list(zip(block.elements(), ids, strict=True)), block.errors)
+    return Block.of(list(zip(block.elements(), ids, strict=True)), block.errors, block.origins)
 
 
 class _Identified(Selection):
@@ -115,9 +114,6 @@ class _PieceCursor(Following):
     def __init__(self, context: Context, source: Cursor, piece: Piece, gives_ids: bool) -> None:
         super().__init__(context, source)
         self._piece, self._gives_ids = piece, gives_ids
-
-    def trace(self) -> Origin | None:
-        return shifted(self.source.trace(), self._piece.start)
 
     def _rows_left(self) -> int:
         if self.source.position < self._piece.start:

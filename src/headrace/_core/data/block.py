@@ -13,6 +13,7 @@ from headrace._core.data import columns as column_ops
 from headrace._core.data.columns import AnyColumn, Column, Objects
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import DataError
+from headrace._core.data.origins import UNKNOWN, Origins, at, joined, sliced, taken, zipped
 from headrace._core.data.tracebacks import drop_frames
 
 NO_ERRORS: Mapping[int, Exception] = MappingProxyType({})
@@ -23,13 +24,14 @@ class Block:
     """`rows` elements, as one column for each leaf of `structure`.
 
     An error is a row like any other, so operators that only move rows need no code for it:
-    `errors` maps such a row to its exception, and the columns hold a filler there.
+    `errors` maps such a row to its exception, and the columns hold a filler there. `origins`
+    says where each row came from.
 
     Whoever receives a block owns its memory, and may change it or hand it to the user. Arrays in
     a block are writable and C-contiguous.
     """
 
-    __slots__ = ("columns", "errors", "rows", "structure")
+    __slots__ = ("columns", "errors", "origins", "rows", "structure")
 
     def __init__(
         self,
@@ -37,23 +39,27 @@ class Block:
         columns: list[Any],
         rows: int,
         errors: Mapping[int, Exception] = NO_ERRORS,
+        origins: Origins = UNKNOWN,
     ) -> None:
         self.structure = structure
         self.columns = columns
         self.rows = rows
         self.errors = errors
+        self.origins = origins
 
     @staticmethod
-    def of(elements: list[Any], errors: Mapping[int, Exception] = NO_ERRORS) -> Block:
-        return Block(nest.leaf(), [Objects(elements)], len(elements), errors)
+    def of(
+        elements: list[Any], errors: Mapping[int, Exception] = NO_ERRORS, origins: Origins = UNKNOWN
+    ) -> Block:
+        return Block(nest.leaf(), [Objects(elements)], len(elements), errors, origins)
 
     @staticmethod
     def of_column(column: AnyColumn) -> Block:
         return Block(nest.leaf(), [column], len(column))
 
     @staticmethod
-    def of_error(error: Exception) -> Block:
-        return Block.of([None], {0: error})
+    def of_error(error: Exception, origins: Origins = UNKNOWN) -> Block:
+        return Block.of([None], {0: error}, origins)
 
     @property
     def nbytes(self) -> int:
@@ -98,7 +104,9 @@ class Block:
                 row - start: errors[row] for row in candidates if row in errors and row in rows
             }
         columns = _native.slice(self.columns, start, stop)
-        return Block(self.structure, columns, stop - start, errors)
+        return Block(
+            self.structure, columns, stop - start, errors, sliced(self.origins, start, stop)
+        )
 
     def hand_over(self, start: int, stop: int) -> Block:
         """A slice whose errors this block forgets: once raised, they refer to the user's frames."""
@@ -140,7 +148,9 @@ class Block:
 
     def _picked(self, columns: list[Any], positions: Indices) -> Block:
         errors = pick_errors(self.errors, positions) if self.errors else NO_ERRORS
-        return Block(self.structure, columns, len(positions), errors)
+        return Block(
+            self.structure, columns, len(positions), errors, taken(self.origins, positions)
+        )
 
     def runs(self) -> Iterator[Block]:
         """The block cut into runs of good rows and single errors."""
@@ -148,7 +158,7 @@ class Block:
         for row in sorted(self.errors):
             if start < row:
                 yield self.slice(start, row)
-            yield Block.of_error(self.errors[row])
+            yield Block.of_error(self.errors[row], at(self.origins, row))
             start = row + 1
         if start < self.rows:
             yield self.slice(start, self.rows)
@@ -165,7 +175,8 @@ class Block:
             return self
         parts = [c.by_leaf() if type(c) is Objects else ([c], nest.leaf()) for c in self.columns]
         structure = nest.compose(self.structure, [structure for _, structure in parts])
-        return Block(structure, [column for columns, _ in parts for column in columns], self.rows)
+        columns = [column for columns, _ in parts for column in columns]
+        return Block(structure, columns, self.rows, origins=self.origins)
 
     def compacted(self) -> Block:
         """`by_leaf` where that changes no element; otherwise this block."""
@@ -198,7 +209,7 @@ def align(blocks: Sequence[Block]) -> Sequence[Block]:
         _refilled(block, model) if len(block.errors) == block.rows else block for block in blocks
     ]
     if not all(nest.same(block.structure, model.structure) for block in blocks):
-        return [Block.of(block.elements(), block.errors) for block in blocks]
+        return [Block.of(block.elements(), block.errors, block.origins) for block in blocks]
     agree = [
         all(column_ops.matches(column, block.columns[index]) for block in blocks)
         for index, column in enumerate(model.columns)
@@ -209,6 +220,7 @@ def align(blocks: Sequence[Block]) -> Sequence[Block]:
             [c if same else Objects(list(c)) for c, same in zip(b.columns, agree, strict=True)],
             b.rows,
             b.errors,
+            b.origins,
         )
         for b in blocks
     ]
@@ -225,7 +237,7 @@ def _has_layout(block: Block, model: Block) -> bool:
 
 def _refilled(failed: Block, model: Block) -> Block:
     fillers = _native.take(model.columns, np.zeros(failed.rows, np.int64))
-    return Block(model.structure, fillers, failed.rows, failed.errors)
+    return Block(model.structure, fillers, failed.rows, failed.errors, failed.origins)
 
 
 def concat(blocks: Sequence[Block]) -> Block:
@@ -241,7 +253,13 @@ def concat(blocks: Sequence[Block]) -> Block:
             errors.update((rows + row, error) for row, error in block.errors.items())
         rows += block.rows
     parts: Iterable[Any] = zip(*(block.columns for block in blocks), strict=True)
-    return Block(blocks[0].structure, list(map(column_ops.join, parts)), rows, errors)
+    return Block(
+        blocks[0].structure, list(map(column_ops.join, parts)), rows, errors, origins_of(blocks)
+    )
+
+
+def origins_of(blocks: Sequence[Block]) -> Origins:
+    return joined([block.origins for block in blocks], [block.rows for block in blocks])
 
 
 def merge(blocks: Sequence[Block], owners: Indices) -> Block:
@@ -262,4 +280,5 @@ def side_by_side(outer: nest.Structure, blocks: Sequence[Block]) -> Block:
             errors = {**block.errors, **errors}
         structures.append(block.structure)
         columns += block.columns
-    return Block(nest.compose(outer, structures), columns, blocks[0].rows, errors)
+    origins = zipped([block.origins for block in blocks])
+    return Block(nest.compose(outer, structures), columns, blocks[0].rows, errors, origins)

@@ -11,7 +11,7 @@ from headrace._core.data.spec import TensorSpec
 from headrace._core.formats.file_order import FileOrder
 from headrace._core.formats.hands import deal
 from headrace._core.formats.indexing import for_each_file, with_progress
-from headrace._core.formats.origins import traced_rows, traced_stream
+from headrace._core.formats.origins import traced_rows, traced_stream, whole_files
 from headrace._core.formats.protocol import CannotSeek, FileIndex, Indexes
 from headrace._core.formats.reader import Reader, WithStorageOptions, unshuffled
 from headrace._core.formats.stamped import StampedRows, note_indexed
@@ -60,7 +60,12 @@ class FileNames(Node):
         return TensorSpec((), str)
 
     def index(self, context: Context) -> Indexed:
-        return Computed(self.length, lambda at: Block.of_column(self._column[at]))
+        def names(positions: Indices) -> Block:
+            block = Block.of_column(self._column[positions])
+            block.origins = whole_files(context, [self.paths[at] for at in positions.tolist()])
+            return block
+
+        return Computed(self.length, names)
 
 
 def storage_options_of(names: Node) -> StorageOptions | None:

@@ -1,36 +1,68 @@
-"""Naming a row of a file; see `run.origins`."""
+"""Giving the rows of files their origins; see `data.origins`."""
 
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from headrace._core.data.block import Block
+from headrace._core.data.elements import Indices, object_array
+from headrace._core.data.origins import Origins, Source
 from headrace._core.formats.protocol import WHOLE, Format, Indexes, Part
+from headrace._core.plan.facts import MAX_POSITION
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Indexed
-
-
-def _named(row_name: str, row: int) -> str:
-    """Only lines have a numbering that everyone knows. An ordinal leaves no doubt for the rest."""
-    number = row + 1
-    if row_name == "line":
-        return f"line {number}"
-    ending = {1: "st", 2: "nd", 3: "rd"}.get(0 if 10 < number % 100 < 14 else number % 10, "th")
-    return f"the {number}{ending} {row_name}"
+from headrace._core.run.cursor import Cursor, Indexed, Piecewise
+from headrace._core.storage.running import running
 
 
 def traced_stream(format: Format, context: Context, path: str, part: Part = WHOLE) -> Cursor:
-    def origin(row: int) -> str:
-        if part.first_row is None:
-            return f"{_named(format.row_name, row)} after the first {part.start} bytes of {path}"
-        return f"{_named(format.row_name, part.first_row + row)} of {path}"
-
     cursor = format.stream(context, path, part)
-    cursor.origin = origin
+    cursor.numbered = Source(context.owner, path, format.row_name, part.first_row, part.start)
     return cursor
 
 
-def traced_rows(format: Format, context: Context, files: Indexes) -> Indexed:
-    def origin(position: int) -> str:
-        firsts = files.firsts
-        number = int(firsts.searchsorted(position, "right")) - 1
-        return f"{_named(format.row_name, position - int(firsts[number]))} of {files[number].path}"
+def rows_before(format: Format, context: Context, path: str, start: int) -> int:
+    """How many rows lie before a part that does not know. This reads the file up to there."""
+    with running(context), closing(format.stream(context, path, Part(0, start))) as cursor:
+        return cursor.skip(MAX_POSITION)
 
-    rows = format.open_rows(context, files)
-    rows.origin = origin
-    return rows
+
+def whole_files(context: Context, paths: list[str]) -> Origins:
+    """Of rows that are a file each."""
+    sources = object_array([Source(context.owner, path, "") for path in paths])
+    return sources, np.zeros(len(paths), np.int64)
+
+
+def traced_rows(format: Format, context: Context, files: Indexes) -> Indexed:
+    return _TracedRows(format, context, files)
+
+
+def _sources_by_owner(files: Indexes) -> dict[object, np.ndarray]:
+    return {}
+
+
+class _TracedRows(Piecewise):
+    def __init__(self, format: Format, context: Context, files: Indexes) -> None:
+        self._rows, self._firsts = format.open_rows(context, files), files.firsts
+        self.length, known, owner = self._rows.length, files.table(_sources_by_owner), context.owner
+        if owner not in known:
+            known[owner] = object_array([Source(owner, f.path, format.row_name) for f in files])
+        self._sources = known[owner]
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        def traced(block: Block) -> Block:
+            nonlocal positions
+            own, positions = positions[: block.rows], positions[block.rows :]
+            if block.origins[0] is not None:  # The format knows better.
+                return block
+            if len(self._sources) == 1:
+                block.origins = self._sources[0], own
+            else:
+                numbers = self._firsts.searchsorted(own, "right") - 1
+                block.origins = self._sources[numbers], own - self._firsts[numbers]
+            return block
+
+        return map(traced, self._rows.pieces(positions))
+
+    def close(self) -> None:
+        self._rows.close()

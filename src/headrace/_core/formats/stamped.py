@@ -92,7 +92,7 @@ class StampedRows(Selection):
         super().__init__(rows, rows.length, lambda positions: positions)
         self._files = files
 
-    def in_order(self, context: Context, *, read_ahead: bool) -> Cursor:
+    def in_order(self, context: Context, *, read_ahead: bool) -> Gather:
         return _StampedGather(context, self, self._files)
 
 

@@ -14,7 +14,7 @@ from headrace._core.ops.combining.nested import OneError, Schedule
 from headrace._core.ops.partitions.rows import EveryKth, Undivided
 from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Dropping
+from headrace._core.run.cursor import Cursor, Following
 from headrace._core.sources.ranges import Range
 from headrace._core.storage import paths
 
@@ -68,7 +68,7 @@ def sieved(start: int, count: int, fraction: tuple[float, float]) -> Indices:
     return np.flatnonzero((places >= fraction[0]) & (places < fraction[1]))
 
 
-class _Sieve(Dropping):
+class _Sieve(Following):
     def __init__(self, context: Context, source: Cursor, fraction: tuple[float, float]) -> None:
         super().__init__(context, source)
         self._fraction, self._sizer = fraction, context.sizer()
@@ -81,4 +81,4 @@ class _Sieve(Dropping):
         kept = sieved(start, block.rows, self._fraction)
         if endings := [row for row, error in block.errors.items() if ends_input(error)]:
             kept = np.union1d(kept, endings)  # Every fraction has lost rows.
-        return self._kept_of(block, start, kept)
+        return block.move(kept)

@@ -20,9 +20,8 @@ from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.options import Options
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Dropping
+from headrace._core.run.cursor import Cursor, Following
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Tracer
 from headrace._core.vectorise import BlockFunction
 from headrace._core.workers.row_function import RowFunction
 
@@ -74,18 +73,16 @@ def _kept_rows(answers: Block | None) -> Indices | None:
     return np.flatnonzero(column) if column.dtype == bool and column.ndim == 1 else None
 
 
-class _Filtering(Dropping):
+class _Filtering(Following):
     def __init__(self, context: Context, source: Cursor, by_row: RowFunction) -> None:
         super().__init__(context, source)
-        self._by_row, self._tracer = by_row, Tracer(context, source.trace())
+        self._by_row = by_row
 
     def _filtered(self, block: Block, start: int) -> Block:
-        answers = self._by_row.beside(block, start, self.context.stop, self._tracer)
+        answers = self._by_row.beside(block, start, self.context.stop)
         block.errors = answers.errors
         kept = [row for row, keep in enumerate(answers.elements()) if keep or keep is None]
-        if len(kept) == block.rows:
-            return self._all_of(block, start)
-        return self._kept_of(block, start, np.array(kept, np.int64))
+        return block if len(kept) == block.rows else block.move(np.array(kept, np.int64))
 
 
 class _FilterCursor(_Filtering):
@@ -101,7 +98,9 @@ class _FilterCursor(_Filtering):
         if block is None:
             return None
         kept = _kept_rows(self._by_block(block)) if self._by_block else None
-        return self._filtered(block, start) if kept is None else self._kept_of(block, start, kept)
+        if kept is None:
+            return self._filtered(block, start)
+        return block if len(kept) == block.rows else block.move(kept)
 
 
 class _AheadCursor(_Filtering):
@@ -122,8 +121,6 @@ class _AheadCursor(_Filtering):
             start = ahead.position
             return self._filtered(ahead.take(rows, wanted), start)
         kept, self._kept = self._kept[:wanted], self._kept[wanted:]
-        if self._jumps:
-            self._jumps.add_kept(self.position, ahead.position - ahead.start, kept)
         # Like the row path, this stops at the last row that was asked for.
         ahead.use(int(kept[-1]) + 1 - ahead.start if len(kept) == wanted else ahead.held)
         return rows.take(kept)

@@ -5,7 +5,7 @@ from headrace._core.data.errors import warn
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Dropping
+from headrace._core.run.cursor import Cursor, Following
 from headrace._core.run.opening import open_cursor
 from headrace._core.run.origins import noted_origin
 from headrace._core.run.snapshot import Snapshot, Tagged
@@ -29,7 +29,7 @@ class IgnoreErrors(Operator):
         return _IgnoreErrorsCursor(context, source, self.log_warning)
 
 
-class _IgnoreErrorsCursor(Dropping):
+class _IgnoreErrorsCursor(Following):
     """Says what it dropped: when it ends or is closed, and at each tenfold of a growing loss."""
 
     _MOST_LOGGED = 10
@@ -42,13 +42,12 @@ class _IgnoreErrorsCursor(Dropping):
         self._has_news = False
 
     def _produce(self, wanted: int) -> Block | None:
-        start = self.source.position
         block = self.source.next(wanted)
         if block is None:
             self._report(self.source.position - self.position)
             return None
         if not block.errors:
-            return self._all_of(block, start)
+            return block
         for row in sorted(block.errors)[: max(1, self._left_to_log)]:
             error = block.errors[row]
             text = f"{type(error).__name__}: {error}"[:500] + noted_origin(error)
@@ -57,7 +56,7 @@ class _IgnoreErrorsCursor(Dropping):
                 self._left_to_log -= 1
                 warn(f"ignore_errors dropped an element: {text}")
         block.drop_frames()  # They refer to this block, so only the collector would free them.
-        good = self._kept_of(block, start, block.good_rows())
+        good = block.move(block.good_rows())
         self._has_news = True
         dropped = self.source.position - self.position - good.rows
         if dropped >= self._next_report:
@@ -96,7 +95,7 @@ class _LateCursor(_IgnoreErrorsCursor):
         block = self.source.next(rows)
         for error in block.errors.values() if block else ():
             excuse(error)
-        return block and self._all_of(block, self.source.position - block.rows)
+        return block
 
     def _skip(self, rows: int) -> int:
         return self.source.skip(self._rows_to_pass(rows))

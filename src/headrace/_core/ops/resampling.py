@@ -14,7 +14,6 @@ from headrace._core.plan.node import Operator, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Tracer
 from headrace._core.workers.row_function import RowFunction
 
 _PRIOR_COUNT = 10  # Of each class, so that the first rows do not make the estimate swing.
@@ -64,7 +63,6 @@ class _ResampleCursor(OneInput):
     def __init__(self, context: Context, node: RejectionResample) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._classify, self._sizer = RowFunction(node.classify, node.title), context.input_sizer()
-        self._tracer = Tracer(context, self.source.trace())
         self._key = random.derive(context.key(node.seed), *b"resample")
         self._target, self._estimates = np.array(node.target), node.initial is None
         self._counts = np.array(node.initial or [_PRIOR_COUNT] * len(node.target), float)
@@ -74,7 +72,7 @@ class _ResampleCursor(OneInput):
         block = self.source.next_sized(wanted, self._sizer)
         if block is None:
             return None
-        results = self._classify.beside(block, start, self.context.stop, self._tracer)
+        results = self._classify.beside(block, start, self.context.stop)
         classes = [0 if found is None else found for found in results.elements()]
         draws = random.uniform(self._key, start, block.rows).tolist()
         kept = [

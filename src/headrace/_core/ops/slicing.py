@@ -18,7 +18,6 @@ from headrace._core.run.cursor import (
     input_changed,
 )
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import Origin, moved, shifted
 from headrace._core.run.snapshot import Snapshot
 
 
@@ -140,9 +139,6 @@ class _SkipCursor(Following):
         super().__init__(context, source)
         self._count = count
 
-    def trace(self) -> Origin | None:
-        return shifted(self.source.trace(), self._count)
-
     def _pass_start(self) -> None:
         if self.source.position < self._count:
             self.source.skip(self._count - self.source.position)
@@ -212,9 +208,6 @@ class _ShardCursor(Following):
         self._turns, self._sizer = node.turns, context.sizer()
         # Behind a user function, other shards' rows are skipped rather than computed.
         self._skips = node.source.facts.runs_user_code or node.turns.run > 1
-
-    def trace(self) -> Origin | None:
-        return moved(self.source.trace(), self._turns.locate)
 
     def _produce(self, wanted: int) -> Block | None:
         if self._loss:

@@ -22,7 +22,7 @@ from headrace._core.plan.node import Operator, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Following, OneInput
 from headrace._core.run.opening import first_good, open_cursor, peek
-from headrace._core.run.origins import Origin, Tracer
+from headrace._core.run.origins import inherit
 from headrace._core.workers.row_function import RowFunction, split_rest
 
 
@@ -59,14 +59,10 @@ class _ScanCursor(OneInput):
     def __init__(self, context: Context, node: Scan) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._state = node, duplicate(node.initial_state)
-        self._tracer = Tracer(context, self.source.trace())
         self._sizer = context.input_sizer()
         self._convert = node.kept(Converter).serving(f"the result of {node.title}")
         self._key = key_of_map(node, context)
         self._rest: Block | None = None  # Read, but left over when a block of results was full.
-
-    def trace(self) -> Origin | None:
-        return self.source.trace()
 
     def _step(self, element: Any) -> Any:
         result = self._node.function(self._state, element)
@@ -80,16 +76,16 @@ class _ScanCursor(OneInput):
         if whole is None:
             if (block := self.source.next_sized(wanted, self._sizer)) is None:
                 return None
-            whole = Block.of([(row,) for row in block.drain()], block.errors)  # Not unpacked.
+            rows = [(row,) for row in block.drain()]  # So that they are not unpacked.
+            whole = Block.of(rows, block.errors, block.origins)
+            del rows
         positions = range(self.position, self.source.position)
         context = self.context
         step = RowFunction(
             self._step, self._node.title, None, context.block_bytes, self._convert, key=self._key
         )
         results, self._rest = split_rest(step.until_full(whole, positions, context.stop))
-        if results.errors:
-            self._tracer.note_new(results, whole, positions)
-        return results
+        return inherit(results, whole)
 
 
 def _identity(value: Any) -> Hashable:
@@ -173,10 +169,6 @@ class _TakeWhileCursor(Following):
         super().__init__(context, open_cursor(node.source, context))
         self._predicate = as_predicate(node.predicate, node.title)
         self._refused, self._key = False, key_of_map(node, context)
-        self._tracer = Tracer(context, self.source.trace())
-
-    def trace(self) -> Origin | None:
-        return self.source.trace()
 
     def _holds(self, *arguments: Any) -> bool:
         self._refused = self._refused or not self._predicate.function(*arguments)
@@ -187,7 +179,7 @@ class _TakeWhileCursor(Following):
         if block is None:
             return None
         holds = RowFunction(self._holds, self._predicate.operator, key=self._key)
-        answers = holds.beside(block, self.position, self.context.stop, self._tracer)
+        answers = holds.beside(block, self.position, self.context.stop)
         block.errors = answers.errors
         return block.slice(0, answers.elements().index(False)) if self._refused else block
 

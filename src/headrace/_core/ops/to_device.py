@@ -77,6 +77,6 @@ class _ConvertCursor(OneToOne):
         if block is None or block.errors:
             return block
         try:
-            return Block.of([self._node.convert(block.elements()[0])])
+            return Block.of([self._node.convert(block.elements()[0])], origins=block.origins)
         except ValueError as error:
-            return Block.of_error(located(error, self._node.title, self.position))
+            return Block.of_error(located(error, self._node.title, self.position), block.origins)

@@ -1,11 +1,11 @@
-"""The nodes that let each worker of `prefetch` pass over the elements of the others."""
+"""The nodes that pass over elements uncomputed, for the workers of `prefetch`, `at` and `skip`."""
 
 from headrace._core.data.block import Block
 from headrace._core.ops.batching.batch import Batch
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput, OneToOne
 from headrace._core.run.opening import Transparent, open_cursor, open_indexed
-from headrace._core.workers.streams import SKIPPING_OTHERS
+from headrace._core.run.skipping import ASSUMES_NO_FAILURES
 
 
 class Gathered(Transparent):
@@ -37,7 +37,7 @@ class _HopefulCursor(OneToOne):
 
     def _skip(self, rows: int) -> int:
         batches = self.source
-        if not SKIPPING_OTHERS.get():
+        if not ASSUMES_NO_FAILURES.get():
             return batches.skip(rows)
         if batches.snapshot().anchor != batches.position:  # An error has interrupted a batch.
             return batches.skip(1)

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 from headrace._core.data.block import Block
 from headrace._core.data.machine import keep_freed_blocks
 from headrace._core.plan.facts import Facts
+from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import Draw, Seed, derive
@@ -67,7 +68,7 @@ class Context(NamedTuple):
     draws: Mapping[Seed, Draw]
     passes: tuple[int, ...] = ()  # Where each enclosing repeat or flat_map stands.
     peeking: bool = False  # Any one element will do: skip shuffles, caches and threads.
-    meter: Meter | None = None  # Of the node being opened, while a profile is taken.
+    meter: Meter | None = None  # Of the operator being opened, in a run with a journal.
     journal: Journal | None = None  # Only an iterator's run keeps one.
     # They are shown each dataset that a function returns, since no plan shows those.
     watchers: tuple[Watcher, ...] = ()
@@ -104,6 +105,11 @@ class Context(NamedTuple):
     def may_work_ahead(self) -> bool:
         """A look needs no threads, and a survey must see only what a state depends on."""
         return not self.peeking and self.take_overs.surveyed is None
+
+    @property
+    def owner(self) -> Identity | None:
+        """The operator under which rows that are read here are counted."""
+        return self.meter and self.meter.operator
 
     def stages(self, node: Node, size: int = 0) -> Stages:
         """The sizes of `node` in this pass. It has earlier ones if it took over from another."""

@@ -6,12 +6,11 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import repeat
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from headrace._core.data._native import own_clock
 from headrace._core.data.block import Block, concat, merge
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import CheckpointError, DataError, ends_input, warn
@@ -19,7 +18,6 @@ from headrace._core.plan.facts import MAX_POSITION
 from headrace._core.run.context import BlockSizer, Context
 from headrace._core.run.memory import Reservation
 from headrace._core.run.meter import Meter
-from headrace._core.run.origins import Jumps, Origin, moved, selected
 from headrace._core.run.picking import Gaps
 from headrace._core.run.snapshot import START, Snapshot, Tagged
 from headrace._core.run.threads import Stopped
@@ -27,7 +25,6 @@ from headrace._core.run.threads import Stopped
 
 class Indexed(ABC):
     length: int | None  # None if there is no end.
-    origin: Origin | None = None  # Set on the rows of files.
 
     @abstractmethod
     def gather(self, positions: Indices) -> Block:
@@ -40,16 +37,9 @@ class Indexed(ABC):
         """
         yield self.gather(positions)
 
-    def trace(self) -> Origin | None:
-        """Where the rows come from, if that may be known; see `run.origins`."""
-        return self.origin
-
-    def in_order(self, context: Context, *, read_ahead: bool) -> Cursor:
+    def in_order(self, context: Context, *, read_ahead: bool) -> Gather:
         """A cursor over these rows from start to end."""
         return Gather(context, self, read_ahead=read_ahead)
-
-    def report_to(self, meter: Meter) -> None:
-        meter.watch(self, "gather")
 
     def close(self) -> None:  # noqa: B027
         """Release threads, files and memory."""
@@ -67,15 +57,6 @@ class Piecewise(Indexed):
             parts.append(next(pieces))
             left -= parts[-1].rows
         return concat(parts)
-
-    def report_to(self, meter: Meter) -> None:
-        pieces, stepper = self.pieces, SimpleNamespace(step=next)
-        meter.watch(stepper, "step")
-
-        def lazily(positions: Indices) -> Iterator[Block]:
-            yield from pieces(positions)
-
-        vars(self)["pieces"] = lambda positions: map(stepper.step, repeat(lazily(positions)))
 
 
 class Computed(Indexed):
@@ -103,9 +84,6 @@ class Selection(Piecewise):
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return self._source.pieces(self._locate(positions))
-
-    def trace(self) -> Origin | None:
-        return selected(self._source.trace(), self._locate)
 
     def close(self) -> None:
         if self._reservation:
@@ -171,7 +149,8 @@ class Cursor(ABC):
 
     # Names the layout of `_bookmark`. Only layouts that are as old as the state format have none.
     bookmark_tag: ClassVar[str | None] = None
-    origin: Origin | None = None  # Set on a cursor over one file.
+    meter: Meter | None = None
+    numbered: Any = None  # The source of those of its rows that have no origins, by their position.
     _reservations: tuple[Reservation, ...] = ()
 
     def __init__(self, context: Context, *inputs: Cursor) -> None:
@@ -201,10 +180,6 @@ class Cursor(ABC):
         """Pass over up to `rows` rows without producing them, and say how many, perhaps none."""
         return 0
 
-    def trace(self) -> Origin | None:
-        """Where the rows come from, if that may be known. Call it before reading or restoring."""
-        return self.origin
-
     def next(self, max_rows: int) -> Block | None:
         """Between one and `max_rows` rows, or None at the end."""
         block, start = self._held, self._held_from
@@ -213,8 +188,15 @@ class Cursor(ABC):
                 return None
             if self.context.stop.requested:
                 raise Stopped
-            block, start = self._produce(max_rows), 0
-            self._ended = block is None
+            began = own_clock()
+            block, start, meter = self._produce(max_rows), 0, self.meter
+            if meter:
+                meter.tally.charge(began, block.rows if block else 0)
+                meter.ends += block is None
+            if block is None:
+                self._ended = True
+            elif self.numbered and block.origins[0] is None:
+                block.origins = self.numbered, self.position
         stop = start + max_rows
         if stop < block.rows:
             self._held, self._held_from = block, stop
@@ -331,9 +313,6 @@ class OneToOne(OneInput):
     def _skip(self, rows: int) -> int:
         return self.source.skip(rows)
 
-    def trace(self) -> Origin | None:
-        return self.source.trace()
-
     def _remember(self) -> None:
         self._mark = self.source.snapshot()
 
@@ -367,29 +346,6 @@ class Following(OneInput):
         self.source.restore(bookmark)
 
 
-class Dropping(Following):
-    """A cursor that passes on some of its input's rows. It logs which, if `_jumps` is set."""
-
-    _jumps: Jumps | None = None
-
-    def trace(self) -> Origin | None:
-        if (origin := self.source.trace()) is None:
-            return None
-        self._jumps = self._jumps or Jumps()
-        return moved(origin, self._jumps)
-
-    def _all_of(self, block: Block, start: int) -> Block:
-        if self._jumps:
-            self._jumps.add(self.position, start)
-        return block
-
-    def _kept_of(self, block: Block, start: int, kept: Indices) -> Block:
-        """The rows `kept` of a block that began at the input's position `start`."""
-        if self._jumps:
-            self._jumps.add_kept(self.position, start, kept)
-        return block if len(kept) == block.rows else block.move(kept)
-
-
 class Gather(Cursor):
     """Reads an `Indexed` from start to end."""
 
@@ -398,7 +354,7 @@ class Gather(Cursor):
 
     def __init__(self, context: Context, source: Indexed, *, read_ahead: bool) -> None:
         super().__init__(context)
-        self._source = source
+        self.source = source
         self._end = MAX_POSITION if source.length is None else source.length
         read_ahead = read_ahead and self._end > 1
         self._sizer = context.sizer(4 * self._SMALL_DEMAND) if read_ahead else None
@@ -412,7 +368,7 @@ class Gather(Cursor):
             self._stop = min(self.position + min(rows, self.context.block_rows), self._end)
             if self._stop <= self.position:
                 return None
-            self._pieces = self._source.pieces(np.arange(self.position, self._stop))
+            self._pieces = self.source.pieces(np.arange(self.position, self._stop))
         block = next(self._pieces)
         if self.position + block.rows == self._stop:
             self._pieces = None
@@ -426,8 +382,5 @@ class Gather(Cursor):
     def _skip(self, rows: int) -> int:
         return min(rows, self._end - self.position) if self._pieces is None else 0
 
-    def trace(self) -> Origin | None:
-        return self._source.trace()
-
     def close(self) -> None:
-        self._source.close()
+        self.source.close()

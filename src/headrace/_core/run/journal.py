@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from headrace._core.data.checks import brief
 from headrace._core.plan.kept import Identity
+from headrace._core.run.meter import Meter
 from headrace._core.run.stamps import FileRecord
 from headrace._core.run.take_overs import TakeOvers
 
@@ -52,3 +53,5 @@ class Journal(NamedTuple):
     reach: Reach
     files: FileRecord
     agreement: Agreement | None
+    # Of the written plan's operators. Any other counts towards the one that opens it.
+    meters: Mapping[Identity, Meter]

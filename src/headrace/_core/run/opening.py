@@ -4,14 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from headrace._core.data import nest
+from headrace._core.data._native import own_clock
 from headrace._core.data.block import Block
 from headrace._core.data.columns import is_untyped
+from headrace._core.data.elements import Indices
+from headrace._core.data.origins import Source
 from headrace._core.plan.facts import Cost
 from headrace._core.plan.node import Node, Operator
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import peek_epochs
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Indexed
+from headrace._core.run.cursor import Cursor, Gather, Indexed, Piecewise
+from headrace._core.run.meter import Meter
 
 _MOST_PEEKED_ROWS = 100
 
@@ -29,21 +33,61 @@ def open_cursor(node: Node, context: Context) -> Cursor:
     if gathers(node, context.options):
         rows = open_indexed(node, context)
         return rows.in_order(context, read_ahead=not node.facts.runs_user_code)
-    meter = context.meter and context.meter.of(node.identity)
-    if not meter:
-        return node.stream(context)
-    cursor = node.stream(context._replace(meter=meter))
-    meter.watch(cursor, "_produce")
+    meter = context.journal and context.journal.meters.get(node.identity)
+    cursor = node.stream(context._replace(meter=meter) if meter else context)
+    if meter and not cursor.meter:  # Some operators hand on their input's cursor.
+        cursor.meter, cursor.numbered = meter, cursor.numbered or _source_in_memory(node)
     return cursor
 
 
 def open_indexed(node: Node, context: Context) -> Indexed:
-    meter = context.meter and context.meter.of(node.identity)
+    meter = context.journal and context.journal.meters.get(node.identity)
     if not meter:
         return node.index(context)
-    rows = node.index(context._replace(meter=meter))
-    rows.report_to(meter)
-    return rows
+    return _Metered(node.index(context._replace(meter=meter)), meter, _source_in_memory(node))
+
+
+def _source_in_memory(node: Node) -> Source | None:
+    return None if node.inputs else Source(node.identity, texts=getattr(node, "paths_given", None))
+
+
+class _Metered(Piecewise):
+    """It also gives a source's rows their origins."""
+
+    def __init__(self, rows: Indexed, meter: Meter, source: Source | None) -> None:
+        self._rows, self._tally, self._source, self.length = rows, meter.tally, source, rows.length
+
+    def pieces(self, positions: Indices) -> Iterator[Block]:
+        began = own_clock()
+        pieces = self._rows.pieces(positions)
+        ready = [self._next(pieces, positions, began)]
+        if (done := ready[0].rows) == len(positions):
+            return iter(ready)
+        return self._in_turn(ready, pieces, positions[done:])
+
+    def _in_turn(
+        self, ready: list[Block], pieces: Iterator[Block], positions: Indices
+    ) -> Iterator[Block]:
+        yield ready.pop()  # Nothing here may go on referring to rows that have a new owner.
+        while len(positions):
+            ready.append(self._next(pieces, positions, own_clock()))
+            positions = positions[ready[0].rows :]
+            yield ready.pop()
+
+    def _next(self, pieces: Iterator[Block], positions: Indices, began: int) -> Block:
+        block = next(pieces)
+        if self._source and block.origins[0] is None:
+            block.origins = self._source, positions[: block.rows]
+        self._tally.charge(began, block.rows)
+        return block
+
+    def in_order(self, context: Context, *, read_ahead: bool) -> Gather:
+        cursor = self._rows.in_order(context, read_ahead=read_ahead)
+        cursor.source = self
+        return cursor
+
+    def close(self) -> None:
+        self._rows.close()
 
 
 def peek_context(node: Node) -> Context:

@@ -13,7 +13,6 @@ from headrace._core.plan.facts import Facts
 from headrace._core.run import threads
 from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.cursor import Cursor
-from headrace._core.run.origins import Origin
 from headrace._core.run.snapshot import START, Snapshot
 
 _BLOCK_SECONDS = 0.002  # Long enough to hide the cost of passing a block between threads.
@@ -78,9 +77,6 @@ class ReadAhead(Cursor):
         self._failure: BaseException | None = None
         # The consumer's, from its first call. Those in force during a restore may be others.
         self._variables: contextvars.Context | None = None
-
-    def trace(self) -> Origin | None:
-        return self._source.trace()
 
     def start(self) -> None:
         """Begin to read, without waiting for a block."""

@@ -18,7 +18,6 @@ from headrace._core.plan.shares import Share
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne, Piecewise
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import Origin
 from headrace._core.saving.fields import Field
 from headrace._core.saving.manifest import FINISHED, UNFINISHED, Manifest, inside
 from headrace._core.sources.arrays import tensor_slices
@@ -101,7 +100,8 @@ class _Decoder:
         if block.errors:
             return concat([run if run.errors else self(run) for run in block.runs()])
         columns: Any = block.structure.unflatten(block.columns)
-        return Block(self._structure, [leaf.decode(columns) for leaf in self._fields], block.rows)
+        leaves = [leaf.decode(columns) for leaf in self._fields]
+        return Block(self._structure, leaves, block.rows, origins=block.origins)
 
 
 class _Decoded(Piecewise):
@@ -110,9 +110,6 @@ class _Decoded(Piecewise):
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return map(self._decode, self._source.pieces(positions))
-
-    def trace(self) -> Origin | None:
-        return self._source.trace()
 
     def close(self) -> None:
         self._source.close()

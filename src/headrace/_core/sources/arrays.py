@@ -1,6 +1,8 @@
 """Sources over arrays that the user already has."""
 
 import functools
+import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
 from typing import Any
@@ -76,6 +78,11 @@ def _row_spec(structure: nest.Structure, leaves: list[Any]) -> Any:
     return structure.unflatten([spec_of_leaf(leaf)._unbatched() for leaf in leaves])
 
 
+def _is_file_name(value: Any) -> bool:
+    is_text = isinstance(value, str | os.PathLike)
+    return is_text and bool(re.fullmatch(r"[^\n?]{1,1000}\.[a-zA-Z]\w{1,4}", str(value)))
+
+
 class _Table(Table):
     def __init__(self, rows: Block, largest: int, context: Context) -> None:
         super().__init__(rows, largest, context)
@@ -115,6 +122,12 @@ class TensorSlices(Node):
     @functools.cached_property
     def contents(self) -> str:
         return sample_of(self.columns)
+
+    @functools.cached_property
+    def paths_given(self) -> Any:
+        """A column that seems to name files, for the notes on errors."""
+        texts = (c for c in self.columns if isinstance(c, np.ndarray) and c.dtype.kind in "OUT")
+        return next((c for c in texts if c.ndim == 1 and len(c) and _is_file_name(c[0])), None)
 
     @property
     def _rows(self) -> Block:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import time
-import weakref
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,13 +12,11 @@ from headrace._core.data.block import Block
 from headrace._core.plan.node import Node
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
-from headrace._core.run.origins import Origin
 from headrace._core.run.snapshot import START, Snapshot
-from headrace._core.run.threads import Stopped
 from headrace._core.workers.calls import ATTEMPTS, Reply, SentError
 from headrace._core.workers.crew import Crew, Died, Team, Ticket, Worker
 from headrace._core.workers.settings import Setting
-from headrace._core.workers.streams import TASK_SECONDS, Answer, Close, Open, Read, Streams, Trace
+from headrace._core.workers.streams import TASK_SECONDS, Answer, Close, Open, Read, Streams
 
 _FEWEST_AHEAD, _MOST_AHEAD = 2, 32  # Requests of one cursor that a worker has at a time.
 _WINDOW_SECONDS = 0.25  # Over which AUTOTUNE compares the workers' time with the consumer's.
@@ -104,10 +101,6 @@ class _Remote(Cursor):
     @abstractmethod
     def _first_line(self) -> _Line: ...
 
-    @abstractmethod
-    def _line_of(self, position: int) -> _Line | None:
-        """Where an element was made, if that is still known."""
-
     @property
     def _is_idle(self) -> bool:
         return True
@@ -137,6 +130,8 @@ class _Remote(Cursor):
         if answer.notes:
             answer.notes.apply(self.context)
         block = answer.rows.unpacked() if isinstance(answer.rows, Reply) else answer.rows
+        if block and block is not answer.rows:
+            block.origins = answer.origins
         if block:
             self._latest_rows, self._latest_bytes = block.rows, block.nbytes or 1
             first, start = answer.marks[-1].position - block.rows, 0
@@ -185,22 +180,6 @@ class _Remote(Cursor):
         self.position = snapshot.position
         self._mark = self._received = self._delivered = snapshot
 
-    def trace(self) -> Origin | None:
-        cursor = weakref.ref(self)
-
-        def origin(position: int) -> str | None:
-            line = (alive := cursor()) and alive._line_of(position)
-            if not (alive and line) or alive.context.stop.requested:
-                return None
-            try:
-                ticket = line.worker.submit(Trace(line.stream, position), line.stream)
-                place: str | None = ticket.result(alive.context.stop)
-            except (Died, Stopped):
-                return None
-            return place
-
-        return origin
-
     def close(self) -> None:
         self._pieces.clear()
         self._allowance.resize(0)
@@ -225,9 +204,6 @@ class InWorker(_Remote):
     def _first_line(self) -> _Line:
         if self._line is None:
             self._line = self._staff.open(self.context, self._plan, self._seat, self._received)
-        return self._line
-
-    def _line_of(self, position: int) -> _Line | None:
         return self._line
 
     def start(self) -> None:
@@ -288,7 +264,6 @@ class InTurns(_Remote):
         self._lines: dict[int, _Line] = {}
         self._starting: dict[int, Ticket] = {}  # Workers that AUTOTUNE has added.
         self._tasks: deque[_Task] = deque()
-        self._made: deque[tuple[int, _Line]] = deque(maxlen=1024)
         self._sizer = context.sizer(seconds=TASK_SECONDS)
         self._turn = 0
         self._left_at: float | None = None
@@ -304,10 +279,6 @@ class InTurns(_Remote):
 
     def _first_line(self) -> _Line:
         return self._line_at(0)
-
-    def _line_of(self, position: int) -> _Line | None:
-        line = next((line for stop, line in self._made if position < stop), None)
-        return line if line in self._lines.values() else None
 
     def _seats(self) -> Sequence[int]:
         """A worker that is added later gets no task until it has started, which may take long."""
@@ -335,14 +306,13 @@ class InTurns(_Remote):
     def _next_answer(self) -> None:
         if not self._tasks:
             self.start()
-        ticket, line, stop = self._tasks.popleft()
+        ticket, _, stop = self._tasks.popleft()
         arrived = time.perf_counter()
         answer: Answer = ticket.result(self.context.stop)
         if self._pace and self._left_at is not None:
             self._pace.observe(answer.seconds, arrived - self._left_at, self._most)
         self._left_at = time.perf_counter()
         block = self._take(answer)
-        self._made.append((self._received.position, line))
         if self._is_over or self._failure or not block:
             return
         self._sizer.observe(block, answer.seconds)

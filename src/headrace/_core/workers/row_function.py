@@ -9,9 +9,10 @@ from headrace._core.data import _native
 from headrace._core.data.block import Block, add_error, concat
 from headrace._core.data.elements import Converter, Indices
 from headrace._core.data.errors import NOT_ROWS, located
+from headrace._core.data.origins import sliced
 from headrace._core.plan.random import building
 from headrace._core.run import global_generators
-from headrace._core.run.origins import Tracer
+from headrace._core.run.origins import inherit
 from headrace._core.run.threads import Stop
 
 
@@ -126,13 +127,11 @@ class RowFunction:
             return Block.of(results, errors)
         done = len(results)
         rest = Block.of(waiting[::-1], {row - done: e for row, e in failed.items() if row >= done})
+        rest.origins = sliced(block.origins, done, block.rows)
         waiting.clear()  # An error's traceback may keep this frame.
         return Partial(Block.of(results, errors), rest)
 
-    def beside(self, block: Block, first_position: int, stop: Stop, tracer: Tracer) -> Block:
+    def beside(self, block: Block, first_position: int, stop: Stop) -> Block:
         """The results for a copy of `block`, which the function therefore cannot change."""
         positions = range(first_position, first_position + block.rows)
-        results = self(block.copy(), positions, stop)
-        if results.errors:
-            tracer.note_new(results, block, positions)
-        return results
+        return inherit(self(block.copy(), positions, stop), block)

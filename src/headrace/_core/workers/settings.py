@@ -40,7 +40,7 @@ class Setting(NamedTuple):
     @staticmethod
     def of(context: Context, plan: Node, sharers: int) -> "Setting":
         """For one of `sharers` cursors that divide the budget."""
-        journal, meter = context.journal, context.meter
+        journal = context.journal
         agreement = journal and journal.agreement
         return Setting(
             {name: value for name, value in context._asdict().items() if name not in _STAYING},
@@ -51,7 +51,7 @@ class Setting(NamedTuple):
             context.take_overs,
             list(journal.reach.rows) if journal else [],
             bool(agreement and agreement.agree is plan.facts.agree),
-            [node.identity for node in plan.walk() if meter.of(node.identity)] if meter else [],
+            list(journal.meters) if journal else [],
             float_errors(),
             random.program_seed,
         )
@@ -62,7 +62,7 @@ class Notes(NamedTuple):
     stamps: Sequence[tuple[Stamp, int | None]]
     reached: Mapping[Identity, int]
     spent_at: float
-    measured: Sequence[tuple[Identity, float, int, int]]  # More seconds and rows; the most bytes.
+    measured: Sequence[tuple[int, ...]]  # What `Meter.drained` gave, for each of the journal's.
 
     def apply(self, context: Context) -> None:
         """Raises CheckpointError for a file that differs from the one in a loaded state."""
@@ -73,11 +73,8 @@ class Notes(NamedTuple):
                 journal.reach.note(mixture, rows)
             if journal.agreement:
                 journal.agreement.spent_at = min(journal.agreement.spent_at, self.spent_at)
-        for operator, seconds, rows, most_bytes in self.measured:
-            if meter := context.meter and context.meter.of(operator):
-                meter.seconds += seconds
-                meter.rows += rows
-                meter.most_buffered = max(meter.most_buffered, most_bytes)
+            for meter, counts in zip(journal.meters.values(), self.measured, strict=False):
+                meter.add(*counts)
         for message in self.warnings:
             warn(message)
 
@@ -113,7 +110,10 @@ class Notebook:
         self._reported = self._reach.rows
         agree = plan.facts.agree
         self._agreement = Agreement(agree) if agree and setting.agrees else None
-        journal = Journal(setting.take_overs, self._reach, self._stamps, self._agreement)
+        self._meters = {operator: Meter(operator) for operator in setting.metered}
+        journal = Journal(
+            setting.take_overs, self._reach, self._stamps, self._agreement, self._meters
+        )
         draws = dict(zip(plan.seeds, setting.own_draws, strict=True))
         draws |= {Seed(0): draw for draw in setting.other_draws}
         self.context = Context.start(plan.options, draws)._replace(
@@ -122,16 +122,11 @@ class Notebook:
             stop=Stop(),
             in_worker=True,
             journal=journal if setting.has_journal else None,
-            meter=Meter.for_operators(setting.metered) if setting.metered else None,
         )
 
     def news(self) -> Notes | None:
         """What was noted since the last call."""
-        measured = []
-        for operator in self._setting.metered:
-            if meter := self.context.meter and self.context.meter.of(operator):
-                measured.append((operator, meter.seconds, meter.rows, meter.most_buffered))
-                meter.seconds, meter.rows = 0.0, 0
+        measured = [meter.drained() for meter in self._meters.values()]
         before, self._reported = self._reported, self._reach.rows
         reached = {} if self._reported is before else self._reported
         spent_at = self._agreement.spent_at if self._agreement else math.inf

@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from typing import Any, NamedTuple
 
 from headrace._core.data.block import Block, concat
+from headrace._core.data.origins import UNKNOWN, Origins
 from headrace._core.plan.node import Node
 from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Origin
+from headrace._core.run.skipping import assuming_no_failures
 from headrace._core.run.snapshot import Snapshot
 from headrace._core.run.threads import Stop, Stopped
 from headrace._core.storage.running import running
@@ -22,9 +23,6 @@ _PIECE_SECONDS = 0.002
 # A worker takes turns among its partitions, whose answers all go to one process. Its first turns
 # are as short as any, since no batch is made before each partition has had one.
 _PARTITION_SECONDS, _GROWTH = 0.08, 1.5
-
-# True while a worker passes over the elements of others, of which it may assume that none fails.
-SKIPPING_OTHERS = ContextVar("skipping_others", default=False)
 
 
 class Open(NamedTuple):
@@ -40,15 +38,6 @@ class Read(NamedTuple):
     start: int | None = None  # Where to skip to first.
     hopeful: bool = False  # It skips the elements of other workers.
 
-    @property
-    def is_plain(self) -> bool:
-        return True
-
-
-class Trace(NamedTuple):
-    stream: int
-    position: int
-
 
 class Close(NamedTuple):
     stream: int
@@ -61,6 +50,7 @@ class Answer(NamedTuple):
     seconds: float = 0.0
     failure: BaseException | SentError | None = None  # It comes after the rows.
     notes: Notes | None = None
+    origins: Origins = UNKNOWN  # Of a `Reply`.
 
     def without_unpicklable(self) -> "Answer":
         assert isinstance(self.rows, Reply)
@@ -82,13 +72,11 @@ class _Stream:
             seconds=_PARTITION_SECONDS / 4 if self._is_partition else _PIECE_SECONDS
         )
         self._has_failed = False
-        self.origin: Origin | None = None
         self.variables = self._notebook.variables if self._notebook else copy_context()
 
     def _opened(self) -> Cursor:
         if self._cursor is None:
             self._cursor = cursor = open_cursor(self._plan, self._context)
-            self.origin = cursor.trace()
             if self._start.position:
                 cursor.restore(self._start)
         return self._cursor
@@ -115,11 +103,8 @@ class _Stream:
 
     def _skip_to(self, request: Read) -> None:
         if request.start is not None and (rows := request.start - self._opened().position):
-            token = SKIPPING_OTHERS.set(request.hopeful)
-            try:
+            with assuming_no_failures(request.hopeful):
                 self._opened().skip(rows)
-            finally:
-                SKIPPING_OTHERS.reset(token)
 
     def _fill(self, request: Read, blocks: list[Block], marks: list[Snapshot]) -> bool:
         """Whether the end was reached. It stops short of a count if the rows are too large."""
@@ -147,6 +132,7 @@ class _Stream:
         rows, failure = answer.rows, answer.failure
         if isinstance(rows, Block):
             positions = range(answer.marks[-1].position - rows.rows, answer.marks[-1].position)
+            answer = answer._replace(origins=rows.origins)
             rows = Reply.of(rows, positions, "prefetch")
         sent = SentError.of(failure) if isinstance(failure, Exception) else None
         return answer._replace(rows=rows, failure=sent, notes=notebook.news())
@@ -166,7 +152,7 @@ class Streams:
         self._plans = plans
         self._open: dict[int, _Stream] = {}
 
-    def __call__(self, request: Open | Read | Trace | Close, stop: Stop) -> Any:
+    def __call__(self, request: Open | Read | Close, stop: Stop) -> Any:
         if isinstance(request, Open):
             self._open[request.stream] = _Stream(self._plans[request.plan], request, stop)
             return None
@@ -174,6 +160,4 @@ class Streams:
             stream = self._open.pop(request.stream)
             return stream.variables.run(stream.close)
         stream = self._open[request.stream]
-        if isinstance(request, Trace):
-            return stream.origin and stream.origin(request.position)
         return stream.variables.run(stream.read, request)

@@ -45,7 +45,7 @@ class ParquetRows(OfUnknownSizes):
 
     def __init__(self, context: Context, model: Model, files: Indexes) -> None:
         super().__init__(context.block_bytes)
-        self._model, self._stop = model, context.stop
+        self._model, self._stop, self._owner = model, context.stop, context.owner
         self._groups, self._firsts = files.table(_row_groups)
         self.length = int(self._firsts[-1])
         self._open: dict[str, ParquetFile] = {}  # The latest used is last.
@@ -174,6 +174,7 @@ class ParquetRows(OfUnknownSizes):
             if len(self._open) >= _MOST_OPEN_FILES:
                 self._open.pop(next(iter(self._open))).close()
             file = self._model.open(index.path, index.version)
+            file.source.owner = self._owner
         self._open[index.path] = file
         return file
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError
+from headrace._core.data.origins import Source
 from headrace._core.formats.parquet.filters import Condition
 from headrace._core.formats.parquet.statistics import has_whole_statistics
 from headrace._core.run.context import BLOCK_BYTES, Context
@@ -152,6 +153,11 @@ class ParquetFile:
         return [name for name in self._needed(names) if name not in self.supplied]
 
     @functools.cached_property
+    def source(self) -> Source:
+        """Of its blocks. Filters and damage set a row's number apart from its position."""
+        return Source(None, self.path)
+
+    @functools.cached_property
     def _firsts(self) -> list[int]:
         return [0, *itertools.accumulate(group.num_rows for group in self.groups())]
 
@@ -272,6 +278,7 @@ class ParquetFile:
             if wrapped:
                 errors = {r: _too_far(_row_name(where, first, r), n) for r, n in wrapped.items()}
                 block.errors = {**block.errors, **errors}
+            block.origins = self.source, self._firsts[group] + first
             first += block.rows
             if kept is None or len(kept) == block.rows:
                 yield block
@@ -298,10 +305,12 @@ class ParquetFile:
 
         def dump(piece: tuple[Block, int, int]) -> bytes:
             block = piece[0].take(np.arange(*piece[1:]))
-            return pickle.dumps((block.structure, block.columns, block.rows, dict(block.errors)))
+            fields = block.structure, block.columns, block.rows, dict(block.errors)
+            return pickle.dumps((fields, block.origins[1]))
 
         for data in in_stretches(context.budget.spill, context.stop, pieces, dump):
-            yield Block(*pickle.loads(data))
+            fields, numbers = pickle.loads(data)
+            yield Block(*fields, origins=(self.source, numbers))  # type: ignore[misc]
 
     def groups(self) -> list[Any]:
         return list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))

@@ -30,7 +30,6 @@ from headrace._core.formats.protocol import (
 from headrace._core.formats.stamped import StampedCursor
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed
-from headrace._core.run.origins import Jumps, Origin, moved
 from headrace._core.sources.arrow_schema import ColumnChoice
 from headrace._core.storage import paths
 
@@ -129,14 +128,10 @@ class _ParquetCursor(StampedCursor):
         self._group, self._stop = part.start, part.stop
         self._rows_read = 0  # Within the group.
         self._finished = False
-        self._first_row = 0  # The group's, within the part. Damage sets it apart from `position`.
-        self._jumps = Jumps()
-
-    def trace(self) -> Origin | None:
-        return None if self._model.tests_rows else moved(self.origin, self._jumps)
 
     def _start(self) -> ParquetFile:
         file = self._file = self._model.open(self.path)
+        file.source.owner = self.context.owner
         self._opened(file.file)
         if paths.is_remote(self.path):
             file.file.read_ahead(self.context, None)
@@ -161,9 +156,8 @@ class _ParquetCursor(StampedCursor):
     def _next_block(self, file: ParquetFile) -> Block:
         rows = file.metadata.row_group(self._group).num_rows
         if self._group in file.skipped:
-            self._group, self._first_row = self._group + 1, self._first_row + rows
+            self._group += 1
             return Block.of([])
-        self._jumps.add(self.position, self._first_row + self._rows_read)
         if self._ahead and not self._blocks:
             self._ahead.reach(self._group)
         if self._blocks is None:
@@ -178,7 +172,6 @@ class _ParquetCursor(StampedCursor):
         if self._rows_read >= rows:
             self._leave_group()
             self._group, self._rows_read = self._group + 1, 0
-            self._first_row += rows
         return block
 
     def _leave_group(self) -> None:
@@ -190,7 +183,7 @@ class _ParquetCursor(StampedCursor):
         return None if self._finished or self._rows_read else (self._group,)
 
     def _resume(self, bookmark: Any) -> None:
-        first, (self._group,) = self._group, bookmark
+        (self._group,) = bookmark
         metadata = self._start().metadata
         groups = metadata.num_row_groups
         if not 0 <= self._group <= groups:
@@ -198,7 +191,6 @@ class _ParquetCursor(StampedCursor):
                 f"the state was saved at row group {self._group}, but {self.path} has {groups}; "
                 "resuming needs unchanged files"
             )
-        self._first_row = sum(metadata.row_group(n).num_rows for n in range(first, self._group))
 
     def close(self) -> None:
         self._finished = True

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from headrace._core.data import _native, nest
+from headrace._core.data import _native, nest, origins
 from headrace._core.data.block import Block, add_error
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import NOT_ROWS, add_note
@@ -21,7 +21,6 @@ from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneInput, Piecewise
 from headrace._core.run.memory import Reservation
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import Jumps, Origin, batched
 from headrace._core.run.pieces import joined_up
 from headrace._core.run.survey import surveyed
 
@@ -39,9 +38,11 @@ def collated(groups: Iterable[Block], collate: Collate, max_bytes: int = sys.max
     """
     batches: list[Any] = []
     errors: dict[int, Exception] = {}
+    members: list[origins.Origins] = []
     for group in groups:
         if batches and (max_bytes := max_bytes - _native.measure(batches[-1])) <= 0:
             break
+        members.append(origins.grouped(group.origins, group.rows))
         try:
             batches.append(collate(group))
         except (*NOT_ROWS, MemoryError):
@@ -49,7 +50,7 @@ def collated(groups: Iterable[Block], collate: Collate, max_bytes: int = sys.max
         except Exception as error:  # Any object may be a row, and raise anything when converted.
             add_error(errors, len(batches), error)
             batches.append(None)
-    return Block.of(batches, errors)
+    return Block.of(batches, errors, origins.of_single_rows(members))
 
 
 @frozen
@@ -126,7 +127,9 @@ class Batch(Operator):
             return collated((block,), Block.stacked)
         if self._only_stacks and block.is_dense:
             columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
-            return Block(block.structure, columns, count)
+            return Block(
+                block.structure, columns, count, origins=origins.grouped(block.origins, size, count)
+            )
         starts = range(0, block.rows, size)
         groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
         return collated(groups, lambda rows: self.collate(rows, context), context.block_bytes)
@@ -205,9 +208,6 @@ class _Batches(Piecewise):
         finally:
             rows.discard()
 
-    def trace(self) -> Origin | None:
-        return batched(self._source.trace(), self._size.__mul__)
-
     def close(self) -> None:
         self._source.close()
 
@@ -223,15 +223,7 @@ class _BatchCursor(OneInput):
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
         self._partial = Accumulator(self._until_closed(node.reserve(context)))
         self._waiting: deque[Block] = deque()  # Pieces of a block, read but not yet looked at.
-        self._jumps: Jumps | None = None
-        self._first = self._reached = 0  # In the input: this batch's start, and the pieces' end.
         self._take_turn(0)
-
-    def trace(self) -> Origin | None:
-        if (origin := self.source.trace()) is None:
-            return None
-        self._jumps = self._jumps or Jumps(self._size)
-        return batched(origin, self._jumps)
 
     def _take_turn(self, turn: int) -> None:
         self._turn = turn % len(self._node.sizes)
@@ -243,8 +235,6 @@ class _BatchCursor(OneInput):
         while block := self._next_piece(wanted if self._even and not self._node.fails_whole else 1):
             if block.errors:
                 return self._drop_batch(block) if self._node.fails_whole else block
-            if not partial.rows:
-                self._first = self._reached - block.rows
             nbytes = self._sizer.observe(block)
             if partial.rows + block.rows < size:
                 partial.add(block, nbytes)
@@ -255,15 +245,9 @@ class _BatchCursor(OneInput):
             whole = block.rows // size * size
             rows = block if whole == block.rows else block.slice(0, whole)
             batches = self._node.cut(rows, size, self.context)
-            if self._jumps:
-                self._jumps.add(self.position, self._first)
-                if batches.rows > 1:  # Errors may have lain among the rows of the first.
-                    self._jumps.add(self.position + 1, self._reached - block.rows + size)
             if (used := batches.rows * size) < block.rows:
                 rest = block.slice(used, block.rows)
-                self._first = self._reached - rest.rows
                 if used < whole:
-                    self._reached = self._first
                     self._waiting.appendleft(rest)
                 else:
                     partial.add(rest, rest.nbytes)
@@ -272,8 +256,6 @@ class _BatchCursor(OneInput):
             return batches
         if not partial.rows or self._node.drop_remainder:
             return None
-        if self._jumps:
-            self._jumps.add(self.position, self._first)
         block = partial.join()
         return self._node.cut(block, block.rows, self.context)
 
@@ -284,12 +266,9 @@ class _BatchCursor(OneInput):
             have, most = self._partial.rows, self._sizer.rows
             batches = 1 if have else max(1, min(wanted, most // self._size))
             block = self.source.next(min(batches * self._size - have, most))
-            self._reached = self.source.position
             if block is None or not block.errors:
                 return block
-            self._reached -= block.rows
             self._waiting.extend(block.runs())
-        self._reached += self._waiting[0].rows
         return self._waiting.popleft()
 
     def _drop_batch(self, failure: Block) -> Block:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core.data import nest
+from headrace._core.data import nest, origins
 from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import Array, Indices
@@ -19,7 +19,7 @@ from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Following
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Tracer
+from headrace._core.run.origins import note_origin
 from headrace._core.workers.row_function import RowFunction
 
 
@@ -106,7 +106,6 @@ class _BatchByTokensCursor(Following):
         self._node, self._sizer = node, context.sizer()
         operator, remedy = f"{node.operator}(buffer_size={node.buffer_size})", "use a smaller one"
         self._reservation = self._until_closed(context.reserve(operator, remedy))
-        self._tracer = Tracer(context, self.source.trace() if node.size else None)
 
     def _own_lengths(self, rows: Block, first: int, errors: dict[int, Exception]) -> Array:
         node, lengths = self._node, _lengths(rows)
@@ -122,9 +121,7 @@ class _BatchByTokensCursor(Following):
     def _given_lengths(self, rows: Block, first: int, errors: dict[int, Exception]) -> Array:
         node, lengths = self._node, np.ones(rows.rows)
         assert node.size is not None
-        sizes = RowFunction(node.size, node.title).beside(
-            rows, first, self.context.stop, self._tracer
-        )
+        sizes = RowFunction(node.size, node.title).beside(rows, first, self.context.stop)
         errors.update(sizes.errors)
         for row, size in enumerate(sizes.elements()):
             is_number = isinstance(size, np.generic | np.ndarray) and size.dtype.kind in "iuf"
@@ -153,12 +150,15 @@ class _BatchByTokensCursor(Following):
                 f"{node.max_tokens}; raise that, or cut or filter such rows"
             )
             add_note(errors[row], f"raised in {node.title} at element {first + row}")
+            note_origin(errors[row], rows, row)
         good = np.delete(np.arange(rows.rows), list(errors))
         groups = sorted(_groups(good, lengths, node.max_tokens), key=lambda group: group[0])
         batches = collated(map(rows.move, groups), lambda group: node.collate(group, self.context))
         failures = [errors[row] for row in sorted(errors)]
         later = {len(failures) + row: error for row, error in batches.errors.items()}
         elements = [None] * len(failures) + batches.elements()
-        block = Block.of(elements, dict(enumerate(failures)) | later)
+        failed = origins.taken(rows.origins, np.array(sorted(errors), np.int64))
+        members = origins.joined([failed, batches.origins], [len(errors), batches.rows])
+        block = Block.of(elements, dict(enumerate(failures)) | later, members)
         self._reservation.resize(block.nbytes)
         return block

@@ -14,7 +14,6 @@ from headrace._core.plan.options import Options
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneToOne
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Tracer
 from headrace._core.run.threads import Stop
 from headrace._core.workers.row_function import Apply, in_full
 
@@ -29,7 +28,6 @@ class _Pass(int):
 
     node: Map
     apply: Apply
-    tracer: Tracer
 
 
 class _Call(NamedTuple):
@@ -70,15 +68,16 @@ class Deferred(Operator):
 class _DeferringCursor(OneToOne):
     def __init__(self, context: Context, node: Deferred) -> None:
         super().__init__(context, open_cursor(node.source, context))
-        tracer, self._sizer = Tracer(context, self.source.trace()), context.input_sizer()
+        self._sizer = context.input_sizer()
         of = self._pass = _Pass(next(_numbers))
-        of.node, of.apply, of.tracer = node.map, node.map.prepare(context)[0], tracer
+        of.node, of.apply = node.map, node.map.prepare(context)[0]
 
     def _produce(self, wanted: int) -> Block | None:
         if (block := self.source.next_sized(wanted, self._sizer)) is None:
             return None
         rows, of, new = enumerate(block.drain(), self.position), self._pass, tuple.__new__
-        return Block.of([new(_Call, (of, position, row)) for position, row in rows], block.errors)
+        calls = [new(_Call, (of, position, row)) for position, row in rows]
+        return Block.of(calls, block.errors, block.origins)
 
 
 @frozen
@@ -108,9 +107,7 @@ class Resolved(Operator):
 
     def stream(self, context: Context) -> Cursor:
         runner = self.map.runner(context, self._apply, self.map.prepare(context)[1])
-        cursor = ParallelCursor(context, open_cursor(self.source, context), runner, None)
-        runner.tracer = Tracer(context, None)  # Each call is traced in its own pass.
-        return cursor
+        return ParallelCursor(context, open_cursor(self.source, context), runner, None)
 
     def _apply(self, block: Block, positions: Any, stop: Stop) -> Block:
         rows, errors = block.drain(), dict(block.errors)
@@ -125,7 +122,6 @@ class Resolved(Operator):
             places = [calls[0].position for _, calls in waiting]
             given = _block_of([calls[0].row for _, calls in waiting])
             results = in_full(of.apply, given, places, stop)
-            of.tracer.note_new(results, given, places)
             errors.update((waiting[row][0], error) for row, error in results.errors.items())
             for (number, calls), result in zip(waiting, results.drain(), strict=True):
                 for later in calls[1:]:

@@ -1,12 +1,12 @@
 """Batches of a rank's own rows, for which alone it loads, maps and pads."""
 
 import bisect
-from abc import abstractmethod
 from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._core.data import origins
 from headrace._core.data.block import Block, concat
 from headrace._core.data.elements import Array, Indices
 from headrace._core.ops.batching.batch import BATCH_BYTES, Batch
@@ -27,7 +27,6 @@ from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import Jumps, Origin, batched, moved
 from headrace._core.run.pieces import piece_reader
 from headrace._core.run.snapshot import Snapshot, Tagged
 from headrace._core.run.survey import surveyed
@@ -72,33 +71,22 @@ class _Cursor(Cursor):
         self._stages = context.stages(node.batch, self._size)
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
-        self._first_rows: Jumps | None = None
 
-    @abstractmethod
-    def _row_origin(self) -> Origin | None: ...
-
-    def trace(self) -> Origin | None:
-        """A step is named by its global batch, which is the same however the rank reads."""
-        self._first_rows = self._first_rows or Jumps(self._size)
-        return batched(self._row_origin(), self._first_rows)
-
-    def _step(self, rows: Block, mask: Array | None, first_row: int) -> Block:
+    def _step(self, rows: Block, mask: Array | None) -> Block:
         node, failed = self._node, []
         if rows.errors:
             errors, good = [rows.errors[row] for row in sorted(rows.errors)], rows.good_rows()
             may_shrink = node.remainder is None and not node.batch.drop_remainder
             if not (node.keeps_good_rows and len(good) and (may_shrink or node.pad)):
-                return Block.of_error(errors[0])
+                return Block.of_error(errors[0], origins.grouped(rows.origins, rows.rows))
             failed = [Block.of_error(in_step(error)) for error in errors]
             if mask is not None:
                 mask = np.concatenate([mask[good], np.zeros(len(errors), bool)])
                 good = np.resize(good, len(mask))
             rows = rows.take(good)
-        if self._first_rows:
-            self._first_rows.add(self.position + len(failed), first_row)
         step = node.batch.cut(rows, rows.rows, self.context)
         if mask is not None and not step.errors:
-            step = Block.of([(step.elements()[0], mask)])
+            step = Block.of([(step.elements()[0], mask)], origins=step.origins)
         return concat([*failed, step])
 
     def _restore(self, snapshot: Snapshot) -> None:
@@ -126,9 +114,6 @@ class _GatheringCursor(_Cursor):
         self._end = MAX_POSITION if self._rows.length is None else self._rows.length
         self._fewest = node.ranks.workers * (node.remainder is None)
 
-    def _row_origin(self) -> Origin | None:
-        return self._rows.trace()
-
     def _produce(self, wanted: int) -> Block | None:
         node, start, self._size = self._node, self._start, self._stages.at(self.position).size
         size = left = max(0, self._end - start)
@@ -145,7 +130,7 @@ class _GatheringCursor(_Cursor):
         rows = Accumulator(self._reservation, len(own.rows))
         rows.fill(len(own.rows), piece_reader(self._rows, start + own.rows), self._sizer)
         self._start += size
-        return self._step(rows.join(), own.mask, start)
+        return self._step(rows.join(), own.mask)
 
     def _skip(self, rows: int) -> int:
         if self._node.keeps_good_rows:
@@ -185,7 +170,6 @@ class _Ledger:
     def __init__(self) -> None:
         self.steps: deque[_Step] = deque()
         self.next_step = 0  # The number of the one that is noted next.
-        self.origin: Origin | None = None
 
     def locate(self, own: Any) -> Any:
         """From rising positions among the rank's rows to positions among all."""
@@ -232,7 +216,6 @@ class _OwnRowsCursor(OneInput):
         self._node, self._ledger = node, node.ledger or _Ledger()
         self._size = node.batch.sizes[0]
         self._stages = context.stages(node.batch, self._size)
-        self._ledger.origin = self.source.trace()
         self._input, self._sizer = Peekable(self.source), context.sizer(max_bytes=BATCH_BYTES)
         self._rows = Accumulator(self._until_closed(node.batch.reserve(context)))
         self._positions: list[Indices] = []
@@ -241,9 +224,6 @@ class _OwnRowsCursor(OneInput):
         self._spare = 0  # The last rows of all, if they join this batch.
         joins = node.remainder is None and not node.batch.drop_remainder
         self._fewest = node.ranks.workers if joins else 1
-
-    def trace(self) -> Origin | None:
-        return moved(self._ledger.origin, lambda at: int(self._ledger.locate(np.array([at]))[0]))
 
     def _produce(self, wanted: int) -> Block | None:
         rows = self._rows
@@ -259,7 +239,7 @@ class _OwnRowsCursor(OneInput):
                 continue
             self._errors += 1
             if self._errors > self._errors_given:
-                return self._error(piece.errors[0], start)
+                return self._error(piece.errors[0], start, piece.origins)
         if not rows.rows or (self._node.batch.drop_remainder and rows.rows < self._size):
             return None
         block, positions = rows.join(), np.concatenate(self._positions)
@@ -297,9 +277,9 @@ class _OwnRowsCursor(OneInput):
             errors = len(waiting.errors) if waiting else 0
         return 0
 
-    def _error(self, error: Exception, position: int) -> Block:
+    def _error(self, error: Exception, position: int, source: Any = origins.UNKNOWN) -> Block:
         self._note(np.array([position]), None, position)
-        return Block.of_error(in_step(error))
+        return Block.of_error(in_step(error), source)
 
     def _note(self, positions: Indices, mask: Array | None, first_row: int) -> None:
         step = _Step(self.position, positions, mask, first_row, (self._place, self._errors))
@@ -319,10 +299,6 @@ class _StreamCursor(_Cursor):
         super().__init__(context, node, rows)
         self._input, self._place = Peekable(rows), None
 
-    def _row_origin(self) -> Origin | None:
-        ledger = self._ledger
-        return lambda position: ledger.origin(position) if ledger.origin else None
-
     def _read(self, rows: int) -> Block:
         return self._input.take(self._input.fetch(rows, 0))
 
@@ -333,7 +309,7 @@ class _StreamCursor(_Cursor):
         rows = Accumulator(self._reservation, count := len(steps[0].positions))
         rows.fill(count, self._read, self._sizer)
         step = self._finish()
-        return self._step(rows.join(), step.mask, step.first_row)
+        return self._step(rows.join(), step.mask)
 
     def _finish(self) -> _Step:
         step = self._ledger.steps.popleft()

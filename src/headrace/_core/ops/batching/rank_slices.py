@@ -26,7 +26,6 @@ from headrace._core.plan.options import Options
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Jumps, Origin, moved
 from headrace._core.run.snapshot import Snapshot
 
 
@@ -57,7 +56,7 @@ class _Held:
     def rows(self) -> Block:
         if self.element.errors:
             return self.element
-        return rows_of(self.element.elements()[0], "shard_batches")
+        return rows_of(self.element, 0, self.element.elements()[0], "shard_batches")
 
     @property
     def size(self) -> int:
@@ -87,12 +86,7 @@ class _HoldingCursor(OneInput):
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._ranks = node, node.ranks.workers
         self._ahead: list[_Held] = []
-        self._jumps: Jumps | None = None
         self._rows_seen, self._is_first = 0, True
-
-    def trace(self) -> Origin | None:
-        self._jumps = self._jumps or Jumps()
-        return moved(self.source.trace(), self._jumps)
 
     def _at(self, index: int) -> _Held | None:
         while index >= len(self._ahead):
@@ -106,13 +100,11 @@ class _HoldingCursor(OneInput):
         taken, self._ahead = self._ahead[:count], self._ahead[count:]
         return taken
 
-    def _deliver(self, failed: Sequence[Block], step: Block | None, place: Snapshot) -> Block:
+    def _deliver(self, failed: Sequence[Block], step: Block | None) -> Block:
         """The errors that lay among a step's batches, and then the step."""
-        blocks = [Block.of_error(in_step(block.errors[0])) for block in failed]
+        blocks = [Block.of_error(in_step(block.errors[0]), block.origins) for block in failed]
         if step is not None:
             self._is_first = False
-            if self._jumps:
-                self._jumps.add(self.position + len(blocks), place.position)
             blocks.append(step)
         return concat(blocks) if blocks else Block.of([])
 
@@ -142,7 +134,7 @@ class _HoldingCursor(OneInput):
         return Block.of_error(in_step(problem))
 
     def _masked(self, step: Block, mask: Any) -> Block:
-        return step if step.errors else Block.of([(step.elements()[0], mask)])
+        return step if step.errors else Block.of([(step.elements()[0], mask)], origins=step.origins)
 
     def _count(self, rows: int) -> None:
         self._rows_seen += rows
@@ -175,7 +167,7 @@ class _SlicingCursor(_HoldingCursor):
         step = self._slice(good)
         if good and step is None and self._node.remainder:
             self._note_dropped_batch()
-        return self._deliver([b.rows for b in taken if b.rows.errors], step, first.place)
+        return self._deliver([b.rows for b in taken if b.rows.errors], step)
 
     def _batches_in_step(self) -> int:
         """Enough for a row on every rank, and any that follow and are too few for a step."""
@@ -212,7 +204,7 @@ class _DealingCursor(_HoldingCursor):
         if (first := self._at(0)) is None:
             return None
         if first.element.errors:
-            return self._deliver([self._take(1)[0].element], None, first.place)
+            return self._deliver([self._take(1)[0].element], None)
         node, ranks = self._node, self._ranks
         steps = 2 if node.remainder is None and ranks > 1 else 1
         good = self._good(steps * ranks)
@@ -231,7 +223,7 @@ class _DealingCursor(_HoldingCursor):
             step = self._masked(own.element if own.size else own.rows, mask)
         elif len(good) < ranks:
             step = None
-        return self._deliver([b.element for b in taken if b.element.errors], step, own.place)
+        return self._deliver([b.element for b in taken if b.element.errors], step)
 
     def _good(self, count: int) -> list[_Held]:
         good: list[_Held] = []

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core.data import nest
+from headrace._core.data import nest, origins
 from headrace._core.data.arrays import is_scipy_sparse, to_numpy
 from headrace._core.data.block import Block, concat
 from headrace._core.data.columns import AnyColumn
@@ -33,7 +33,17 @@ def _as_column(leaf: Any, operator: str) -> Any:
     return to_numpy(leaf, f"an element given to {operator}").copy()
 
 
-def rows_of(element: Any, operator: str) -> Block:
+def rows_of(block: Block, row: int, element: Any, operator: str) -> Block:
+    """The rows of the `element` at a row of `block`."""
+    rows = Block.of_error(block.errors[row]) if row in block.errors else _rows(element, operator)
+    if rows.errors:
+        rows.origins = origins.at(block.origins, row)
+    else:
+        rows.origins = origins.ungrouped(block.origins, row, rows.rows)
+    return rows
+
+
+def _rows(element: Any, operator: str) -> Block:
     """The rows along the first axis of every leaf, or one error."""
     leaves, structure = nest.flatten(element)
     columns: list[AnyColumn] = []
@@ -95,11 +105,10 @@ class _UnbatchCursor(Following):
         self._sizer.observe(block)
         sizes = {column.shape[1:2] for column in block.columns} if block.is_dense else {()}
         if len(sizes) == 1 and sizes != {()} and not block.errors:
-            rows = block.rows * block.columns[0].shape[1]
+            rows = block.rows * (size := block.columns[0].shape[1])
             columns = [column.reshape(rows, *column.shape[2:]) for column in block.columns]
-            return Block(block.structure, columns, rows)
-        parts = [
-            Block.of_error(block.errors[row]) if row in block.errors else rows_of(x, self._operator)
-            for row, x in enumerate(block.elements())
-        ]
+            each = [origins.ungrouped(block.origins, row, size) for row in range(block.rows)]
+            members = origins.joined(each, [size] * block.rows)
+            return Block(block.structure, columns, rows, origins=members)
+        parts = [rows_of(block, *item, self._operator) for item in enumerate(block.elements())]
         return concat([part for part in parts if part.rows] or parts[:1])

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from headrace._core.data.block import Block, align, concat
+from headrace._core.data.block import Block, align, concat, origins_of
 from headrace._core.data.columns import join
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import DataError, warn
@@ -128,14 +128,14 @@ def _joined(blocks: list[Block]) -> Block:
         else join(tuple(block.columns[index] for block in blocks))
         for index, column in enumerate(model)
     ]
-    stop = rows
+    stop, origins = rows, origins_of(blocks)
     while blocks:
         block = blocks.pop()
         for whole, part in zip(columns, block.columns, strict=True):
             if isinstance(whole, np.ndarray):
                 whole[stop - block.rows : stop] = part
         stop -= block.rows
-    return Block(structure, columns, rows)
+    return Block(structure, columns, rows, origins=origins)
 
 
 class _Filling(OneInput):

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 from headrace._core.data import serialize
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError, warn
+from headrace._core.data.origins import Source
 from headrace._core.ops.caching.cache import Cache, Draft
 from headrace._core.ops.caching.provenance import provenance
 from headrace._core.plan.node import Node, frozen
@@ -110,7 +111,7 @@ class FileCache(Cache):
             next(frames)
         except (FileNotFoundError, StopIteration):
             return None
-        return _Reading(context, frames)
+        return _Reading(context, self.path, frames)
 
     def _frames(self) -> Generator[Frame, None, None]:
         """Nothing if the file is not whole. Otherwise an empty frame, then the real ones."""
@@ -164,9 +165,9 @@ class FileCache(Cache):
 
 
 class _Reading(Cursor):
-    def __init__(self, context: Context, frames: Generator[Frame, None, None]) -> None:
+    def __init__(self, context: Context, path: str, frames: Generator[Frame, None, None]) -> None:
         super().__init__(context)
-        self._frames = frames
+        self._frames, self.numbered = frames, Source(context.owner, path)
         self._upcoming: Frame | None = None
 
     def _produce(self, wanted: int) -> Block | None:

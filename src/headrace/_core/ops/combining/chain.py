@@ -26,13 +26,11 @@ from headrace._core.plan.random import building
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, Selection, close_all
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import REMEMBERED_ROWS, Origin, Stretches, among, shifted
 from headrace._core.run.picking import Gaps
 from headrace._core.run.pieces import pieces_among
 
 _FEWEST_EMPTY_PASSES = 100
 _MOST_EMPTY_PASSES = 10_000
-_TRACED_PARTS = 1024
 _MOST_TRIED_ROWS = 1 << 20
 
 
@@ -43,15 +41,6 @@ class _Chain(Cursor):
         super().__init__(context)
         self._number = -1
         self._part: Cursor | None = None
-        self._origins: Stretches | None = None
-
-    def trace(self) -> Origin | None:
-        self._origins = self._origins or Stretches(_TRACED_PARTS)
-        return self._origins
-
-    def _begin(self, part: Cursor, position: int) -> None:
-        if self._origins:
-            self._origins.add(position, shifted(part.trace(), -position))
 
     @abstractmethod
     def _open_part(self, number: int, previous: Cursor | None) -> Cursor | None:
@@ -62,7 +51,6 @@ class _Chain(Cursor):
         part = self._open_part(self._number + 1, self._part)
         if part is not None:
             self._part, self._number = part, self._number + 1
-            self._begin(part, self.position)
         return part is not None
 
     def _produce(self, wanted: int) -> Block | None:
@@ -96,7 +84,6 @@ class _Chain(Cursor):
         self._number, snapshot = bookmark
         self._part = self._open_part(self._number, None)
         if self._part:
-            self._begin(self._part, self.position - snapshot[0])
             self._part.restore(snapshot)
 
     def close(self) -> None:
@@ -179,31 +166,11 @@ class Passes(Piecewise):
         self._passes: dict[int, Indexed] = {}
         self._gathered = 0  # Rows, which serve as a clock.
         self._last_use: dict[int, int] = {}
-        self._origins: dict[int, Origin] | None = None  # Of the latest passes, once traced.
-
-    def trace(self) -> Origin | None:
-        origins = self._origins = {} if self._origins is None else self._origins
-        locate = self._locate
-
-        def origin(position: int) -> str | None:
-            numbers, offsets = locate(np.array([position]))
-            in_pass = origins.get(int(numbers[0]))
-            return in_pass(int(offsets[0])) if in_pass else None
-
-        return origin
-
-    def _remember(self, origins: dict[int, Origin], number: int) -> None:
-        if origin := self._passes[number].trace():
-            origins[number] = origin
-        if len(origins) > max(self._most_open, min(REMEMBERED_ROWS // self._period, _TRACED_PARTS)):
-            del origins[next(n for n in origins if n not in self._passes)]
 
     def _pass(self, number: int) -> Indexed:
         if number not in self._passes:
             self._make_room()
             self._passes[number] = open_indexed(*self._node.in_pass(self._context, number))
-            if self._origins is not None:
-                self._remember(self._origins, number)
         self._last_use[number] = self._gathered
         return self._passes[number]
 
@@ -247,10 +214,6 @@ class _LikelyEqualPasses(Passes):
         super().__init__(context, node, locate)
         self._untried, self._next_check = np.ones(self._period, bool), self._period
         self._seeded_rows, self._are_equal = building.seeded_rows, False
-
-    def trace(self) -> Origin | None:
-        first, period = self._pass(0).trace(), self._period
-        return first and (lambda position: first(position % period))
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         if self._are_equal:
@@ -373,9 +336,6 @@ class _Concatenated(Piecewise):
     def pieces(self, positions: Indices) -> Iterator[Block]:
         owners, offsets = _in_parts(self._starts, positions)
         return pieces_among(owners, offsets, self._parts.__getitem__, self._max_bytes)
-
-    def trace(self) -> Origin | None:
-        return among([part.trace() for part in self._parts], partial(_in_parts, self._starts))
 
     def close(self) -> None:
         close_all(self._parts)

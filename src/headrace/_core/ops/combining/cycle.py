@@ -7,24 +7,20 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data.block import Block
-from headrace._core.ops.combining.origins import Rotation
 from headrace._core.ops.combining.peekable import Peekable, serve
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, close_all, input_changed
 from headrace._core.run.memory import Reservation
-from headrace._core.run.origins import Origin, Stretches
 from headrace._core.run.read_ahead import ReadAhead
 from headrace._core.run.snapshot import Snapshot
 
-_TRACED_TURNOVERS, _TRACED_SLOTS = 4096, 1 << 18
 _FREE_INPUTS = 16  # So that the default cycle_length works under any budget.
 _BYTES_PER_OPEN_INPUT = 64 << 10  # A guess: what matters is that opening without end fails.
 
 
 class _Slot(Peekable):
-    def __init__(self, cursor: Cursor, before: Snapshot, origin: Origin | None) -> None:
+    def __init__(self, cursor: Cursor, before: Snapshot) -> None:
         super().__init__(cursor)
-        self.origin = origin
         self.before = before  # The input's snapshot before the element that this came from.
 
 
@@ -56,22 +52,6 @@ class CycleCursor(Cursor):
         self._most_rows, self._row_bytes = 64, 0
         # Restored inputs wait for the consumer's first call, and so get its context variables.
         self._unstarted: deque[ReadAhead] = deque()
-        self._origins: Stretches | None = None
-        self._has_changed = True  # Since the slots were last logged.
-
-    def trace(self) -> Origin | None:
-        most = max(64, min(_TRACED_TURNOVERS, _TRACED_SLOTS // self._cycle_length))
-        self._origins = self._origins or Stretches(most)
-        return self._origins
-
-    def _log_rotation(self, log: Stretches) -> None:
-        self._has_changed = False
-        origins = [slot.origin if slot else None for slot in self._slots]
-        if not any(origins):
-            return log.add(self.position, None)
-        taken = [slot.snapshot().position if slot else 0 for slot in self._slots]
-        turns = self._turn, self._used, self._cycle_length, self._block_length
-        log.add(self.position, Rotation(self.position, *turns, origins, taken))
 
     def _start_reading(self) -> None:
         while self._unstarted:
@@ -87,7 +67,6 @@ class CycleCursor(Cursor):
         if self._cycle_length > _FREE_INPUTS:
             self._row_bytes = row.nbytes  # An open input may keep the element that it came from.
         cursor = self._open_inner(context, row, before.position)
-        origin = cursor.trace() if self._origins else None
         if pool:
             cursor = ReadAhead(context, cursor, pool)
         try:
@@ -100,10 +79,9 @@ class CycleCursor(Cursor):
             self._unstarted.append(cursor)
             if not resume_at:
                 self._start_reading()
-        return _Slot(cursor, before, origin)
+        return _Slot(cursor, before)
 
     def _next_input(self) -> _Slot | None:
-        self._has_changed = True
         ahead = self._pool.size if self._pool else 0
         while len(self._upcoming) <= ahead and (slot := self._open()):
             self._upcoming.append(slot)
@@ -131,8 +109,6 @@ class CycleCursor(Cursor):
         slot = self._current()
         if slot is None:
             return None
-        if self._origins and self._has_changed:
-            self._log_rotation(self._origins)
         if self._cycle_length == 1 and slot.waiting is None:
             block = slot.cursor.next(wanted)
             if block is None:
@@ -162,7 +138,7 @@ class CycleCursor(Cursor):
 
     def _retire(self, slot: _Slot) -> None:
         slot.cursor.close()
-        self._slots[self._turn], self._has_changed = None, True
+        self._slots[self._turn] = None
         self._turn, self._used = (self._turn + 1) % self._cycle_length, 0
 
     def _skip(self, rows: int) -> int:

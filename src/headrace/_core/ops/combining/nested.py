@@ -5,6 +5,7 @@ from dataclasses import field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from headrace._core.data import origins
 from headrace._core.data.block import Block
 from headrace._core.data.checks import AUTOTUNE
 from headrace._core.data.errors import NOT_ROWS, ending, located
@@ -16,7 +17,7 @@ from headrace._core.plan.random import Seed, building, derive
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import first_good, open_cursor, peek
-from headrace._core.run.origins import Origin, Tracer
+from headrace._core.run.origins import note_origin
 from headrace._core.run.snapshot import Snapshot
 from headrace._core.workers.row_function import call_with
 
@@ -55,23 +56,14 @@ class Expansion(Operator):
         workers = min(context.threads(cycle_size(calls)), cycle + 1)
         reservation = context.reserve(f"{self.operator} over {cycle} inputs", "open fewer at once")
         source = open_cursor(self.source, context)
-        open_inner = self._tracing(context, source.trace())
-        return CycleCursor(context, source, open_inner, (cycle, block), workers, reservation)
+        return CycleCursor(context, source, self._opened, (cycle, block), workers, reservation)
 
-    def _tracing(
-        self, context: Context, origin: Origin | None
-    ) -> Callable[[Context, Block, int], Cursor]:
-        if origin is None:
-            return self.open_inner
-        tracer = Tracer(context, origin)
-
-        def open_inner(context: Context, row: Block, position: int) -> Cursor:
-            cursor = self.open_inner(context, row, position)
-            if isinstance(cursor, OneError) and not row.errors:
-                tracer.note(cursor._error, position)
-            return cursor
-
-        return open_inner
+    def _opened(self, context: Context, row: Block, position: int) -> Cursor:
+        """Rows that come from no file of their own come from the element that they were made of."""
+        cursor = self.open_inner(context, row, position)
+        if not cursor.numbered:
+            cursor.numbered = origins.within(row.origins, context.owner)
+        return cursor
 
 
 @frozen
@@ -102,7 +94,7 @@ class FlatMap(Expansion):
         except NOT_ROWS:
             raise
         except Exception as error:
-            return located(error, self.title, position)
+            return note_origin(located(error, self.title, position), row, 0)
         finally:
             building.inner, building.call = outer
         return plan

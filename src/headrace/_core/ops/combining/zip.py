@@ -17,7 +17,6 @@ from headrace._core.plan.random import derive
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all, report_dropped
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import Origin, zipped
 from headrace._core.run.pieces import in_step
 
 
@@ -95,9 +94,6 @@ class _Zipped(Piecewise):
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return map(partial(side_by_side, self._structure), in_step(self._parts, positions))
 
-    def trace(self) -> Origin | None:
-        return zipped(part.trace() for part in self._parts)
-
     def close(self) -> None:
         close_all(self._parts)
 
@@ -107,9 +103,6 @@ class _ZipCursor(Cursor):
         super().__init__(context, *inputs)
         self._structure, self._sources = structure, list(map(Peekable, inputs))
         self._max_bytes = context.shared_by(len(inputs)).block_bytes
-
-    def trace(self) -> Origin | None:
-        return zipped(source.trace() for source in self.inputs)
 
     def _produce(self, wanted: int) -> Block | None:
         max_bytes = 1  # The first input sets the pace, with one block.

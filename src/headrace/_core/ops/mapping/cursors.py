@@ -7,7 +7,7 @@ from headrace._core.data.elements import Indices
 from headrace._core.ops.mapping.parallel import Chunk, Runner
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne, Piecewise
-from headrace._core.run.origins import Origin, Tracer
+from headrace._core.run.origins import inherit
 from headrace._core.run.picking import Gaps
 from headrace._core.run.pieces import joined_up, piece_reader
 from headrace._core.run.snapshot import Snapshot
@@ -18,7 +18,6 @@ class Mapped(Piecewise):
     def __init__(self, context: Context, source: Indexed, runner: Runner) -> None:
         self._source, self._runner, self.length = source, runner, source.length
         self._max_bytes = context.block_bytes
-        runner.tracer = Tracer(context, source.trace())
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         return joined_up(self._results(positions), len(positions), self._max_bytes)
@@ -43,9 +42,6 @@ class Mapped(Piecewise):
 
         return iter(step, None)
 
-    def trace(self) -> Origin | None:
-        return self._source.trace()
-
     def close(self) -> None:
         self._runner.close()
         self._source.close()
@@ -55,7 +51,6 @@ class MapCursor(OneToOne):
     def __init__(self, context: Context, source: Cursor, apply: Apply) -> None:
         super().__init__(context, source)
         self._apply, self._sizer = apply, context.input_sizer()
-        self._tracer = Tracer(context, source.trace())
         self._rest: Block | None = None  # Read, but left over when a block of results was full.
 
     def _produce(self, wanted: int) -> Block | None:
@@ -65,9 +60,7 @@ class MapCursor(OneToOne):
         positions = range(self.position, self.source.position)
         outcome = self._apply(block, positions, self.context.stop)
         results, self._rest = outcome if isinstance(outcome, Partial) else (outcome, None)
-        if results.errors:
-            self._tracer.note_new(results, block, positions)
-        return results
+        return inherit(results, block)
 
     def pick(self, positions: Indices, gaps: Gaps) -> Block | None:
         """The function runs for no row in the gaps, however the input is read."""
@@ -77,9 +70,9 @@ class MapCursor(OneToOne):
         self.position, self._mark = self.source.position, self.source.snapshot()
         if block is None:
             return None
-        results = in_full(self._apply, block, positions[: block.rows], self.context.stop)
-        self._tracer.note_new(results, block, positions)
-        return results
+        return inherit(
+            in_full(self._apply, block, positions[: block.rows], self.context.stop), block
+        )
 
     def _skip(self, rows: int) -> int:
         return 0 if self._rest else self.source.skip(rows)
@@ -95,7 +88,6 @@ class ParallelCursor(OneToOne):
     ) -> None:
         super().__init__(context, source)
         self._runner, self._length = runner, length
-        runner.tracer = Tracer(context, source.trace())
         self._delivered: Snapshot | None = None
 
     def _read(self, rows: int) -> Chunk | None:

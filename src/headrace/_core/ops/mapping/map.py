@@ -30,7 +30,7 @@ from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne
 from headrace._core.run.opening import first_good, open_cursor, open_indexed, peek, peek_context
-from headrace._core.run.origins import Tracer
+from headrace._core.run.origins import inherit
 from headrace._core.run.threads import Stop
 from headrace._core.vectorise import BlockFunction
 from headrace._core.workers.row_function import Apply, Executor, Partial, RowFunction, split_rest
@@ -184,21 +184,18 @@ class _AheadCursor(OneToOne):
     ) -> None:
         super().__init__(context, source)
         self._by_row, self._ahead = by_row, Ahead(context, source, by_block)
-        self._tracer = Tracer(context, source.trace())
 
     def _produce(self, wanted: int) -> Block | None:
         ahead = self._ahead
         if not (rows := ahead.fill(wanted)):
             return None
         if ahead.results:
-            return ahead.take(ahead.results, wanted)
+            return ahead.take(inherit(ahead.results, rows), wanted)
         block = rows.slice(ahead.start, ahead.start + min(wanted, ahead.held))
         positions = range(self.position, self.position + block.rows)
         results, _ = split_rest(self._by_row(block, positions, self.context.stop))
-        if results.errors:
-            self._tracer.note_new(results, block, positions)
         ahead.use(results.rows)
-        return results
+        return inherit(results, block)
 
     def _skip(self, rows: int) -> int:
         if held := min(rows, self._ahead.held):

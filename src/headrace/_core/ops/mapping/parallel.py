@@ -10,7 +10,7 @@ from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
 from headrace._core.ops.mapping.tuning import Tuning
 from headrace._core.run.context import Context
-from headrace._core.run.origins import Tracer
+from headrace._core.run.origins import inherit
 from headrace._core.run.snapshot import Snapshot
 from headrace._core.run.threads import MOST_THREADS, Stop, Task
 from headrace._core.workers.row_function import Apply, Partial, split_rest
@@ -47,8 +47,6 @@ def _timed(apply: Apply, chunk: Chunk, stop: Stop) -> tuple[Block | Partial, flo
 
 class Runner:
     """Keeps chunks in flight. With no workers, it runs each as it is asked for."""
-
-    tracer: Tracer  # Given by whoever feeds it.
 
     def __init__(
         self, context: Context, apply: Apply, workers: int | Tuning, chunk_seconds: float
@@ -99,8 +97,7 @@ class Runner:
             self._trial_chunks -= 1
         elif tuning and task:
             tuning.record(block.rows, seconds)
-        if block.errors:
-            self.tracer.note_new(block, chunk.block, chunk.positions)
+        inherit(block, chunk.block)
         self._output_bytes = self._outputs.observe(block, seconds)
         if rest is None:
             return block, chunk.snapshot

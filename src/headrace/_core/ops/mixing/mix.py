@@ -29,7 +29,6 @@ from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import Origin, among
 from headrace._core.run.pieces import pieces_among
 
 
@@ -141,7 +140,6 @@ class _Mixed(Piecewise):
         shared = context.shared_by(len(node.sources))
         self._parts = [open_indexed(source, shared) for source in node.turned_sources]
         self._order, self.length = Lookahead(node.order), node.length
-        self._locate = node.order.locate
         self._note: Callable[[int], None] = partial(node.note_reach, context)
         self._max_bytes = context.block_bytes
         self._least_reach = self.length or 0  # Whoever reads by position may go by the length.
@@ -155,9 +153,6 @@ class _Mixed(Piecewise):
         self._note(reached + (reached == self.length))  # That it ends there counts as a row.
         owners, within = self._order.locate(positions)
         return pieces_among(owners, within, self._parts.__getitem__, self._max_bytes)
-
-    def trace(self) -> Origin | None:
-        return among([part.trace() for part in self._parts], self._locate)
 
     def close(self) -> None:
         close_all(self._parts)
@@ -177,9 +172,6 @@ class _MixCursor(Cursor):
         self._sources = list(map(Peekable, self.inputs))
         self._sizer = context.input_sizer()
         self._is_over = False
-
-    def trace(self) -> Origin | None:
-        return among([source.trace() for source in self.inputs], self._node.order.locate)
 
     def _produce(self, wanted: int) -> Block | None:
         if self._is_over:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,8 +12,10 @@ from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import Array, Indices, from_python
 from headrace._core.data.errors import DataError
+from headrace._core.data.origins import Groups, Origins, joined, owner_of, sliced, taken
 from headrace._core.data.ragged import RaggedRows
 from headrace._core.data.spans import offsets_of
+from headrace._core.ops.packing.placement import Placement
 
 BARE_KEY = "input_ids"
 ADDED_KEYS = ("segment_ids", "position_ids")
@@ -27,21 +30,27 @@ class Documents(NamedTuple):
     values: list[Array]  # For each field, the tokens of all documents, end to end.
     lengths: Indices  # None is zero.
     positions: Indices  # Of each document in the input.
+    origins: Origins
 
     @staticmethod
     def joined(parts: Sequence[Documents]) -> Documents:
         if len(parts) == 1:
             return parts[0]
-        values, lengths, positions = zip(*parts, strict=True)
+        values, lengths, positions, each = zip(*parts, strict=True)
         columns = list(map(np.concatenate, zip(*values, strict=True)))
-        return Documents(columns, np.concatenate(lengths), np.concatenate(positions))
+        origins = joined(each, list(map(len, lengths)))
+        return Documents(columns, np.concatenate(lengths), np.concatenate(positions), origins)
 
     def after(self, tokens: int) -> Documents:
         """A copy of what follows the first `tokens`, which may end inside a document."""
         ends = np.cumsum(self.lengths)
         first = int(np.searchsorted(ends, tokens, side="right"))
         lengths = np.diff(ends[first:], prepend=tokens)
-        return Documents([v[tokens:].copy() for v in self.values], lengths, self.positions[first:])
+        values, origins = (
+            [v[tokens:].copy() for v in self.values],
+            sliced(self.origins, first, len(ends)),
+        )
+        return Documents(values, lengths, self.positions[first:], origins)
 
     def shortened(self, lengths: Indices) -> Documents:
         """The first `lengths` tokens of each document. One that keeps none is left out."""
@@ -50,7 +59,27 @@ class Documents(NamedTuple):
         ends = offsets_of(self.lengths)[:-1] + lengths
         is_kept = np.arange(self.lengths.sum()) < np.repeat(ends, self.lengths)
         rows = np.flatnonzero(lengths)
-        return Documents([v[is_kept] for v in self.values], lengths[rows], self.positions[rows])
+        values, origins = [v[is_kept] for v in self.values], taken(self.origins, rows)
+        return Documents(values, lengths[rows], self.positions[rows], origins)
+
+    def origins_by_row(self, placed: Placement) -> Origins:
+        if self.origins[0] is None:
+            return self.origins
+        documents = np.cumsum(self.lengths).searchsorted(placed.starts, "right")
+        bounds = placed.rows.searchsorted(np.arange(placed.row_count + 1))
+        return Groups(taken(self.origins, documents), bounds), 0
+
+    def tokens_by_owner(self) -> dict[Any, int]:
+        sources = self.origins[0]
+        if type(sources) is not np.ndarray:
+            return {owner_of(sources): len(self.values[0])}
+        by_source: dict[Any, int] = dict.fromkeys(sources, 0)
+        for source, length in zip(sources.tolist(), self.lengths.tolist(), strict=True):
+            by_source[source] += length
+        tokens: dict[Any, int] = Counter()
+        for source, count in by_source.items():
+            tokens[owner_of(source)] += count
+        return tokens
 
 
 def by_key(element: Any) -> dict[str, Any]:
@@ -122,7 +151,8 @@ class DocumentReader:
         errors = dict(block.errors)
         values, lengths = self._whole_columns(block) or self._row_by_row(block, errors)
         rows = np.flatnonzero(lengths)
-        return Documents(values, lengths[rows], position + rows), errors
+        origins = block.origins if len(rows) == block.rows else taken(block.origins, rows)
+        return Documents(values, lengths[rows], position + rows, origins), errors
 
     def _whole_columns(self, block: Block) -> tuple[list[Array], Indices] | None:
         """None leaves the block to `_row_by_row`, which alone defines values and errors."""

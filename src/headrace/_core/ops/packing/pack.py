@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data import origins
 from headrace._core.data.block import Block, merge
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import Array
@@ -29,6 +30,7 @@ from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput, input_changed
 from headrace._core.run.opening import first_good, open_cursor, peek
+from headrace._core.run.origins import note_origin
 from headrace._core.run.snapshot import Snapshot
 from headrace._core.run.survey import surveyed
 
@@ -155,26 +157,25 @@ class _PackCursor(OneInput):
         read = self._read(self._demand(wanted))
         if read is None:
             return self._pack(is_last=True) if self._tokens else None
-        documents, errors = read
+        documents, failures, failed = read
         if node.method == "concat":
             is_due = self._tokens >= self._length
         else:
             is_due = self._documents >= node.buffer_size
         rows = self._pack(is_last=False) if is_due else Block.of([])
-        if not errors:
+        if failures is None:
             return rows
-        failed = sorted(errors)
-        failures = Block.of([None] * len(failed), {n: errors[row] for n, row in enumerate(failed)})
         if not rows.rows:
             return failures
         rows_before = np.zeros(len(failed), np.int64)
         if node.method == "concat":
-            earlier = np.searchsorted(documents.positions, first + np.array(failed))
+            earlier = np.searchsorted(documents.positions, first + failed)
             rows_before = (held + offsets_of(documents.lengths)[earlier]) // self._length
         is_error = np.insert(np.zeros(rows.rows, np.int64), rows_before, 1)
         return merge([rows, failures], is_error)
 
-    def _read(self, rows: int) -> tuple[Documents, dict[int, Exception]] | None:
+    def _read(self, rows: int) -> tuple[Documents, Block | None, Any] | None:
+        """The documents, and any errors with their rows among those read."""
         before = self.source.snapshot()
         block = self.source.next(rows)
         if block is None:
@@ -187,12 +188,25 @@ class _PackCursor(OneInput):
             add_note(
                 errors[row], f"raised in {self._node.title} at element {before.position + row}"
             )
+            note_origin(errors[row], block, row)
         self._rows_read += block.rows
         if len(documents.lengths):
             self._tokens_read += len(documents.values[0])
             self._places.append(before)
             self._hold(documents)
-        return documents, errors
+            self._count_tokens(documents)
+        if not errors:
+            return documents, None, None
+        failed = np.array(sorted(errors))
+        in_turn = {number: errors[row] for number, row in enumerate(sorted(errors))}
+        failures = Block.of([None] * len(failed), in_turn, origins.taken(block.origins, failed))
+        return documents, failures, failed
+
+    def _count_tokens(self, documents: Documents) -> None:
+        journal = self.context.journal
+        for owner, tokens in documents.tokens_by_owner().items() if journal else ():
+            if meter := journal and journal.meters.get(owner):
+                meter.tokens += tokens
 
     def _row_lengths(self, documents: Documents) -> Any:
         return self._length
@@ -234,7 +248,9 @@ class _PackCursor(OneInput):
         self._fillers = self._fillers or self._node.fillers(self._reader.fields)
         keys = (key for key, *_ in self._reader.fields)
         fields = zip(keys, documents.values, self._fillers, strict=True)
-        return packed_rows(list(fields), placed, length)
+        rows = packed_rows(list(fields), placed, length)
+        rows.origins = documents.origins_by_row(placed)
+        return rows
 
     def _bookmark(self) -> Any:
         place = self.source.snapshot()

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._core.data import _native, nest
-from headrace._core.data.block import Block, concat
+from headrace._core.data import _native, nest, origins
+from headrace._core.data.block import Block, concat, origins_of
 from headrace._core.data.elements import Array
 from headrace._core.data.errors import DataError, add_note
 from headrace._core.ops.batching.batch import BATCH_BYTES, Batch, collated
@@ -18,7 +18,6 @@ from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, input_changed
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Origin, Stretches, batched
 from headrace._core.run.snapshot import Snapshot, Tagged
 from headrace._core.run.survey import surveyed
 
@@ -67,6 +66,7 @@ def _step_by_step(parts: Sequence[Block], steps: int) -> Block:
     first = parts[0]
     if steps == 1 or len(parts) == 1:
         return concat(parts)
+    order = np.arange(first.rows * len(parts)).reshape(len(parts), steps, -1).swapaxes(0, 1).ravel()
     if all(
         not part.errors
         and _native.same_arrays(part.columns, first.columns)
@@ -78,9 +78,11 @@ def _step_by_step(parts: Sequence[Block], steps: int) -> Block:
             np.concatenate([c.reshape(steps, each, *c.shape[1:]) for c in arrays], axis=1)
             for arrays in zip(*(part.columns for part in parts), strict=True)
         ]
-        return Block(first.structure, [c.reshape(rows, *c.shape[2:]) for c in columns], rows)
-    order = np.arange(first.rows * len(parts)).reshape(len(parts), steps, -1)
-    return concat(parts).move(order.swapaxes(0, 1).ravel())
+        columns = [column.reshape(rows, *column.shape[2:]) for column in columns]
+        return Block(
+            first.structure, columns, rows, origins=origins.taken(origins_of(parts), order)
+        )
+    return concat(parts).move(order)
 
 
 class _BatchCursor(_Steps):
@@ -99,7 +101,6 @@ class _BatchCursor(_Steps):
         agreement = context.journal and context.journal.agreement
         self._agreement = agreement if agreement and agreement.agree is node.facts.agree else None
         self._fillers: dict[int, Block] = {}
-        self._origins: Stretches | None = None
         self._rows: Block | None = None  # Of the steps from `_first_step` on.
         self._mask: Array | None = None
         self._first_step = self._steps_read = 0
@@ -116,12 +117,6 @@ class _BatchCursor(_Steps):
         """In each partition."""
         return self._stages.total_before(step) // self._node.total
 
-    def trace(self) -> Origin | None:
-        if self._origins is None and (rows := self.inputs[0].trace()):
-            self._origins = Stretches(2)
-            self._origins.add(0, batched(rows, lambda step: step * self._each + self._offset))
-        return self._origins
-
     def _produce(self, wanted: int) -> Block | None:
         if not (rows := self._rows or self._read_steps()):
             return None
@@ -137,7 +132,7 @@ class _BatchCursor(_Steps):
                 f"This rank loses its {self._size} rows of step {self.position}; put ignore_errors "
                 "before batch to keep the good ones.",
             )
-            return Block.of_error(error)
+            return Block.of_error(error, origins.grouped(own.origins, own.rows))
 
         def collate(rows: Block) -> Any:
             batch = self._node.batch.collate(rows, self.context)
@@ -188,8 +183,6 @@ class _BatchCursor(_Steps):
             if not self._agreement:
                 return None
             self._agreement.spent_at = min(self._agreement.spent_at, self.position)
-        if self._origins and not parts[0]:  # From here on a step begins with padding.
-            self._origins.add(self.position, None)
         self._reservation.check(32 * self._width)
         counts, pieces = [part.rows if part else 0 for part in parts], []
         for number, (part, count) in enumerate(zip(parts, counts, strict=True)):

@@ -12,7 +12,6 @@ from headrace._core.run.context import Context
 from headrace._core.run.cursor import Computed, Indexed, Selection, gather_among
 from headrace._core.run.memory import Reservation
 from headrace._core.run.opening import open_indexed
-from headrace._core.run.origins import Origin, selected
 from headrace._core.run.pieces import piece_reader
 
 _READ_BYTES = 64 << 20  # Enough for many requests to an object store at once.
@@ -78,7 +77,7 @@ class BlockOrder:
     def within(self, window: int, positions: Indices) -> Indices:
         """Which of its window's rows comes at each position."""
         span = self.span(window)
-        latest = self._latest  # Read once: another thread may be finding an origin.
+        latest = self._latest
         if latest is None or latest[0] != window:
             latest = self._latest = window, Permutation(derive(self._key, 2, window), len(span))
         return latest[1](positions - span.start)
@@ -111,9 +110,6 @@ class _Windows(Indexed):
 
     def gather(self, positions: Indices) -> Block:
         return gather_among(self._order.windows(positions), positions, self._window)
-
-    def trace(self) -> Origin | None:
-        return selected(self._source.trace(), self._order.locate)
 
     def _window(self, window: int) -> Indexed:
         rows = (self._held.get(window) or self._load(window))[0]

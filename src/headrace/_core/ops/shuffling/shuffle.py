@@ -9,8 +9,8 @@ from headrace._core.data import _native, nest
 from headrace._core.data.block import Block, align
 from headrace._core.data.columns import Column
 from headrace._core.data.elements import Indices
+from headrace._core.data.origins import Slots
 from headrace._core.ops.shuffling import order as shuffle_order
-from headrace._core.ops.shuffling.origins import Unshuffle
 from headrace._core.plan.facts import MAX_POSITION, Cost, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.random import Permutation, Seed, derive
@@ -27,7 +27,6 @@ from headrace._core.run.cursor import (
 )
 from headrace._core.run.memory import Reservation
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.origins import Origin, moved
 from headrace._core.run.picking import Gaps
 from headrace._core.run.snapshot import START, Snapshot
 
@@ -68,7 +67,7 @@ class Shuffle(Operator):
         reservation = self.reserve(context)
         size = min(self.buffer_size, MAX_POSITION)
         order = shuffle_order.SlidingOrder(key, size, length, reservation, context.stop)
-        return _Sliding(source, order, reservation, Unshuffle(key, size, length))
+        return Selection(source, length, order, reservation)
 
     def stream(self, context: Context) -> Cursor:
         if context.options.optimize and (rows := self.source.stored(context)):
@@ -76,21 +75,6 @@ class Shuffle(Operator):
         return (
             open_cursor(self.source, context) if context.peeking else _ShuffleCursor(context, self)
         )
-
-
-class _Sliding(Selection):
-    def __init__(
-        self,
-        source: Indexed,
-        order: shuffle_order.SlidingOrder,
-        reservation: Reservation,
-        unshuffle: Unshuffle,
-    ) -> None:
-        super().__init__(source, source.length, order, reservation)
-        self._unshuffle = unshuffle
-
-    def trace(self) -> Origin | None:
-        return moved(self._source.trace(), self._unshuffle)
 
 
 @frozen
@@ -158,10 +142,7 @@ class _ShuffleCursor(OneInput):
         self._places = deque([START])  # Snapshots of the input, the first before every held row.
         self._reviewed_at = 0
         self._bytes_since_review = 0
-        self._unshuffle = Unshuffle(self._key, self._size)
-
-    def trace(self) -> Origin | None:
-        return moved(self.source.trace(), self._unshuffle)
+        self._origins: Slots | None = None  # Of the buffer, once its rows are exchanged.
 
     def _produce(self, wanted: int) -> Block | None:
         if self._buffer is None:
@@ -176,11 +157,14 @@ class _ShuffleCursor(OneInput):
             if arriving is not None:
                 self._bytes_since_review += self._sizer.observe(arriving)
                 slots = shuffle_order.slots_at(self._key, buffer.rows, step, arriving.rows)
+                self._origins = self._origins or Slots(buffer.origins, buffer.rows)
+                origins = self._origins.exchange(slots, arriving.origins)
                 self._buffer, leaving = _exchange(buffer, slots, arriving)
+                leaving.origins = origins
                 self._review(self._buffer)
                 return leaving
             self._drain = shuffle_order.drain_order(self._key, buffer.rows)
-            self._unshuffle.length = self.source.position
+            buffer.origins = self._origins.origins if self._origins else buffer.origins
         drained = np.arange(self.position - step, min(self.position - step + rows, buffer.rows))
         return buffer.move(self._drain(drained)) if len(drained) else None
 
@@ -247,5 +231,5 @@ class _ShuffleCursor(OneInput):
         return found.join()
 
     def close(self) -> None:
-        self._buffer = None
+        self._buffer = self._origins = None
         super().close()

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from headrace._core.data import _native, checks, nest
+from headrace._core.data import _native, checks, nest, origins
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import NOT_ROWS, DataError, located
@@ -22,7 +22,6 @@ from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneInput, input_changed
 from headrace._core.run.opening import open_cursor
-from headrace._core.run.origins import Tracer
 from headrace._core.run.snapshot import Snapshot
 from headrace._core.workers.row_function import RowFunction
 
@@ -80,7 +79,6 @@ class _GroupingCursor(OneInput):
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._sizer = node, context.sizer(4096)
         self._function = RowFunction(node.function, node.title)
-        self._tracer = Tracer(context, self.source.trace())
         self._groups: dict[int, _Group] = {}
         self._remedy = "use smaller or fewer groups"
         self._reservation = self._until_closed(context.reserve(node.operator, self._remedy))
@@ -103,11 +101,13 @@ class _GroupingCursor(OneInput):
                 return None
             groups, self._groups = self._groups, {}
             outcomes = [self._finish(key, groups[key].rows.join()) for key in sorted(groups)]
-        errors = {row: item for row, item in enumerate(outcomes) if isinstance(item, Exception)}
-        return Block.of([None if row in errors else x for row, x in enumerate(outcomes)], errors)
+        errors = {row: x for row, (x, _) in enumerate(outcomes) if isinstance(x, Exception)}
+        elements = [None if row in errors else x for row, (x, _) in enumerate(outcomes)]
+        return Block.of(elements, errors, origins.of_single_rows([of for _, of in outcomes]))
 
     def _read(self, rows: int, firsts: dict[int, int] | None = None) -> list[Any] | None:
-        """Add rows to their groups, and return the elements and errors that are now due.
+        """Add rows to their groups, and return the elements and errors that are now due, each
+        with its origins.
 
         When restoring, `firsts` has the position of each open group's first row.
         """
@@ -117,7 +117,7 @@ class _GroupingCursor(OneInput):
             return None
         self._sizer.observe(block)
         keys, errors = self._keys(block, before.position)
-        due: dict[int, Any] = dict(errors)
+        due: dict[int, Any] = {n: (e, origins.at(block.origins, n)) for n, e in errors.items()}
         block.errors = {}
         for key, members in _rows_by_key(keys, np.delete(np.arange(block.rows), list(errors))):
             if firsts is not None:
@@ -125,7 +125,8 @@ class _GroupingCursor(OneInput):
             while len(members):
                 group = self._groups.get(key) or self._open(key, before, int(members[0]))
                 if isinstance(group, Exception):
-                    due[int(members[0])], members = group, members[1:]
+                    row, members = int(members[0]), members[1:]
+                    due[row] = group, origins.at(block.origins, row)
                     continue
                 joining = members[: min(len(members), group.size - group.rows.rows)]
                 members, piece = members[len(joining) :], block.move(joining)
@@ -140,7 +141,7 @@ class _GroupingCursor(OneInput):
 
     def _keys(self, block: Block, position: int) -> tuple[Indices, dict[int, Exception]]:
         node = self._node
-        results = self._function.beside(block, position, self.context.stop, self._tracer)
+        results = self._function.beside(block, position, self.context.stop)
         errors, values = dict(results.errors), results.elements()
         numbers = _native.stack(tuple(values))
         if numbers is None or numbers.ndim != 1 or numbers.dtype.kind != "i":
@@ -169,10 +170,11 @@ class _GroupingCursor(OneInput):
         return group
 
     def _finish(self, key: int, rows: Block) -> Any:
+        members = origins.grouped(rows.origins, rows.rows)
         try:
-            return self._node.element(key, rows, self.context)
+            return self._node.element(key, rows, self.context), members
         except DataError as error:
-            return error
+            return error, members
 
     def _bookmark(self) -> Any:
         if len(self._groups) > _MOST_BOOKMARKED_GROUPS:

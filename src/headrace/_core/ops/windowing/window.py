@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from headrace._core.data import nest
+from headrace._core.data import nest, origins
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError
 from headrace._core.data.spec import Shape, TensorSpec, spec_of
@@ -94,7 +94,8 @@ class Window(Operator):
     def element(self, rows: Block) -> Any:
         rows = rows.by_leaf()
         specs = self.input_leaves or [None] * len(rows.columns)
-        leaves = map(HeldRows, map(Block.of_column, rows.columns), specs)
+        each = (Block(nest.leaf(), [c], rows.rows, origins=rows.origins) for c in rows.columns)
+        leaves = map(HeldRows, each, specs)
         return rows.structure.unflatten(map(self.publish, leaves))
 
     def stream(self, context: Context) -> Cursor:
@@ -161,10 +162,11 @@ class _WindowCursor(OneInput):
         window = rows.slice(0, min(node.span, rows.rows))
         if node.stride > 1:
             window = window.take(np.arange(0, window.rows, min(node.stride, window.rows)))
+        members = origins.grouped(window.origins, window.rows)
         try:
-            return Block.of([node.element(window)])
+            return Block.of([node.element(window)], origins=members)
         except DataError as error:
-            return Block.of_error(error)
+            return Block.of_error(error, members)
 
     def _bookmark(self) -> Any:
         if self._pieces:
