@@ -174,6 +174,7 @@ class Iterator:
         self._take_overs = TakeOvers()
         self._meters: dict[Identity, Meter] = {}
         self._namer: Namer | None = None
+        self._before_skip: tuple[int, Origins] | None = None  # With the position that it led to.
         self._began = self._waited = self._first_wait = 0.0
         self._passed_over = 0  # Elements before its position that it has not delivered itself.
         self._started = self._is_trial = False
@@ -361,6 +362,8 @@ class Iterator:
         return self._namer.of_element(self._latest_origins())
 
     def _latest_origins(self) -> Origins:
+        if self._before_skip and self._before_skip[0] == self.position:
+            return self._before_skip[1]
         place = self._place
         delivered = place.after.position - len(place.ready) - place.before.position
         return origins_at(place.origins, max(0, delivered - 1))
@@ -380,8 +383,7 @@ class Iterator:
                 with suppress(StopIteration):  # Ranks that agree must do so for every step.
                     self._refill()
                     self._place.ready.popleft()
-            if not self._place.ready:
-                self._place = self._place._replace(before=self._place.after, origins=latest)
+            self._before_skip = self.position, latest
             self._passed_over += self.position - start
             return self.position - start
 
@@ -440,6 +442,7 @@ class Iterator:
             random.rewind_epochs(saved.draws, self._counter, used=saved.started)
             self._draws, self._started = saved.draws, saved.started
             self._amended, self._take_overs = plan, saved.take_overs
+            self._before_skip = None
             self._passed_over += saved.snapshot.position - self.position
             self._place = _place_at(saved.snapshot, saved.reached, saved.files)
             self._ended = self._closed = self._may_be_look = False

@@ -41,7 +41,7 @@ def _feature(name: str, value: Any) -> bytes:
         return b""
     remedy = "an Example has no float64, so store them as integers, or as the bytes of an array"
     narrowing = Narrowing(name, remedy)
-    array = borrow(_with_plain_bytes(value), name, narrowing)
+    array = borrow(_with_plain_bytes(value), name)
     try:
         if not isinstance(array, np.ndarray):
             raise ValueError("store its parts as separate features")

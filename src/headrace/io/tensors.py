@@ -9,7 +9,6 @@ from headrace._core.data import _native, checks
 from headrace._core.data.elements import Array, borrow, object_array
 from headrace._core.data.errors import DataError
 from headrace._core.data.machine import check_fits
-from headrace._core.data.narrowing import Narrowing
 from headrace._core.data.spec import DType, as_dtype, cast, dtype_name
 from headrace.io.parsing import ONE_RECORD
 from headrace.io.serializing import length_delimited
@@ -41,9 +40,9 @@ _MOST_AXES, _MOST_VALUES = 64, 2**31
 def serialize_tensor(tensor: Any, name: str | None = None) -> bytes:
     """An array of numbers or strings as bytes, the same that TensorFlow writes.
 
-    As there, Python's floats are stored as float32, and its integers as int32 if all fit.
+    As there, Python's numbers are stored in 32 bits, but in 64 if one is too large for that.
     """
-    array = borrow(tensor, "tensor", Narrowing("tensor", "pass a float64 array"))
+    array = borrow(tensor, "tensor")
     try:
         if not isinstance(array, np.ndarray):
             raise ValueError("serialize its parts")

@@ -74,18 +74,6 @@ def convert_other(value: Any) -> Any:
     return copy_holder(value, Composite)
 
 
-class Converter:
-    """`convert_other`, as an object."""
-
-    def __init__(self, origin: str = "") -> None:
-        pass
-
-    def serving(self, origin: str) -> Self:
-        return self
-
-    __call__ = staticmethod(convert_other)
-
-
 def _copy_array(array: Any) -> Any:
     array = unmasked(array, "an element")
     if array.dtype.kind in "UST":
@@ -120,7 +108,7 @@ def _refuse_masked(value: Any, name: str) -> None:
         raise ValueError(f"{name} has masked values, which would be lost; call .filled(value)")
 
 
-def from_python(value: Any, name: str, narrowing: object = None) -> Array:
+def from_python(value: Any, name: str) -> Array:
     """A new array from nested lists or a scalar: int32 and float32 unless the values need more."""
     _refuse_masked(value, name)
     refuse_huge_range(value, name)
@@ -200,7 +188,7 @@ def object_array(items: Sequence[Any]) -> Array:
     return np.fromiter(items, dtype=object, count=len(items))
 
 
-def borrow(value: Any, name: str, narrowing: object = None) -> Any:
+def borrow(value: Any, name: str) -> Any:
     """One leaf of a source as an array or Composite, sharing its memory where it has any."""
     if isinstance(value, Composite):
         return value

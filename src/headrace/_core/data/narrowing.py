@@ -129,9 +129,6 @@ class Narrowing(NamedTuple):
         )
 
 
-UNCHECKED = None
-
-
 def from_python_numbers(numbers: NDArray[Any]) -> NDArray[Any]:
     """Python's numbers, given as int64 or float64, in 32 bits unless one needs more.
 

@@ -18,7 +18,7 @@ from headrace._core.plan.facts import (
 )
 from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Dropping, Indexed, Selection
+from headrace._core.run.cursor import Cursor, Following, Indexed, Selection
 from headrace._core.run.opening import open_cursor, open_indexed
 
 _MOST_LISTED_ROWS = 1 << 26  # Beyond this, a list of a part's positions is too large to keep.
@@ -127,7 +127,7 @@ class SplitPart(Operator):
         return _PartCursor(context, self)
 
 
-class _PartCursor(Dropping):
+class _PartCursor(Following):
     _LOOKAHEAD = 256
 
     def __init__(self, context: Context, node: SplitPart) -> None:
@@ -150,7 +150,7 @@ class _PartCursor(Dropping):
             return None
         self._sizer.observe(block)
         members = self._before_loss(block, self._members(start, block.rows))
-        return self._kept_of(block, start, members)
+        return block.move(members)
 
     def _skip_to_members(self) -> int:
         """Skip other parts' rows, so that no function runs for them. Count ours that follow."""

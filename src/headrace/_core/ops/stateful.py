@@ -12,7 +12,7 @@ from headrace._core.data import _native, nest
 from headrace._core.data.arrays import to_numpy
 from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
-from headrace._core.data.elements import Converter, duplicate
+from headrace._core.data.elements import convert_other, duplicate
 from headrace._core.data.errors import DataError, located
 from headrace._core.data.spec import spec_of
 from headrace._core.ops.filter import as_predicate
@@ -27,11 +27,10 @@ from headrace._core.workers.row_function import RowFunction, split_rest
 
 
 def fold(elements: Iterable[Any], state: Any, function: Callable[..., Any]) -> Any:
-    convert = Converter("the state of reduce")
-    state = _native.duplicate(state, convert)
+    state = duplicate(state)
     for position, element in enumerate(elements):
         try:
-            state = _native.own_result(function(state, element), convert)
+            state = _native.own_result(function(state, element), convert_other)
         except Exception as error:
             raise located(error, "reduce", position)  # noqa: B904
     return state
@@ -60,7 +59,6 @@ class _ScanCursor(OneInput):
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._state = node, duplicate(node.initial_state)
         self._sizer = context.input_sizer()
-        self._convert = node.kept(Converter).serving(f"the result of {node.title}")
         self._key = key_of_map(node, context)
         self._rest: Block | None = None  # Read, but left over when a block of results was full.
 
@@ -68,7 +66,7 @@ class _ScanCursor(OneInput):
         result = self._node.function(self._state, element)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"scan_func must return (new_state, element), got {brief(result)}")
-        self._state = _native.duplicate(result[0], self._convert)
+        self._state = duplicate(result[0])
         return result[1]
 
     def _produce(self, wanted: int) -> Block | None:
@@ -81,9 +79,7 @@ class _ScanCursor(OneInput):
             del rows
         positions = range(self.position, self.source.position)
         context = self.context
-        step = RowFunction(
-            self._step, self._node.title, None, context.block_bytes, self._convert, key=self._key
-        )
+        step = RowFunction(self._step, self._node.title, None, context.block_bytes, key=self._key)
         results, self._rest = split_rest(step.until_full(whole, positions, context.stop))
         return inherit(results, whole)
 

@@ -94,6 +94,10 @@ class Node:
         object.__setattr__(self, "facts", facts.above(inputs, cost))
         self.check()
 
+    def __copy__(self) -> Self:
+        """An element may refer to a node, and its copy must not copy the node's arrays."""
+        return self
+
     # What a node declares
 
     @property

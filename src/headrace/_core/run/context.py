@@ -109,7 +109,7 @@ class Context(NamedTuple):
     @property
     def owner(self) -> Identity | None:
         """The operator under which rows that are read here are counted."""
-        return self.meter and self.meter.operator
+        return self.meter.operator if self.meter else None
 
     def stages(self, node: Node, size: int = 0) -> Stages:
         """The sizes of `node` in this pass. It has earlier ones if it took over from another."""

@@ -10,12 +10,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from headrace._core.plan.kept import Identity
-
-if TYPE_CHECKING:
-    from headrace._core.run.cursor import Cursor
 
 Place: TypeAlias = tuple[tuple[int, ...], int]  # The enclosing passes, and a position.
 _BEFORE_ALL: Place = ((), 0)
@@ -56,7 +53,7 @@ class TakeOvers(NamedTuple):
     by_operator: Mapping[Identity, Sequence[TakeOver]] = {}  # The oldest first.
     partition: int | None = None
     # During a survey: the latest cursor of each operator that is still to take over.
-    surveyed: dict[tuple[Identity, int | None], Cursor] | None = None
+    surveyed: dict[tuple[Identity, int | None], Any] | None = None
 
     def places(self, operator: Identity) -> list[Place | None]:
         return [

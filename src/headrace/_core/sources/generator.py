@@ -7,7 +7,7 @@ from typing import Any
 from headrace._core.data import _native
 from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
-from headrace._core.data.elements import Converter
+from headrace._core.data.elements import convert_other
 from headrace._core.data.errors import NOT_ROWS, ending, located
 from headrace._core.data.spec import spec_of
 from headrace._core.ops.mapping.seeding import global_key
@@ -34,7 +34,7 @@ class _History:
     spec: Any = None
     iterator: Iterator[Any] | None = None
     has_yielded = False
-    caster: Caster | None = None  # Like a converter, it warns only once.
+    caster: Caster | None = None
 
 
 @frozen
@@ -70,7 +70,6 @@ class GeneratorCursor(Cursor):
         self._node, self._history = node, node.kept(_History)
         if node.declared_spec is not None:
             self._history.caster = self._history.caster or Caster(node.declared_spec)
-        self._convert = node.kept(Converter).serving(f"an element of {node.title}")
         self._values: Iterator[Any] | None = None
         self._finished = False
         self._key = global_key(node, context)
@@ -136,7 +135,7 @@ class GeneratorCursor(Cursor):
         Each value is copied before the generator can refill it.
         """
         assert self._values is not None
-        cast, convert, stop = self._history.caster, self._convert, self.context.stop
+        cast, convert, stop = self._history.caster, convert_other, self.context.stop
         # A value that does not fit spoils only itself, but an iterator that raises is finished.
         keep, duplicate, room = _native.keep, _native.duplicate, self.context.block_bytes
         advance = self._seeded(next, lambda _: self.position + len(elements))

@@ -8,7 +8,7 @@ from headrace._core.data import _native
 from headrace._core.data.arrays import is_pandas, is_scipy_sparse
 from headrace._core.data.block import Block, add_error
 from headrace._core.data.checks import brief
-from headrace._core.data.elements import Converter, Indices
+from headrace._core.data.elements import Indices, convert_other
 from headrace._core.data.errors import NOT_ROWS, located
 from headrace._core.data.spec import spec_of
 from headrace._core.data.stored_arrays import StoredArray, is_stored_array
@@ -78,7 +78,6 @@ class Indexable(Node):
 class _Items(Piecewise):
     def __init__(self, context: Context, node: Indexable) -> None:
         self._context, self._node, self.length = context, node, node.length
-        self._convert = node.kept(Converter).serving(f"an item of {node.title}")
         self._key = global_key(node, context)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
@@ -99,7 +98,7 @@ class _Items(Piecewise):
         try:
             rows = fetch(list(positions))
             if isinstance(rows, list) and len(rows) == len(positions):  # Some give a batch instead.
-                return Block.of([_native.duplicate(row, self._convert) for row in rows])
+                return Block.of([_native.duplicate(row, convert_other) for row in rows])
         except NOT_ROWS:
             raise
         except Exception:  # Fetching them singly finds the ones that fail.
@@ -110,7 +109,7 @@ class _Items(Piecewise):
         """Take positions from the end of `waiting`, until their items fill a block."""
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
-        items, convert, stop = self._node.items, self._convert, self._context.stop
+        items, convert, stop = self._node.items, convert_other, self._context.stop
         room, read = self._context.block_bytes, items.__getitem__
         if self._key is not None:
             read = global_generators.seeded(read, type(items), self._key, int)

@@ -74,6 +74,5 @@ def _may_cache(node: Node, later: Sequence[Node]) -> bool:
         is_cached
         or is_random
         or node.facts.endless
-        or (node.facts.position_cost == Cost.FREE
-        and not node.facts.runs_user_code)
+        or (node.facts.position_cost == Cost.FREE and not node.facts.runs_user_code)
     )

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from headrace._core.data import _native
 from headrace._core.data.block import Block, add_error, concat
-from headrace._core.data.elements import Converter, Indices
+from headrace._core.data.elements import Indices, convert_other
 from headrace._core.data.errors import NOT_ROWS, located
 from headrace._core.data.origins import sliced
 from headrace._core.plan.random import building
@@ -65,7 +65,6 @@ class RowFunction:
     # Makes the function's last argument from the row's position.
     extra_argument: Callable[[int], Any] | None = None
     max_bytes: int = sys.maxsize  # The size at which a block of results is full.
-    converter: Converter = field(default_factory=Converter)
     # Seeds the datasets that the function builds, with the row's position.
     key: int = field(default=0, kw_only=True)
     # In a worker process, it seeds the global generators in the same way.
@@ -97,7 +96,7 @@ class RowFunction:
             )
 
         # No variable names an argument or a result: `keep_result` copies whatever is still held.
-        keep, take, convert, room = _native.keep_result, waiting.pop, self.converter, self.max_bytes
+        keep, take, convert, room = _native.keep_result, waiting.pop, convert_other, self.max_bytes
         outer, building.call = (
             building.call,
             (self.key, positions, results, {}) if self.key else None,

@@ -15,7 +15,7 @@ from headrace._core.data.checks import brief
 from headrace._core.data.columns import AnyColumn, Objects, check_stackable, stack_leaf
 from headrace._core.data.elements import Array, Indices, from_python
 from headrace._core.data.errors import DataError
-from headrace._core.data.narrowing import UNCHECKED, Narrowing
+from headrace._core.data.narrowing import Narrowing
 from headrace._core.data.python_rows import PythonRows
 from headrace._core.data.ragged import Ragged, RaggedRows, RaggedSpec
 from headrace._core.data.spans import EXACT_PADDING, filled, offsets_of
@@ -70,7 +70,7 @@ def checked_values(values: Any) -> Any:
     """A copy of the argument `padding_values`."""
     for value in nest.flatten(values)[0]:
         if value is not None:
-            from_python(value, "padding_values", UNCHECKED)
+            from_python(value, "padding_values")
     return copy.deepcopy(values)
 
 

@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data import checks, nest
-from headrace._core.data.elements import Array, Converter
+from headrace._core.data.elements import Array
 from headrace._core.data.errors import warn
 from headrace._core.data.stored_arrays import StoredArray, is_stored_array
 from headrace._core.ops.caching import code, named_files
@@ -52,7 +52,7 @@ _CLASS_NOTES = {
 _IDLE_TYPES = (
     *(type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.local),
     *(logging.Logger, types.MemberDescriptorType, types.GetSetDescriptorType),
-    *(Converter, Identity, StorageOptions),
+    *(Identity, StorageOptions),
 )
 
 

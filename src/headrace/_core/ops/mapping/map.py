@@ -10,7 +10,6 @@ import numpy as np
 from headrace._core.data import nest
 from headrace._core.data.block import Block
 from headrace._core.data.checks import AUTOTUNE
-from headrace._core.data.elements import Converter
 from headrace._core.data.spec import spec_of
 from headrace._core.ops.mapping.block_function import (
     Ahead,
@@ -92,13 +91,10 @@ class Map(Operator):
         return type(self) is Map and not self.executor
 
     def row_function(self, context: Context) -> RowFunction:
-        converter = self.kept(Converter).serving(f"the result of {self.title}")
         max_bytes = self._of_one_call(context).block_bytes
         key = key_of_map(self, context)
         drawing = global_key(self, context, elsewhere=bool(self.executor) and not context.peeking)
-        return RowFunction(
-            self.function, self.title, None, max_bytes, converter, key=key, global_key=drawing
-        )
+        return RowFunction(self.function, self.title, None, max_bytes, key=key, global_key=drawing)
 
     def _of_one_call(self, context: Context) -> Context:
         is_chosen_later = self.calls == AUTOTUNE or (self.executor and not self.calls)

@@ -27,7 +27,7 @@ from headrace._core.plan.node import Combiner, Node, Splitter, Timetable, frozen
 from headrace._core.plan.random import derive
 from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all
+from headrace._core.run.cursor import Cursor, Gather, Indexed, Piecewise, close_all
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.pieces import pieces_among
 
@@ -144,7 +144,7 @@ class _Mixed(Piecewise):
         self._max_bytes = context.block_bytes
         self._least_reach = self.length or 0  # Whoever reads by position may go by the length.
 
-    def in_order(self, context: Context, *, read_ahead: bool) -> Cursor:
+    def in_order(self, context: Context, *, read_ahead: bool) -> Gather:
         self._least_reach = 0
         return super().in_order(context, read_ahead=read_ahead)
 
