@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from headrace._core.data import checks
 from headrace._core.data._native import swap_charged
+from headrace._core.data.block import Block
 from headrace._core.data.errors import CheckpointError, warn
 from headrace._core.data.origins import UNKNOWN, Origins
 from headrace._core.data.origins import at as origins_at
@@ -239,12 +240,17 @@ class Iterator:
                 if not self._began:
                     self._began, self._first_wait = began, self._waited
 
-    def _read_block(self) -> None:
+    def _next_block(self, most: int) -> Block | None:
+        """For `save`: up to `most` rows as columns. None if they must be taken one by one."""
+        with self._lock:
+            return None if self._place.ready or self._ended else self._read_block(most)
+
+    def _read_block(self, most_as_columns: int = 0) -> Block | None:
         run = self._run or self._start_run()
         before = self._place.after
         if self._closed:  # While the run was starting, when `close` could not yet reach it.
             raise Stopped
-        rows = run.sizer.rows if run.sizer else 1
+        rows = min(run.sizer.rows, most_as_columns or run.sizer.rows) if run.sizer else 1
         if self._may_be_look and before.position < self._look_size:
             rows = min(rows, self._look_size - before.position)
         elif self._may_be_look:
@@ -262,16 +268,20 @@ class Iterator:
                 self._use_epoch()
             self._ended = True
             self._stop_run()
-            return
+            return None
         if run.sizer:
             run.sizer.observe(block)
-        elements = block.elements()
+        is_columns = (
+            most_as_columns and run.sizer and not (block.errors or block.structure.is_leaf())
+        )
+        elements = [] if is_columns else block.elements()
         for row, error in block.errors.items():
             elements[row] = _Failure(error)
         ready = deque(elements)
         taking = starmap(ready.popleft, repeat(()))
         after, files = run.cursor.snapshot(), run.files.recorded.copy()
         self._place = _Place(taking, ready, before, after, run.reach.rows, files, block.origins)
+        return block if is_columns else None
 
     def _start_run(self) -> _Run:
         if not self._started or self._draws is None:

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from support import values
+from support import frozen, values
 
 import headrace as hr
 from headrace import Dataset
@@ -55,3 +55,16 @@ def test_several_folders_load_as_one(tmp_path):
         Dataset.load([a, other])
     with pytest.raises(ValueError, match="at least one"):
         Dataset.load([])
+
+
+def test_columns_are_saved_as_their_rows_would_be(tmp_path):
+    def table(count, dtype):
+        numbers = np.arange(count)
+        columns = {"n": numbers.astype(dtype), "half": numbers.astype("f2"), "odd": numbers % 2 > 0}
+        others = {"text": list(map(str, numbers)), "pair": (np.c_[numbers, numbers], numbers / 3)}
+        return Dataset.from_tensor_slices(columns | others)
+
+    rows = table(700, "i2").concatenate(table(50, "i2").map(lambda row: row)).take(730)
+    for name, dataset in ("blocks", table(700, "i2")), ("mixed", rows):
+        dataset.save(tmp_path / name)
+        assert list(map(frozen, Dataset.load(tmp_path / name))) == list(map(frozen, dataset))

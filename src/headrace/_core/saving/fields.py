@@ -61,9 +61,9 @@ class Field:
     parts: list["Field"] = field(default_factory=list)
 
     @staticmethod
-    def of(name: str, rows: Sequence[Any], batches_ragged: bool = False) -> "Field":
+    def of(name: str, rows: Sequence[Any] | Array, batches_ragged: bool = False) -> "Field":
         """From the first rows. Their dtypes are promoted, and empty arrays have no say."""
-        if _native.stack(tuple(rows)) is not None:
+        if isinstance(rows, np.ndarray) or _native.stack(tuple(rows)) is not None:
             rows = rows[:1]
         given = [row for row in rows if row is not None]
         if not given:
@@ -96,11 +96,12 @@ class Field:
     def has_only_none(self) -> bool:
         return self.dtype == _ONLY_NONE
 
-    def widened(self, rows: Sequence[Any]) -> "Field":
+    def widened(self, rows: Sequence[Any] | Array) -> "Field":
         """Itself, unless it takes another field to hold None beside values."""
         if self.has_only_none and any(row is not None for row in rows):
             return Field.of(self.name, [None, *rows])
-        return self.or_none() if self.kind == "array" and any(r is None for r in rows) else self
+        has_none = not isinstance(rows, np.ndarray) and any(row is None for row in rows)
+        return self.or_none() if self.kind == "array" and has_none else self
 
     def _blank(self) -> Any:
         shape = [size or 0 for size in self.shape]
@@ -143,10 +144,15 @@ class Field:
             "map"
         )
 
-    def encode(self, rows: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    def encode(self, rows: Sequence[Any] | Array) -> Iterator[tuple[str, Any]]:
         """The name and the Arrow array of each column."""
         import pyarrow as pa
 
+        if isinstance(rows, np.ndarray):
+            if (self.kind, self.shape, self.dtype) == ("array", [], rows.dtype.name):
+                yield self.name, _as_arrow(rows)
+                return
+            rows = tuple(rows)
         if self.kind == "json":
             yield self.name, pa.array(map(self._as_json, rows), pa.large_string())
             return

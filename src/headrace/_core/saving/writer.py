@@ -6,12 +6,13 @@ import io
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from headrace._core.data import _native, nest
+from headrace._core.data.block import Block
 from headrace._core.data.columns import Objects, is_untyped
 from headrace._core.data.errors import CheckpointError, DataError, warn
 from headrace._core.data.host import host
@@ -19,6 +20,7 @@ from headrace._core.data.optional_keys import completed, hides_dicts, with_keys_
 from headrace._core.data.ragged import RaggedSpec
 from headrace._core.plan.node import Node
 from headrace._core.run.threads import Pool, Stop, Task
+from headrace._core.saving.blocks import Values, elements_of, first_element, leaves_of
 from headrace._core.saving.fields import Field
 from headrace._core.saving.manifest import (
     FINISHED,
@@ -36,6 +38,8 @@ _FIRST_SHARD_ROWS = 256
 _MOST_SHARD_BYTES, _MOST_SHARD_SECONDS = 128 << 20, 60
 _ROW_GROUP_BYTES = 1 << 20  # What reading one row by position has to decode.
 _LEAST_CHUNK_BYTES = 16 << 10  # Of one column in a row group, or wide tables drown in headers.
+
+_END = object()
 
 Shard: TypeAlias = dict[str, Any]
 
@@ -57,7 +61,8 @@ class Elements(Protocol):
 
     @property
     def position(self) -> int: ...
-    def __iter__(self) -> Iterator[Any]: ...
+    def __next__(self) -> Any: ...
+    def _next_block(self, most: int) -> Block | None: ...
     def state_dict(self) -> dict[str, Any]: ...
     def load_state_dict(self, state_dict: Any, *, strict: bool) -> None: ...
     def close(self) -> None: ...
@@ -118,33 +123,41 @@ def _resumed(
 def _shards(
     elements: Elements, plan: Node, show: Callable[[int], None]
 ) -> Iterator[tuple[list[Any], int]]:
-    """The rows of each shard, and their size."""
+    """The rows of each shard, as elements and blocks, and their size."""
     most_bytes = min(_MOST_SHARD_BYTES, (plan.options.memory_budget or host().budget) // 8)
     rows: list[Any] = []
-    size, most_rows = 0, max(_FIRST_SHARD_ROWS, elements.position)
+    count, size, most_rows = 0, 0, max(_FIRST_SHARD_ROWS, elements.position)
     began = shown = time.monotonic()
-    for element in elements:
-        rows.append(element)
-        size += _native.measure([element])
+    while True:
+        if (block := elements._next_block(most_rows - count)) is not None:
+            rows.append(block)
+            count, size = count + block.rows, size + block.nbytes
+        elif (element := next(elements, _END)) is not _END:
+            rows.append(element)
+            count, size = count + 1, size + _native.measure([element])
+        else:
+            break
         if (now := time.monotonic()) - shown > 0.1:
             shown = now
             show(elements.position)
         # The first shard decides the dtypes, so the clock must have no part in its size.
-        is_due = now - began > _MOST_SHARD_SECONDS and elements.position > len(rows)
-        if len(rows) == most_rows == elements.position and _lacks_a_dtype(rows):
+        is_due = now - began > _MOST_SHARD_SECONDS and elements.position > count
+        if count == most_rows == elements.position and _lacks_a_dtype(rows):
             most_rows *= 2
-        if len(rows) >= most_rows or size >= most_bytes or is_due:
+        if count >= most_rows or size >= most_bytes or is_due:
             yield rows, size
-            rows, size, most_rows, began = [], 0, elements.position, now
+            rows, count, size, most_rows, began = [], 0, 0, elements.position, now
     if rows:
         yield rows, size
 
 
 def _lacks_a_dtype(rows: list[Any]) -> bool:
     """Whether some leaf has been an empty list in all rows."""
-    unsure = [at for at, leaf in enumerate(nest.flatten(rows[0])[0]) if is_untyped(leaf)]
+    unsure = [
+        at for at, leaf in enumerate(nest.flatten(first_element(rows))[0]) if is_untyped(leaf)
+    ]
     try:
-        leaves = Objects(rows).transposed()[0] if unsure else []
+        leaves = Objects(elements_of(rows)).transposed()[0] if unsure else []
     except ValueError:  # Some rows lack a key.
         return False
     return any(all(map(is_untyped, leaves[at])) for at in unsure)
@@ -190,11 +203,14 @@ class _ShardWriter:
         for shard in outdated:
             remove(self._folder, shard["name"])
 
-    def _leaves(self, rows: list[Any]) -> list[tuple[Any, ...]]:
+    def _leaves(self, rows: list[Any]) -> Sequence[Values]:
         """Each leaf's values. The manifest's nesting gains the keys that are new."""
         manifest = self._manifest
         if not manifest.shards:
-            manifest.nesting = describe_nesting(rows[0])
+            manifest.nesting = describe_nesting(first_element(rows))
+        if columns := leaves_of(rows, manifest.structure):
+            return columns
+        rows = elements_of(rows)
         with contextlib.suppress(ValueError):
             leaves, structure = Objects(rows).transposed()
             if leaves and structure == manifest.structure and not any(map(hides_dicts, leaves)):
@@ -212,7 +228,7 @@ class _ShardWriter:
             )
         return leaves
 
-    def _fields(self, before: dict[Any, Field], leaves: list[tuple[Any, ...]]) -> list[Field]:
+    def _fields(self, before: dict[Any, Field], leaves: Sequence[Values]) -> list[Field]:
         paths = self._manifest.structure.paths()
         names = [".".join(map(str, path)) or "value" for path in paths]
         # A leaf's own columns add a dot and a word to its name.
@@ -269,9 +285,7 @@ class _ShardWriter:
         return {"name": name, "rows": len(table), "bytes": content.tell()}
 
 
-def _not_unicode(
-    name: str, values: tuple[Any, ...], first: int, error: UnicodeEncodeError
-) -> DataError:
+def _not_unicode(name: str, values: Values, first: int, error: UnicodeEncodeError) -> DataError:
     texts = (value.flat if isinstance(value, np.ndarray) else [value] for value in values)
     row = next((at for at, each in enumerate(texts) if error.object in each), 0)
     return DataError(
