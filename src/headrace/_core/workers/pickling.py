@@ -21,8 +21,9 @@ _tokens: weakref.WeakKeyDictionary[Identity, bytes] = weakref.WeakKeyDictionary(
 
 def _identity(token: bytes) -> Identity:
     """One object in each process, however often it is sent: caches and journals go by it."""
-    identity = _identities.setdefault(token, Identity())
-    _tokens[identity] = token
+    if (identity := _identities.get(token)) is None:
+        identity = _identities.setdefault(token, Identity())
+        _tokens[identity] = token
     return identity
 
 

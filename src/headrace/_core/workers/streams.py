@@ -38,6 +38,11 @@ class Read(NamedTuple):
     start: int | None = None  # Where to skip to first.
     hopeful: bool = False  # It skips the elements of other workers.
 
+    @property
+    def is_plain(self) -> bool:
+        """It holds only numbers, so `serving.packed` needs no cloudpickle."""
+        return True
+
 
 class Close(NamedTuple):
     stream: int
