@@ -1,7 +1,7 @@
 """The rules by which a `map` that parses one record is run once for a block of them."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,16 @@ def _same_in_all(value: Any) -> Any:
     return first_of(value, [])
 
 
+@lru_cache(64)
+def _scalar(kind: Any, dtype: Any) -> Constant:
+    return Constant(kind((), _same_in_all(dtype)))
+
+
 def _declare(kind: type, *arguments: Any, **keywords: Any) -> Constant:
+    if len(arguments) == 2 and not keywords:  # Most features are scalars without a default.
+        shape, dtype = arguments
+        if type(shape) in (list, tuple) and not shape and type(dtype) in (str, Listed):
+            return _scalar(kind, dtype)
     if keywords:
         keywords = {name: _same_in_all(value) for name, value in keywords.items()}
     return Constant(kind(*map(_same_in_all, arguments), **keywords))
