@@ -56,7 +56,9 @@ def _records(serialized: Any) -> Any:
     return serialized.data
 
 
-def _declared(features: Any, kind: type) -> dict[str, Any]:
+def _declared(
+    features: Any, kind: type[FixedLenFeature | FixedLenSequenceFeature]
+) -> dict[str, Any]:
     """A batch gives other kinds of feature another shape than a row does."""
     if not isinstance(features, Mapping):
         raise Unsupported("parses with something other than a dict of features")

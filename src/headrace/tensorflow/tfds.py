@@ -134,6 +134,7 @@ core = SimpleNamespace(
     ReadInstruction=_read_instruction,
     SplitDict=splits.SplitDict,
     SplitInfo=splits.SplitInfo,
+    dataset_builder=SimpleNamespace(DatasetBuilder=loading.Builder),
 )
 features = SimpleNamespace(
     Dataset=kinds.Steps,
