@@ -49,7 +49,7 @@ def current():
         ("hr", hr),
         *((f"hr.{n}", getattr(hr, n)) for n in sorted(hr._LAZY_MODULES)),
     ]:
-        for name in module.__all__:
+        for name in vars(module).get("__all__", ()):  # The names in `tensorflow` are not ours.
             found.update(described(f"{prefix}.{name}", getattr(module, name)))
     return found
 

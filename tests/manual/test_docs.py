@@ -11,6 +11,11 @@ from tools import api_reference
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# An example that drops rows on purpose may be told how many.
+WARNINGS_FAIL = """import warnings
+from headrace._core.data.errors import HeadraceWarning
+warnings.filterwarnings("error", "(?!ignore_errors dropped)", HeadraceWarning)
+"""
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -20,7 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(ROOT / "examples" / "tensorflow_datasets"))
     program = tmp_path / "examples.py"
-    program.write_text("\n".join(EXAMPLE.findall(page.read_text())))
+    program.write_text(WARNINGS_FAIL + "\n".join(EXAMPLE.findall(page.read_text())))
     result = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 

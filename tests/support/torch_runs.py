@@ -53,7 +53,7 @@ def noting_complaints(key):
         except (ValueError, AttributeError, hr.CheckpointError) as error:
             note(key, f"{type(error).__name__}: {error}")
     for warning in caught:
-        if warning.category is UserWarning:
+        if issubclass(warning.category, UserWarning):
             note(key, f"warning: {warning.message}")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
+from headrace._core.data.errors import HeadraceWarning
 from headrace._core.storage.urls import without_secrets
 
 # The library's messages name its arguments.
@@ -69,5 +70,5 @@ def collected_warnings() -> Iterator[list[str]]:
         warnings.simplefilter("always", UserWarning)
         yield messages
     messages += dict.fromkeys(
-        explained(w.message) for w in caught if type(w.message) is UserWarning
+        explained(w.message) for w in caught if type(w.message) is HeadraceWarning
     )

@@ -104,9 +104,10 @@ class Block:
                 row - start: errors[row] for row in candidates if row in errors and row in rows
             }
         columns = _native.slice(self.columns, start, stop)
-        return Block(
-            self.structure, columns, stop - start, errors, sliced(self.origins, start, stop)
-        )
+        source, first = self.origins  # The usual case is spelt out, since this runs for every row.
+        is_run = type(first) is type(start) is int
+        origins = (source, first + start) if is_run else sliced(self.origins, start, stop)
+        return Block(self.structure, columns, stop - start, errors, origins)
 
     def hand_over(self, start: int, stop: int) -> Block:
         """A slice whose errors this block forgets: once raised, they refer to the user's frames."""

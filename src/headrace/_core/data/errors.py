@@ -84,6 +84,10 @@ def ends_input(error: Exception) -> bool:
     return "_headrace_ends_input" in error.__dict__
 
 
+class HeadraceWarning(UserWarning):
+    """It says that something is slow, or counts what the user asked to drop."""
+
+
 _held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 
 
@@ -98,7 +102,7 @@ def holding_warnings() -> Iterator[list[str]]:
 
 
 def warn(message: str) -> None:
-    """Issue a UserWarning that points at the nearest caller outside headrace."""
+    """Issue a warning that points at the nearest caller outside headrace."""
     if (held := _held_warnings.get()) is not None:
         held.append(message)
         return
@@ -106,4 +110,4 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "headrace":
         frame, level = frame.f_back, level + 1
-    warnings.warn(printable(message), UserWarning, stacklevel=level)
+    warnings.warn(printable(message), HeadraceWarning, stacklevel=level)

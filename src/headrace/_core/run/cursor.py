@@ -72,6 +72,8 @@ class Computed(Indexed):
 class Selection(Piecewise):
     """Rows of another `Indexed`, chosen by a function of their positions."""
 
+    meter: Meter | None = None
+
     def __init__(
         self,
         source: Indexed,
@@ -83,7 +85,11 @@ class Selection(Piecewise):
         self._reservation = reservation
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
-        return self._source.pieces(self._locate(positions))
+        began = own_clock()
+        located = self._locate(positions)
+        if self.meter:
+            self.meter.tally.charge(began, len(positions))
+        return self._source.pieces(located)
 
     def close(self) -> None:
         if self._reservation:

@@ -14,7 +14,7 @@ from headrace._core.plan.node import Node, Operator
 from headrace._core.plan.options import Options
 from headrace._core.plan.random import peek_epochs
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Gather, Indexed, Piecewise
+from headrace._core.run.cursor import Cursor, Gather, Indexed, Piecewise, Selection
 from headrace._core.run.meter import Meter
 
 _MOST_PEEKED_ROWS = 100
@@ -44,7 +44,11 @@ def open_indexed(node: Node, context: Context) -> Indexed:
     meter = context.journal and context.journal.meters.get(node.identity)
     if not meter:
         return node.index(context)
-    return _Metered(node.index(context._replace(meter=meter)), meter, _source_in_memory(node))
+    rows = node.index(context._replace(meter=meter))
+    if type(rows) is Selection and node.inputs and not rows.meter:  # It times itself, for less.
+        rows.meter = meter
+        return rows
+    return rows if isinstance(node, Transparent) else _Metered(rows, meter, _source_in_memory(node))
 
 
 def _source_in_memory(node: Node) -> Source | None:
@@ -60,22 +64,26 @@ class _Metered(Piecewise):
     def pieces(self, positions: Indices) -> Iterator[Block]:
         began = own_clock()
         pieces = self._rows.pieces(positions)
-        ready = [self._next(pieces, positions, began)]
-        if (done := ready[0].rows) == len(positions):
-            return iter(ready)
-        return self._in_turn(ready, pieces, positions[done:])
+        block = next(pieces)
+        if block.rows < len(positions):
+            ready = [self._noted(block, positions, began)]
+            return self._in_turn(ready, pieces, positions[block.rows :])
+        if self._source and block.origins[0] is None:
+            block.origins = self._source, positions
+        self._tally.charge(began, block.rows)
+        return iter((block,))
 
     def _in_turn(
         self, ready: list[Block], pieces: Iterator[Block], positions: Indices
     ) -> Iterator[Block]:
         yield ready.pop()  # Nothing here may go on referring to rows that have a new owner.
         while len(positions):
-            ready.append(self._next(pieces, positions, own_clock()))
+            began = own_clock()
+            ready.append(self._noted(next(pieces), positions, began))
             positions = positions[ready[0].rows :]
             yield ready.pop()
 
-    def _next(self, pieces: Iterator[Block], positions: Indices, began: int) -> Block:
-        block = next(pieces)
+    def _noted(self, block: Block, positions: Indices, began: int) -> Block:
         if self._source and block.origins[0] is None:
             block.origins = self._source, positions[: block.rows]
         self._tally.charge(began, block.rows)

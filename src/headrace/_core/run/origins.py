@@ -18,8 +18,9 @@ def inherit(results: Block, given: Block) -> Block:
     results.origins = given.origins
     if results.rows < given.rows:
         results.origins = sliced(given.origins, 0, results.rows)
-    for row in results.errors.keys() - given.errors.keys() if results.errors else ():
-        note_origin(results.errors[row], given, row)
+    if results.errors:
+        for row in results.errors.keys() - given.errors.keys():
+            note_origin(results.errors[row], given, row)
     return results
 
 

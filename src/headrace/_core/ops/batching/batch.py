@@ -123,7 +123,7 @@ class Batch(Operator):
     def cut(self, block: Block, size: int, context: Context) -> Block:
         """The batches of a block whose length is a multiple of `size`, until they fill a block."""
         count = block.rows // size
-        if self._only_stacks and count == 1:
+        if count == 1 and self._only_stacks:
             return collated((block,), Block.stacked)
         if self._only_stacks and block.is_dense:
             columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
