@@ -8,7 +8,11 @@ from benchmarks.peers import DATALOADER, GRAIN, TF_DATA
 
 PEERS = (DATALOADER, GRAIN, TF_DATA, "TensorFlow", "torch", "Hugging Face", "webdataset", "DALI")
 PORTED = ("folders", "cached", "masks", "row_augment", "text", "audio", "steps")
-WHOLE_JOBS = (*PORTED, "pretrain", "remote", "jpeg")
+GROUPS = {
+    "Beside a trainer": ("trainer", "handover"),
+    "Whole jobs": (*PORTED, "unchanged", "pretrain", "clicks", "remote", "jpeg"),
+}
+OTHERS = "Single steps"
 WIDTH, LABEL_WIDTH, ROW_HEIGHT, TOP = 860, 400, 22, 56
 LOWEST, HIGHEST = 0.5, 128  # The axis is logarithmic, so that a loss shows as much as a win.
 
@@ -34,8 +38,9 @@ def text(x: float, y: float, content: str, anchor: str) -> str:
 def draw(rows: Iterable[str]) -> str:
     bars = list(ratios(rows))
     lines: list[tuple[str, float | None]] = []  # A heading has no ratio.
-    for heading, are_jobs in ("Whole jobs", True), ("Single steps", False):
-        group = [(label, ratio) for name, label, ratio in bars if (name in WHOLE_JOBS) == are_jobs]
+    headings = {name: heading for heading, names in GROUPS.items() for name in names}
+    for heading in *GROUPS, OTHERS:
+        group = [(label, x) for name, label, x in bars if headings.get(name, OTHERS) == heading]
         lines += [(heading, None), *group] if group else []
     height = TOP + ROW_HEIGHT * len(lines) + 10
     parts = [

@@ -271,6 +271,7 @@ def test_the_budget_sees_the_arrays_inside_objects(wrap):
 
 def test_what_all_rows_share_does_not_count():
     table = np.zeros(2 * BUDGET, np.uint8)
+    table.flags.writeable = False  # Or it might be a reused buffer, and each row would get a copy.
     rows = stream(100).map(lambda _: Sample(table)).shuffle(100)
     assert len(list(with_budget(rows, BUDGET))) == 100
 

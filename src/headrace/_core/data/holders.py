@@ -23,8 +23,8 @@ def copy_holder(value: Any, composite: type) -> Any:
     """A copy that shares no array or container with `value`, or `value` if it is no holder of data.
 
     Records and containers are holders, and so is any plain object with an array in an attribute.
-    Other objects, such as a tokenizer or an open file, are shared. `composite` is the base class
-    of the leaves that copy themselves.
+    Other objects, such as a tokenizer, an open file or a table that was made read-only, are shared.
+    `composite` is the base class of the leaves that copy themselves.
     """
     return _Copier(composite).copied(value, 0)
 
@@ -53,6 +53,8 @@ class _Copier:
             return copy.copy(value)
         if kind is memoryview:
             return memoryview(np.array(value).data)
+        if kind is np.ndarray and value.flags.owndata and not value.flags.writeable:
+            return value
         if isinstance(value, np.ndarray | bytearray | self._composite) or is_pandas(
             value, "Series", "DataFrame"
         ):
