@@ -10,6 +10,7 @@ from types import ModuleType
 import fsspec
 import numpy as np
 import pytest
+from support.s3_server import serving_s3
 
 import headrace as hr
 import headrace.tensorflow as tf
@@ -119,25 +120,33 @@ def test_resizing_keeps_an_even_area_exactly():
         assert (tf.image.resize(levels, size).numpy() == levels[:, :1, :1]).all()
 
 
-def test_gfile_reaches_urls():
-    files, root = tf.io.gfile, "memory://gfile-test"
-    try:
-        tf.io.write_file(f"{root}/a/one[1]", "x")
-        with files.GFile(f"{root}/a/one[1]", "a") as file:
-            file.write("é\n2")
-        files.copy(f"{root}/a/one[1]", f"{root}/a/b/two")
-        files.rename(f"{root}/a", f"{root}/c")
-        assert list(files.walk(f"{root}/c")) == [
-            (f"{root}/c", ["b"], ["one[1]"]),
-            (f"{root}/c/b", [], ["two"]),
-        ]
-        assert files.glob(f"{root}/*/b/t*") == [f"{root}/c/b/two"] and not files.exists(f"{root}/a")
-        assert files.GFile(f"{root}/c/b/two").readlines() == ["xé\n", "2"]
-        files.rmtree(f"{root}/c")
-        with pytest.raises(tf.errors.NotFoundError):
-            tf.io.read_file(f"{root}/c/b/two")
-    finally:
-        fsspec.filesystem("memory").rm(root, recursive=True)
+@pytest.fixture(params=["memory", "s3"])
+def root(request, monkeypatch):
+    if request.param == "memory":
+        yield "memory://gfile-test"
+        fsspec.filesystem("memory").rm("gfile-test", recursive=True)
+    else:
+        with serving_s3() as options:
+            monkeypatch.setitem(fsspec.config.conf, "s3", options)
+            yield "s3://bin"
+
+
+def test_gfile_reaches_urls(root):
+    files = tf.io.gfile
+    tf.io.write_file(f"{root}/c2/kept", "")
+    tf.io.write_file(f"{root}/a/one[1]", "x")
+    with files.GFile(f"{root}/a/one[1]", "a") as file:
+        file.write("é\n2")
+    files.copy(f"{root}/a/one[1]", f"{root}/a/b/two")
+    files.rename(f"{root}/a", f"{root}/c")
+    tree = [(f"{root}/c", ["b"], ["one[1]"]), (f"{root}/c/b", [], ["two"])]
+    assert list(files.walk(f"{root}/c")) == tree
+    assert files.glob(f"{root}/*/b/t*") == [f"{root}/c/b/two"] and not files.exists(f"{root}/a")
+    assert files.GFile(f"{root}/c/b/two").readlines() == ["xé\n", "2"]
+    files.rmtree(f"{root}/c")
+    assert files.listdir(root) == ["c2"]
+    with pytest.raises(tf.errors.NotFoundError):
+        tf.io.read_file(f"{root}/c/b/two")
 
 
 def test_columns_and_layers_can_be_sent_to_workers():
