@@ -9,7 +9,7 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NOMINSIZE ${kernels})
+nanobind_add_module(_native NOMINSIZE FREE_THREADED ${kernels})
 target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
 if(NOT MSVC)

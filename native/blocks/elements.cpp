@@ -1,5 +1,5 @@
 // Walks over nested elements. These run once a row, and read reference counts, so they hold the
-// GIL.
+// GIL. Where there is none they lock each container, since its maker may still be changing it.
 #include <cfloat>
 #include <cmath>
 #include <vector>
@@ -11,12 +11,32 @@ namespace {
 
 constexpr int kMaxDepth = 64;
 
+// Without a GIL the count is in two parts, and their sum may be 1 while other threads change them.
+bool has_one_owner([[maybe_unused]] PyObject* object) {
+#if PY_VERSION_HEX >= 0x030E0000
+  return PyUnstable_Object_IsUniquelyReferenced(object);
+#elif defined(Py_GIL_DISABLED)
+  return false;
+#else
+  return Py_REFCNT(object) == 1;
+#endif
+}
+
+// From Python 3.14 on, passing a variable may leave its count at 1.
+bool is_temporary(PyObject* argument) {
+#if PY_VERSION_HEX >= 0x030E0000
+  return PyUnstable_Object_IsUniqueReferencedTemporary(argument);
+#else
+  return has_one_owner(argument);
+#endif
+}
+
 // Whether the only way to this array's memory is the array itself.
 bool holds_memory_alone(PyArrayObject* array) {
   if (!PyArray_ISCARRAY(array)) return false;
   if (PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA)) return true;
   PyObject* base = PyArray_BASE(array);
-  if (!base || !PyArray_CheckExact(base) || Py_REFCNT(base) != 1) return false;
+  if (!base || !PyArray_CheckExact(base) || !has_one_owner(base)) return false;
   // A small view would keep its whole base alive.
   return PyArray_CHKFLAGS(as_array(base), NPY_ARRAY_OWNDATA) &&
          2 * PyArray_NBYTES(array) >= PyArray_NBYTES(as_array(base));
@@ -61,7 +81,8 @@ struct Owner {
   nb::object own(nb::handle value, bool alone, int depth) const {
     if (depth > kMaxDepth) throw nb::value_error("an element is nested more than 64 levels deep");
     PyObject* object = value.ptr();
-    alone = alone && Py_REFCNT(object) == 1;
+    alone = alone && has_one_owner(object);
+    const nb::object held = alone ? nb::object() : nb::borrow(value);  // Others may drop it.
     if (PyArray_CheckExact(object)) {
       PyArrayObject* array = as_array(value);
       if (PyArray_NDIM(array) == 0 || PyArray_ISSTRING(array) ||
@@ -87,11 +108,12 @@ struct Owner {
 
   // A list that a function returns is a tuple of results.
   nb::object own_result(nb::handle value) const {
-    if (!PyList_CheckExact(value.ptr())) return own(value, true, 0);
-    return own_items(value, Py_REFCNT(value.ptr()) == 1, 0);
+    const bool alone = is_temporary(value.ptr());
+    return PyList_CheckExact(value.ptr()) ? own_items(value, alone, 0) : own(value, alone, 0);
   }
 
   nb::object own_items(nb::handle sequence, bool alone, int depth) const {
+    const nb::ft_object_guard locked(sequence);
     const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
     nb::object result = checked(PyTuple_New(size));
     for (Py_ssize_t i = 0; i < size; ++i) {
@@ -105,6 +127,7 @@ struct Owner {
   }
 
   nb::object own_values(nb::handle dict, bool alone, int depth) const {
+    const nb::ft_object_guard locked(dict);
     nb::dict result;
     PyObject *key, *value;
     for (Py_ssize_t at = 0; PyDict_Next(dict.ptr(), &at, &key, &value);) {
@@ -160,6 +183,7 @@ struct Scale {
     if (PyUnicode_Check(value)) return bytes + PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value);
     if (PyBytes_Check(value)) return bytes + PyBytes_GET_SIZE(value);
     if (PyTuple_Check(value) || PyList_Check(value)) {
+      const nb::ft_object_guard locked(value);
       for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i) {
         if (i + 3 * kAhead < PySequence_Fast_GET_SIZE(value)) {
           expect_rows(PySequence_Fast_ITEMS(value) + i);
@@ -169,6 +193,7 @@ struct Scale {
       return bytes;
     }
     if (PyDict_Check(value)) {
+      const nb::ft_object_guard locked(value);
       PyObject* item;
       for (Py_ssize_t at = 0; PyDict_Next(value, &at, nullptr, &item);) {
         bytes += measure(nb::borrow(item).ptr(), depth + 1);
@@ -216,7 +241,10 @@ struct Scale {
       static_cast<std::vector<nb::object>*>(found)->push_back(nb::borrow(part));
       return 0;
     };
-    Py_TYPE(value)->tp_traverse(value, collect, &parts);
+    {
+      const nb::ft_object_guard locked(value);
+      Py_TYPE(value)->tp_traverse(value, collect, &parts);
+    }
     int64_t bytes = 0;
     for (const nb::object& held : parts) {
       PyObject* part = held.ptr();
@@ -261,7 +289,7 @@ void define(nb::module_& module, const char* name) {
   module.attr(name) = checked(PyCFunction_New(&method, nullptr));
 }
 
-nb::object own(Arguments given) { return Owner{given[1]}.own(given[0], true, 0); }
+nb::object own(Arguments given) { return Owner{given[1]}.own(given[0], is_temporary(given[0]), 0); }
 nb::object own_result(Arguments given) { return Owner{given[1]}.own_result(given[0]); }
 nb::object duplicate(Arguments given) { return Owner{given[1]}.own(given[0], false, 0); }
 nb::object keep_owned(Arguments given) { return keep(given[0], given[1]); }

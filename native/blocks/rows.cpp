@@ -173,6 +173,7 @@ nb::object exchange_items(nb::list held, nb::list arriving, nb::handle slots_arr
   const nb::object leaving = checked(PySequence_List(arriving.ptr()));
   if (PyList_GET_SIZE(leaving.ptr()) != slots.size)
     throw nb::value_error("expected one slot a row");
+  const nb::ft_object_guard locked(held);
   slots.require_below(held.size());
   PyObject **buffer = PySequence_Fast_ITEMS(held.ptr()),
            **block = PySequence_Fast_ITEMS(leaving.ptr());
@@ -239,6 +240,7 @@ nb::object transpose_dicts(nb::tuple rows) {
   for (nb::handle key : checked(PyDict_Keys(rows[0].ptr()))) {
     const nb::object values = checked(PyTuple_New(rows.size()));
     for (size_t row = 0; row < rows.size(); ++row) {
+      const nb::ft_object_guard locked(rows[row]);
       PyObject* value = PyDict_GetItemWithError(rows[row].ptr(), key.ptr());
       if (!value && PyErr_Occurred()) throw nb::python_error();
       if (!value) return nb::none();

@@ -17,6 +17,7 @@ struct Records {
 
   explicit Records(nb::handle source) {
     if (PyList_Check(source.ptr())) {
+      const nb::ft_object_guard locked(source);
       hold(PySequence_Fast_ITEMS(source.ptr()), PyList_GET_SIZE(source.ptr()));
       return;
     }

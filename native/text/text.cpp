@@ -153,12 +153,13 @@ bool are_strings(nb::handle values) {
 }  // namespace
 
 void bind_text(nb::module_& module) {
+  // `find` takes no lock, so that threads share a table. It must be complete by then.
   nb::class_<WordTable>(module, "WordTable")
       .def(nb::init<>())
-      .def("__len__", &WordTable::size)
-      .def("add", numbers<true>)
+      .def("__len__", &WordTable::size, nb::lock_self())
+      .def("add", numbers<true>, nb::lock_self())
       .def("find", numbers<false>)
-      .def("words", words_of);
+      .def("words", words_of, nb::lock_self());
   module.def("are_strings", are_strings);
   module.def("fingerprints", fingerprints);
   module.def("sip_hashes", sip_hashes);
