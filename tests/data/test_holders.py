@@ -69,3 +69,21 @@ def test_a_reused_buffer_is_copied(name):
 def test_an_object_without_data_is_shared():
     for value in [Plain("a name"), threading.Lock(), Record, np]:
         assert Dataset.range(1).map(lambda _, value=value: value).get_single_element() is value
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        [[[1, 2], [3, 4]], [[1], [2, 3]], [(1,), ()]],
+        [[np.ones(2), np.ones(2)], [np.ones(2), np.ones(3)]],
+        [[1, 2], [1, None], [None]],
+        [[["a"], ["b"]], [["a"], ["b", "c"]]],
+    ],
+)
+def test_a_list_has_one_type_whatever_its_lengths_and_gaps(lists):
+    mapped = Dataset.range(len(lists)).map(lambda row: {"x": lists[row]})
+    for dataset in mapped, Dataset.from_indexable([{"x": rows} for rows in lists]):
+        for element, rows in zip(dataset, lists, strict=True):
+            assert type(element["x"]) is np.ndarray
+            for got, row in zip(element["x"], rows, strict=True):
+                assert np.array_equal(got, row) and (got is not row or row is None)

@@ -19,6 +19,7 @@ Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
 
 _LONGEST_RANGE = 100_000_000
+_MOST_AXES = 32
 
 
 class Composite(ABC):
@@ -58,8 +59,8 @@ def convert_other(value: Any) -> Any:
     if isinstance(value, list):
         try:
             return from_python(value, "list")
-        except (TypeError, ValueError):  # Not a tensor, so just a Python object.
-            return copy_holder(value, Composite)
+        except (TypeError, ValueError):
+            return _uneven(value) if _is_like_array(value) else copy_holder(value, Composite)
     if is_tensor(value):
         return copy_tensor(value)
     if isinstance(value, Composite | np.void):
@@ -72,6 +73,37 @@ def convert_other(value: Any) -> Any:
         items = duplicate(dict(value.items()))
         return OrderedDict(items) if isinstance(value, OrderedDict) else items
     return copy_holder(value, Composite)
+
+
+def _is_like_array(items: list[Any]) -> bool:
+    """Whether only lengths and missing values keep it from being one array of numbers or text."""
+    kinds, level = set(), [items]
+    for _ in range(_MOST_AXES):
+        leaves = [item for part in level for item in part]
+        level = [item for item in leaves if isinstance(item, list | tuple)]
+        for leaf in leaves:
+            if isinstance(leaf, np.ndarray | np.generic):
+                kinds.add("text" if leaf.dtype.kind in "OUST" else "number")
+            elif isinstance(leaf, str | bytes):
+                kinds.add("text")
+            elif _fits_number(leaf) or is_tensor(leaf):
+                kinds.add("number")
+            elif not (leaf is None or isinstance(leaf, list | tuple)):
+                return False
+        if not level or any(part is items for part in level):
+            return not level and len(kinds) < 2
+    return False
+
+
+def _uneven(items: list[Any]) -> Array:
+    """An array of objects, so that a function's list has one type whatever its rows' lengths."""
+
+    def row(item: Any) -> Any:
+        if is_tensor(item):
+            return to_numpy(item, "a list").copy()
+        return duplicate(list(item) if isinstance(item, tuple) else item)
+
+    return object_array(list(map(row, items)))
 
 
 def _copy_array(array: Any) -> Any:
