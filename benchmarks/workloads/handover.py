@@ -54,6 +54,12 @@ def received(batches: Iterable[Any]) -> Measurement:
 def headrace() -> Measurement:
     import headrace as hr
 
+    return received(hr.torch.DataLoader(Pictures(), BATCH_SIZE, num_workers=WORKERS))
+
+
+def pipeline() -> Measurement:
+    import headrace as hr
+
     batches = hr.Dataset.from_indexable(Pictures()).batch(BATCH_SIZE)
     return received(batches.prefetch(2, workers=WORKERS, executor="process"))
 
@@ -97,7 +103,8 @@ def dataloader() -> Measurement:
 WORKLOAD = Workload(
     description="3 x 224 x 224 float32 from two workers; batch 32; the training process's CPU time",
     contenders=[
-        Contender(HEADRACE, "prefetch in two processes", headrace),
+        Contender(HEADRACE, "hr.torch.DataLoader, two workers", headrace),
+        Contender(HEADRACE, "prefetch in two processes", pipeline),
         Contender(HEADRACE, "the collating worker, pictures", collated_pictures),
         Contender(HEADRACE, "the collating worker, rows of 4 kB", collated_tokens),
         Contender(DATALOADER, "two workers", dataloader, LOADERS),

@@ -14,6 +14,7 @@ FRAMEWORK_CALLS = (
     "Dataset.prefetch_to_device",
     "one_host_numpy_dataset",
 )
+REFUSED = {"torch.DataLoader.load_state_dict": "not from hr.torch.DataLoader"}  # One needs torch.
 
 
 class LazyAccelerator:
@@ -29,6 +30,8 @@ def samples():
     state = iter(numbers()).state_dict()
     return {
         "one_host_numpy_dataset": sample(arrays=np.arange(4), colocate_with="cpu"),
+        "torch.DataLoader": sample(dataset=range(6)),
+        "torch.DataLoader.load_state_dict": sample(state_dict={}),
         "torch.TorchDataset": sample(plan=numbers()._plan),
         "torch.TorchDataset.load_state_dict": sample(state_dict=state),
         "torch.TorchDataset.set_epoch": sample(epoch=1),

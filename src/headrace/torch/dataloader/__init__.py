@@ -1,0 +1,1 @@
+"""`DataLoader`: torch's own, on our workers and with an exact state."""

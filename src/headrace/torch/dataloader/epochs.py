@@ -1,0 +1,165 @@
+"""A loader's seed and its place in its epochs, and the state that holds them."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+
+from headrace._core.data import checks
+from headrace._core.data.errors import CheckpointError
+from headrace._core.plan.random import derive
+from headrace.torch import process_group
+from headrace.torch.dataloader import generators
+from headrace.torch.dataloader.samplers import Order, SamplerState
+
+_FORMAT = "headrace.torch.DataLoader/1"
+_OWN_STATES = (
+    "save and load a state for each rank, as the callback hr.lightning.RankStates() does, or seed "
+    "all ranks alike"
+)
+
+
+class Place(NamedTuple):
+    epoch: int
+    position: int  # In batches.
+    digest: int  # Of their indices.
+    # The samplers at the start of the epoch.
+    numbers: str
+    generators: str
+
+
+class Shape(NamedTuple):
+    """What must stay the same for a position to keep its meaning."""
+
+    rows: int | None
+    batch_size: int | None
+    ranks: int
+
+
+class _Loaded(NamedTuple):
+    place: Place
+    is_own: bool  # Another rank's digest says nothing about this rank's indices.
+    has_seed: bool
+
+
+_FIELDS = Place.__annotations__ | Shape.__annotations__ | {"seed": int, "start": int, "rank": int}
+
+
+class Epochs:
+    """Without a `generator`, the seed is one draw from torch's global generator. It is made with
+    the loader, so that iterating leaves that generator alone and two loaders still differ.
+    """
+
+    def __init__(self, generator: torch.Generator | None) -> None:
+        self._seed = 0
+        self._seeded_with: int | None = None  # Until the first epoch, the user may seed anew.
+        if generator is None:
+            self._draw_seed()
+        self._start: int | None = None  # A digest of all that was random before the first epoch.
+        self._loaded: _Loaded | None = None
+        self.upcoming = 0
+        self.place: Place | None = None  # None between epochs.
+
+    def _draw_seed(self) -> None:
+        self._seed = generators.draw_seed(torch.default_generator)
+        self._seeded_with = torch.initial_seed()
+
+    def _settle_start(self, states: str) -> int:
+        if self._start is not None:
+            return self._start
+        if self._seeded_with not in (None, torch.initial_seed()):
+            self._draw_seed()
+        return derive(self._seed, zlib.crc32(states.encode()))
+
+    def begin(
+        self, sampler: Any, samplers: SamplerState, generator: torch.Generator | None, skip: int
+    ) -> tuple[Place, Order, int]:
+        """The next pass's place, its indices from there on, and the key of its batches."""
+        loaded = self._loaded
+        if loaded:  # The loop may have called `set_epoch` since.
+            samplers.load(loaded.place.numbers, loaded.place.generators)
+        place = loaded.place if loaded else Place(self.upcoming, 0, 0, *samplers.save())
+        self._start = self._settle_start(place.generators)
+        key, position = derive(self._seed, place.epoch), max(place.position, skip)
+        order = Order(sampler, key, generator)
+        digest = order.skip(position)
+        if loaded and position == place.position:
+            _check_replay(loaded, digest, order)
+        self._loaded, self.upcoming = None, place.epoch + 1
+        place = place._replace(position=position, digest=digest or 0)
+        return place, order, derive(key, order.seed)
+
+    def state(self, samplers: SamplerState, shape: Shape) -> dict[str, Any]:
+        place = self.place or Place(self.upcoming, 0, 0, *samplers.save())
+        start = self._settle_start(place.generators)
+        is_own = not self._loaded or self._loaded.is_own
+        rank = process_group.ranks().worker if is_own else -1
+        fields = {"format": _FORMAT, "seed": self._seed, "start": start >> 1, "rank": rank}
+        return fields | place._asdict() | shape._asdict()
+
+    def load(self, state: Any, samplers: SamplerState, shape: Shape, *, ranks_agree: bool) -> None:
+        """`ranks_agree` says that the samplers of all ranks draw the same numbers."""
+        _check_fields(state)
+        place = Place(*(state[name] for name in Place._fields))
+        for name, value in shape._asdict().items() if place.position else ():
+            if state[name] != value:
+                raise CheckpointError(
+                    f"the state was saved inside an epoch with {name}={state[name]}, and this "
+                    f"loader has {value}; make them equal before loading, or load a state from "
+                    "the end of an epoch"
+                )
+        before = samplers.save()
+        is_own = state["rank"] == process_group.ranks().worker
+        has_seed = is_own or self._settle_start(before[1]) >> 1 == state["start"]
+        if not (has_seed or ranks_agree or place.generators == "{}"):
+            raise CheckpointError(
+                f"the state holds the generators of rank {state['rank']}, and this rank's were "
+                f"seeded differently; {_OWN_STATES}"
+            )
+        try:
+            samplers.load(place.numbers, place.generators)
+        except (ValueError, TypeError, KeyError, IndexError, RuntimeError) as error:
+            samplers.load(*before)
+            raise CheckpointError(
+                f"the state does not fit this loader's sampler: {error}"
+            ) from None
+        if has_seed:
+            self._seed, self._start = state["seed"], state["start"] << 1
+        else:
+            self._start = self._settle_start(before[1])
+        self._loaded = _Loaded(place, is_own, has_seed) if place.position else None
+        self.upcoming, self.place = place.epoch, place if place.position else None
+
+    @property
+    def is_resuming(self) -> bool:
+        return self._loaded is not None
+
+
+def _check_fields(state: Any) -> None:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"state_dict must be a dict from state_dict(), got {checks.brief(state)}")
+    if state.get("format") != _FORMAT:
+        raise CheckpointError(
+            "state_dict is not from hr.torch.DataLoader; finish the epoch with the loader that "
+            "saved it, or start a new epoch without loading it"
+        )
+    for name, kind in _FIELDS.items():
+        value = state.get(name, ...)
+        if not isinstance(value, kind) or (name in ("epoch", "position") and value < 0):
+            raise CheckpointError(f"the state's {name} is damaged; use an earlier checkpoint")
+
+
+def _check_replay(loaded: _Loaded, digest: int | None, order: Order) -> None:
+    if not loaded.has_seed and order.has_drawn:
+        raise CheckpointError(
+            "the state is another rank's, and this rank's sampler draws from a seed of its own; "
+            + _OWN_STATES
+        )
+    if digest is None or (loaded.is_own and digest != loaded.place.digest):
+        raise CheckpointError(
+            f"the sampler does not give the {loaded.place.position} batches again that came before "
+            "the state, so rows would be lost or repeated. Use the sampler that it was saved with. "
+            "Its order may depend on numbers and generators that are its attributes, and on the "
+            "global generators, but not on a list that it shuffles in place"
+        )
