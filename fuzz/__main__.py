@@ -1,4 +1,9 @@
-"""Build the fuzz targets under ASan and UBSan, and run one after another."""
+"""Build the fuzz targets under ASan and UBSan, and run one after another.
+
+They cover the native code that reads untrusted bytes, and check each fast path against the general
+one. Corpora, logs and failing inputs stay in build/fuzz. `make fuzz` takes ten minutes in all; for
+one target, run `make fuzz FUZZ_SECONDS=60 ARGS="--target example"`.
+"""
 
 import argparse
 import os
