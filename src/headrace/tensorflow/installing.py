@@ -35,9 +35,11 @@ class _Finder(MetaPathFinder, Loader):
         sys.modules[name] = found
         if not hasattr(found, "__path__"):  # Python asks no finder for what lies in such a module.
             for child, value in vars(found).items():
-                is_own = getattr(value, "__name__", "").startswith("headrace.tensorflow")
-                if isinstance(value, SimpleNamespace) or (isinstance(value, ModuleType) and is_own):
-                    sys.modules[f"{name}.{child}"] = value  # type: ignore[assignment]
+                is_own = str(getattr(value, "__name__", "")).startswith("headrace.tensorflow")
+                if isinstance(value, ModuleType) and is_own:
+                    sys.modules[f"{name}.{child}"] = value
+                elif isinstance(value, SimpleNamespace):
+                    self._register(f"{name}.{child}", value)
 
 
 _marks: list[tuple[bool, set[str]]] = []  # For each open block: `datasets`, and the older modules.
