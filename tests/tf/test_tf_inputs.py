@@ -177,3 +177,10 @@ def test_tensorflow_datasets_gives_tensors(tmp_path):
     file = next(iter(stored))["steps"]["observation"]["image"][0]
     pixels = info.features["steps"]["observation"]["image"].decode_example(file)
     assert tf.reduce_all(pixels == tf.io.decode_png(file)) and pixels.dtype is tf.uint8
+
+
+def test_a_tensor_lends_its_memory_for_reading():
+    tensor = tf.constant(IMAGE)
+    lent = np.asarray(memoryview(tensor))
+    assert np.shares_memory(lent, tensor._value) and not lent.flags.writeable
+    assert np.array(tensor).flags.writeable and np.asarray(tf.constant(["a"])).tolist() == [b"a"]

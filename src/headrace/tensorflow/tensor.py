@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data import _native
 from headrace._core.data.checks import brief
 from headrace._core.data.elements import refuse_huge_range
 from headrace.tensorflow.draws import row
@@ -46,7 +47,7 @@ class Value:
         self.shape.assert_is_compatible_with(shape)
 
 
-class Tensor(Value):
+class Tensor(Value, _native.Exporter):
     """An array or a NumPy scalar. Text is an object array of `bytes`, even with no axes."""
 
     __slots__ = ()
@@ -67,6 +68,12 @@ class Tensor(Value):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._value, dtype)
+
+    def _memory(self) -> memoryview:
+        """For `memoryview(tensor)`, by which programs hand a batch to JAX without a copy."""
+        if self._value.dtype == OBJECT:
+            raise BufferError("a tensor of text has no buffer; use its numpy()")
+        return np.asarray(self._value).data.toreadonly()
 
     def __getitem__(self, key: Any) -> Tensor:
         if type(key) is tuple or type(key) is list:
@@ -457,6 +464,10 @@ def binary(compute: Function, kinds: str, title: str) -> Function:
             a, b = alike(x, y)
         if a.dtype.kind not in kinds:
             raise DTypeError(f"{title} does not take tensors of {as_dtype(a.dtype).name}")
+        is_image = a.ndim > 2 and b.ndim and compute is not _matmul
+        if is_image and b.shape[-1] == b.size == a.shape[-1] < 9 < a.shape[-2]:
+            # A value for each channel. NumPy is slow along an axis as short as a pixel.
+            b = np.tile(b, (a.shape[-2], 1))
         try:
             result = compute(a, b) if row.draws else quietly(compute, a, b)
         except ValueError as error:
