@@ -202,9 +202,9 @@ class Dataset(plain.Dataset):
         plain.plan_of("the result of transformation_func", changed)
         return changed if isinstance(changed, Dataset) else adopt(changed)
 
-    def sparse_batch(self, batch_size: Any, row_shape: Any, name: str | None = None) -> Dataset:
+    def sparse_batch(self, batch_size: Any, row_shape: Any, name: str | None = None) -> Any:
         rows = self.map(functools.partial(_every_cell, integers(row_shape)))
-        return rows.batch(batch_size, name=name)  # type: ignore[return-value]
+        return rows.batch(batch_size, name=name)
 
     def batch(self, batch_size: Any, drop_remainder: Any = False, *args: Any, **kwargs: Any) -> Any:
         """Written out for speed, since programs call it for every window."""
