@@ -271,6 +271,8 @@ def test_sizes_are_found_deep_in_a_large_plan(tmp_path):
     [
         (lambda n: Dataset.range(99).batch(n).cache(), "cache after it keeps"),
         (lambda n: Dataset.range(99).batch(n).global_shuffle(0), "depends on its length"),
+        (lambda n: Dataset.range(99).batch(n).shard(2, 0), "each rank at another place"),
+        (lambda n: documents().pack(n).shard(2, 1), "each rank at another place"),
         (lambda n: documents().pack(n).shuffle(3, 0), "holds longer rows"),
         (lambda n: documents().pack(n).unbatch(), "holds rows of the old length"),
     ],
@@ -282,6 +284,15 @@ def test_a_change_that_would_lose_rows_is_refused(build, reason):
         loaded(build(4), saved(first))
     with pytest.raises(hr.CheckpointError, match="strict=False goes on"):
         restored(build(4), saved(first))
+
+
+def test_changes_that_ranks_of_shard_would_begin_apart_are_refused():
+    rows = Dataset.range(9)
+    first = iter(rows.shard(2, 0))
+    next(first)
+    with pytest.raises(hr.CheckpointError, match="put it after shard"):
+        loaded(rows.ignore_errors().shard(2, 0), saved(first))
+    assert list(loaded(rows.shard(2, 0).ignore_errors(), saved(first))) == [2, 4, 6, 8]
 
 
 def test_files_that_are_not_added_at_the_end_are_refused(tmp_path):

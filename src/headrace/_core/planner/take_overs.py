@@ -30,6 +30,7 @@ def amended(plan: Node, take_overs: TakeOvers) -> Node:
     for operator, history in take_overs.by_operator.items():
         changed, *later = _path_up(plan, operator)
         sizes = [each.earlier for each in history]
+        _check_ranks_agree(changed, later)
         if isinstance(changed, Batch):
             plan = _replacing(changed, changed.over(was_resized=True), later)
         elif isinstance(changed, FileNames | FilesInAnyOrder):
@@ -52,6 +53,19 @@ def _refusal(changed: Node, later: Node, reason: str, remedy: str = "") -> Check
         f"{changed.title} cannot change in mid-pass, because the {later.title} after it {reason}; "
         f"{remedy}make the change between two epochs"
     )
+
+
+def _check_ranks_agree(changed: Node, later: Sequence[Node]) -> None:
+    """Before a `shard`, each rank stands at another place, and would begin the change there.
+
+    Files are added at the end of a pass, so for them only the number of the pass can differ.
+    """
+    may_differ = not isinstance(changed, FileNames | FilesInAnyOrder)
+    for node in later:
+        may_differ |= node.operator == "repeat"
+        if may_differ and node.operator == "shard" and node.arguments() != "1, 0":
+            remedy = "put it after shard, or " * (changed.operator == "ignore_errors")
+            raise _refusal(changed, node, "leaves each rank at another place", remedy)
 
 
 def _replacing(old: Node, new: Node, later: Sequence[Node]) -> Node:
