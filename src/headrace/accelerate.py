@@ -26,7 +26,7 @@ from headrace.torch.dataset import TorchDataset, torch_dataset  # noqa: E402
 __all__ = ["prepare"]
 
 
-def prepare(batches: Dataset, accelerator: Any) -> TorchDataset:
+def prepare(batches: Dataset, accelerator: Any, *, strict: bool = True) -> TorchDataset:
     """This process's loader, in place of `accelerator.prepare(DataLoader(...))`.
 
     It gives the process's slice of every batch, on the accelerator's device. `save_state` and
@@ -37,6 +37,7 @@ def prepare(batches: Dataset, accelerator: Any) -> TorchDataset:
         batches: Global batches. A dataset that is already divided, as by `shard_batches`, is not
             divided again.
         accelerator: An `accelerate.Accelerator`.
+        strict: For the loader's `load_state_dict`, which `load_state` calls.
     """
     plan = plan_of("batches", batches)
     if not hasattr(accelerator, "register_for_checkpointing"):
@@ -44,7 +45,7 @@ def prepare(batches: Dataset, accelerator: Any) -> TorchDataset:
     plan = process_batches(plan, accelerator, replica_of(accelerator), "hr.accelerate.prepare")
     if accelerator.device_placement and accelerator.device.type != "cpu":
         plan = Dataset(plan).prefetch_to_device(accelerator.device)._plan
-    loader = torch_dataset(plan)
+    loader = torch_dataset(plan, strict=strict)
     loader._accelerator = accelerator
     accelerator.register_for_checkpointing(_Places(loader, accelerator))
     return loader

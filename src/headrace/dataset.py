@@ -64,7 +64,7 @@ from headrace._core.sources.ranges import Counter, Range, number_dtype
 from headrace._core.sources.signature import declared_spec
 from headrace._core.sources.stateful import Stateful
 from headrace._core.workers.choice import executor_class
-from headrace.iterator import Iterator, element_at
+from headrace.iterator import Iterator, element_at, trial_iterator
 
 
 class Dataset:
@@ -1116,15 +1116,20 @@ class Dataset:
 
         return KerasData(self._plan, feature_columns, class_weight)
 
-    def to_torch(self) -> Any:
+    def to_torch(self, *, strict: bool = True) -> Any:
         """A torch `IterableDataset` of tensors, with `state_dict` and `load_state_dict`.
 
-        It is a complete loader: iterate over it, or give it to Lightning.
+        It is a complete loader: iterate over it, or give it to Lightning. It also has an iterator's
+        `stats`, `origins` and `skip`.
+
+        Args:
+            strict: For every `load_state_dict` that is not told otherwise, such as those that
+                Lightning and `torch.distributed.checkpoint` call.
         """
         require("torch", "torch")
         from headrace.torch.dataset import torch_dataset
 
-        return torch_dataset(self._plan)
+        return torch_dataset(self._plan, strict=strict)
 
     # Looking
 
@@ -1196,6 +1201,27 @@ class Dataset:
     def explain(self) -> str:
         """A table of the operators, their numbers of elements, and how each will run."""
         return explain.explain(lower(self._plan))
+
+    def show(self, n: int = 16, *, path: str | os.PathLike[str] | None = None) -> Any:
+        """A sheet of the first `n` rows of the next epoch, which is not used up.
+
+        Batches are taken apart. In a notebook, pictures and masks show as pictures, each beside the
+        rest of its row and its origin. A terminal prints only the text.
+
+        Args:
+            n: The number of rows.
+            path: A file to write the sheet to, as HTML that needs no other file.
+        """
+        from headrace._core.sheet import Sheet
+        from headrace._core.storage import urls, whole_files
+
+        count = checks.integer("n", n, 1, 10_000)
+        name = None if path is None else urls.checked_path("path", path, urls.storage_options(None))
+        with trial_iterator(self._plan) as elements:
+            sheet = Sheet(self._plan, elements, count)
+        if name is not None:
+            whole_files.write_whole(name, sheet.page().encode())
+        return sheet
 
     def _repr_html_(self) -> str:
         from headrace._core.notebook import as_html

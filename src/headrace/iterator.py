@@ -297,8 +297,15 @@ class Iterator:
         self._started, self._may_be_look = True, False
 
     def _metered(self) -> dict[Identity, Meter]:
-        self._meters = self._meters or {n.identity: Meter(n.identity) for n in self._plan.walk()}
+        if not self._meters:  # In place, since the passes of a loader share them.
+            self._meters |= {node.identity: Meter(node.identity) for node in self._plan.walk()}
         return self._meters
+
+    def _count_on_from(self, earlier: Iterator) -> None:
+        """For a loader's next pass, whose statistics include those of the earlier ones."""
+        self._passed_over -= earlier.position - earlier._passed_over
+        self._began, self._waited = earlier._began, earlier._waited
+        self._first_wait, self._namer = earlier._first_wait, earlier._namer
 
     def _open(self, lowered: Node, start: state.State) -> _Run:
         run = _Run(self._plan, lowered, start, self._metered(), agrees=not self._is_trial)
@@ -366,10 +373,13 @@ class Iterator:
         A source is a file's path, or a name. Rows count from 0. After `pack`, each document is
         listed for each row that holds some of it. Before the first element, the list is empty.
         """
+        return self._named(self._latest_origins())
+
+    def _named(self, element: Origins) -> list[Origin]:
         from headrace._core.stats.sources import Namer
 
         self._namer = self._namer or Namer(self._plan)
-        return self._namer.of_element(self._latest_origins())
+        return self._namer.of_element(element)
 
     def _latest_origins(self) -> Origins:
         if self._before_skip and self._before_skip[0] == self.position:

@@ -43,7 +43,7 @@ class IteratorHandler(ocp.CheckpointHandler):  # type: ignore[misc, name-defined
                 "earlier checkpoint"
             ) from None
         ranks = Turns(jax.process_count(), jax.process_index())
-        args.iterator.load_state_dict(own_state(states, ranks))
+        args.iterator.load_state_dict(own_state(states, ranks), strict=args.strict)
         return args.iterator
 
 
@@ -64,5 +64,15 @@ class IteratorSave(_IteratorArgs):
 
 
 @ocp.args.register_with_handler(IteratorHandler, for_restore=True)
+@dataclasses.dataclass
 class IteratorRestore(_IteratorArgs):
-    """An item for `ocp.args.Composite` that moves `iterator` to the saved place."""
+    """An item for `ocp.args.Composite` that moves `iterator` to the saved place.
+
+    `strict` is for the iterator's `load_state_dict`.
+    """
+
+    strict: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.flag("strict", self.strict)

@@ -361,6 +361,21 @@ def test_the_penguins_example_learns(tmp_path):
     assert keras_penguins.train(tmp_path) > 0.9
 
 
+@pytest.mark.parametrize("per_execution", [1, 2])
+def test_origins_are_of_the_step_just_taken(per_execution):
+    ids = np.arange(12.0)[:, None]
+    data = hr.Dataset.from_tensor_slices((ids, ids)).shuffle(12).batch(3).prefetch(2).to_keras()
+    model, named = Recorder(steps_per_execution=per_execution), []
+    callback = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda _, logs: named.extend(row for _, row in data.origins())
+    )
+    assert data.origins() == []
+    model.fit(data, epochs=2, shuffle=False, verbose=0, callbacks=[callback])
+    assert named == [row for batch in model.notes.trained for row in batch]
+    assert data.stats().steps >= 8
+    assert hr.profile(data).steps == 4
+
+
 @pytest.mark.skipif(BACKEND == "torch", reason="this is the run on torch")
 def test_all_of_this_on_torch():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]

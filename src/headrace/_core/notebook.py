@@ -25,7 +25,7 @@ _CELL_LENGTH, _MESSAGE_LENGTH = 80, 400
 _LONGEST_URL = 4096
 _SECONDS = 2.0
 _MOST_NODES = 10_000
-_NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"  # Or Jupyter typesets text between dollar signs.
+NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"  # Or Jupyter typesets text between dollar signs.
 
 
 class _MayBeUsedUp(Exception):
@@ -47,7 +47,7 @@ def as_html(plan: Node) -> str:
     remarks = [_read(plan, outcomes)]
     if outcomes and any(not seed.implicit for seed in plan.seeds):
         remarks.append("Shuffles may be left out here.")
-    rows = [o if isinstance(o, Exception) else dict(_leaves(o)) for o in outcomes]
+    rows = [o if isinstance(o, Exception) else dict(named_leaves(o)) for o in outcomes]
     types = _types(plan, [row for row in rows if isinstance(row, dict)])
     names = list(types)[:_COLUMNS]
     if len(types) > len(names):
@@ -55,15 +55,16 @@ def as_html(plan: Node) -> str:
     lines = [_line("th", ["", *names]), _line("td", ["", *(types[name] for name in names)])]
     for number, row in enumerate(rows):
         if isinstance(row, Exception):
-            cell = f'<td colspan="{len(names) or 1}">{_text(_message(row), _MESSAGE_LENGTH)}</td>'
+            message = _text(error_in_words(row), _MESSAGE_LENGTH)
+            cell = f'<td colspan="{len(names) or 1}">{message}</td>'
             lines.append(f"<tr><td>{number}</td>{cell}</tr>")
         else:
-            cells = (_in_brief(row[name]) if name in row else "" for name in names)
+            cells = (in_brief(row[name]) if name in row else "" for name in names)
             lines.append(_line("td", [str(number), *cells]))
     title = _text(f"Dataset {plan.title}, length {count_in_words(plan)}")
     table = f"<table>{''.join(lines)}</table>" if names or rows else ""
     notes = "".join(f"<p>{_text(remark, _MESSAGE_LENGTH)}</p>" for remark in remarks if remark)
-    return f'<div class="{_NO_MATHEMATICS}"><p><b>{title}</b></p>{table}{notes}</div>'
+    return f'<div class="{NO_MATHEMATICS}"><p><b>{title}</b></p>{table}{notes}</div>'
 
 
 def _read(plan: Node, outcomes: list[Any]) -> str:
@@ -83,7 +84,7 @@ def _read(plan: Node, outcomes: list[Any]) -> str:
     except Stopped:
         return f"No {'more elements' if outcomes else 'element'} came within {_SECONDS:g} seconds."
     except Exception as error:
-        return _message(error)
+        return error_in_words(error)
     finally:
         timer.cancel()
         context.stop.request()
@@ -95,7 +96,7 @@ def _types(plan: Node, rows: list[dict[str, Any]]) -> dict[str, str]:
     types: dict[str, str] = {}
     if plan.facts.spec_is_known and plan.facts.node_count <= _MOST_NODES:
         with contextlib.suppress(Exception):  # Reading has met it too, and it is shown.
-            return {name: describe(leaf) for name, leaf in _leaves(plan.spec())}
+            return {name: describe(leaf) for name, leaf in named_leaves(plan.spec())}
     for name, value in itertools.chain.from_iterable(row.items() for row in rows):
         if name not in types:
             types[name] = type(value).__name__
@@ -104,32 +105,32 @@ def _types(plan: Node, rows: list[dict[str, Any]]) -> dict[str, str]:
     return types
 
 
-def _leaves(element: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def named_leaves(element: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each with the subscripts that reach it, but for a key at the top, which stands bare."""
     if isinstance(element, Mapping):
         for key, item in element.items():
-            yield from _leaves(item, f"{path}[{key!r}]" if path else str(key))
+            yield from named_leaves(item, f"{path}[{key!r}]" if path else str(key))
     elif isinstance(element, tuple):
         for number, item in enumerate(element):
-            yield from _leaves(item, f"{path}[{number}]")
+            yield from named_leaves(item, f"{path}[{number}]")
     else:
         yield path, element
 
 
-def _in_brief(value: Any) -> str:
+def in_brief(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.ndim:
-        items = [*map(_in_brief, value.flat[:_ITEMS]), *["…"] * (value.size > _ITEMS)]
+        items = [*map(in_brief, value.flat[:_ITEMS]), *["…"] * (value.size > _ITEMS)]
         return "[" * value.ndim + ", ".join(items) + "]" * value.ndim
     if isinstance(value, str):  # Before it is cut, which could leave a password without its "@".
         return repr(without_secrets(value[:_LONGEST_URL])[:_CELL_LENGTH])
     if isinstance(value, bytes):
         return without_secrets(repr(value[:_LONGEST_URL]))[: _CELL_LENGTH + 1]
     if isinstance(value, np.ndarray) and value.dtype.kind in "OSUT":
-        return _in_brief(value.item())
+        return in_brief(value.item())
     return str(value) if isinstance(value, np.generic | np.ndarray) else _Brief().repr(value)
 
 
-def _message(error: Exception) -> str:
+def error_in_words(error: Exception) -> str:
     return f"{type(error).__name__}: {error}{noted_origin(error)}"
 
 
@@ -138,6 +139,10 @@ def _line(tag: str, cells: Iterable[str]) -> str:
 
 
 def _text(text: str, limit: int = _CELL_LENGTH) -> str:
+    return html.escape(shortened(text, limit))
+
+
+def shortened(text: str, limit: int) -> str:
     text = without_secrets(text)
     text = text if len(text) <= limit else text[: limit - 1] + "…"
-    return html.escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

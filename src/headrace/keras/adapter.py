@@ -3,13 +3,14 @@
 import functools
 import itertools
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import keras  # type: ignore[import-untyped]
 
 from headrace import iterator
 from headrace._core.data import checks
+from headrace._core.data.origins import Origins
 from headrace._core.ops.to_device import Convert
 from headrace._core.plan import random
 from headrace._core.plan.facts import INFINITE_CARDINALITY
@@ -19,7 +20,21 @@ from headrace.feature_column.encoding import encodable_columns
 from headrace.keras import internals, processes
 from headrace.keras.batches import as_tf_tensor, checked_class_weight, prepare
 
+if TYPE_CHECKING:
+    from headrace._core.stats.profile import Profile
+    from headrace._core.stats.sources import Origin
+
 _STEPS_ARGUMENT = {"fit": "steps_per_epoch", "validation": "validation_steps"}
+
+
+class _Latest:
+    """What a feed has read last, for its `KerasData`."""
+
+    elements: iterator.Iterator | None = None
+    origins: Sequence[Origins] = ()
+
+    def __reduce__(self) -> Any:
+        return _Latest, ()  # An iterator cannot be copied.
 
 
 class KerasData(internals.DataAdapter):  # type: ignore[misc]
@@ -38,6 +53,19 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
         self._counter = counter_of(plan)  # Also of the latest call, which may divide the data.
         self._columns = feature_columns
         self._class_weight = checked_class_weight(class_weight)
+        self._latest = _Latest()
+
+    def stats(self) -> "Profile":
+        """The times and counts of each stage and source, in the call that read these data last."""
+        return (self._latest.elements or iterator.Iterator(self._plan)).stats()
+
+    def origins(self) -> list["Origin"]:
+        """The `source` and `row` of each row in the latest step's batch, as in a callback.
+
+        With `steps_per_execution`, they are those of all batches of the latest execution.
+        """
+        elements, batches = self._latest.elements, self._latest.origins
+        return [row for batch in batches for row in elements._named(batch)] if elements else []
 
     @property
     def num_batches(self) -> int | None:
@@ -76,7 +104,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
         )
         plan = processes.own_part(self._plan, call.purpose)
         self._length, self._counter = plan.length, counter_of(plan)
-        return Feed(Convert(plan, "to_keras", convert), call)
+        return Feed(Convert(plan, "to_keras", convert), call, self._latest)
 
     def _bypassed(self, *_: Any, **__: Any) -> None:
         internals.unsupported("it reads an adapter in a way that could lose batches")
@@ -90,12 +118,14 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
     A pass is one epoch of the dataset. With `steps_per_epoch`, it spans several of Keras's epochs.
     """
 
-    def __init__(self, plan: Node, call: internals.Call) -> None:
+    def __init__(self, plan: Node, call: internals.Call, latest: _Latest) -> None:
         self.plan, self.call, self.counter = plan, call, counter_of(plan)
         # Told of a step before its batches are read. What it returns is called once they exist.
         self.before_step: Callable[[int], Callable[[], None] | None] = lambda step: None
         self.mid_epoch = False
         self._pass: iterator.Iterator | None = None
+        self._latest = latest
+        self._newest = iterator.Iterator(plan)  # The last pass, also once it is closed.
         self._first_step = 0
         self._batches: list[Any] | None = None
         self._may_be_probed = True
@@ -132,14 +162,26 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
         self.mid_epoch = False
 
     def _read(self, count: int) -> list[Any]:
-        self._pass = self._pass or iterator.Iterator(self.plan)
+        self._pass = self._pass or self._new_pass()
         if not self._pass._started:  # A pass of one step is no look.
             self._pass._use_epoch()
+        batches, origins = [], []
         try:
-            return list(itertools.islice(self._pass, count))
+            for batch in itertools.islice(self._pass, count):
+                batches.append(batch)
+                origins.append(self._pass._latest_origins())
         except BaseException:
             self.close()
             raise
+        if batches:
+            self._latest.elements, self._latest.origins = self._pass, origins
+        return batches
+
+    def _new_pass(self) -> iterator.Iterator:
+        earlier, self._newest = self._newest, iterator.Iterator(self.plan)
+        self._newest._meters = earlier._meters
+        self._newest._count_on_from(earlier)
+        return self._newest
 
     def _read_first(self, count: int) -> list[Any]:
         if self._pass and (batches := self._read(count)):
@@ -161,7 +203,7 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
     def resume(self, state_dict: dict[str, Any], step: int) -> None:
         """Make the next epoch start at `step`, from the saved place."""
         self.close()
-        self._pass = iterator.Iterator(self.plan)
+        self._pass = self._new_pass()
         self._pass.load_state_dict(state_dict)
         self._first_step = step
 

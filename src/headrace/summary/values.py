@@ -1,9 +1,7 @@
 """What a summary holds: checked numbers, histograms and PNG images, all of bounded size."""
 
 import math
-import struct
 import sys
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,11 +10,11 @@ import numpy as np
 from headrace._core.data import checks
 from headrace._core.data.elements import Array, unmasked
 from headrace._core.data.machine import check_fits
+from headrace._core.data.png import PNG_COLOR_TYPES, as_png
 
 MAX_BUCKETS = 1000
 MAX_HISTOGRAM_VALUES = 2**31
 MAX_PIXELS = 2**21
-_PNG_COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # By the number of channels.
 
 
 def utf8(name: str, value: Any, most_bytes: int) -> bytes:
@@ -117,7 +115,7 @@ def _pixels(value: Any) -> Array:
     demand = f"an image may have at most {MAX_PIXELS:,} pixels; scale it down"
     array = _numbers(value, 4 * MAX_PIXELS, demand)
     pixels = array[..., None] if array.ndim == 2 else array
-    if pixels.ndim != 3 or pixels.shape[2] not in _PNG_COLOR_TYPES or not pixels.size:
+    if pixels.ndim != 3 or pixels.shape[2] not in PNG_COLOR_TYPES or not pixels.size:
         raise ValueError(
             "value must have the shape (height, width) or (height, width, 1, 3 or 4), got "
             f"{array.shape}; pass one image, and move its channels to the last axis"
@@ -138,12 +136,5 @@ def image(value: Any) -> dict[str, Any]:
     """The fields of a `Summary.Image`."""
     pixels = _pixels(value)
     height, width, channels = pixels.shape
-    # Each row is stored as its difference from the row above (PNG's filter 2), which packs better.
-    rows = np.full((height, 1 + width * channels), 2, np.uint8)
-    rows[:, 1:] = pixels.reshape(height, -1)
-    rows[1:, 1:] -= pixels.reshape(height, -1)[:-1]
-    header = struct.pack(">IIBBBBB", width, height, 8, _PNG_COLOR_TYPES[channels], 0, 0, 0)
-    png = b"\x89PNG\r\n\x1a\n"
-    for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes()), b"IEND"):
-        png += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    png = as_png(pixels)
     return {"height": height, "width": width, "colorspace": channels, "encoded_image_string": png}

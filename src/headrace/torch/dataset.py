@@ -7,26 +7,38 @@ import pickle
 import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
 from types import FrameType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import cloudpickle
 from torch.utils.data import IterableDataset, get_worker_info
 
 from headrace._core.data import checks
 from headrace._core.data.errors import CheckpointError
+from headrace._core.data.origins import Origins
 from headrace._core.devices.target import map_arrays
 from headrace._core.devices.torch_target import as_tensor
 from headrace._core.plan import random
+from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.data_parallel import check_divided, check_replicas
 from headrace._core.planner.shares import share
 from headrace._core.run.epochs import counter_of
+from headrace._core.run.meter import Meter
 from headrace.iterator import Iterator
 from headrace.torch import accelerate_loaders, lightning_internals, process_group
 from headrace.torch import epochs as worker_epochs
 
+if TYPE_CHECKING:
+    from headrace._core.stats.profile import Profile
+    from headrace._core.stats.sources import Origin
+
+_HIDDEN_BY_DATALOADER = (
+    "{} cannot follow the training loop through torch's DataLoader, which may regroup elements, "
+    "read ahead, or run in workers; iterate over to_torch() itself, with batch, "
+    "num_parallel_calls and prefetch in the pipeline"
+)
 _NO_STATE_IN_WORKERS = (
     "DataLoader workers read ahead of the training loop, so the dataset cannot know its place; "
     "for exact resume, iterate over to_torch() itself, with num_parallel_calls and prefetch in "
@@ -43,10 +55,12 @@ _RANK_0_IN_LIGHTNING = (
 _LIGHTNING_BATCHES = "lightning_batches"  # A key of a state that was saved in the middle of a step.
 
 
-def torch_dataset(plan: Node) -> TorchDataset:
+def torch_dataset(plan: Node, *, strict: bool = True) -> TorchDataset:
     """What `dataset.to_torch()` returns."""
     has_length = plan.length is not None and plan.length <= sys.maxsize
-    return _SizedTorchDataset(plan) if has_length else TorchDataset(plan)
+    loader = _SizedTorchDataset(plan) if has_length else TorchDataset(plan)
+    loader._strict = checks.flag("strict", strict)
+    return loader
 
 
 class TorchDataset(IterableDataset[Any]):
@@ -58,7 +72,7 @@ class TorchDataset(IterableDataset[Any]):
                 f"plan must come from headrace itself, got {checks.brief(plan)}; make a "
                 "TorchDataset with dataset.to_torch()"
             )
-        self._plan = plan
+        self._plan, self._strict = plan, True
         self._epochs = worker_epochs.SharedEpochs(plan.seeds, counter_of(plan))
         self._reset()
 
@@ -73,6 +87,10 @@ class TorchDataset(IterableDataset[Any]):
         self._accelerate_is_starting = self._is_read_ahead = False
         self._share: Iterator | None = None  # In a worker: its latest pass.
         self._share_is_loaded = False
+        self._meters: dict[Identity, Meter] = {}
+        self._read: Iterator | None = None  # That of the pass that began last.
+        self._held_origins: Origins | None = None  # The consumer's, if that pass reads ahead.
+        self._in_dataloader = False
 
     def __iter__(self) -> Tensors | Generator[Any, None, None]:
         if worker := get_worker_info():
@@ -96,7 +114,7 @@ class TorchDataset(IterableDataset[Any]):
 
     def _join_lightning(self, callers: dict[str, Any]) -> lightning_internals.Fetcher | None:
         if dropped := lightning_internals.dropped_state(callers, self):
-            self._load(_without_batches(dropped)[0], in_lightning=True)
+            self._load(_without_batches(dropped)[0], strict=self._strict, in_lightning=True)
             self._begin().close()  # Lightning starts a new epoch, whatever was left of this.
         return lightning_internals.Fetcher.among(callers)
 
@@ -152,6 +170,47 @@ class TorchDataset(IterableDataset[Any]):
         random.rewind_epochs(draws, counter, used=False)
         worker_epochs.synchronize()
 
+    def stats(self) -> Profile:
+        """The times and counts of each stage and source, over all passes of this loader."""
+        worker_epochs.synchronize()
+        if self._epochs.in_workers:
+            raise RuntimeError(_HIDDEN_BY_DATALOADER.format("stats"))
+        return (self._read or self._new_iterator()).stats()
+
+    def origins(self) -> list[Origin]:
+        """The `source` and `row` of each row in the element that the loop got last.
+
+        That holds in Lightning and Accelerate too, although they may have read the next element.
+        """
+        worker_epochs.synchronize()
+        if self._epochs.in_workers or self._in_dataloader:
+            raise RuntimeError(_HIDDEN_BY_DATALOADER.format("origins"))
+        if self._read is None:
+            return []
+        return self._read._named(self._held_origins or self._read._latest_origins())
+
+    def skip(self, count: int) -> int:
+        """Pass over `count` elements of the pass under way, or else of the next one.
+
+        Returns how many there were.
+        """
+        worker_epochs.synchronize()
+        if self._epochs.in_workers:
+            raise RuntimeError(_HIDDEN_BY_DATALOADER.format("skip"))
+        if self._place and self._read and not self._read._closed:
+            if self._in_dataloader:
+                raise RuntimeError(_HIDDEN_BY_DATALOADER.format("skip"))
+            if self._held_origins:
+                raise RuntimeError(
+                    "skip is too late, since the trainer has already read the next element; call "
+                    "it before the loop begins, or ignore the batch in the training step"
+                )
+            return self._read.skip(count)
+        elements = self._loaded or self._new_iterator()
+        skipped = elements.skip(count)
+        self._resume_with(elements)
+        return skipped
+
     @property
     def dataset(self) -> Any:
         # Trainer asks its loader for this when it resumes, in order to skip batches.
@@ -190,30 +249,40 @@ class TorchDataset(IterableDataset[Any]):
         place = self._loaded or self._place or Iterator(self._plan)
         return place.state_dict()
 
-    def load_state_dict(self, state_dict: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
+    def load_state_dict(
+        self,
+        state_dict: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        strict: bool | None = None,
+    ) -> None:
         """Make the next pass go on from a saved place, and later ones with the following epochs.
 
-        It takes what an iterator's `load_state_dict` takes.
+        It takes what an iterator's `load_state_dict` takes. By default, `strict` is what `to_torch`
+        was given.
         """
+        strict = checks.optional_flag("strict", strict, self._strict)
         if worker := get_worker_info():
-            self._load_share(worker, state_dict)
+            self._load_share(worker, state_dict, strict=strict)
         else:
             callers = lightning_internals.callers(sys._getframe().f_back)
             state, batches = _without_batches(state_dict)
-            self._load(state, in_lightning=bool(callers))
+            self._load(state, strict=strict, in_lightning=bool(callers))
             progress = lightning_internals.Progress.among(callers)
             if progress and (batches or self._plan.length is None):
                 progress.resume(batches)
 
-    def _load(self, state: Any, *, in_lightning: bool) -> None:
+    def _load(self, state: Any, *, strict: bool, in_lightning: bool) -> None:
         worker_epochs.synchronize()
-        elements = Iterator(self._plan)
+        elements = self._new_iterator()
         try:
-            elements.load_state_dict(state)
+            elements.load_state_dict(state, strict=strict)
         except CheckpointError as error:
             if in_lightning and process_group.ranks().worker:
                 raise CheckpointError(f"{error}. {_RANK_0_IN_LIGHTNING}") from None
             raise
+        self._resume_with(elements)
+
+    def _resume_with(self, elements: Iterator) -> None:
         # Between epochs, the seeds that were just rewound are the whole state.
         self._loaded = elements if elements._started else None
         self._place = self._latest_pass = None
@@ -221,15 +290,29 @@ class TorchDataset(IterableDataset[Any]):
         self._epochs.in_workers, self._epochs.resuming = False, self._loaded is not None
         worker_epochs.synchronize()
 
-    def _load_share(self, worker: Any, state: Any) -> None:
+    def _load_share(self, worker: Any, state: Any, *, strict: bool) -> None:
         elements = self._new_share(worker)
-        elements.load_state_dict(state)
+        try:
+            # Each worker knows only its own batches, so with other sizes their rows would overlap.
+            elements.load_state_dict(state, strict=strict or worker.num_workers > 1)
+        except CheckpointError as error:
+            if strict or worker.num_workers == 1:
+                raise
+            raise CheckpointError(f"{error}. Several DataLoader workers load strictly") from None
         self._epochs.claim(worker.id, restored=elements._draws)
         self._share, self._share_is_loaded = elements, True
 
+    def _new_iterator(self) -> Iterator:
+        elements = Iterator(self._plan)
+        elements._meters = self._meters
+        return elements
+
     def _begin(self) -> Iterator:
         worker_epochs.synchronize()
-        elements, self._loaded = self._loaded or Iterator(self._plan), None
+        elements, self._loaded = self._loaded or self._new_iterator(), None
+        if self._read:
+            elements._count_on_from(self._read)
+        self._read, self._held_origins = elements, None
         self._epochs.in_workers = self._epochs.resuming = False
         return elements
 
@@ -238,13 +321,14 @@ class TorchDataset(IterableDataset[Any]):
         loaded = self._loaded and self._loaded.state_dict()
         # Plain pickle refuses lambdas and closures, and that of our workers leaves epochs out.
         content = cloudpickle.dumps((self._plan, self._epochs))
-        return {"ledger": ledger, "content": content, "loaded": loaded}
+        return {"ledger": ledger, "content": content, "loaded": loaded, "strict": self._strict}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         self._plan, self._epochs = pickle.loads(fields["content"])
+        self._strict = fields.get("strict", True)
         self._reset()
         if fields["loaded"]:
-            self._loaded = Iterator(self._plan)
+            self._loaded = self._new_iterator()
             self._loaded.load_state_dict(fields["loaded"])
 
 
@@ -279,9 +363,11 @@ def _without_batches(state: Any) -> tuple[Any, list[int] | None]:
     return rest, rest.pop(_LIGHTNING_BATCHES)
 
 
-def _rows_in_a_batch(caller: FrameType | None) -> int:
-    """A DataLoader that collates takes a whole batch for one look, without saying so."""
-    indices = caller and caller.f_locals.get("possibly_batched_index")
+def _rows_in_a_batch(caller: FrameType | None) -> int | None:
+    """A DataLoader that collates takes a whole batch for one look. None for other callers."""
+    if caller is None or "possibly_batched_index" not in caller.f_locals:
+        return None
+    indices = caller.f_locals["possibly_batched_index"]
     return len(indices) if isinstance(indices, list) else 1
 
 
@@ -315,7 +401,8 @@ class _Pass(Tensors):
         is_first = self._elements is None
         if self._elements is None:  # A pass that is never advanced uses up nothing.
             self._elements = self._dataset._begin()
-            self._elements._look_size = _rows_in_a_batch(sys._getframe().f_back)
+            rows = _rows_in_a_batch(sys._getframe().f_back)
+            self._elements._look_size, self._dataset._in_dataloader = rows or 1, rows is not None
             self._start(self._elements)
         try:
             return self._fetch(self._elements)
@@ -336,6 +423,11 @@ class _Pass(Tensors):
     def _report(self, place: Iterator | _Held | None) -> None:
         if self._dataset._latest_pass is self._token:
             self._dataset._place = place
+
+    def _hold_origins(self, elements: Iterator) -> None:
+        """Before reading the element after the one that the consumer gets."""
+        if self._dataset._read is elements:
+            self._dataset._held_origins = elements._latest_origins()
 
     # At exit, this module's globals may be gone before the last pass is.
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -376,6 +468,8 @@ class _LightningPass(_Pass):
         """Lightning stops at its limit without meeting the end, and expects the next epoch when it
         resumes from there. Without a length, it holds one batch that it has not yet trained on.
         """
+        if self._fetcher.holds_one:
+            self._hold_origins(elements)
         if self._fetcher.ends_after_fetch:
             self._report(None)
         else:
@@ -412,6 +506,7 @@ class _AcceleratePass(_Pass):
         outcome = self._ahead.pop() if self._ahead else self._outcome()
         if not isinstance(outcome, StopIteration):
             self._report(_Held.at(elements))
+            self._hold_origins(elements)
             self._ahead.append(self._outcome())
             self._loader.end_of_dataloader = isinstance(self._ahead[0], StopIteration)
         if isinstance(outcome, Exception):

@@ -1,4 +1,4 @@
-"""The checkpoint format; docs/checkpoints.md describes it."""
+"""The checkpoint format; docs/formats.md describes it."""
 
 import functools
 import itertools
