@@ -1,29 +1,24 @@
-"""Pre-train on two ranks, get killed, resume on four, and then go on with other weights.
+"""Pre-train across kills and rank counts, with a growing batch and context, and skip a step.
 
 pip install "tokenizers<1"
 python examples/gpt_pretrain.py
 
-It downloads GPT-2's tokenizer. Every global batch is compared with that of one unbroken process.
+It downloads GPT-2's tokenizer. At the end it checks that no token was lost or repeated.
 """
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
-import warnings
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import gpt_train
-import torch.distributed.checkpoint as dcp
 from gpt_corpus import CREDIT, write_corpus
 
-import headrace as hr
-
-STEPS = 20
-NEW_WEIGHTS = {"code": 0.9, "manual": 0.1}
+STEPS, SUSPECT_STEP = 20, 12
 
 
 def torchrun(ranks: int, *arguments: object) -> list[dict[str, Any]]:
@@ -45,37 +40,44 @@ def torchrun(ranks: int, *arguments: object) -> list[dict[str, Any]]:
     return steps
 
 
-def first_row_allowed(folder: Path, checkpoint: str) -> int:
-    """Try a stage that is too early. One process sees all partitions, and so gets the answer."""
-    loader = gpt_train.batches(folder, [(1, NEW_WEIGHTS)], 1, 0).to_torch()
-    try:
-        with warnings.catch_warnings(action="ignore"):  # That there is no process group.
-            dcp.load({"loader": loader}, checkpoint_id=folder / checkpoint)
-    except hr.CheckpointError as error:
-        print(f"A stage from row 1 is refused: {error}")
-        return int(re.findall(r"at row (\d+)", str(error))[0])
-    raise AssertionError("the state fits a mixture that it cannot have come from")
-
-
-def unbroken(folder: Path, later_stages: list[Any]) -> list[list[int]]:
-    return list(
-        map(gpt_train.row_checksums, gpt_train.batches(folder, later_stages, 1, 0).take(STEPS))
-    )
+def check_tokens(folder: Path, steps: list[dict[str, Any]]) -> None:
+    """In each partition, the steps must hold each source's tokens from its start, without a gap."""
+    taken = defaultdict(list)
+    for path, row, tokens in (piece for step in steps for piece in step["pieces"]):
+        taken[path, row] += tokens
+    total, partitions = sum(map(len, taken.values())), gpt_train.PARTITIONS
+    for source in gpt_train.WEIGHTS:
+        count, dealt = 0, gpt_train.documents(folder, source).batch(partitions)
+        for k in range(partitions):
+            with iter(dealt.shard_batches(partitions, k, partitions=partitions)) as documents:
+                for (whole,) in documents:
+                    (origin,) = documents.origins()
+                    tokens = taken.pop(origin, [])
+                    assert tokens == whole[: len(tokens)].tolist(), f"{origin} has other tokens"
+                    count += len(tokens)
+                    if len(tokens) < len(whole):
+                        break
+        print(f"{count / total:.0%} of the tokens are from {source}")
+    assert not taken, f"tokens were lost before {next(iter(taken))}"
+    print(f"None of {total} tokens was lost or repeated")
 
 
 def main(folder: Path) -> None:
     print(CREDIT)
     write_corpus(folder)
-    taken = torchrun(2, folder, STEPS, "--die-after", 7) + torchrun(4, folder, 10)
-    stages = [(first_row_allowed(folder, "step-000010"), NEW_WEIGHTS)]
-    taken += torchrun(2, folder, STEPS, "--later-stages", json.dumps(stages))
+    first = torchrun(2, folder, STEPS, "--batch-size", 4, "--length", 16, "--die-after", 7)
+    grown = folder, STEPS, "--batch-size", 8, "--length", 32
+    second = torchrun(4, *grown, "--die-after", SUSPECT_STEP)
 
-    staged, unchanged = unbroken(folder, stages), unbroken(folder, [])
-    equal = sum(step["rows"] == staged[step["step"] - 1] for step in taken)
-    print(f"{equal} of {len(taken)} global batches equal those of one unbroken process")
-    changed = [n + 1 for n in range(STEPS) if staged[n] != unchanged[n]]
-    print(f"The new weights show from step {changed[0]} on")
-    sys.exit(equal != len(taken))
+    suspect = second[-1]  # Say that its loss has spiked.
+    print(f"Step {suspect['step']} held these documents, and will be skipped:")
+    for path, row in dict.fromkeys((path, row) for path, row, _ in suspect["pieces"]):
+        print(f"  row {row} of {Path(path).name}")
+    third = torchrun(2, *grown, "--skip", SUSPECT_STEP)
+
+    # A step that was taken again after a kill counts once.
+    trained = list({step["step"]: step for step in first + second + third}.values())
+    check_tokens(folder, [*trained[: SUSPECT_STEP - 1], suspect, *trained[SUSPECT_STEP - 1 :]])
 
 
 if __name__ == "__main__":
