@@ -1,4 +1,4 @@
-"""The offsets of records, as `headrace index` stores them. docs/remote.md has the format."""
+"""The offsets of records, as `headrace index` stores them. docs/formats.md has the format."""
 
 import json
 import os

@@ -1,1 +1,1 @@
-"""`save`, `load` and `snapshot`: a pass as Parquet files. docs/saving.md describes the format."""
+"""`save`, `load` and `snapshot`: a pass as Parquet files. docs/formats.md describes the format."""
