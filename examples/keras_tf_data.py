@@ -52,6 +52,10 @@ def digits(path: Path) -> tuple[Any, Any]:
     rows = tf.data.TFRecordDataset(str(path)).map(parse)
     training = rows.take(TRAINING_ROWS).shuffle(TRAINING_ROWS).repeat()
     training = training.map(augment, num_parallel_calls=tf.data.AUTOTUNE).batch(32)
+    # TensorFlow cannot save its random operations, and has to be told to go on without them.
+    options = tf.data.Options()
+    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+    training = training.with_options(options)
     return training.prefetch(tf.data.AUTOTUNE), rows.skip(TRAINING_ROWS).batch(1_000)
 
 
