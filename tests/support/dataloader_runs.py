@@ -1,5 +1,8 @@
 """The runs that test_dataloader_trainers.py judges: each unbroken, killed, and resumed."""
 
+import contextlib
+import gc
+import importlib
 from pathlib import Path
 
 import accelerate
@@ -130,7 +133,11 @@ RUNS = {
 }
 
 if __name__ == "__main__":
-    hr.torch, transformers.Trainer  # noqa: B018  Imported once, before the forks.
+    for name in ("torch._dynamo", "headrace.torch", "transformers.trainer"):
+        importlib.import_module(name)  # Or each rank of each run would.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("gcsfs")  # Lightning does, to compare classes.
+    gc.freeze()  # Trainer collects garbage as it starts.
     results = {}
     for function, (ranks, kills) in RUNS.items():
         name = function.__name__

@@ -77,7 +77,8 @@ def convert_other(value: Any) -> Any:
 
 def _is_like_array(items: list[Any]) -> bool:
     """Whether only lengths and missing values keep it from being one array of numbers or text."""
-    kinds, level = set(), [items]
+    kinds = set()
+    level: list[Sequence[Any]] = [items]
     for _ in range(_MOST_AXES):
         leaves = [item for part in level for item in part]
         level = [item for item in leaves if isinstance(item, list | tuple)]

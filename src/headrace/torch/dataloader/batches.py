@@ -69,7 +69,8 @@ class Batches:
             if step.outcome is None and step.pinning is None:
                 self._collect(step)
             if step.pinning is not None:
-                step.outcome = step.pinning.result()
+                error = step.pinning.exception()
+                step.outcome = error if isinstance(error, Exception) else step.pinning.result()
             if self._pinner and len(self.steps) > 1:  # It is pinned while the trainer works.
                 after = self.steps[1]
                 if after.ticket and after.ticket.is_ready():
@@ -161,4 +162,4 @@ def _pinner() -> ThreadPoolExecutor | None:
 
 
 def _pinned(answer: Answer) -> Answer:
-    return answer._replace(batch=pin_memory(answer.batch))
+    return answer._replace(batch=pin_memory(answer.batch))  # type: ignore[no-untyped-call]

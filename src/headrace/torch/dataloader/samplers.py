@@ -142,7 +142,7 @@ class Order:
                 total = digest(digest(index), total)
             return total
 
-        return self._with_own_generators(run) if count else 0  # type: ignore[no-any-return]
+        return self._with_own_generators(run) if count else 0
 
     def _with_own_generators(self, function: Any, *arguments: Any) -> Any:
         with generators.Borrowed():
