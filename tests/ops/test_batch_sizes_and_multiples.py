@@ -45,6 +45,12 @@ def test_each_key_and_axis_has_its_own_multiple():
     assert [batch["text"].shape for batch in batches] == [(2, 8), (1, 8)]
 
 
+def test_one_value_serves_all_that_is_nested_under_its_key():
+    rows = Dataset.range(1, 3).map(lambda n: {"id": n, "found": {"a": np.ones(n), "b": np.ones(n)}})
+    (batch,) = rows.padded_batch(2, padding_values={"found": -1}, pad_to_multiple_of={"found": 3})
+    assert batch["found"]["a"].tolist() == batch["found"]["b"].tolist() == [[1, -1, -1], [1, 1, -1]]
+
+
 @pytest.mark.parametrize(
     ("multiple", "message"),
     [

@@ -83,7 +83,12 @@ def _checked_multiples(value: Any, depth: int = 0) -> Any:
 
 
 def _for_every_key(name: str, values: Any, element: Any) -> Any:
-    """`values`, with None for the keys of `element` that it leaves out."""
+    """`values`, with None for the keys of `element` that it leaves out.
+
+    One value for a key stands for all that is nested under that key.
+    """
+    if not isinstance(values, dict | tuple | list):
+        return nest.map_leaves(lambda _: values, element)
     if isinstance(values, dict) and isinstance(element, dict):
         if unknown := [key for key in values if key not in element]:
             raise DataError(
