@@ -1,7 +1,12 @@
 # Every target sets up what it needs, in virtual environments inside the checkout.
 PYTHON ?= python3
+FREE_THREADED_PYTHON ?= python3.14t
 FUZZ_SECONDS ?= 600
 BUILD_TOOLS = scikit-build-core nanobind numpy cmake ninja
+# The tests that need no extra which lacks a free-threaded wheel.
+CORE_TESTS = $(addprefix tests/,conformance/test_conformance.py contract/test_ownership.py \
+	data/test_holders.py ops planner/test_partitions.py run/test_read_ahead.py run/test_threads.py \
+	run/test_without_gil.py state workers/test_prefetch_workers.py)
 NATIVE = CMakeLists.txt $(wildcard native/*.cpp native/*/*)
 
 # Modules are compiled when first imported, and kept: the frameworks have thousands that are never
@@ -13,7 +18,7 @@ unexport PYTHONDONTWRITEBYTECODE
 install = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/python $(PIP_INSTALL) \
 	--no-build-isolation --config-settings=build-dir=build/$(1) --editable $(2)
 
-.PHONY: build demo test lint docs bench fuzz clean
+.PHONY: build demo test test-free-threaded lint docs bench fuzz clean
 .PRECIOUS: %/.created
 
 build: .venv/.built
@@ -24,6 +29,11 @@ demo: build
 
 test: .venv/.dev build
 	.venv/bin/python -m pytest -q --numprocesses=2 --dist=loadfile $(ARGS)
+
+test-free-threaded: PYTHON = $(FREE_THREADED_PYTHON)
+test-free-threaded: .venv-free-threaded/.built
+	.venv-free-threaded/bin/python $(PIP_INSTALL) hypothesis pandas pytest pytest-timeout
+	.venv-free-threaded/bin/python -m pytest -q $(CORE_TESTS) $(ARGS)
 
 lint: .venv/.dev build
 	.venv/bin/ruff check .
@@ -41,7 +51,7 @@ fuzz:
 	$(PYTHON) -m fuzz --seconds $(FUZZ_SECONDS) $(ARGS)
 
 clean:
-	rm -rf .venv .venv-bench build dist benchmarks/.data
+	rm -rf .venv .venv-bench .venv-free-threaded build dist benchmarks/.data
 
 %/.created:
 	$(PYTHON) -m venv $*
