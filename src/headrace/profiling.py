@@ -1,7 +1,7 @@
 """`hr.profile`: where a pipeline spends its time and memory."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from headrace._core.data import checks
 from headrace._core.plan.node import Node
@@ -16,9 +16,11 @@ __all__ = ["Origin", "Profile", "profile"]
 def profile(dataset: Any, steps: int = 100) -> Profile:
     """Run up to `steps` elements of the next epoch, without using it up, and give their `stats()`.
 
-    `dataset` may also be a loader from `to_torch` or `to_keras`. An element that is an error is
-    raised.
+    `dataset` may also be a loader from `to_torch` or `to_keras`, or an `hr.torch.DataLoader`. An
+    element that is an error is raised.
     """
+    if trial := getattr(type(dataset), "_trial", None):
+        return cast(Profile, trial(dataset, checks.size("steps", steps)))
     plan, steps = getattr(dataset, "_plan", None), checks.size("steps", steps)
     if not isinstance(plan, Node):
         plan = plan_of("dataset", dataset)

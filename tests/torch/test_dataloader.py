@@ -338,6 +338,8 @@ def test_stats_origins_and_profile(make, workers):
         return make(slow, 4, True, generator=seeded(), num_workers=workers)
 
     profiled = loader(workers)
+    profile = hr.profile(profiled, 3)
+    assert profile.steps == 3 and profiled.origins() == [] and profiled.stats().steps == 0
     for batch, expected in zip(profiled, loader(0), strict=True):
         assert batch.tolist() == expected.tolist()
         assert profiled.origins() == [hr.Origin("Scripted", row) for row in batch.tolist()]
