@@ -62,7 +62,7 @@ class Filter(Operator):
         # An input that runs no user code has no effects, so nobody can tell when it is read.
         if by_block and not self.source.facts.runs_user_code and by_block.is_pure():
             return _AheadCursor(context, source, by_row, by_block)
-        return _FilterCursor(context, source, by_row, by_block)
+        return FilterCursor(context, source, by_row, by_block)
 
 
 def _kept_rows(answers: Block | None) -> Indices | None:
@@ -85,7 +85,7 @@ class _Filtering(Following):
         return block if len(kept) == block.rows else block.move(np.array(kept, np.int64))
 
 
-class _FilterCursor(_Filtering):
+class FilterCursor(_Filtering):
     def __init__(
         self, context: Context, source: Cursor, by_row: RowFunction, by_block: BlockFunction | None
     ) -> None:

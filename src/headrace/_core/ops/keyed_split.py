@@ -10,7 +10,7 @@ import numpy as np
 from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
 from headrace._core.data.errors import DataError
-from headrace._core.ops.filter import Filter, _FilterCursor, as_predicate
+from headrace._core.ops.filter import Filter, FilterCursor, as_predicate
 from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
@@ -72,7 +72,7 @@ class KeyedPart(Filter):
         return _KeyedCursor(context, self)
 
 
-class _KeyedCursor(_FilterCursor):
+class _KeyedCursor(FilterCursor):
     """No plan shows that saved rows were a part once. An empty part of many keys does."""
 
     def __init__(self, context: Context, node: KeyedPart) -> None:

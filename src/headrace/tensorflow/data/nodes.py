@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace._core.data.block import Block
 from headrace._core.ops.combining.nested import FlatMap, Interleave
-from headrace._core.ops.filter import Filter, _FilterCursor, as_predicate
+from headrace._core.ops.filter import Filter, FilterCursor, as_predicate
 from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.mapping.seeding import global_key
 from headrace._core.ops.slicing import shard_key
@@ -68,7 +68,7 @@ class DrawingFilter(Filter):
         draws = _draws(self, self.seed, context)
         by_row = as_predicate(self.predicate, self.title)
         by_row = replace(by_row, extra_argument=draws, global_key=global_key(self, context))
-        return _FilterCursor(context, open_cursor(self.source, context), by_row, None)
+        return FilterCursor(context, open_cursor(self.source, context), by_row, None)
 
 
 class DrawingFlatMap(FlatMap):
