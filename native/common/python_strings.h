@@ -11,7 +11,8 @@
 
 namespace headrace {
 
-// Short values are made once and shared, since most text columns hold a few categories.
+// Short values are made once and shared, since most text columns hold a few categories. They are
+// only borrowed, so the caller must keep every result until it calls `forget`.
 class StringMaker {
  public:
   // An empty `encoding` makes bytes.
@@ -21,38 +22,36 @@ class StringMaker {
         recent_(shares ? 4096 : 0) {}
 
   // Makes room for text of another kind, such as the next column's.
-  void forget() {
-    if (held_ < recent_.size() / 16) return;
-    for (Entry& entry : recent_) entry.value.reset();
-    held_ = 0;
-  }
+  void forget() { ++round_; }
 
   // An invalid object if the text is not valid in the encoding.
   nb::object operator()(std::string_view text) {
     if (text.size() > kLongestShared || recent_.empty()) return make(text);
-    const Key key = key_of(text);
+    Key key = key_of(text);
     const uint64_t mixed = (key[0] * 0x9E3779B97F4A7C15ull ^ key[1]) + key[2] + key[3] + key[4];
     // Two places for each text, or a fifth of a thousand categories would keep evicting each other.
     Entry* const pair = &recent_[2 * (mixed * 0xBF58476D1CE4E5B9ull >> 53)];
-    if (pair[0].holds(key)) return pair[0].value;
-    if (pair[1].holds(key)) return pair[1].value;
-    ++held_;
+    key[4] |= round_ << 8;
+    if (pair[0].holds(key)) return nb::borrow(pair[0].value);
+    if (pair[1].holds(key)) return nb::borrow(pair[1].value);
     const bool is_ascii = !((key[0] | key[1] | key[2] | key[3]) & 0x8080808080808080ull);
     nb::object value = is_utf8_ && is_ascii && text.size() > 1 ? from_ascii(text) : make(text);
-    return (pair[pair[0].value.is_valid()] = {key, std::move(value)}).value;
+    if (value.is_valid()) pair[pair[0].key[4] >> 8 == round_] = {key, value.ptr()};
+    return value;
   }
 
  private:
   static constexpr size_t kLongestShared = 32;
 
-  using Key = std::array<uint64_t, 5>;  // Words that cover the text, overlapping; then its size.
+  // Words that cover the text, overlapping; then its size, and in an entry the round above that.
+  using Key = std::array<uint64_t, 5>;
 
   struct Entry {
     Key key{};
-    nb::object value;
+    PyObject* value = nullptr;
 
     bool holds(const Key& other) const {
-      uint64_t differs = !value.is_valid();
+      uint64_t differs = 0;
       for (size_t i = 0; i < key.size(); ++i) differs |= key[i] ^ other[i];
       return !differs;
     }
@@ -91,7 +90,7 @@ class StringMaker {
   std::string encoding_;
   bool is_utf8_;
   std::vector<Entry> recent_;
-  size_t held_ = 0;
+  uint64_t round_ = 1;
 };
 
 // An object array of bytes, or of str if `encoding` is not empty; and a list of the rows that are

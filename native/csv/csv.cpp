@@ -401,6 +401,8 @@ class Parser {
       const nb::handle fill = *data_of<PyObject*>(columns_[i].fill);
       PyObject** out = reinterpret_cast<PyObject**>(output.columns[i]);
       for (size_t row = 0; row < lines.size(); ++row) {
+        // A column's cells lie a row apart, in more text than the nearest caches hold.
+        if (row + 8 < lines.size()) prefetch(output.strings[i][row + 8].begin, 1);
         const Field& field = output.strings[i][row];
         nb::object value = field.begin ? (*make)(field.text(scratch)) : nb::borrow(fill);
         if (!value.is_valid()) {

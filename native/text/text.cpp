@@ -14,7 +14,7 @@ namespace {
 using text::WordTable;
 
 // The bytes of a str or bytes. Where they had to be made, `owner` holds them.
-std::string_view bytes_of(PyObject* item, nb::object& owner) {
+HEADRACE_INLINE std::string_view bytes_of(PyObject* item, nb::object& owner) {
   if (item && PyUnicode_Check(item)) {
     if (PyUnicode_IS_ASCII(item)) {
       return {static_cast<const char*>(PyUnicode_DATA(item)), size_t(PyUnicode_GET_LENGTH(item))};
@@ -49,13 +49,28 @@ class Texts {
   // Valid until the next call.
   std::string_view operator[](int64_t i) {
     if (!integers_) return views_[i];
-    const char* const end = std::to_chars(digits_, std::end(digits_), (*integers_)[i]).ptr;
+    const int64_t number = (*integers_)[i];
+    if (uint64_t(number) < 100'000'000) return in_one_word(number);
+    const char* const end = std::to_chars(digits_, std::end(digits_), number).ptr;
     return {digits_, size_t(end - digits_)};
   }
 
   size_t bytes = 0;
 
  private:
+  // The digits are stored at once, since a hash that loads a word would wait for several stores.
+  std::string_view in_one_word(uint64_t number) {
+    const uint64_t fours = number / 10000 | number % 10000 << 32;
+    const uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007F;
+    const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    const uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000F;
+    const uint64_t word = (tens | (twos - 10 * tens) << 8) + 0x3030303030303030;
+    std::memcpy(digits_, &word, 8);
+    size_t size = 1;
+    for (uint64_t power = 10; power < 100'000'000; power *= 10) size += number >= power;
+    return {digits_ + 8 - size, size};
+  }
+
   std::string_view held(PyObject* item) {
     return bytes_of(item, owners_.emplace_back(nb::borrow(item)));
   }

@@ -30,3 +30,13 @@ def test_integers_and_text_are_hashed_as_their_bytes(salt):
     for values in (numbers, numbers[::-1], np.array(["é", "", "Łódź"], object)[::2]):
         encoded = object_array([str(value).encode() for value in values])
         assert buckets(values, 2**62, salt).tolist() == buckets(encoded, 2**62, salt).tolist()
+
+
+def test_integers_of_every_length_are_hashed_as_their_digits():
+    rng = np.random.default_rng(0)
+    edges = [10**digits + step for digits in range(11) for step in (-1, 0, 1)]
+    numbers = np.r_[
+        edges, np.arange(10_000) * 10_001, (10 ** rng.uniform(0, 9, 10_000)).astype(int)
+    ]
+    encoded = object_array([str(number).encode() for number in numbers.tolist()])
+    assert np.array_equal(fingerprints(numbers), fingerprints(encoded))
