@@ -73,7 +73,8 @@ class Block:
     def elements(self) -> list[Any]:
         """The rows as nested elements, which share the block's memory."""
         if self.structure.is_leaf():
-            return _native.items_of(self.columns[0])
+            column = self.columns[0]
+            return column.items.copy() if isinstance(column, Objects) else _native.items_of(column)
         rows = _native.transpose(self.columns, self.rows)
         if self.structure.type is tuple and self.structure.is_one_level():
             return rows
@@ -87,6 +88,9 @@ class Block:
 
     def stacked(self) -> Any:
         """The rows as one batch."""
+        if self.structure.is_leaf():
+            column = self.columns[0]
+            return column if type(column) is np.ndarray else column.stacked()
         try:
             leaves = [c if type(c) is np.ndarray else c.stacked() for c in self.columns]
         except DataError:
@@ -104,9 +108,13 @@ class Block:
                 row - start: errors[row] for row in candidates if row in errors and row in rows
             }
         columns = _native.slice(self.columns, start, stop)
-        source, first = self.origins  # The usual case is spelt out, since this runs for every row.
-        is_run = type(first) is type(start) is int
-        origins = (source, first + start) if is_run else sliced(self.origins, start, stop)
+        source, first = self.origins  # Usual cases are spelt out, since this runs for every row.
+        if type(first) is type(start) is int:
+            origins = source, first + start
+        elif type(first) is np.ndarray and type(source) is not np.ndarray:
+            origins = source, first[start:stop]
+        else:
+            origins = sliced(self.origins, start, stop)
         return Block(self.structure, columns, stop - start, errors, origins)
 
     def hand_over(self, start: int, stop: int) -> Block:
@@ -145,7 +153,9 @@ class Block:
         return moved
 
     def copy(self) -> Block:
-        return self.take(np.arange(self.rows))
+        columns = _native.take(self.columns, np.arange(self.rows))
+        errors = dict(sorted(self.errors.items())) if self.errors else NO_ERRORS
+        return Block(self.structure, columns, self.rows, errors, self.origins)
 
     def _picked(self, columns: list[Any], positions: Indices) -> Block:
         errors = pick_errors(self.errors, positions) if self.errors else NO_ERRORS
@@ -203,9 +213,16 @@ def pick_errors(errors: Mapping[int, Exception], keys: Indices) -> dict[int, Exc
 
 def align(blocks: Sequence[Block]) -> Sequence[Block]:
     """The same rows in blocks of one layout, so that they can be joined or exchanged."""
-    model = next((block for block in blocks if len(block.errors) < block.rows), blocks[0])
-    if all(_has_layout(block, model) for block in blocks):
-        return blocks
+    model = blocks[0]
+    if model.errors or not model.rows:
+        model = next((block for block in blocks if len(block.errors) < block.rows), model)
+    for block in blocks:
+        if block is not model and not _has_layout(block, model):
+            return _aligned_to(model, blocks)
+    return blocks
+
+
+def _aligned_to(model: Block, blocks: Sequence[Block]) -> Sequence[Block]:
     blocks = [
         _refilled(block, model) if len(block.errors) == block.rows else block for block in blocks
     ]
@@ -228,8 +245,6 @@ def align(blocks: Sequence[Block]) -> Sequence[Block]:
 
 
 def _has_layout(block: Block, model: Block) -> bool:
-    if block is model:
-        return True
     return nest.same(block.structure, model.structure) and (
         _native.same_arrays(block.columns, model.columns)
         or all(map(column_ops.matches, block.columns, model.columns))
@@ -246,17 +261,18 @@ def concat(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     blocks = align(blocks)
     errors: dict[int, Exception] = {}
-    rows = 0
+    rows, columns, origins, counts = 0, [], [], []
     for block in blocks:
+        columns.append(block.columns)
+        origins.append(block.origins)
+        counts.append(block.rows)
         if block.errors:
             if errors:
                 block.drop_frames()
             errors.update((rows + row, error) for row, error in block.errors.items())
         rows += block.rows
-    parts: Iterable[Any] = zip(*(block.columns for block in blocks), strict=True)
-    return Block(
-        blocks[0].structure, list(map(column_ops.join, parts)), rows, errors, origins_of(blocks)
-    )
+    whole = list(map(column_ops.join, zip(*columns, strict=True)))
+    return Block(blocks[0].structure, whole, rows, errors, joined(origins, counts))
 
 
 def origins_of(blocks: Sequence[Block]) -> Origins:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
@@ -24,8 +24,11 @@ _NONE_REMEDY = (
 )
 
 
-class Column(ABC):
-    """Rows that do not fit one array. Slicing, indexing and iteration work as on an array."""
+class Column:
+    """Rows that do not fit one array. Slicing, indexing and iteration work as on an array.
+
+    It is no `ABC`, for which `isinstance` takes several times as long.
+    """
 
     __slots__ = ()
 
@@ -116,7 +119,7 @@ class Objects(Column):
         """For each leaf of the rows' common structure, its value in every row."""
         structure = nest.flatten(self.items[0])[1]
         if structure.is_leaf():
-            return [tuple(self)], structure
+            return [tuple(self.items)], structure
         is_flat = structure.is_one_level() and set(map(type, self.items)) == {tuple}
         try:
             rows = self.items if is_flat else map(structure.flatten_up_to, self.items)

@@ -105,11 +105,13 @@ def _batch_of(values: tuple[Any, ...], structure: nest.Structure, index: int) ->
 def _array_of(values: tuple[Any, ...], kinds: set[type]) -> Any:
     """Numbers become 64-bit arrays where that changes none; all else is an array of objects."""
     if kinds <= _NUMBERS:
-        with contextlib.suppress(OverflowError):
+        try:
             if len(kinds) == 1:
                 return np.array(values, _DTYPES[kinds.pop()])
             if bool not in kinds and all(float(x) == x for x in values if type(x) is int):
                 return np.array(values, np.float64)
+        except OverflowError:
+            pass
     return object_array(values)
 
 

@@ -97,8 +97,8 @@ class FilterCursor(_Filtering):
         block = self.source.next_sized(wanted, self._sizer)
         if block is None:
             return None
-        kept = _kept_rows(self._by_block(block)) if self._by_block else None
-        if kept is None:
+        answers = self._by_block(block) if self._by_block else None
+        if answers is None or (kept := _kept_rows(answers)) is None:
             return self._filtered(block, start)
         return block if len(kept) == block.rows else block.move(kept)
 

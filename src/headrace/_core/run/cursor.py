@@ -155,8 +155,6 @@ class Cursor(ABC):
 
     # Names the layout of `_bookmark`. Only layouts that are as old as the state format have none.
     bookmark_tag: ClassVar[str | None] = None
-    meter: Meter | None = None
-    numbered: Any = None  # The source of those of its rows that have no origins, by their position.
     _reservations: tuple[Reservation, ...] = ()
 
     def __init__(self, context: Context, *inputs: Cursor) -> None:
@@ -167,6 +165,8 @@ class Cursor(ABC):
         self._held: Block | None = None
         self._held_from = 0
         self._ended = False
+        self.meter: Meter | None = None
+        self.numbered: Any = None  # The source of rows that have no origins, by their position.
 
     @abstractmethod
     def _produce(self, wanted: int) -> Block | None:
@@ -188,26 +188,37 @@ class Cursor(ABC):
 
     def next(self, max_rows: int) -> Block | None:
         """Between one and `max_rows` rows, or None at the end."""
-        block, start = self._held, self._held_from
-        while block is None or not block.rows:
+        block = self._held
+        while block is None:
             if self._ended:
                 return None
             if self.context.stop.requested:
                 raise Stopped
             began = own_clock()
-            block, start, meter = self._produce(max_rows), 0, self.meter
-            if meter:
-                meter.tally.charge(began, block.rows if block else 0)
-                meter.ends += block is None
+            block = self._produce(max_rows)
+            rows = 0 if block is None else block.rows
+            if meter := self.meter:
+                meter.tally.charge(began, rows)
             if block is None:
                 self._ended = True
-            elif self.numbered and block.origins[0] is None:
-                block.origins = self.numbered, self.position
+                if meter:
+                    meter.ends += 1
+            elif not rows:
+                block = None
+            else:
+                if block.origins[0] is None and self.numbered:
+                    block.origins = self.numbered, self.position
+                if rows <= max_rows:
+                    self.position += rows
+                    self._remember()
+                    return block
+                self._held_from = 0
+        start = self._held_from
         stop = start + max_rows
         if stop < block.rows:
             self._held, self._held_from = block, stop
             self.position += max_rows
-            return block.hand_over(start, stop)
+            return block.hand_over(start, stop) if block.errors else block.slice(start, stop)
         self._held = None
         self.position += block.rows - start
         self._remember()
@@ -258,10 +269,14 @@ class Cursor(ABC):
         if bookmark is not None:
             if self.bookmark_tag:
                 bookmark = Tagged(self.bookmark_tag, bookmark)
-            self._mark = Snapshot(self.position, self.position, bookmark)
+            position = self.position
+            self._mark = tuple.__new__(Snapshot, (position, position, bookmark))  # Twice as quick.
 
     def snapshot(self) -> Snapshot:
-        return self._mark.at(self.position)
+        mark, position = self._mark, self.position
+        if position == mark[0]:  # `Snapshot.at`, spelt out, since this runs for every row.
+            return mark
+        return tuple.__new__(Snapshot, (position, mark[1], mark[2]))
 
     def restore(self, saved: tuple[int, int, Any]) -> None:
         """Bring a new cursor to where a snapshot was taken."""

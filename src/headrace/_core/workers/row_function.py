@@ -13,7 +13,7 @@ from headrace._core.data.origins import sliced
 from headrace._core.plan.random import building
 from headrace._core.run import global_generators
 from headrace._core.run.origins import inherit
-from headrace._core.run.threads import Stop
+from headrace._core.run.threads import Stop, Stopped
 
 
 class Partial(NamedTuple):
@@ -32,7 +32,10 @@ def split_rest(outcome: Block | Partial) -> tuple[Block, Block | None]:
 
 def in_full(apply: Apply, block: Block, positions: Sequence[int] | Indices, stop: Stop) -> Block:
     """The results for all rows, whatever their size."""
-    results, rest = split_rest(apply(block, positions, stop))
+    outcome = apply(block, positions, stop)
+    if type(outcome) is Block:
+        return outcome
+    results, rest = split_rest(outcome)
     parts = [results]
     while rest:
         results, rest = split_rest(apply(rest, positions[len(positions) - rest.rows :], stop))
@@ -121,7 +124,8 @@ class RowFunction:
                     results.append(None)
         finally:
             building.call = outer
-        stop.check()
+        if stop.requested:
+            raise Stopped
         if not waiting:
             return Block.of(results, errors)
         done = len(results)
@@ -133,4 +137,4 @@ class RowFunction:
     def beside(self, block: Block, first_position: int, stop: Stop) -> Block:
         """The results for a copy of `block`, which the function therefore cannot change."""
         positions = range(first_position, first_position + block.rows)
-        return inherit(self(block.copy(), positions, stop), block)
+        return inherit(in_full(self.until_full, block.copy(), positions, stop), block)

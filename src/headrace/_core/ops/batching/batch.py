@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from headrace._core.data import _native, nest, origins
-from headrace._core.data.block import Block, add_error
+from headrace._core.data.block import NO_ERRORS, Block, add_error
 from headrace._core.data.elements import Indices
 from headrace._core.data.errors import NOT_ROWS, add_note
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Cost, Facts
@@ -31,18 +31,26 @@ _LONGEST_RUN = 2**40  # Keeps the positions of a share far from overflow.
 Collate: TypeAlias = Callable[[Block], Any]
 
 
-def collated(groups: Iterable[Block], collate: Collate, max_bytes: int = sys.maxsize) -> Block:
-    """One element for each group of rows, or an error where they do not fit together.
+def collated(groups: Iterable[Block], collate: Collate) -> Block:
+    """One element for each group of rows, or an error where they do not fit together."""
+    members: list[origins.Origins] = []
 
-    It stops early once the elements take `max_bytes`: padding can make them far larger than rows.
-    """
+    def noted(group: Block) -> Any:
+        members.append(origins.grouped(group.origins, group.rows))
+        return collate(group)
+
+    batches = _collated(groups, noted)
+    batches.origins = origins.of_single_rows(members)
+    return batches
+
+
+def _collated(groups: Iterable[Block], collate: Collate, max_bytes: int = sys.maxsize) -> Block:
+    """It stops early once the elements take `max_bytes`: padding can make them far larger."""
     batches: list[Any] = []
     errors: dict[int, Exception] = {}
-    members: list[origins.Origins] = []
     for group in groups:
         if batches and (max_bytes := max_bytes - _native.measure(batches[-1])) <= 0:
             break
-        members.append(origins.grouped(group.origins, group.rows))
         try:
             batches.append(collate(group))
         except (*NOT_ROWS, MemoryError):
@@ -50,7 +58,14 @@ def collated(groups: Iterable[Block], collate: Collate, max_bytes: int = sys.max
         except Exception as error:  # Any object may be a row, and raise anything when converted.
             add_error(errors, len(batches), error)
             batches.append(None)
-    return Block.of(batches, errors, origins.of_single_rows(members))
+    return Block.of(batches, errors)
+
+
+def _folded(rows: Block, size: int, count: int) -> Block:
+    """Dense rows as `count` batches, without a copy."""
+    columns = [column.reshape(count, size, *column.shape[1:]) for column in rows.columns]
+    members = origins.grouped(rows.origins, size, count)
+    return Block(rows.structure, columns, count, NO_ERRORS, members)
 
 
 @frozen
@@ -124,15 +139,17 @@ class Batch(Operator):
         """The batches of a block whose length is a multiple of `size`, until they fill a block."""
         count = block.rows // size
         if count == 1 and self._only_stacks:
-            return collated((block,), Block.stacked)
-        if self._only_stacks and block.is_dense:
-            columns = [column.reshape(count, size, *column.shape[1:]) for column in block.columns]
-            return Block(
-                block.structure, columns, count, origins=origins.grouped(block.origins, size, count)
-            )
-        starts = range(0, block.rows, size)
-        groups = [block] if count == 1 else (block.slice(at, at + size) for at in starts)
-        return collated(groups, lambda rows: self.collate(rows, context), context.block_bytes)
+            batches = _collated((block,), Block.stacked)
+        elif self._only_stacks and block.is_dense:
+            return _folded(block, size, count)
+        else:
+            # The groups need no origins of their own, since the batches get the block's.
+            bare = Block(block.structure, block.columns, block.rows, block.errors)
+            starts = range(0, block.rows, size)
+            groups = [bare] if count == 1 else (bare.slice(at, at + size) for at in starts)
+            batches = _collated(groups, lambda g: self.collate(g, context), context.block_bytes)
+        batches.origins = origins.grouped(block.origins, size, batches.rows)
+        return batches
 
     def reserve(self, context: Context) -> Reservation:
         operator = f"{self.operator}(batch_size={self.sizes[0]})" if self._even else "rebatch"
@@ -158,15 +175,14 @@ class _Batches(Piecewise):
         self._only_stacks = node._only_stacks
 
     def _row_offsets(self) -> Indices:
-        if self._offsets is None:
-            sample = self._source.gather(np.zeros(1, np.int64))
-            row_bytes = sum(column.nbytes for column in sample.columns) + 16  # And its positions.
-            self._node.reserve(self._context).check(self._size * row_bytes)
-            self._offsets = np.arange(self._size)
+        sample = self._source.gather(np.zeros(1, np.int64))
+        row_bytes = sum(column.nbytes for column in sample.columns) + 16  # And its positions.
+        self._node.reserve(self._context).check(self._size * row_bytes)
+        self._offsets = np.arange(self._size)
         return self._offsets
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
-        offsets = self._row_offsets()
+        offsets = self._row_offsets() if self._offsets is None else self._offsets
         if self._short is None or self._short[0] not in positions.tolist():
             return self._batches(positions, offsets)
         last, size = self._short
@@ -177,10 +193,18 @@ class _Batches(Piecewise):
 
     def _batches(self, positions: Indices, offsets: Indices) -> Iterator[Block]:
         size = len(offsets)
-        pieces = self._source.pieces(((positions * self._size)[:, None] + offsets).ravel())
-        rows, count = next(pieces), len(positions)
-        if rows.rows == count * size and (count == 1 or (self._only_stacks and rows.is_dense)):
-            return iter((self._node.cut(rows, size, self._context),))
+        first, count = positions.item(0), len(positions)
+        if size == self._size and positions.tolist() == [*range(first, first + count)]:
+            wanted = np.arange(first * size, (first + count) * size, dtype=np.int64)
+        else:
+            wanted = ((positions * self._size)[:, None] + offsets).ravel()
+        pieces = self._source.pieces(wanted)
+        rows = next(pieces)
+        if rows.rows == count * size:
+            if count == 1:
+                return iter((self._node.cut(rows, size, self._context),))
+            if self._only_stacks and rows.is_dense:
+                return iter((_folded(rows, size, count),))
         return self._cut_in_turn(rows, pieces, count, size)
 
     def _cut_in_turn(
@@ -264,7 +288,7 @@ class _BatchCursor(OneInput):
         if not self._waiting:
             # A partial batch is finished alone, so that places for a bookmark keep coming.
             have, most = self._partial.rows, self._sizer.rows
-            batches = 1 if have else max(1, min(wanted, most // self._size))
+            batches = 1 if have or wanted == 1 else max(1, min(wanted, most // self._size))
             block = self.source.next(min(batches * self._size - have, most))
             if block is None or not block.errors:
                 return block

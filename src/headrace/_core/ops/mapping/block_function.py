@@ -72,7 +72,9 @@ class Ahead:
 
     def snapshot(self) -> Snapshot:
         """The input's, as if only the rows that were used had been read."""
-        return self._before.at(self.position) if self.rows else self._source.snapshot()
+        if self.rows is None:
+            return self._source.snapshot()
+        return self._before.at(self._source.position - self.rows.rows + self.start)
 
     def fill(self, wanted: int) -> Block | None:
         """`rows`, with `results` if they could be computed; None at the end."""

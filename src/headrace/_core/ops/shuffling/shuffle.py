@@ -100,17 +100,21 @@ class GlobalShuffle(Operator):
 
 def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Block]:
     """Put each arriving row into its slot. Returns the buffer and the rows displaced."""
-    if nest.same(buffer.structure, arriving.structure) and _native.same_arrays(
-        buffer.columns, arriving.columns
+    if _native.same_arrays(buffer.columns, arriving.columns) and nest.same(
+        buffer.structure, arriving.structure
     ):
         _native.exchange(buffer.columns, arriving.columns, slots)
     else:
         buffer, arriving = align([buffer, arriving])
-        for index, (held, new) in enumerate(zip(buffer.columns, arriving.columns, strict=True)):
+        held_arrays, new_arrays, columns = [], [], arriving.columns
+        for index, held in enumerate(buffer.columns):
             if isinstance(held, Column):
-                arriving.columns[index] = held.exchange(slots, new)
+                columns[index] = held.exchange(slots, columns[index])
             else:
-                _native.exchange([held], [new], slots)
+                held_arrays.append(held)
+                new_arrays.append(columns[index])
+        if held_arrays:
+            _native.exchange(held_arrays, new_arrays, slots)
     if buffer.errors or arriving.errors:
         arriving.drop_frames()
         held_errors = buffer.errors if isinstance(buffer.errors, dict) else {}
