@@ -1212,7 +1212,7 @@ class Dataset:
             n: The number of rows.
             path: A file to write the sheet to, as HTML that needs no other file.
         """
-        from headrace._core.sheet import Sheet
+        from headrace._core.notebook.sheet import Sheet
         from headrace._core.storage import urls, whole_files
 
         count = checks.integer("n", n, 1, 10_000)
@@ -1224,7 +1224,7 @@ class Dataset:
         return sheet
 
     def _repr_html_(self) -> str:
-        from headrace._core.notebook import as_html
+        from headrace._core.notebook.table import as_html
 
         return as_html(self._plan)
 

@@ -71,7 +71,7 @@ class IteratorRestore(_IteratorArgs):
     `strict` is for the iterator's `load_state_dict`.
     """
 
-    strict: bool = True
+    strict: bool = dataclasses.field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

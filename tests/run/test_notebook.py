@@ -10,7 +10,7 @@ from support import fail_on, no_leaked_threads, values
 
 import headrace as hr
 from headrace import Dataset
-from headrace._core import notebook
+from headrace._core.notebook import table as notebook
 
 
 def page(dataset):

@@ -286,13 +286,21 @@ def test_a_change_that_would_lose_rows_is_refused(build, reason):
         restored(build(4), saved(first))
 
 
-def test_changes_that_ranks_of_shard_would_begin_apart_are_refused():
+def test_changes_that_ranks_of_shard_would_begin_apart_are_refused(tmp_path):
     rows = Dataset.range(9)
     first = iter(rows.shard(2, 0))
     next(first)
     with pytest.raises(hr.CheckpointError, match="put it after shard"):
         loaded(rows.ignore_errors().shard(2, 0), saved(first))
     assert list(loaded(rows.shard(2, 0).ignore_errors(), saved(first))) == [2, 4, 6, 8]
+
+    files = [tmp_path / name for name in "ab"]
+    for file in files:
+        file.write_text("1\n2\n3\n")
+    old, new = (hr.TextLineDataset(files[:count]).repeat().shard(2, 0) for count in (1, 2))
+    next(first := iter(old))
+    with pytest.raises(hr.CheckpointError, match="each rank at another place"):
+        loaded(new, saved(first))
 
 
 def test_files_that_are_not_added_at_the_end_are_refused(tmp_path):

@@ -55,8 +55,8 @@ class Profile:
     first_step_seconds: float
     bottleneck: Stage
     advice: str
-    waited: float = 0.0
-    sources: Mapping[str, SourceCount] = field(default_factory=dict)
+    waited: float = field(default=0.0, kw_only=True)
+    sources: Mapping[str, SourceCount] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         def require(name: str, kind: str, holds: bool) -> None:

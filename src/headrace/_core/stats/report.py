@@ -58,7 +58,9 @@ def report(plan: Node, lowered: Node, meters: Mapping[Identity, Meter], run: Pro
         for node, name in sources_of(plan).values()
     }
     figures = run.steps, run.seconds, run.first_step_seconds
-    return Profile(tuple(stages.values()), *figures, stage, words, run.waited, sources)
+    return Profile(
+        tuple(stages.values()), *figures, stage, words, waited=run.waited, sources=sources
+    )
 
 
 def _count(node: Node, runs: Node, meter: Meter, partitions: int) -> SourceCount:

@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace._core.data.elements import Array
 from headrace._core.data.png import as_png
-from headrace._core.notebook import (
+from headrace._core.notebook.table import (
     NO_MATHEMATICS,
     error_in_words,
     in_brief,
