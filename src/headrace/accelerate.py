@@ -54,11 +54,13 @@ def prepare(batches: Dataset, accelerator: Any, *, strict: bool = True) -> Torch
 def replica_of(accelerator: Any, tensor_ranks: int = 1) -> Turns:
     """Which of the model's replicas this process belongs to. Its ranks are neighbours."""
     config, deepspeed = accelerator.parallelism_config, accelerator.state.deepspeed_plugin
-    sharers = max(tensor_ranks, config.tp_size if config else 1)
+    replica_size = max(tensor_ranks, config.tp_size if config else 1)
     if deepspeed:
-        sharers = max(sharers, process_group.tensor_ranks(deepspeed.deepspeed_config))
-    sharers *= config.cp_size if config else 1
-    return Turns(accelerator.num_processes // sharers, accelerator.process_index // sharers)
+        replica_size = max(replica_size, process_group.tensor_ranks(deepspeed.deepspeed_config))
+    replica_size *= config.cp_size if config else 1
+    return Turns(
+        accelerator.num_processes // replica_size, accelerator.process_index // replica_size
+    )
 
 
 def process_batches(plan: Node, accelerator: Any, replica: Turns, caller: str) -> Node:
@@ -95,8 +97,8 @@ class _Places:
         return {"state": self._loader.state_dict(), "step": step, "rank": rank, "of": ranks}
 
     def _save_own(self, models: Any, weights: Any, folder: str) -> None:
-        if self._ranks.workers > 1:
-            with AtomicFile(str(Path(folder, self._file(self._ranks.worker)))) as draft:
+        if self._ranks.total > 1:
+            with AtomicFile(str(Path(folder, self._file(self._ranks.own)))) as draft:
                 draft.file.write(json.dumps(self.state_dict()).encode())
 
     def _file(self, rank: int) -> str:

@@ -15,7 +15,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 import headrace as hr
 from headrace import Dataset
 from headrace._core.plan.shares import Turns
-from headrace._core.planner.shares import share
+from headrace._core.planner.shares import exact_share
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 
@@ -157,7 +157,8 @@ def test_shares_interleave_to_the_whole_and_repeat_no_call(plan, source, workers
     calls.clear()
     for worker in range(workers):
         assert (
-            plain(Dataset(share(dataset._plan, Turns(workers, worker)))) == whole[worker::workers]
+            plain(Dataset(exact_share(dataset._plan, Turns(workers, worker))))
+            == whole[worker::workers]
         )
     assert len(calls) <= needed
 

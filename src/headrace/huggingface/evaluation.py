@@ -12,7 +12,7 @@ from headrace._core.data import checks
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import agree_on
 from headrace._core.plan.shares import Turns
-from headrace._core.planner.shares import share
+from headrace._core.planner.shares import exact_share
 from headrace.accelerate import process_batches
 from headrace.huggingface.inputs import IGNORED_LABEL, ModelInputs, is_integer
 from headrace.iterator import Iterator
@@ -29,7 +29,7 @@ class Evaluation:
 
     def __init__(self, trainer: Any, data: Any, replica: Turns) -> None:
         self._trainer, self._accelerator = trainer, trainer.accelerator
-        self._sharers = self._accelerator.num_processes // replica.workers
+        self._replica_size = self._accelerator.num_processes // replica.total
         self._collate: Callable[[list[Any]], Any] | None = None
         if isinstance(data, TorchDataset):
             self._plan = _own_rows(data._plan, replica._replace(run=trainer.args.eval_batch_size))
@@ -52,7 +52,7 @@ class Evaluation:
                 batch, following = following, next(batches, None)
                 if not all(rows):
                     batch = self._own_or_borrowed(batch, rows)
-                self._rows = [0 if rank % self._sharers else n for rank, n in enumerate(rows)]
+                self._rows = [0 if rank % self._replica_size else n for rank, n in enumerate(rows)]
                 self.total_rows += sum(self._rows)
                 is_borrowed = not rows[self._accelerator.process_index]
                 rows = self._rows_by_rank(following)
@@ -103,7 +103,7 @@ class Evaluation:
         rows = torch.tensor(self._rows, device=losses.device)
         losses = torch.where(rows > 0, losses, 0)
         if self._shares_loss(inputs):
-            return losses.sum() * self._sharers / len(losses)  # type: ignore[no-any-return]
+            return losses.sum() * self._replica_size / len(losses)  # type: ignore[no-any-return]
         return (losses * rows).sum() / rows.sum()
 
     def gather(self, results: Any) -> Any:
@@ -126,7 +126,7 @@ class Evaluation:
 
 
 def _own_rows(rows: Node, turns: Turns) -> Node:
-    if rows.facts.shards or process_group.ranks().workers == 1:
+    if rows.facts.shards or process_group.ranks().total == 1:
         return rows
     agree_on(rows.seeds, "evaluation")
-    return share(rows, turns)
+    return exact_share(rows, turns)

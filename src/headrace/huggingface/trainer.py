@@ -127,7 +127,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             loader.load_state_dict(own_state(states, process_group.ranks()))
         except CheckpointError as error:
             raise CheckpointError(f"{path}: {error}") from None
-        if len(states) == process_group.ranks().workers:  # Others may take other numbers of steps.
+        if len(states) == process_group.ranks().total:  # Others may take other numbers of steps.
             self._epochs.batches = batches
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:

@@ -29,7 +29,7 @@ GRAPH_PLUGINS = {
 }
 
 
-class Part(NamedTuple):
+class EventPart(NamedTuple):
     """One value of a summary, or all that another event holds."""
 
     kind: str
@@ -54,20 +54,20 @@ class PartReader:
         self._plugins: dict[bytes, str] = {}
         self.graph_tags: set[bytes] = set()
 
-    def parts(self, event: memoryview) -> list[Part]:
+    def parts(self, event: memoryview) -> list[EventPart]:
         parts = []
         for number, content, _, _ in wire.fields(event):
             if number == SUMMARY:
                 parts += [self._value(held) for n, held, _, _ in wire.fields(content) if n == 1]
             elif number == RUN_METADATA:
                 tag = wire.text(content, 1)
-                parts.append(Part(KINDS[number], tag, content, "RunMetadata", (2,)))
+                parts.append(EventPart(KINDS[number], tag, content, "RunMetadata", (2,)))
             elif number in KINDS:
                 graph_type = {GRAPH: "GraphDef", META_GRAPH: "MetaGraphDef"}.get(number)
-                parts.append(Part(KINDS[number], "", content, graph_type))
+                parts.append(EventPart(KINDS[number], "", content, graph_type))
         return parts
 
-    def _value(self, value: memoryview) -> Part:
+    def _value(self, value: memoryview) -> EventPart:
         held = {number: content for number, content, _, _ in wire.fields(value)}
         tag = bytes(held.get(1) or held.get(7) or b"")
         if 9 in held and (named := wire.text(held[9], 1, 1)):
@@ -77,4 +77,4 @@ class PartReader:
         if graph_type := GRAPH_PLUGINS.get(kind):
             self.graph_tags.add(tag)
         name = tag.decode(errors="backslashreplace")
-        return Part(kind, name, value, graph_type, (_TENSOR, _STRINGS))
+        return EventPart(kind, name, value, graph_type, (_TENSOR, _STRINGS))

@@ -16,7 +16,7 @@ from headrace._core.storage.atomic import AtomicFile
 from headrace.io.serializing import length_delimited
 from headrace.summary import event_parts, wire
 from headrace.summary.constants import Constant
-from headrace.summary.event_parts import Part, PartReader
+from headrace.summary.event_parts import EventPart, PartReader
 from headrace.summary.progress import byte_progress
 from headrace.summary.scanning import Entry, Records, list_logs, sound_records
 from headrace.summary.sifting import rows_to_inspect
@@ -196,7 +196,7 @@ class _FileSlimmer:
             return b""
         return _rebuilt(event, iter(contents)) if found or dropped else None
 
-    def _slimmed_part(self, part: Part, found: list[Constant]) -> bytes | memoryview | None:
+    def _slimmed_part(self, part: EventPart, found: list[Constant]) -> bytes | memoryview | None:
         if not part.graph_type:
             return part.content
         digest = hashlib.sha256(part.kind.encode())
@@ -216,7 +216,7 @@ class _FileSlimmer:
         self._previous[key] = digest.digest()
         return part.content if content is None else content
 
-    def _outcome(self, part: Part, graph: memoryview) -> _Outcome:
+    def _outcome(self, part: EventPart, graph: memoryview) -> _Outcome:
         if part.graph_type in self._recent:
             original, outcome = self._recent[part.graph_type]
             if len(original) == len(graph) and original.startswith(graph):  # Faster than ==.
@@ -230,7 +230,7 @@ class _FileSlimmer:
             self._recent[part.graph_type] = bytes(graph), outcome
         return outcome
 
-    def _canonical(self, part: Part, graph: bytes | memoryview) -> bytes | memoryview:
+    def _canonical(self, part: EventPart, graph: bytes | memoryview) -> bytes | memoryview:
         """TensorFlow writes a node's attributes in a different order each time."""
         if part.graph_type not in self._messages:
             return graph

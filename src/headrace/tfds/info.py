@@ -15,7 +15,7 @@ from headrace._core.data.errors import DataError
 from headrace._core.storage.urls import is_remote
 from headrace.tfds.features import Feature, feature_from
 from headrace.tfds.folders import checked_folder, child, matching, missing, read_text
-from headrace.tfds.splits import Piece, SplitDict, SplitInfo
+from headrace.tfds.splits import FileSlice, SplitDict, SplitInfo
 
 _NAME = re.compile(r"(\w{1,200})(?:/([\w.+-]{1,200}))?(?::((?:\d+|\*)(?:\.(?:\d+|\*)){2}))?")
 _VERSION, _INFO = re.compile(r"(\d+)\.(\d+)\.(\d+)"), "dataset_info.json"
@@ -131,7 +131,7 @@ def _split(content: dict[str, Any], folder: str, dataset: str, format: str) -> S
     lengths = [
         checks.integer("a length", int(n), 0, 2**48) for n in content.get("shardLengths", [])
     ]
-    count, pieces = f"{len(lengths):05}", []
+    count, slices = f"{len(lengths):05}", []
     for number, length in enumerate(lengths):
         index = f"{number:0{len(count)}}"
         values = {
@@ -143,8 +143,8 @@ def _split(content: dict[str, Any], folder: str, dataset: str, format: str) -> S
             "SHARD_X_OF_Y": f"{index}-of-{count}",
         }
         file = (content.get("filepathTemplate") or _TEMPLATE).format_map(values)
-        pieces.append(Piece(child(folder, file), length, 0, length))
-    return SplitInfo(content["name"], pieces)
+        slices.append(FileSlice(child(folder, file), length, 0, length))
+    return SplitInfo(content["name"], slices)
 
 
 def _keys(node: dict[str, Any]) -> Any:

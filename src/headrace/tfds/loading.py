@@ -20,8 +20,8 @@ from headrace.tfds.fields import fields_of
 from headrace.tfds.folders import checked_folder, missing
 from headrace.tfds.info import DatasetInfo, find_folder, read_info
 from headrace.tfds.read_config import ReadConfig
-from headrace.tfds.shards import CYCLE_LENGTH, ReadShards, piece_numbers
-from headrace.tfds.splits import Piece
+from headrace.tfds.shards import CYCLE_LENGTH, ReadShards, slice_numbers
+from headrace.tfds.splits import FileSlice
 
 Folder = str | os.PathLike[str]
 
@@ -195,38 +195,42 @@ def _checked_config(config: Any) -> ReadConfig:
 def _rows(
     info: DatasetInfo, split: Any, fields: Any, shuffled: bool, config: ReadConfig
 ) -> Dataset:
-    pieces = [piece for piece in info.splits[checks.text("split", split)]._pieces if piece.rows]
-    if not pieces:
+    slices = [
+        file_slice
+        for file_slice in info.splits[checks.text("split", split)]._slices
+        if file_slice.rows
+    ]
+    if not slices:
         raise ValueError(f"split {checks.brief(split)} has no rows")
     if config.input_context:
-        pieces = _share(pieces, config.input_context)
+        slices = _share(slices, config.input_context)
     with opening_once():
-        if lost := missing([piece.path for piece in pieces]):
+        if lost := missing([file_slice.path for file_slice in slices]):
             raise FileNotFoundError(
                 f"{lost} is missing; copy the folder again, or prepare it again"
             )
-        numbers = Dataset(piece_numbers(pieces))
-    if shuffled and len(pieces) > 1:
+        numbers = Dataset(slice_numbers(slices))
+    if shuffled and len(slices) > 1:
         again = config.shuffle_reshuffle_each_iteration is not False
-        numbers = numbers.shuffle(len(pieces), config.shuffle_seed, again, name="shuffle_files")
+        numbers = numbers.shuffle(len(slices), config.shuffle_seed, again, name="shuffle_files")
     cycle = config.interleave_cycle_length
     if cycle is None or cycle < 0:
         cycle = 1 if info.disable_shuffling else CYCLE_LENGTH
-    block, format = config.interleave_block_length or 1, _format(info, pieces[0].path)
-    records = ReadShards(numbers._plan, format, pieces, cycle, block, config.add_tfds_id)
+    block, format = config.interleave_block_length or 1, _format(info, slices[0].path)
+    records = ReadShards(numbers._plan, format, slices, cycle, block, config.add_tfds_id)
     return Dataset(decoded(records, fields, info.data_dir))
 
 
-def _share(pieces: list[Piece], context: Any) -> list[Piece]:
+def _share(slices: list[FileSlice], context: Any) -> list[FileSlice]:
     count = checks.integer("input_context.num_input_pipelines", context.num_input_pipelines, 1)
     number = checks.integer(
         "input_context.input_pipeline_id", context.input_pipeline_id, 0, count - 1
     )
-    if count > len(pieces):
+    if count > len(slices):
         raise ValueError(
-            f"input_context has {count} pipelines for {len(pieces)} files; use even_splits"
+            f"input_context has {count} pipelines for {len(slices)} files; use even_splits"
         )
-    return pieces[number::count]
+    return slices[number::count]
 
 
 def _format(info: DatasetInfo, first_path: str) -> Format:

@@ -22,29 +22,29 @@ from headrace._core.run.opening import open_cursor
 from headrace._core.state.fingerprint import digest
 from headrace._core.storage.paths import base_name, describe_files
 from headrace.folders.nodes import FileNumbers
-from headrace.tfds.splits import Piece, even_parts
+from headrace.tfds.splits import FileSlice, even_parts
 
 CYCLE_LENGTH = BLOCK_LENGTH = 16
 
 
-def piece_numbers(pieces: Sequence[Piece]) -> Node:
-    files = describe_files([piece.path for piece in pieces])
-    listing = digest(f"{files} {[(piece.start, piece.stop) for piece in pieces]}")
-    return FileNumbers("tfds.load", np.arange(len(pieces)), listing, [p.path for p in pieces])
+def slice_numbers(slices: Sequence[FileSlice]) -> Node:
+    files = describe_files([file_slice.path for file_slice in slices])
+    listing = digest(f"{files} {[(each.start, each.stop) for each in slices]}")
+    return FileNumbers("tfds.load", np.arange(len(slices)), listing, [p.path for p in slices])
 
 
-def _miscounted(piece: Piece, found: object) -> str:
+def _miscounted(file: FileSlice, found: object) -> str:
     return (
-        f"{piece.path} has {found} records, but dataset_info.json lists {piece.file_rows}; copy "
+        f"{file.path} has {found} records, but dataset_info.json lists {file.file_rows}; copy "
         "the folder again, or prepare it again"
     )
 
 
 @frozen
 class ReadShards(Reader):
-    """Its input gives the number of each piece once."""
+    """Its input gives the number of each slice once."""
 
-    pieces: list[Piece]
+    slices: list[FileSlice]
     cycle_length: int
     block_length: int
     gives_ids: bool  # Rows are then (record, TFDS's id of it).
@@ -53,29 +53,29 @@ class ReadShards(Reader):
 
     @property
     def schedule(self) -> Schedule:
-        is_mixed = min(self.cycle_length, len(self.pieces)) > 1
+        is_mixed = min(self.cycle_length, len(self.slices)) > 1
         return Schedule(self.cycle_length, self.block_length) if is_mixed else Schedule()
 
     def declare(self, facts: Facts) -> Facts:
-        return facts.sized(sum(piece.rows for piece in self.pieces)).fallible()
+        return facts.sized(sum(file_slice.rows for file_slice in self.slices)).fallible()
 
     def arguments(self) -> str:
         blocks = f", block_length={self.block_length}" * (self.block_length != BLOCK_LENGTH)
         return f"cycle_length={self.cycle_length}{blocks}"
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
-        piece = self.pieces[row.elements()[0]]
-        records = traced_stream(self.format, context, piece.path)
-        return _PieceCursor(context, records, piece, self.gives_ids)
+        file_slice = self.slices[row.elements()[0]]
+        records = traced_stream(self.format, context, file_slice.path)
+        return _FileSliceCursor(context, records, file_slice, self.gives_ids)
 
     def hands(self, total: int, *, scattered: bool) -> Callable[[int], Node]:
-        return functools.partial(self._hand, even_parts(self.pieces, total))
+        return functools.partial(self._hand, even_parts(self.slices, total))
 
-    def _hand(self, parts: Sequence[list[Piece]], number: int) -> Node:
-        return self.over([self.in_its_order(piece_numbers(parts[number]))], pieces=parts[number])
+    def _hand(self, parts: Sequence[list[FileSlice]], number: int) -> Node:
+        return self.over([self.in_its_order(slice_numbers(parts[number]))], slices=parts[number])
 
     def indexed_form(self, *, any_order: bool, quickly: bool) -> Node:
-        by_path = {piece.path: piece for piece in self.pieces}
+        by_path = {file_slice.path: file_slice for file_slice in self.slices}
         reader = ReadFiles(FileNames(list(by_path)), self.format, None)
         records = reader.indexed_form(any_order=True, quickly=quickly)
         assert isinstance(records, FilesInAnyOrder)
@@ -85,7 +85,7 @@ class ReadShards(Reader):
         source, cycle = (
             (unshuffled(self.source), 1) if any_order else (self.source, self.cycle_length)
         )
-        fields = source, self.format, self.pieces, cycle, self.block_length, self.gives_ids, records
+        fields = source, self.format, self.slices, cycle, self.block_length, self.gives_ids, records
         return IndexedShards(*fields, name=self.name, identity=self.identity)
 
 
@@ -108,29 +108,31 @@ class _Identified(Selection):
             yield _with_ids(block, list(itertools.islice(ids, block.rows)))
 
 
-class _PieceCursor(Following):
+class _FileSliceCursor(Following):
     """A wrong count is raised, not delivered as a row: the length has been promised."""
 
-    def __init__(self, context: Context, source: Cursor, piece: Piece, gives_ids: bool) -> None:
+    def __init__(
+        self, context: Context, source: Cursor, file_slice: FileSlice, gives_ids: bool
+    ) -> None:
         super().__init__(context, source)
-        self._piece, self._gives_ids = piece, gives_ids
+        self._file_slice, self._gives_ids = file_slice, gives_ids
 
     def _rows_left(self) -> int:
-        if self.source.position < self._piece.start:
-            self.source.skip(self._piece.start - self.source.position)
-        return self._piece.stop - self.source.position
+        if self.source.position < self._file_slice.start:
+            self.source.skip(self._file_slice.start - self.source.position)
+        return self._file_slice.stop - self.source.position
 
     def _produce(self, wanted: int) -> Block | None:
-        piece = self._piece
+        file_slice = self._file_slice
         if left := self._rows_left():
             if block := self.source.next(min(wanted, left)):
                 if not self._gives_ids:
                     return block
-                name, stop = base_name(piece.path), self.source.position
+                name, stop = base_name(file_slice.path), self.source.position
                 return _with_ids(block, [f"{name}__{n}" for n in range(stop - block.rows, stop)])
-            raise DataError(_miscounted(piece, f"at most {self.source.position} whole"))
-        if piece.stop == piece.file_rows and self.source.next(1):
-            raise DataError(_miscounted(piece, f"more than {piece.stop}"))
+            raise DataError(_miscounted(file_slice, f"at most {self.source.position} whole"))
+        if file_slice.stop == file_slice.file_rows and self.source.next(1):
+            raise DataError(_miscounted(file_slice, f"more than {file_slice.stop}"))
         return None
 
     def _skip(self, rows: int) -> int:
@@ -152,8 +154,10 @@ class IndexedShards(ReadShards):
             first_of[file.path], rows = rows, rows + file.rows
         with contextlib.closing(open_cursor(self.source, context)) as cursor:
             numbers = cursor.read(MAX_POSITION)
-        pieces = [self.pieces[number] for number in (numbers.elements() if numbers else ())]
-        runs = [(first_of[piece.path] + piece.start, piece.rows) for piece in pieces]
+        slices = [self.slices[number] for number in (numbers.elements() if numbers else ())]
+        runs = [
+            (first_of[file_slice.path] + file_slice.start, file_slice.rows) for file_slice in slices
+        ]
         order = _Interleaved(runs, self.cycle_length, self.block_length)
         records = self.records.index(context)
         rows_of_files = _Identified(records, first_of) if self.gives_ids else records

@@ -47,7 +47,7 @@ def even_splits(split: str, n: int, *, drop_remainder: bool = False) -> list[str
     ]
 
 
-class Piece(NamedTuple):
+class FileSlice(NamedTuple):
     """Some consecutive rows of one file."""
 
     path: str
@@ -60,12 +60,14 @@ class Piece(NamedTuple):
         return self.stop - self.start
 
 
-def rows_between(pieces: Iterable[Piece], start: int, stop: int) -> list[Piece]:
+def rows_between(slices: Iterable[FileSlice], start: int, stop: int) -> list[FileSlice]:
     found, first = [], 0
-    for piece in pieces:
-        if kept := range(piece.start, piece.stop)[max(start - first, 0) : max(stop - first, 0)]:
-            found.append(piece._replace(start=kept.start, stop=kept.stop))
-        first += piece.rows
+    for file_slice in slices:
+        if kept := range(file_slice.start, file_slice.stop)[
+            max(start - first, 0) : max(stop - first, 0)
+        ]:
+            found.append(file_slice._replace(start=kept.start, stop=kept.stop))
+        first += file_slice.rows
     return found
 
 
@@ -73,22 +75,22 @@ def rows_between(pieces: Iterable[Piece], start: int, stop: int) -> list[Piece]:
 class SplitInfo:
     name: str
     num_examples: int = field(init=False)
-    _pieces: list[Piece] = field(repr=False)
+    _slices: list[FileSlice] = field(repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "num_examples", sum(self.shard_lengths))
 
     @property
     def shard_lengths(self) -> list[int]:
-        return [piece.rows for piece in self._pieces]
+        return [file_slice.rows for file_slice in self._slices]
 
     @property
     def num_shards(self) -> int:
-        return len(self._pieces)
+        return len(self._slices)
 
     @property
     def filepaths(self) -> list[str]:
-        return [piece.path for piece in self._pieces]
+        return [file_slice.path for file_slice in self._slices]
 
 
 class SplitDict(dict[str, SplitInfo]):
@@ -100,16 +102,18 @@ class SplitDict(dict[str, SplitInfo]):
 
     def __missing__(self, split: str) -> SplitInfo:
         terms = [term.strip() for term in checks.text("split", split).split("+")]
-        return SplitInfo(split, [piece for term in terms for piece in self._pieces_of(term)])
+        return SplitInfo(
+            split, [file_slice for term in terms for file_slice in self._slices_of(term)]
+        )
 
-    def _pieces_of(self, term: str) -> list[Piece]:
+    def _slices_of(self, term: str) -> list[FileSlice]:
         if term == "all" or (term.startswith("all[") and _PART.fullmatch(term)):
-            return [piece for name in self for piece in self._pieces_of(name + term[3:])]
+            return [file_slice for name in self for file_slice in self._slices_of(name + term[3:])]
         if (part := _PART.fullmatch(term)) and (own := int(part[2])) < int(part[4]):
-            pieces = self._pieces_of(part[1])
-            each, longer = divmod(sum(piece.rows for piece in pieces), int(part[4]))
+            slices = self._slices_of(part[1])
+            each, longer = divmod(sum(file_slice.rows for file_slice in slices), int(part[4]))
             longer *= part[3] == "/"
-            return rows_between(pieces, *(each * n + min(n, longer) for n in (own, own + 1)))
+            return rows_between(slices, *(each * n + min(n, longer) for n in (own, own + 1)))
         if not (parts := _TERM.fullmatch(term)):
             raise _unreadable(term)
         name, low, low_unit, colon, high, high_unit = parts.groups()
@@ -117,7 +121,7 @@ class SplitDict(dict[str, SplitInfo]):
             raise ValueError(f"split names {checks.brief(name)}, but there are only {list(self)}")
         split, unit = self[name], low_unit or high_unit
         if name == term:
-            return split._pieces
+            return split._slices
         if not (low or high) or not (colon or unit == "shard") or high_unit not in (None, unit):
             raise _unreadable(term)
         try:
@@ -126,14 +130,14 @@ class SplitDict(dict[str, SplitInfo]):
         except ValueError:
             raise _unreadable(term) from None
         if unit == "shard":
-            return split._pieces[edges[0] : edges[1] if colon else int(low) + 1 or None]
+            return split._slices[edges[0] : edges[1] if colon else int(low) + 1 or None]
         count = split.num_examples
         if any(abs(edge or 0) > (100 if unit else count) for edge in edges):
             raise ValueError(f"split {checks.brief(term)} reaches past the {count} rows of {name}")
         if unit:
             edges = [None if edge is None else round(edge * count / 100) for edge in edges]
         rows = range(count)[edges[0] : edges[1]]
-        return rows_between(split._pieces, rows.start, rows.stop)
+        return rows_between(split._slices, rows.start, rows.stop)
 
 
 def _unreadable(term: str) -> ValueError:
@@ -143,7 +147,7 @@ def _unreadable(term: str) -> ValueError:
     )
 
 
-def even_parts(pieces: list[Piece], count: int) -> list[list[Piece]]:
-    rows = sum(piece.rows for piece in pieces)
+def even_parts(slices: list[FileSlice], count: int) -> list[list[FileSlice]]:
+    rows = sum(file_slice.rows for file_slice in slices)
     edges = [rows * number // count for number in range(count + 1)]
-    return [rows_between(pieces, start, stop) for start, stop in itertools.pairwise(edges)]
+    return [rows_between(slices, start, stop) for start, stop in itertools.pairwise(edges)]

@@ -55,7 +55,7 @@ def single_steps(accelerator: Any) -> Generator[None, None, None]:
 
 
 def check(loader: Any, plan: Node) -> None:
-    processes = process_group.ranks().workers
+    processes = process_group.ranks().total
     if processes > 1 and plan.facts.shards == processes:
         raise ValueError(
             f"this dataset is divided among {processes} ranks, and Accelerate divides a DataLoader "

@@ -23,7 +23,7 @@ from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.data_parallel import check_divided, check_replicas
-from headrace._core.planner.shares import share
+from headrace._core.planner.shares import exact_share
 from headrace._core.run.epochs import counter_of
 from headrace._core.run.meter import Meter
 from headrace.iterator import Iterator
@@ -98,7 +98,7 @@ class TorchDataset(IterableDataset[Any]):
         try:
             callers = lightning_internals.callers(sys._getframe().f_back)
             fetcher = self._join_lightning(callers)
-            processes = process_group.ranks().workers
+            processes = process_group.ranks().total
             if processes > 1 and (replica := lightning_internals.replica(callers)):
                 check_replicas(self._plan, processes, replica)
             if not self._accelerate_is_starting:
@@ -132,7 +132,7 @@ class TorchDataset(IterableDataset[Any]):
     def _new_share(self, worker: Any) -> Iterator:
         if worker.num_workers == 1:
             return Iterator(self._plan)
-        return Iterator(share(self._plan, Turns(worker.num_workers, worker.id)))
+        return Iterator(exact_share(self._plan, Turns(worker.num_workers, worker.id)))
 
     @property
     def epoch(self) -> int:
@@ -277,7 +277,7 @@ class TorchDataset(IterableDataset[Any]):
         try:
             elements.load_state_dict(state, strict=strict)
         except CheckpointError as error:
-            if in_lightning and process_group.ranks().worker:
+            if in_lightning and process_group.ranks().own:
                 raise CheckpointError(f"{error}. {_RANK_0_IN_LIGHTNING}") from None
             raise
         self._resume_with(elements)

@@ -52,8 +52,8 @@ def replica(callers: dict[str, Any]) -> Turns | None:
     trainer = next((one.trainer for one in callers.values() if hasattr(one, "trainer")), None)
     if trainer is None or not (sampling := trainer.distributed_sampler_kwargs):
         return None
-    sharers = process_group.tensor_ranks(getattr(trainer.strategy, "config", None) or {})
-    return Turns(sampling["num_replicas"] // sharers, sampling["rank"] // sharers)
+    replica_size = process_group.tensor_ranks(getattr(trainer.strategy, "config", None) or {})
+    return Turns(sampling["num_replicas"] // replica_size, sampling["rank"] // replica_size)
 
 
 class Progress:

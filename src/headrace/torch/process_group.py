@@ -20,7 +20,7 @@ def tensor_ranks(deepspeed_config: Any) -> int:
 
 def gather(value: Any) -> list[Any]:
     """Every rank's value, in the order of the ranks. All of them must call this."""
-    values = [value] * ranks().workers
+    values = [value] * ranks().total
     if len(values) > 1:
         dist.all_gather_object(values, value)
     return values

@@ -83,7 +83,7 @@ class _LateCursor(_IgnoreErrorsCursor):
 
     def __init__(self, context: Context, source: Cursor, node: IgnoreErrors) -> None:
         super().__init__(context, source, node.log_warning)
-        self._first_position = max((stop for stop, _ in context.stages(node).all[:-1]), default=0)
+        self._first_position = max((stop for stop, _ in context.periods(node).all[:-1]), default=0)
 
     def _rows_to_pass(self, most: int) -> int:
         """How many more rows go through as they are."""

@@ -162,24 +162,24 @@ class Shard(Operator):
     selects_rows = True
 
     def declare(self, facts: Facts) -> Facts:
-        _check_reachable("num_shards", self.turns.workers, self.source)
+        _check_reachable("num_shards", self.turns.total, self.source)
         facts = facts.divided(self.turns)
         return facts if facts.cardinality < 0 else facts.sized(self.turns.size(facts.cardinality))
 
     @property
     def position_cost(self) -> Cost:
         # A gather reads ahead, which would overflow such positions.
-        is_vast = self.source.facts.endless and self.turns.workers > 2**32
+        is_vast = self.source.facts.endless and self.turns.total > 2**32
         return Cost.READ_AHEAD if is_vast else Cost.FREE
 
     def input_rows(self, rows: int) -> int:
         return rows and int(self.turns.locate(rows - 1)) + 1
 
     def arguments(self) -> str:
-        return f"{self.turns.workers}, {self.turns.worker}"
+        return f"{self.turns.total}, {self.turns.own}"
 
     def index(self, context: Context) -> Indexed:
-        turns = self.turns._replace(workers=min(self.turns.workers, MAX_POSITION))
+        turns = self.turns._replace(total=min(self.turns.total, MAX_POSITION))
 
         def locate(positions: Indices) -> Indices:
             if self.length is None and turns.locate(int(positions.max())) > MAX_POSITION:
@@ -198,7 +198,7 @@ def shard_key(plan: Node) -> int:
     if not plan.facts.shards:
         return 0
     shards = [n for n in plan.walk() if isinstance(n, Shard) and n.across_processes]
-    numbers = [shard.turns.worker for shard in {s.identity: s for s in shards}.values()]
+    numbers = [shard.turns.own for shard in {s.identity: s for s in shards}.values()]
     return derive(*b"shard", *numbers) if any(numbers) else 0
 
 

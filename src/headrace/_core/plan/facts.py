@@ -105,10 +105,10 @@ class Facts(NamedTuple):
         return self._replace(runs_user_code=True, may_fail=True, spec_is_known=known)
 
     def divided(self, turns: Turns) -> Facts:
-        return self._replace(shards=turns.workers * (self.shards or 1))
+        return self._replace(shards=turns.total * (self.shards or 1))
 
     def of_rank(self, ranks: Turns) -> Facts:
-        return self.divided(ranks)._replace(rank=ranks.worker)
+        return self.divided(ranks)._replace(rank=ranks.own)
 
     def drawing(self, seed: Seed) -> Facts:
         return self._replace(seeds=(*self.seeds, seed))

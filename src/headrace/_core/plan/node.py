@@ -50,7 +50,7 @@ class Timetable(NamedTuple):
 
     stages: Sequence[tuple[int, str]]  # The first row of each, and what decides its order.
     inputs: Sequence[tuple[str, int]]  # The name of each, and the first row that may come from it.
-    share: Turns  # How its rows count among those of all partitions.
+    turns: Turns  # Which rows of the whole mixture this partition's rows count as.
 
 
 class NotByPosition(ValueError):

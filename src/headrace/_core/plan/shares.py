@@ -4,25 +4,25 @@ from typing import Any, NamedTuple, TypeAlias
 
 
 class Turns(NamedTuple):
-    """An exact share: that of one of several workers, who take `run` elements each in turn."""
+    """An exact share: that of one of the ranks or workers that each take `run` elements in turn."""
 
-    workers: int
-    worker: int
+    total: int  # How many take turns.
+    own: int  # Which of them this is, from 0.
     run: int = 1
 
-    def locate(self, own: Any) -> Any:
+    def locate(self, positions: Any) -> Any:
         """From positions in the share to positions in the whole."""
-        rounds = own // self.run
-        return (rounds * self.workers + self.seat(rounds)) * self.run + own % self.run
+        rounds = positions // self.run
+        return (rounds * self.total + self.seat(rounds)) * self.run + positions % self.run
 
     def size(self, length: int) -> int:
         """How many of `length` elements are in the share."""
-        rounds, rest = divmod(length, self.run * self.workers)
+        rounds, rest = divmod(length, self.run * self.total)
         return rounds * self.run + min(max(rest - int(self.seat(rounds)) * self.run, 0), self.run)
 
     def seat(self, rounds: Any) -> Any:
-        """How many workers come before this one in each of these rounds."""
-        return self.worker
+        """How many others take their turn before this one, in each of these rounds."""
+        return self.own
 
 
 class Partition(NamedTuple):

@@ -22,17 +22,17 @@ def own_batches(plan: Node, ranks: Turns, trainer: str) -> Node:
     # A single rank is sliced too where that changes no batch, so that its states fit several.
     # Not an order without a seed, which one process alone need not agree on.
     is_seeded = all(seed.is_chosen or seed.implicit for seed in plan.seeds)
-    if ranks.workers == 1 and not (is_seeded and full_sizes(batcher(plan))):
+    if ranks.total == 1 and not (is_seeded and full_sizes(batcher(plan))):
         return plan
     try:
         if any(isinstance(node, Convert) for node in plan.walk()):
             raise ValueError("they are on a device; put shard_batches before prefetch_to_device")
         return shard_batches(plan, ranks, None, name=None)
     except ValueError as error:
-        if ranks.workers == 1:
+        if ranks.total == 1:
             return plan
         raise ValueError(
-            f"{trainer} cannot divide the batches among {ranks.workers} processes: {error}"
+            f"{trainer} cannot divide the batches among {ranks.total} processes: {error}"
         ) from None
 
 
@@ -41,16 +41,16 @@ def with_equal_slices(plan: Node, consumer: str) -> Node:
     agree_on(plan.seeds, consumer)
 
     def equal(node: Node) -> dict[str, Any]:
-        if not isinstance(node, ShardBatches) or node.partitions or node.ranks.workers == 1:
+        if not isinstance(node, ShardBatches) or node.partitions or node.ranks.total == 1:
             return {}
         if isinstance(batcher(node.source), BatchByTokens):
             raise ValueError(
                 f"{consumer} needs slices of one shape on all ranks, which batch_by_tokens does "
                 "not give; use bucket_by_sequence_length with drop_remainder=True"
             )
-        if node.remainder is None and not always_divides(node.source, node.ranks.workers):
+        if node.remainder is None and not always_divides(node.source, node.ranks.total):
             raise ValueError(
-                f"{consumer} needs equal slices on all {node.ranks.workers} ranks, but a short "
+                f"{consumer} needs equal slices on all {node.ranks.total} ranks, but a short "
                 "batch may not divide among them; batch with drop_remainder=True, or call "
                 "shard_batches with remainder='drop' or 'pad'"
             )
@@ -70,7 +70,7 @@ def check_divided(plan: Node, processes: int) -> None:
 
 def check_replicas(plan: Node, processes: int, replica: Turns) -> None:
     """The processes that hold the parts of one model replica need the same rows."""
-    if replica.workers == processes:
+    if replica.total == processes:
         return
     agree_on(plan.seeds, "a model that is divided among processes")
     dividers = [
@@ -78,15 +78,15 @@ def check_replicas(plan: Node, processes: int, replica: Turns) -> None:
         for node in plan.walk()
         if isinstance(node, ShardBatches | Shard)
     ]
-    is_misplaced = any(d.workers == replica.workers and d != replica for d in dividers)
-    if is_misplaced or not 0 < plan.facts.shards <= replica.workers:
+    is_misplaced = any(d.total == replica.total and d != replica for d in dividers)
+    if is_misplaced or not 0 < plan.facts.shards <= replica.total:
         raise ValueError(
-            f"every {processes // replica.workers} of the {processes} processes share one model "
+            f"every {processes // replica.total} of the {processes} processes share one model "
             "replica, and need the same rows; divide by replicas and not by ranks, which in this "
-            f"process is shard_batches({replica.workers}, {replica.worker})"
+            f"process is shard_batches({replica.total}, {replica.own})"
         )
 
 
 def own_state(states: Sequence[Any], ranks: Turns) -> Any:
     """What a rank loads, given the states of all ranks of a run that may have had more or fewer."""
-    return states[ranks.worker] if len(states) == ranks.workers else list(states)
+    return states[ranks.own] if len(states) == ranks.total else list(states)

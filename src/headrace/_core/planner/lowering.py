@@ -66,7 +66,7 @@ def shard_batches(
         return batches.over([own])
     if agree and not partitions:
         raise ValueError("agree needs partitions; without them, all ranks take equal steps anyway")
-    if ranks.workers > 1:
+    if ranks.total > 1:
         nested = {node.seed for node in batches.walk() if isinstance(node, FlatMap)}
         seeds = [seed for seed in batches.seeds if seed not in nested]
         agree_on(sorted(seeds, key=lambda seed: seed.implicit), "shard_batches")

@@ -22,7 +22,7 @@ from headrace._core.plan.facts import Cost
 from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Partition, Share, Turns
 from headrace._core.planner.positions import by_position
-from headrace._core.planner.threads import ThreadSharing
+from headrace._core.planner.threads import ThreadQuota
 
 
 def lower_partitions(node: ShardBatches, batches: Node) -> Node:
@@ -31,10 +31,10 @@ def lower_partitions(node: ShardBatches, batches: Node) -> Node:
     if batches.facts.partitions is not None:
         raise ValueError("shard_batches with partitions cannot follow another shard_batches")
     rows = _rows_to_divide(node, batches)
-    splitter = _Splitter(ThreadSharing(len(own)))
+    splitter = _Splitter(ThreadQuota(len(own)))
     inputs = tuple(splitter(rows, Partition(total, k)) for k in own)
     earlier = functools.partial(_taking_over, splitter, rows, total, own)
-    facts, threads = node.facts, splitter.sharing.threads
+    facts, threads = node.facts, splitter.quota.threads
     names: dict[str, Any] = {"name": node.name, "identity": node.identity}
     if not isinstance(batches, Batch):
         return WholeBatchExchange(inputs, facts, total, node.ranks, threads, earlier, **names)
@@ -46,7 +46,7 @@ def lower_partitions(node: ShardBatches, batches: Node) -> Node:
 
 
 def _rows_to_divide(node: ShardBatches, batches: Node) -> Node:
-    total, ranks = node.partitions or 1, node.ranks.workers
+    total, ranks = node.partitions or 1, node.ranks.total
     if isinstance(batches, BatchByTokens):
         if total % ranks or node.pad or not batches.facts.endless:
             raise ValueError(
@@ -88,8 +88,8 @@ def _leaves_out_last_rows(node: Node) -> bool:
 class _Splitter:
     """Makes partitions' shares of nodes, each only once and only when it is needed."""
 
-    def __init__(self, sharing: ThreadSharing) -> None:
-        self.sharing = sharing
+    def __init__(self, quota: ThreadQuota) -> None:
+        self.quota = quota
         self._shares: dict[tuple[Node, Share], Node] = {}
         self._hands: dict[tuple[Node, bool], Callable[[int], Node] | None] = {}
         self._wholes: dict[Node, Node] = {}
@@ -114,9 +114,9 @@ class _Splitter:
             if key not in self._hands:
                 self._hands[key] = node.hands(share.total, scattered=share.is_scattered)
             if hand := self._hands[key]:
-                return self.sharing.throughout(hand(share.number))
+                return self.quota.throughout(hand(share.number))
         own = node.split(share, self)
-        return own and self.sharing.at(own)
+        return own and self.quota.at(own)
 
     def _stays_whole(self, node: Node, share: Partition) -> bool:
         is_global = isinstance(node, GlobalShuffle) and share.is_scattered
@@ -159,7 +159,7 @@ class _Splitter:
             node = by_position(node)
         if total > 1 and node.facts.position_cost > Cost.READ_AHEAD:
             self._warn_of_whole(node, total)
-        return Undivided(self.sharing.throughout(node))
+        return Undivided(self.quota.throughout(node))
 
     def _warn_of_whole(self, node: Node, total: int) -> None:
         warn(
@@ -174,7 +174,7 @@ class _EarlierSplitter(_Splitter):
     """
 
     def __init__(self, present: _Splitter) -> None:
-        super().__init__(present.sharing)
+        super().__init__(present.quota)
         self._present = present
 
     def _stays_whole(self, node: Node, share: Partition) -> bool:

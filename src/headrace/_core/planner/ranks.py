@@ -67,9 +67,9 @@ def _check(node: ShardBatches, maker: Node | None) -> None:
             "single rows or windows, use shard"
         )
     for size in full_sizes(maker):
-        if size % node.ranks.workers and not node.pad:
+        if size % node.ranks.total and not node.pad:
             raise ValueError(
-                f"the batch size {size} does not divide by num_shards={node.ranks.workers}; "
+                f"the batch size {size} does not divide by num_shards={node.ranks.total}; "
                 "change one of them, or pass remainder='pad'"
             )
 
@@ -94,7 +94,7 @@ def always_divides(batches: Node, ranks: int) -> bool:
 
 def _steps(node: ShardBatches, batches: Node) -> int:
     """This takes it that a function keeps the number of rows in a batch."""
-    count, ranks = batches.cardinality, node.ranks.workers
+    count, ranks = batches.cardinality, node.ranks.total
     if count in (0, INFINITE_CARDINALITY) or ranks == 1:
         return count
     if isinstance(batcher(batches), BatchByTokens):
@@ -134,14 +134,14 @@ def _own_rows(node: ShardBatches, batches: Batch) -> tuple[Node, str]:
         if rows.is_row_wise and (part := rows.split(share, own)):
             return part
         maps: dict[Node, Deferred] = {}
-        common = _deferring(rows, maps) if node.ranks.workers > 1 else rows
+        common = _deferring(rows, maps) if node.ranks.total > 1 else rows
         shared = _shared_work(common)
         part = OwnRows(common, node.ranks, node.remainder, batches, obstacle)
         for later in maps.values():
             part = Resolved(part, later.map, rows, name=later.map.name, identity=later.map.identity)
         return part
 
-    turns = node.ranks._replace(run=-(-batches.sizes[0] // node.ranks.workers))
+    turns = node.ranks._replace(run=-(-batches.sizes[0] // node.ranks.total))
     return own(rows, turns), shared
 
 

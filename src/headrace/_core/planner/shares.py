@@ -7,13 +7,13 @@ from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Share, Turns
 
 
-def share(node: Node, turns: Share) -> Node:
+def exact_share(node: Node, turns: Share) -> Node:
     """The elements of one worker. The shares stay disjoint and complete even if rows fail.
 
     The choice of rows moves towards the source, past batches and functions.
     """
     assert isinstance(turns, Turns)
-    return node.split(turns, share) or Shard(_skippable(node), turns)
+    return node.split(turns, exact_share) or Shard(_skippable(node), turns)
 
 
 def _skippable(node: Node) -> Node:

@@ -8,7 +8,7 @@ from headrace._core.ops.prefetch import Prefetch
 from headrace._core.plan.node import Node
 
 
-class ThreadSharing:
+class ThreadQuota:
     """An operator keeps its part of its threads. If that is none, the exchange runs whole
     partitions on them instead, so a rank has as many threads as the pipeline asks for.
     """

@@ -17,7 +17,7 @@ from headrace._core.plan.random import Draw, Seed, derive
 from headrace._core.run.journal import Journal
 from headrace._core.run.memory import Allowance, Budget, Reservation
 from headrace._core.run.meter import Meter
-from headrace._core.run.take_overs import Stages, TakeOvers
+from headrace._core.run.take_overs import Periods, TakeOvers
 from headrace._core.run.threads import MOST_THREADS, Pool, Stop
 
 BLOCK_ROWS = 1 << 16
@@ -25,7 +25,7 @@ BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between o
 _LEAST_COLUMN_BYTES = 1 << 10
 _BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
 _LEAST_READ_BYTES = 1 << 12
-_MOST_SHARERS = 1024
+_MOST_SIDE_BY_SIDE = 1024
 _NO_TAKE_OVERS = TakeOvers()
 
 
@@ -74,7 +74,7 @@ class Context(NamedTuple):
     watchers: tuple[Watcher, ...] = ()
     rank: int = 0  # In such a dataset: `Facts.rank` of the operator that called the function.
     partition: int | None = None  # Each has its own random streams.
-    sharers: int = 1  # How many like it are open side by side, each with blocks of its own.
+    side_by_side: int = 1  # How many inputs or workers, this one among them, hold blocks at once.
     drops_errors: bool = False  # An ignore_errors lies downstream.
     drops_rows: bool = False  # So does an operator whose skipped rows nobody else delivers.
     in_worker: bool = False  # The process is ours, so functions find its global generators seeded.
@@ -111,9 +111,9 @@ class Context(NamedTuple):
         """The operator under which rows that are read here are counted."""
         return self.meter.operator if self.meter else None
 
-    def stages(self, node: Node, size: int = 0) -> Stages:
+    def periods(self, node: Node, size: int = 0) -> Periods:
         """The sizes of `node` in this pass. It has earlier ones if it took over from another."""
-        return self.take_overs.stages(node.identity, self.passes, size)
+        return self.take_overs.periods(node.identity, self.passes, size)
 
     def in_partition(self, number: int) -> Context:
         journal = self.journal
@@ -150,16 +150,18 @@ class Context(NamedTuple):
     @property
     def block_bytes(self) -> int:
         """The size at which whatever makes rows ends its block, however many were asked for."""
-        return self.budget.limit // _BLOCKS_IN_BUDGET // self.sharers or 1
+        return self.budget.limit // _BLOCKS_IN_BUDGET // self.side_by_side or 1
 
     @property
     def read_bytes(self) -> int:
         """How much of a file to read at once."""
         return min(BLOCK_BYTES, max(_LEAST_READ_BYTES, self.block_bytes))
 
-    def shared_by(self, count: int) -> Context:
+    def one_of(self, count: int) -> Context:
         """The context of each of `count` inputs or workers that hold blocks at the same time."""
-        return self._replace(sharers=min(self.sharers * max(1, count), _MOST_SHARERS))
+        return self._replace(
+            side_by_side=min(self.side_by_side * max(1, count), _MOST_SIDE_BY_SIDE)
+        )
 
     def sizer(
         self,
@@ -193,7 +195,7 @@ class Context(NamedTuple):
 
     def has_room_for(self, decoder_bytes: int) -> bool:
         """Whether each of the files that are open side by side may keep such a decoder."""
-        return self.sharers == 1 or decoder_bytes * self.sharers <= self.budget.limit // 2
+        return self.side_by_side == 1 or decoder_bytes * self.side_by_side <= self.budget.limit // 2
 
     def pool(self, name: str, size: int) -> Pool:
         return Pool(name, size, self.stop)

@@ -24,19 +24,21 @@ class TakeOver(NamedTuple):
     places: Mapping[int | None, Place] | None = None
 
 
-class Stage(NamedTuple):
+class Period(NamedTuple):
+    """The positions over which an operator has one size, such as a batch size."""
+
     stop: float  # The position at which it ends.
     size: int
 
 
-class Stages:
+class Periods:
     """The sizes that an operator has in turn, within one pass."""
 
-    def __init__(self, earlier: Sequence[Stage], present: int) -> None:
-        self.all = [*earlier, Stage(math.inf, present)]
+    def __init__(self, earlier: Sequence[Period], present: int) -> None:
+        self.all = [*earlier, Period(math.inf, present)]
 
-    def at(self, position: int) -> Stage:
-        return next(stage for stage in self.all if position < stage.stop)
+    def at(self, position: int) -> Period:
+        return next(period for period in self.all if position < period.stop)
 
     def total_before(self, position: int) -> int:
         """The sum of the sizes at all earlier positions."""
@@ -61,15 +63,15 @@ class TakeOvers(NamedTuple):
             for each in self.by_operator.get(operator, ())
         ]
 
-    def stages(self, operator: Identity, passes: tuple[int, ...], present: int = 0) -> Stages:
+    def periods(self, operator: Identity, passes: tuple[int, ...], present: int = 0) -> Periods:
         earlier = []
         for each, place in zip(
             self.by_operator.get(operator, ()), self.places(operator), strict=True
         ):
             if place is None or passes <= place[0]:
                 ends_here = place is not None and passes == place[0]
-                earlier.append(Stage(place[1] if place and ends_here else math.inf, each.earlier))
-        return Stages(earlier, present)
+                earlier.append(Period(place[1] if place and ends_here else math.inf, each.earlier))
+        return Periods(earlier, present)
 
     def is_surveying(self, operator: Identity) -> bool:
         return self.surveyed is not None and None in self.places(operator)

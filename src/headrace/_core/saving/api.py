@@ -51,7 +51,7 @@ def save(
 ) -> None:
     folder, codec = _folder(path, storage_options), _codec(compression, **unsupported)
     version = checked_version(version)
-    origin = writer.Origin(provenance(plan, version, resuming=True), version)
+    origin = writer.Provenance(provenance(plan, version, resuming=True), version)
     with writing_in(folder):
         writer.save(plan, elements, folder, codec, origin)
 
@@ -75,7 +75,7 @@ def snapshot(
 ) -> Node:
     parent, codec = _folder(path, storage_options), _codec(compression, **unused)
     version = checked_version(version)
-    origin = writer.Origin(provenance(plan, version), version)
+    origin = writer.Provenance(provenance(plan, version), version)
     folder = inside(parent, origin.digest)
     if not Manifest.read(folder, FINISHED) and version is None:
         older = inside(parent, digest(Fingerprint.of(plan).digest + released_origin(plan)))

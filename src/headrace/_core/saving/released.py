@@ -36,14 +36,14 @@ def _is_in_memory(node: Node) -> bool:
     return is_free and not node.inputs and node.cardinality > 0
 
 
-def _samples(source: Node, sharers: int) -> Iterator[bytes]:
+def _samples(source: Node, source_count: int) -> Iterator[bytes]:
     """All rows, or evenly spaced ones if there are many: an array may be a huge memmap."""
     with contextlib.closing(open_indexed(source, peek_context(source))) as rows:
         last = _stored(rows.gather(np.array([source.cardinality - 1])))
         if not last:
             return
         yield last
-        count = max(1, min(_MOST_ROWS, _MOST_BYTES // len(last)) // sharers)
+        count = max(1, min(_MOST_ROWS, _MOST_BYTES // len(last)) // source_count)
         positions = np.arange(0, source.cardinality, -(-source.cardinality // count))
         for part in np.array_split(positions, min(len(positions), 16)):
             yield _stored(rows.gather(part))

@@ -44,7 +44,7 @@ _END = object()
 Shard: TypeAlias = dict[str, Any]
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """What the rows are made from."""
 
     digest: str
@@ -68,7 +68,7 @@ class Elements(Protocol):
     def close(self) -> None: ...
 
 
-def save(plan: Node, elements: Elements, folder: str, codec: str, origin: Origin) -> None:
+def save(plan: Node, elements: Elements, folder: str, codec: str, origin: Provenance) -> None:
     """The folder keeps any earlier dataset until the new one is whole."""
     if plan.facts.endless:
         raise ValueError("save needs a dataset that ends; use take first")
@@ -96,7 +96,7 @@ def save(plan: Node, elements: Elements, folder: str, codec: str, origin: Origin
 
 
 def _resumed(
-    plan: Node, elements: Elements, folder: str, earlier: Manifest | None, origin: Origin
+    plan: Node, elements: Elements, folder: str, earlier: Manifest | None, origin: Provenance
 ) -> Manifest:
     manifest = Manifest.read(folder, UNFINISHED)
     # If the shards are the finished dataset's, its writer was killed before it could tidy up.

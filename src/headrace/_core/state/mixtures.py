@@ -11,14 +11,14 @@ from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node, Timetable
 from headrace._core.state.fingerprint import digest
 
-Stages: TypeAlias = Sequence[Sequence[Any]]  # The first row of each, and a digest.
+StageDigests: TypeAlias = Sequence[Sequence[Any]]  # The first row of each, and a digest.
 
 
 def timetable_of(node: Node) -> Timetable | None:
     return getattr(node, "timetable", None)
 
 
-def stages_of(timetable: Timetable) -> Stages:
+def stages_of(timetable: Timetable) -> StageDigests:
     return [[row, digest(text)] for row, text in timetable.stages]
 
 
@@ -37,7 +37,9 @@ class Usage:
         foreseen = self._foreseen.get(mixture.identity) if self._position else 0
         return self.reached[saved_number] if foreseen is None else foreseen
 
-    def check_stages(self, mixture: Node, saved_number: int, saved: Stages, now: Stages) -> None:
+    def check_stages(
+        self, mixture: Node, saved_number: int, saved: StageDigests, now: StageDigests
+    ) -> None:
         pairs = itertools.zip_longest(saved, now, fillvalue=[MAX_POSITION])
         change = next((min(a[0], b[0]) for a, b in pairs if list(a) != list(b)), None)
         if change is None or change >= (used := self.rows(mixture, saved_number)):
@@ -59,7 +61,7 @@ class Usage:
 
         def visit(node: Node, rows: int | None) -> None:
             if timetable := timetable_of(node):
-                whole, known = rows and rows * timetable.share.workers, places.get(node.identity, 0)
+                whole, known = rows and rows * timetable.turns.total, places.get(node.identity, 0)
                 places[node.identity] = (
                     None if whole is None or known is None else max(whole, known)
                 )

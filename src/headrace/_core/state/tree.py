@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Seed
 from headrace._core.state.fingerprint import digest, line_of
-from headrace._core.state.mixtures import Stages, stages_of, timetable_of
+from headrace._core.state.mixtures import StageDigests, stages_of, timetable_of
 
 OPERATORS_IN_WORDS = 20
 _MOST_CHARACTERS = 100
@@ -116,7 +116,7 @@ class Tree:
 
 class SavedMixture(NamedTuple):
     number: int  # Among the mixtures.
-    stages: Stages
+    stages: StageDigests
     inputs: Sequence[Sequence[Any]]  # The name of each, and the first row that may come from it.
 
 

@@ -52,14 +52,14 @@ class Opening(NamedTuple):
     serves_ranges: bool = True
 
 
-class _Piece(NamedTuple):
+class _Range(NamedTuple):
     start: int
     stop: int
     data: Future[bytes]
 
 
-def _start_of(piece: _Piece) -> int:
-    return piece.start
+def _start_of(held: _Range) -> int:
+    return held.start
 
 
 def merged(ranges: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
@@ -94,7 +94,7 @@ class RemoteFile(File):
 
     def _connect(self) -> None:
         self._pid, self._store = os.getpid(), store_of(self._url)
-        self._pieces: list[_Piece] = []  # In order, and none overlaps another.
+        self._fetched: list[_Range] = []  # In order, and none overlaps another.
         # From a server without ranges: the answer that is being read, and the offset reached.
         self._whole: tuple[Answer, int] | None = None
 
@@ -168,26 +168,26 @@ class RemoteFile(File):
 
     def read(self, start: int, size: int) -> bytes:
         self._follow_fork()
-        stop, pieces = self._within_file(start + size), self._pieces
+        stop, fetched = self._within_file(start + size), self._fetched
         parts = [self._head[start:stop]] if start < len(self._head) else []
         start = max(start, len(self._head))
         while start < stop:
-            after = bisect.bisect_right(pieces, start, key=_start_of)
-            if after and start < (piece := pieces[after - 1]).stop:
-                end = min(stop, piece.stop)
-                parts.append(self._data_of(after - 1)[start - piece.start : end - piece.start])
+            after = bisect.bisect_right(fetched, start, key=_start_of)
+            if after and start < (held := fetched[after - 1]).stop:
+                end = min(stop, held.stop)
+                parts.append(self._data_of(after - 1)[start - held.start : end - held.start])
             else:
-                end = min(stop, pieces[after].start) if after < len(pieces) else stop
+                end = min(stop, fetched[after].start) if after < len(fetched) else stop
                 parts.append(transfers.wait(self._request(start, end)))
             start = end
         return b"".join(parts)
 
     def _data_of(self, number: int) -> bytes:
-        start, stop, data = self._pieces[number]
+        start, stop, data = self._fetched[number]
         # It may have been given up long ago, in an outage that is over.
         if data.done() and (data.cancelled() or isinstance(data.exception(), OSError)):
             data = self._request(start, stop)
-            self._pieces[number] = _Piece(start, stop, data)
+            self._fetched[number] = _Range(start, stop, data)
         return transfers.wait(data)
 
     def prefetch(self, ranges: Iterable[tuple[int, int]]) -> None:
@@ -195,24 +195,24 @@ class RemoteFile(File):
         if not (self.serves_ranges and self._store.is_concurrent):
             return
         for start, stop in merged(ranges):
-            self._add_pieces(start, stop)
+            self._fetch_missing(start, stop)
 
-    def _add_pieces(self, start: int, stop: int) -> None:
+    def _fetch_missing(self, start: int, stop: int) -> None:
         """Ask for what is not yet held between two offsets."""
-        start, stop, pieces = max(start, len(self._head)), self._within_file(stop), self._pieces
+        start, stop, fetched = max(start, len(self._head)), self._within_file(stop), self._fetched
         while start < stop:
-            after = bisect.bisect_right(pieces, start, key=_start_of)
-            if after and start < pieces[after - 1].stop:
-                start = pieces[after - 1].stop
+            after = bisect.bisect_right(fetched, start, key=_start_of)
+            if after and start < fetched[after - 1].stop:
+                start = fetched[after - 1].stop
                 continue
-            end = min(stop, pieces[after].start) if after < len(pieces) else stop
-            pieces.insert(after, _Piece(start, end, self._request(start, end)))
+            end = min(stop, fetched[after].start) if after < len(fetched) else stop
+            fetched.insert(after, _Range(start, end, self._request(start, end)))
             start = end
 
     def release(self, before: int | None = None) -> None:
         self._follow_fork()
-        while self._pieces and (before is None or self._pieces[0].stop <= before):
-            self._pieces.pop(0).data.cancel()
+        while self._fetched and (before is None or self._fetched[0].stop <= before):
+            self._fetched.pop(0).data.cancel()
 
     def read_ahead(self, context: Context, stop: int | None) -> None:
         self._context, self._stop = context, stop
@@ -241,10 +241,10 @@ class RemoteFile(File):
         request = max(FIRST_BYTES, min(ahead // 4, LARGEST_REQUEST))
         limit = stop + (ahead if self._store.is_concurrent else 0)
         end = self._within_file(2**63 if self._stop is None else max(stop, self._stop))
-        at = max(start, len(self._head), self._pieces[-1].stop if self._pieces else 0)
+        at = max(start, len(self._head), self._fetched[-1].stop if self._fetched else 0)
         while at < end and (at < stop or at + request <= limit):
             length = max(request, min(stop - at, LARGEST_REQUEST))
-            self._add_pieces(at, min(at + length, end))
+            self._fetch_missing(at, min(at + length, end))
             at += length
             if not self._store.is_concurrent:
                 break

@@ -94,7 +94,7 @@ class Epochs:
         place = self.place or Place(self.upcoming, 0, 0, *samplers.save())
         start = self._settle_start(place.generators)
         is_own = not self._loaded or self._loaded.is_own
-        rank = process_group.ranks().worker if is_own else -1
+        rank = process_group.ranks().own if is_own else -1
         fields = {"format": _FORMAT, "seed": self._seed, "start": start >> 1, "rank": rank}
         return fields | place._asdict() | shape._asdict()
 
@@ -110,7 +110,7 @@ class Epochs:
                     "the end of an epoch"
                 )
         before = samplers.save()
-        is_own = state["rank"] == process_group.ranks().worker
+        is_own = state["rank"] == process_group.ranks().own
         has_seed = is_own or self._settle_start(before[1]) >> 1 == state["start"]
         if not (has_seed or ranks_agree or place.generators == "{}"):
             raise CheckpointError(

@@ -164,7 +164,7 @@ class DataLoader(data.DataLoader[T_co]):
     def _shape(self) -> Shape:
         size = getattr(self._sampler, "batch_size", None)
         size = size if isinstance(size, int) else None
-        return Shape(_length(self.dataset), size, process_group.ranks().workers)
+        return Shape(_length(self.dataset), size, process_group.ranks().total)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved place, and later ones with the following epochs.
@@ -172,7 +172,7 @@ class DataLoader(data.DataLoader[T_co]):
         The sampler runs again up to that place. No row before it is read.
         """
         if isinstance(state_dict, list) and state_dict:  # Those of another number of ranks.
-            state_dict = state_dict[process_group.ranks().worker % len(state_dict)]
+            state_dict = state_dict[process_group.ranks().own % len(state_dict)]
         self._load(state_dict)
         callers = lightning_internals.callers(sys._getframe().f_back)
         progress = lightning_internals.Progress.among(callers)

@@ -330,11 +330,11 @@ class _ResizedCursor(_BatchCursor):
 
     def __init__(self, context: Context, node: Batch) -> None:
         super().__init__(context, node)
-        self._stages, self._partial.expected = context.stages(node, node.sizes[0]), None
+        self._periods, self._partial.expected = context.periods(node, node.sizes[0]), None
 
     def _enter_stage(self) -> float:
         """Returns how many elements it has left."""
-        stop, size = self._stages.at(self.position)
+        stop, size = self._periods.at(self.position)
         self._size = self._size if self._partial.rows else size
         return stop - self.position
 

@@ -20,7 +20,7 @@ from headrace._core.workers.row_function import Apply, in_full
 _numbers = itertools.count()
 
 
-class _Pass(int):
+class _PreparedMap(int):
     """A map as it would have run in one pass, which decides its random draws.
 
     Every row refers to one. It is a number, because other objects are slow to measure.
@@ -31,7 +31,7 @@ class _Pass(int):
 
 
 class _Call(NamedTuple):
-    of: _Pass
+    of: _PreparedMap
     position: int
     row: Any  # Perhaps a call of an earlier map.
 
@@ -69,13 +69,13 @@ class _DeferringCursor(OneToOne):
     def __init__(self, context: Context, node: Deferred) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._sizer = context.input_sizer()
-        of = self._pass = _Pass(next(_numbers))
+        of = self._map = _PreparedMap(next(_numbers))
         of.node, of.apply = node.map, node.map.prepare(context)[0]
 
     def _produce(self, wanted: int) -> Block | None:
         if (block := self.source.next_sized(wanted, self._sizer)) is None:
             return None
-        rows, of, new = enumerate(block.drain(), self.position), self._pass, tuple.__new__
+        rows, of, new = enumerate(block.drain(), self.position), self._map, tuple.__new__
         calls = [new(_Call, (of, position, row)) for position, row in rows]
         return Block.of(calls, block.errors, block.origins)
 
@@ -111,7 +111,7 @@ class Resolved(Operator):
 
     def _apply(self, block: Block, positions: Any, stop: Stop) -> Block:
         rows, errors = block.drain(), dict(block.errors)
-        due: dict[_Pass, list[tuple[int, tuple[_Call, ...]]]] = {}
+        due: dict[_PreparedMap, list[tuple[int, tuple[_Call, ...]]]] = {}
         for number, row in enumerate(rows):
             calls: tuple[_Call, ...] = ()  # The innermost first.
             while type(row) is _Call:

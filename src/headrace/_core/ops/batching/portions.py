@@ -24,15 +24,15 @@ class Portion(NamedTuple):
 
 def portion(ranks: Turns, size: int, remainder: str | None) -> Portion | None:
     """A rank's rows of a step of `size` rows; None if no rank takes the step."""
-    if not size or (remainder == "drop" and size % ranks.workers):
+    if not size or (remainder == "drop" and size % ranks.total):
         return None
     if remainder == "pad":
-        count = -(-size // ranks.workers)
-        rows = np.arange(count) + count * ranks.worker
+        count = -(-size // ranks.total)
+        rows = np.arange(count) + count * ranks.own
         return Portion(rows % size, rows < size)
-    if size < ranks.workers:
+    if size < ranks.total:
         return _too_few(ranks, size)
-    return Portion(np.arange(*_span(size, ranks.workers, ranks.worker)))
+    return Portion(np.arange(*_span(size, ranks.total, ranks.own)))
 
 
 def _span(size: int, parts: int, part: int) -> tuple[int, int]:
@@ -47,18 +47,18 @@ def _too_few(ranks: Turns, size: int) -> Portion | None:
     An empty batch would make a mean loss NaN, and a missing step would hang the other ranks. So
     the rows are filled up or left out, whichever touches fewer.
     """
-    missing = ranks.workers - size
+    missing = ranks.total - size
     outcome = f"repeats {missing} of them" if missing < size else "leaves them out"
     warn(
-        f"the restored state leaves {size} rows of this epoch for {ranks.workers} ranks, so "
+        f"the restored state leaves {size} rows of this epoch for {ranks.total} ranks, so "
         f"shard_batches {outcome}"
     )
-    return Portion(np.array([ranks.worker % size])) if missing < size else None
+    return Portion(np.array([ranks.own % size])) if missing < size else None
 
 
 def fewer_rows_than_ranks(ranks: Turns, size: int) -> DataError:
     return DataError(
-        f"shard_batches cannot give each of {ranks.workers} ranks a row, because the dataset has "
+        f"shard_batches cannot give each of {ranks.total} ranks a row, because the dataset has "
         f"only {size}; pass remainder='pad', or repeat the dataset"
     )
 

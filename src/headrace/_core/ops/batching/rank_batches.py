@@ -54,11 +54,11 @@ class RankBatches(RankSteps):
         return rows * self.batch.sizes[0] if is_inside else None
 
     def stream(self, context: Context) -> Cursor:
-        kind = _GatheringCursor if self.source.facts.indexed else _StreamCursor
+        kind = _GatheringCursor if self.source.facts.indexed else _StreamingCursor
         return surveyed(kind(context, self), self.batch)
 
 
-class _Cursor(Cursor):
+class _RankBatchCursor(Cursor):
     """The bookmark is a place among the rows of all ranks, so it fits any number of them, and how
     many errors from there on have been steps already.
     """
@@ -68,7 +68,7 @@ class _Cursor(Cursor):
     def __init__(self, context: Context, node: RankBatches, *inputs: Cursor) -> None:
         super().__init__(context, *inputs)
         self._node, self._size = node, node.batch.sizes[0]
-        self._stages = context.stages(node.batch, self._size)
+        self._periods = context.periods(node.batch, self._size)
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
 
@@ -104,24 +104,24 @@ class _Cursor(Cursor):
 
     def _rows_in(self, batches: int) -> int:
         length = self._node.batch.source.length
-        return min(self._stages.total_before(batches), MAX_POSITION if length is None else length)
+        return min(self._periods.total_before(batches), MAX_POSITION if length is None else length)
 
 
-class _GatheringCursor(_Cursor):
+class _GatheringCursor(_RankBatchCursor):
     def __init__(self, context: Context, node: RankBatches) -> None:
         super().__init__(context, node)
         self._rows, self._start = open_indexed(node.source, context), 0
         self._end = MAX_POSITION if self._rows.length is None else self._rows.length
-        self._fewest = node.ranks.workers * (node.remainder is None)
+        self._fewest = node.ranks.total * (node.remainder is None)
 
     def _produce(self, wanted: int) -> Block | None:
-        node, start, self._size = self._node, self._start, self._stages.at(self.position).size
+        node, start, self._size = self._node, self._start, self._periods.at(self.position).size
         size = left = max(0, self._end - start)
         if node.batch.drop_remainder:
             size = self._size * (left >= self._size)
         elif left >= self._size + self._fewest:
             size = self._size
-        self._reservation.check(32 * size // node.ranks.workers)
+        self._reservation.check(32 * size // node.ranks.total)
         if 0 < size < self._fewest and not start:
             self._start = size
             return Block.of_error(in_step(fewer_rows_than_ranks(node.ranks, size)))
@@ -135,7 +135,7 @@ class _GatheringCursor(_Cursor):
     def _skip(self, rows: int) -> int:
         if self._node.keeps_good_rows:
             return 0
-        stop, self._size = self._stages.at(self.position)
+        stop, self._size = self._periods.at(self.position)
         rows = int(min(rows, stop - self.position))
         spare = 0 if self._node.batch.drop_remainder else self._fewest
         steps = max(0, min(rows, (self._end - self._start - spare) // self._size))
@@ -182,7 +182,7 @@ class _Ledger:
         if isinstance(node, OwnRows):
             return node.over(ledger=self)
         inputs = [self.attached_to(node.inputs[0])]
-        return node.over(inputs, share=self) if isinstance(node, Map) else node.over(inputs)
+        return node.over(inputs, locator=self) if isinstance(node, Map) else node.over(inputs)
 
 
 @frozen
@@ -201,7 +201,7 @@ class OwnRows(Operator):
         return facts.fallible().sized(UNKNOWN_CARDINALITY)
 
     def settings(self) -> str:
-        return f"{self.ranks.worker} of {self.ranks.workers}"
+        return f"{self.ranks.own} of {self.ranks.total}"
 
     def remark(self, options: Options) -> str:
         return f"a rank would read only its own rows, but {self.obstacle}"
@@ -215,7 +215,7 @@ class _OwnRowsCursor(OneInput):
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._ledger = node, node.ledger or _Ledger()
         self._size = node.batch.sizes[0]
-        self._stages = context.stages(node.batch, self._size)
+        self._periods = context.periods(node.batch, self._size)
         self._input, self._sizer = Peekable(self.source), context.sizer(max_bytes=BATCH_BYTES)
         self._rows = Accumulator(self._until_closed(node.batch.reserve(context)))
         self._positions: list[Indices] = []
@@ -223,12 +223,12 @@ class _OwnRowsCursor(OneInput):
         self._errors = self._errors_given = 0  # Since then.
         self._spare = 0  # The last rows of all, if they join this batch.
         joins = node.remainder is None and not node.batch.drop_remainder
-        self._fewest = node.ranks.workers if joins else 1
+        self._fewest = node.ranks.total if joins else 1
 
     def _produce(self, wanted: int) -> Block | None:
         rows = self._rows
         if not rows.rows:  # A batch keeps the size that it began with.
-            self._size = self._stages.at(self._ledger.next_step).size
+            self._size = self._periods.at(self._ledger.next_step).size
         while found := self._fetch():
             assert self._input.waiting is not None
             start = self.source.position - self._input.waiting.rows
@@ -292,7 +292,7 @@ class _OwnRowsCursor(OneInput):
         self._place = self.source.snapshot()
 
 
-class _StreamCursor(_Cursor):
+class _StreamingCursor(_RankBatchCursor):
     def __init__(self, context: Context, node: RankBatches) -> None:
         self._ledger = _Ledger()
         rows = open_cursor(self._ledger.attached_to(node.source), context)
@@ -303,7 +303,7 @@ class _StreamCursor(_Cursor):
         return self._input.take(self._input.fetch(rows, 0))
 
     def _produce(self, wanted: int) -> Block | None:
-        steps, usual = self._ledger.steps, -(-self._size // self._node.ranks.workers)
+        steps, usual = self._ledger.steps, -(-self._size // self._node.ranks.total)
         if not steps and not self._input.fetch(min(usual, self._sizer.rows), 0):
             return None
         rows = Accumulator(self._reservation, count := len(steps[0].positions))

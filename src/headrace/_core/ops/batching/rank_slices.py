@@ -84,7 +84,7 @@ class _HoldingCursor(OneInput):
 
     def __init__(self, context: Context, node: RankSlices) -> None:
         super().__init__(context, open_cursor(node.source, context))
-        self._node, self._ranks = node, node.ranks.workers
+        self._node, self._ranks = node, node.ranks.total
         self._ahead: list[_Held] = []
         self._rows_seen, self._is_first = 0, True
 
@@ -125,7 +125,7 @@ class _HoldingCursor(OneInput):
         if sum(sizes) < self._ranks:
             return collated([concat(rows).take(own.rows)], Block.stacked)
         if len(rows) <= self._ranks:  # So that no rank needs rows of two batches.
-            number, start, stop = cuts(sizes, self._ranks)[node.ranks.worker]
+            number, start, stop = cuts(sizes, self._ranks)[node.ranks.own]
             return batches[number].piece(start, stop).element
         problem = DataError(
             f"shard_batches must join batches of {sizes} rows to give each of {self._ranks} ranks "
@@ -213,13 +213,13 @@ class _DealingCursor(_HoldingCursor):
         is_joined = node.remainder is None and len(good) % ranks
         good = good if is_joined else good[:ranks]
         taken = self._take(next(n for n, held in enumerate(self._ahead) if held is good[-1]) + 1)
-        own = good[node.ranks.worker % len(good)]
+        own = good[node.ranks.own % len(good)]
         self._count(own.size * ranks)
         step: Block | None = own.element
         if is_joined:
             step = self._slice([batch for batch in good if batch.size])
         elif node.pad:
-            mask = np.full(own.size, node.ranks.worker < len(good))
+            mask = np.full(own.size, node.ranks.own < len(good))
             step = self._masked(own.element if own.size else own.rows, mask)
         elif len(good) < ranks:
             step = None

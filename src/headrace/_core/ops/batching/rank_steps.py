@@ -40,18 +40,18 @@ class RankSteps(Operator):
         return f"remainder={self.remainder}" if self.remainder else ""
 
     def settings(self) -> str:
-        return f"{self.ranks.worker} of {self.ranks.workers}"
+        return f"{self.ranks.own} of {self.ranks.total}"
 
     def spec(self) -> Any:
         return rank_spec(self.source.spec(), self.ranks, self.pad)
 
     def warn_of_cost(self, rows: int, context: Context) -> None:
-        if rows < _ROWS_BEFORE_WARNING or not self.shared_work or self.ranks.workers == 1:
+        if rows < _ROWS_BEFORE_WARNING or not self.shared_work or self.ranks.total == 1:
             return
         if not context.peeking and not (warned := self.kept(set[str])):
             warned.add("cost")
             warn(
-                f"each of the {self.ranks.workers} ranks runs {self.shared_work} for the rows of "
+                f"each of the {self.ranks.total} ranks runs {self.shared_work} for the rows of "
                 "all ranks; pass partitions= to shard_batches, or move costly functions to just "
                 "before the batching or after shard_batches"
             )
@@ -81,7 +81,7 @@ class _InStepCursor(OneToOne):
 def rank_spec(batches: Any, ranks: Turns, pad: bool) -> Any:
     def sliced(leaf: TensorSpec) -> TensorSpec:
         size = leaf.shape[0] if leaf.shape else None
-        return leaf._unbatched()._batched(size and -(-size // ranks.workers))
+        return leaf._unbatched()._batched(size and -(-size // ranks.total))
 
     element = nest.map_leaves(sliced, batches)
     first = nest.flatten(element)[0][0]

@@ -55,7 +55,7 @@ class ShardBatches(Operator):
         return f"remainder={'pad' if self.pad else 'drop'}{partitions}"
 
     def settings(self) -> str:
-        return f"{self.ranks.worker} of {self.ranks.workers}"
+        return f"{self.ranks.own} of {self.ranks.total}"
 
     def spec(self) -> Any:
         return rank_spec(self.source.spec(), self.ranks, self.pad)

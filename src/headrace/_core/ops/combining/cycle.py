@@ -44,8 +44,8 @@ class CycleCursor(Cursor):
         self._source, self._open_inner, self._reservation = source, open_inner, reservation
         self._cycle_length, self._block_length = lengths[0], min(lengths[1], 2**62)
         self._pool = context.pool("interleave", workers) if workers else None
-        shared = context.shared_by(self._cycle_length)
-        self._inner_context = shared._replace(stop=self._pool.stop) if self._pool else shared
+        divided = context.one_of(self._cycle_length)
+        self._inner_context = divided._replace(stop=self._pool.stop) if self._pool else divided
         self._slots: list[_Slot | None] = []
         self._turn = self._used = 0  # Whose turn it is, and the rows taken in that turn.
         self._upcoming: deque[_Slot] = deque()  # Opened early, for the pool to start on.

@@ -60,9 +60,9 @@ class _SelectCursor(Cursor):
     """A choice that finds its input exhausted is used up, and that input is then left out."""
 
     def __init__(self, context: Context, node: _Select) -> None:
-        shared = context.shared_by(len(node.datasets))
-        super().__init__(context, *(open_cursor(source, shared) for source in node.inputs))
-        self._max_bytes = shared.block_bytes
+        divided = context.one_of(len(node.datasets))
+        super().__init__(context, *(open_cursor(source, divided) for source in node.inputs))
+        self._max_bytes = divided.block_bytes
         self._sources = list(map(Peekable, self.inputs))
         self._guide = self._sources[-1] if node.has_guide else None
         self._stop_on_empty = node.stop_on_empty

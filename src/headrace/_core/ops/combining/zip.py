@@ -64,17 +64,17 @@ class Zip(Combiner):
         return rows
 
     def index(self, context: Context) -> Indexed:
-        shared = context.shared_by(len(self.inputs))
-        parts = [open_indexed(s, _in_branch(shared, n)) for n, s in enumerate(self.inputs)]
+        divided = context.one_of(len(self.inputs))
+        parts = [open_indexed(s, _in_branch(divided, n)) for n, s in enumerate(self.inputs)]
         return _Zipped(self.structure, parts, self.length)
 
     def stream(self, context: Context) -> Cursor:
-        shared = context.shared_by(len(self.inputs))
+        divided = context.one_of(len(self.inputs))
         # Only a run shows whether the datasets that functions return are random.
         uses = Counter(source.identity for source in self.inputs)
-        watched = shared.watched_by(_refuse_random) if len(uses) < len(self.inputs) else shared
+        watched = divided.watched_by(_refuse_random) if len(uses) < len(self.inputs) else divided
         inputs = [
-            open_cursor(s, _in_branch(watched if uses[s.identity] > 1 else shared, n))
+            open_cursor(s, _in_branch(watched if uses[s.identity] > 1 else divided, n))
             for n, s in enumerate(self.inputs)
         ]
         return _ZipCursor(context, self.structure, inputs)
@@ -102,7 +102,7 @@ class _ZipCursor(Cursor):
     def __init__(self, context: Context, structure: nest.Structure, inputs: list[Cursor]) -> None:
         super().__init__(context, *inputs)
         self._structure, self._sources = structure, list(map(Peekable, inputs))
-        self._max_bytes = context.shared_by(len(inputs)).block_bytes
+        self._max_bytes = context.one_of(len(inputs)).block_bytes
 
     def _produce(self, wanted: int) -> Block | None:
         max_bytes = 1  # The first input sets the pace, with one block.

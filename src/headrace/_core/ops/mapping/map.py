@@ -54,7 +54,7 @@ class Map(Operator):
     calls: int | None = None
     executor: type[Executor] | None = None
     # If the input is a share: random draws and messages still go by positions in the whole.
-    share: Locator | None = field(default=None, kw_only=True)
+    locator: Locator | None = field(default=None, kw_only=True)
 
     operator = "map"
     is_row_wise = True
@@ -67,8 +67,8 @@ class Map(Operator):
         return Cost.READ_AHEAD if self.calls or self.executor else Cost.FREE
 
     def split(self, share: Share, of: Splitter) -> Node:
-        turns = share if isinstance(share, Turns) else self.share
-        return self.over([of(self.source, share)], share=turns)
+        turns = share if isinstance(share, Turns) else self.locator
+        return self.over([of(self.source, share)], locator=turns)
 
     @property
     def tuning(self) -> Tuning | None:
@@ -98,7 +98,7 @@ class Map(Operator):
 
     def _of_one_call(self, context: Context) -> Context:
         is_chosen_later = self.calls == AUTOTUNE or (self.executor and not self.calls)
-        return context.shared_by(_USUAL_CALLS if is_chosen_later else self.calls or 1)
+        return context.one_of(_USUAL_CALLS if is_chosen_later else self.calls or 1)
 
     def _block_function(self, context: Context) -> BlockFunction | None:
         return block_function(self, self.function, context) if self._may_vectorise else None
@@ -140,7 +140,7 @@ class Map(Operator):
             executor = self.kept(self.executor)
             count = executor.concurrency(None if self.calls == AUTOTUNE else self.calls)
             apply, workers = executor.bind(function), context.threads(count)
-        return functools.partial(_in_share, apply, self.share) if self.share else apply, workers
+        return functools.partial(_in_share, apply, self.locator) if self.locator else apply, workers
 
     def runner(self, context: Context, apply: Apply, workers: int | Tuning) -> Runner:
         seconds = self.executor.chunk_seconds if self.executor else THREAD_CHUNK_SECONDS
@@ -169,9 +169,9 @@ def _preferring(by_block: BlockFunction | None, by_row: Apply) -> Apply:
 
 
 def _in_share(
-    apply: Apply, share: Locator, block: Block, positions: Any, stop: Stop
+    apply: Apply, locator: Locator, block: Block, positions: Any, stop: Stop
 ) -> Block | Partial:
-    return apply(block, share.locate(np.asarray(positions, np.int64)), stop)
+    return apply(block, locator.locate(np.asarray(positions, np.int64)), stop)
 
 
 class _AheadCursor(OneToOne):

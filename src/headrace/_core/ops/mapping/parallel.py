@@ -59,7 +59,7 @@ class Runner:
         self._trial_chunks = 0  # Those in flight whose time has been counted.
         self._allowance = context.allowance()
         # So that a chunk for each worker fits the allowance.
-        each = context.shared_by(self.workers or _USUAL_WORKERS)
+        each = context.one_of(self.workers or _USUAL_WORKERS)
         self._inputs = each.sizer() if workers else context.input_sizer()
         self._outputs = each.sizer(seconds=chunk_seconds) if workers else context.input_sizer()
         self._input_bytes = self._output_bytes = 0  # Of the latest chunk.

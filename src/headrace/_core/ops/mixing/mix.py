@@ -37,7 +37,7 @@ class Mix(Combiner):
     names: tuple[str, ...]  # Of the sources.
     stages: tuple[Stage, ...]
     chosen_seed: int
-    share: Turns = Turns(1, 0)  # A partition's rows count as every so-manieth of the whole.
+    turns: Turns = Turns(1, 0)  # Which rows of the whole mixture a partition's rows count as.
     # Under `repeat`: the pass, in which each input goes on where the pass before has left it.
     turn: int = 0
 
@@ -46,8 +46,8 @@ class Mix(Combiner):
 
     @cached_property
     def order(self) -> MixOrder:
-        stages = [s._replace(first_row=self.share.size(s.first_row)) for s in self.stages]
-        return MixOrder(self.names, stages, derive(self.chosen_seed, *b"mix", self.share.worker))
+        stages = [s._replace(first_row=self.turns.size(s.first_row)) for s in self.stages]
+        return MixOrder(self.names, stages, derive(self.chosen_seed, *b"mix", self.turns.own))
 
     @cached_property
     def _first_uses(self) -> dict[str, int]:
@@ -97,13 +97,13 @@ class Mix(Combiner):
         if isinstance(share, Turns):
             return None
         inputs = [of(source, share) for source in self.sources]
-        return self.over(inputs, share=Turns(share.total, share.number))
+        return self.over(inputs, turns=Turns(share.total, share.number))
 
     @property
     def timetable(self) -> Timetable:
         stages = [(s.first_row, f"{s.proportions()}; {self.chosen_seed}") for s in self.stages]
         inputs = [(name, self._first_uses.get(name, MAX_POSITION)) for name in self.names]
-        return Timetable(stages, inputs, self.share)
+        return Timetable(stages, inputs, self.turns)
 
     def input_rows(self, rows: int) -> int | None:
         # A loose bound. But by position a rank reads only its own rows, so it knows no better one.
@@ -111,7 +111,7 @@ class Mix(Combiner):
 
     def note_reach(self, context: Context, rows: int) -> None:
         if context.journal and rows:
-            context.journal.reach.note(self.identity, self.share.locate(rows - 1) + 1)
+            context.journal.reach.note(self.identity, self.turns.locate(rows - 1) + 1)
 
     def index(self, context: Context) -> Indexed:
         return _Mixed(context, self)
@@ -137,8 +137,8 @@ def _starting_at(source: Node, start: int) -> Node:
 
 class _Mixed(Piecewise):
     def __init__(self, context: Context, node: Mix) -> None:
-        shared = context.shared_by(len(node.sources))
-        self._parts = [open_indexed(source, shared) for source in node.turned_sources]
+        divided = context.one_of(len(node.sources))
+        self._parts = [open_indexed(source, divided) for source in node.turned_sources]
         self._order, self.length = Lookahead(node.order), node.length
         self._note: Callable[[int], None] = partial(node.note_reach, context)
         self._max_bytes = context.block_bytes
@@ -164,8 +164,8 @@ class _MixCursor(Cursor):
     bookmark_tag = "mix"
 
     def __init__(self, context: Context, node: Mix) -> None:
-        shared = context.shared_by(len(node.sources))
-        super().__init__(context, *(open_cursor(source, shared) for source in node.turned_sources))
+        divided = context.one_of(len(node.sources))
+        super().__init__(context, *(open_cursor(source, divided) for source in node.turned_sources))
         if node.turn:  # Earlier releases began every pass at the inputs' first rows.
             self.bookmark_tag = "turned"  # type: ignore[misc]
         self._node, self._order = node, Lookahead(node.order)

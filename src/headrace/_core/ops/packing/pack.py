@@ -283,28 +283,28 @@ class _ResizedCursor(_PackCursor):
 
     def __init__(self, context: Context, node: Pack) -> None:
         super().__init__(context, node)
-        self._stages = context.stages(node, node.row_length).all
+        self._periods = context.periods(node, node.row_length).all
         self._ends: list[int] = []
 
     def _demand(self, wanted: int) -> int:
         # Which length a document meets must not depend on the size of blocks.
-        return 1 if self._stages[len(self._ends)].stop < math.inf else super()._demand(wanted)
+        return 1 if self._periods[len(self._ends)].stop < math.inf else super()._demand(wanted)
 
     def _produce(self, wanted: int) -> Block | None:
-        while self.position >= self._stages[len(self._ends)].stop:
+        while self.position >= self._periods[len(self._ends)].stop:
             self._ends.append(self.source.position)
-        self._length = self._stages[len(self._ends)].size
+        self._length = self._periods[len(self._ends)].size
         if self._node.method == "concat" and self._tokens >= self._length:
             return self._pack(is_last=False)
         return super()._produce(wanted)
 
     def _row_lengths(self, documents: Documents) -> Any:
-        sizes = np.array([stage.size for stage in self._stages])
+        sizes = np.array([period.size for period in self._periods])
         return sizes[np.searchsorted(self._ends, documents.positions, "right")]
 
     def _placed(self, documents: Documents, *, is_last: bool) -> placement.Placement:
         placed = super()._placed(documents, is_last=is_last)
-        for (stop, _), (_, size) in itertools.pairwise(self._stages[len(self._ends) :]):
+        for (stop, _), (_, size) in itertools.pairwise(self._periods[len(self._ends) :]):
             if (room := max(0, stop - self.position)) < placed.row_count:
                 if self._node.method == "concat":
                     return placed.first_rows(int(room))
@@ -314,8 +314,8 @@ class _ResizedCursor(_PackCursor):
     def _rows(self, documents: Documents, placed: placement.Placement, length: int) -> Block:
         """Earlier rows are padded. Longer ones are only made to be skipped, so they are cut."""
         if self.context.take_overs.is_surveying(self._node.identity):
-            length = self._stages[-2].size
-        widest = max(length, *(stage.size for stage in self._stages[len(self._ends) :]))
+            length = self._periods[-2].size
+        widest = max(length, *(period.size for period in self._periods[len(self._ends) :]))
         rows = super()._rows(documents, placed, widest)
         rows.columns = [np.ascontiguousarray(column[:, :length]) for column in rows.columns]
         return rows

@@ -52,7 +52,7 @@ class Exchange(Combiner):
         return f"partitions={self.total}"
 
     def settings(self) -> str:
-        return f"{self.ranks.worker} of {self.ranks.workers}"
+        return f"{self.ranks.own} of {self.ranks.total}"
 
     def remark(self, options: Options) -> str:
         where = f", on {self.threads} threads" * (self.threads > 1)
@@ -85,16 +85,16 @@ class Partitions:
     def __init__(self, context: Context, node: Exchange) -> None:
         self._node = node
         # Of a state from when every partition kept one share: the step where this plan took over.
-        self._switching_step = context.stages(node).all[0].stop
-        self.take_over = take_over = len(context.stages(node).all) > 1
-        self.plans = node.taking_over() if take_over else node.sources
+        self._switching_step = context.periods(node).all[0].stop
+        self.takes_over = takes_over = len(context.periods(node).all) > 1
+        self.plans = node.taking_over() if takes_over else node.sources
         self._switches = [
             [n.switch for n in dict.fromkeys(plan.walk()) if isinstance(n, LateRotation)]
-            if take_over
+            if takes_over
             else []
             for plan in self.plans
         ]
-        self._is_settled = not take_over
+        self._is_settled = not takes_over
         self._pool: Pool | None = None
         self._starts: list[Callable[[], None]] = []
         workers, threads = node.workers, node.threads
@@ -104,10 +104,10 @@ class Partitions:
             return
         if threads := context.threads(max(threads, count)) * context.may_work_ahead:
             self._pool = context.pool("partitions", threads)
-        shared = context.shared_by(len(self.plans))
-        shared = shared._replace(stop=self._pool.stop) if self._pool else shared
+        divided = context.one_of(len(self.plans))
+        divided = divided._replace(stop=self._pool.stop) if self._pool else divided
         self.cursors = [
-            self._opened(plan, shared.in_partition(k))
+            self._opened(plan, divided.in_partition(k))
             for k, plan in zip(node.own, self.plans, strict=True)
         ]
 
@@ -126,8 +126,8 @@ class Partitions:
         for number, k in enumerate(self._node.own):
             own = context.in_partition(k)
             cursor: InWorker | Moving
-            if self.take_over:
-                here = open_cursor(self.plans[number], own.shared_by(len(self.plans)))
+            if self.takes_over:
+                here = open_cursor(self.plans[number], own.one_of(len(self.plans)))
                 is_due = partial(_are_settled, switches)
                 cursor = Moving(here, is_due, partial(there, number, own))
             else:
@@ -166,7 +166,7 @@ class Partitions:
 
     def places(self) -> Tagged:
         places: list[Any] = [cursor.snapshot() for cursor in self.cursors]
-        for number, switches in enumerate(self._switches if self.take_over else ()):
+        for number, switches in enumerate(self._switches if self.takes_over else ()):
             if switches and switches[0].is_settled:
                 passes = tuple(switch.passes for switch in switches)
                 places[number] = Tagged(_SWITCHES_TAG, (places[number], passes))

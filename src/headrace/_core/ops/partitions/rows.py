@@ -30,13 +30,13 @@ class Undivided(Transparent):
 
 
 class ScatteredTurns(Turns):
-    """Each round begins with another worker, so that no pattern in the rows favours one."""
+    """Each round begins with another partition, so that no pattern in the rows favours one."""
 
     __slots__ = ()
 
     def seat(self, rounds: Any) -> Any:
-        shifts = hashes(_SEATING, np.atleast_1d(rounds)) % np.uint64(self.workers)
-        seats = (shifts.astype(np.int64) + self.worker) % self.workers
+        shifts = hashes(_SEATING, np.atleast_1d(rounds)) % np.uint64(self.total)
+        seats = (shifts.astype(np.int64) + self.own) % self.total
         return seats if np.ndim(rounds) else int(seats[0])
 
 

@@ -46,10 +46,10 @@ class BatchExchange(Exchange):
         return rows * self.rows_each
 
     def stream(self, context: Context) -> Cursor:
-        return surveyed(surveyed(_BatchCursor(context, self), self), self.batch)
+        return surveyed(surveyed(_BatchExchangeCursor(context, self), self), self.batch)
 
 
-class _Steps(Cursor):
+class _ExchangeCursor(Cursor):
     """It gives one step a call, so that all ranks' snapshots agree but for their places."""
 
     def __init__(self, context: Context, node: Exchange) -> None:
@@ -85,7 +85,7 @@ def _step_by_step(parts: Sequence[Block], steps: int) -> Block:
     return concat(parts).move(order)
 
 
-class _BatchCursor(_Steps):
+class _BatchExchangeCursor(_ExchangeCursor):
     """After n steps every partition stands at n * `rows_each`, or at its end. An error keeps its
     row's place, so that this holds whatever the number of ranks.
     """
@@ -93,7 +93,7 @@ class _BatchCursor(_Steps):
     def __init__(self, context: Context, node: BatchExchange) -> None:
         super().__init__(context, node)
         self._node, self._is_endless = node, node.facts.endless
-        self._stages = context.stages(node.batch, node.batch.sizes[0])
+        self._periods = context.periods(node.batch, node.batch.sizes[0])
         self._take_size(node.batch.sizes[0])
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
@@ -110,12 +110,12 @@ class _BatchCursor(_Steps):
         node = self._node
         self._each = size // node.total
         self._width = self._each * len(self.inputs)  # A rank may share its outer partitions.
-        self._size = size // node.ranks.workers
-        self._offset = node.ranks.worker * self._size - node.own[0] * self._each
+        self._size = size // node.ranks.total
+        self._offset = node.ranks.own * self._size - node.own[0] * self._each
 
     def _rows_before(self, step: int) -> int:
         """In each partition."""
-        return self._stages.total_before(step) // self._node.total
+        return self._periods.total_before(step) // self._node.total
 
     def _produce(self, wanted: int) -> Block | None:
         if not (rows := self._rows or self._read_steps()):
@@ -146,7 +146,7 @@ class _BatchCursor(_Steps):
         if (due := self._partitions.switching_step) is not None and due <= self.position:
             self._partitions.settle()
         self._partitions.start()
-        steps, (stop, batch_size) = 1, self._stages.at(self.position)
+        steps, (stop, batch_size) = 1, self._periods.at(self.position)
         self._take_size(batch_size)
         if self._is_endless and len(self.inputs) > 1:
             steps = max(1, min(self._joined.rows // self._width, self._steps_read))
@@ -252,10 +252,10 @@ class WholeBatchExchange(Exchange):
         return self.sources[0].spec()
 
     def stream(self, context: Context) -> Cursor:
-        return _WholeBatchCursor(context, self)
+        return _WholeBatchExchangeCursor(context, self)
 
 
-class _WholeBatchCursor(_Steps):
+class _WholeBatchExchangeCursor(_ExchangeCursor):
     """The bookmark also counts the batches of all ranks, whose number may have changed."""
 
     bookmark_tag = "batches dealt"
@@ -277,10 +277,10 @@ class _WholeBatchCursor(_Steps):
         return self._dealt, self._partitions.places()
 
     def _restore(self, snapshot: Snapshot) -> None:
-        self.position, self._dealt = snapshot.position, snapshot.position * self._node.ranks.workers
+        self.position, self._dealt = snapshot.position, snapshot.position * self._node.ranks.total
         if isinstance(snapshot.bookmark, Tagged):
             dealt, places = snapshot.bookmark.content
-            self._dealt = dealt + (snapshot.position - snapshot.anchor) * self._node.ranks.workers
+            self._dealt = dealt + (snapshot.position - snapshot.anchor) * self._node.ranks.total
             self._partitions.restore(places)
         for k, source in zip(self._node.own, self.inputs, strict=True):
             source.skip_to(len(range(k, self._dealt, self._node.total)))

@@ -19,7 +19,7 @@ from headrace._core.run.snapshot import START, Snapshot
 from headrace._core.run.threads import Stop
 from headrace._core.workers.ray.cluster import check_connected, ray
 from headrace._core.workers.ray.shared.coordinator import Description, PassKey
-from headrace._core.workers.ray.shared.dealing import Delivery, Hand
+from headrace._core.workers.ray.shared.dealing import Delivery, Lot
 from headrace._core.workers.ray.shared.handle import Handle
 
 _PROCESS = os.urandom(8).hex()
@@ -110,8 +110,8 @@ class _PeekCursor(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         # Each call starts the plan again, so each asks for as much as all before it.
         call = self._node.handle.actor().peek.remote(self.position, max(wanted, self.position))
-        hand: Hand | None = self._node.answer(call, self.context.stop)
-        return hand.block() if hand else None
+        lot: Lot | None = self._node.answer(call, self.context.stop)
+        return lot.block() if lot else None
 
 
 class _ConsumerCursor(Cursor):
@@ -133,7 +133,7 @@ class _ConsumerCursor(Cursor):
         self._actor: Any = None
         self._call: Any = None
         self._table: int | None = None
-        self._hands: deque[Hand] = deque()
+        self._lots: deque[Lot] = deque()
         self._snapshot, self._finished = START, False
 
     def _join(self) -> None:
@@ -153,11 +153,11 @@ class _ConsumerCursor(Cursor):
         while True:
             call, self._call = self._call or self._ask(), None
             delivery: Delivery = self._node.answer(call, self.context.stop)
-            self._hands.extend(delivery.hands)
+            self._lots.extend(delivery.lots)
             self._finished = delivery.ended
-            if delivery.hands and not delivery.hands[-1].is_last:
+            if delivery.lots and not delivery.lots[-1].is_last:
                 self._call = self._ask()
-            if delivery.hands or delivery.ended:
+            if delivery.lots or delivery.ended:
                 return
             if not delivery.laggards:  # A slow pipeline is no fault.
                 moving = time.monotonic()
@@ -169,13 +169,13 @@ class _ConsumerCursor(Cursor):
                 )
 
     def _produce(self, wanted: int) -> Block | None:
-        if not self._hands and not self._finished:
+        if not self._lots and not self._finished:
             self._receive()
-        if not self._hands:
+        if not self._lots:
             return None
-        hand = self._hands.popleft()
-        self._snapshot, self._finished = hand.snapshot, hand.is_last
-        return hand.block()
+        lot = self._lots.popleft()
+        self._snapshot, self._finished = lot.snapshot, lot.is_last
+        return lot.block()
 
     def _bookmark(self) -> Any:
         return (self._snapshot, int(self._finished))
@@ -191,7 +191,7 @@ class _ConsumerCursor(Cursor):
 
     def close(self) -> None:
         table, self._table, self._call = self._table, None, None
-        self._hands.clear()
+        self._lots.clear()
         if table is not None and ray.is_initialized():
             call = self._actor.leave.remote(table, self._node.consumer)
             ray.wait([call], timeout=0.5)  # So that it precedes the next join, and this exit.

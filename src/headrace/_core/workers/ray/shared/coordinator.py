@@ -14,7 +14,7 @@ from headrace._core.run.opening import open_cursor, peek_context
 from headrace._core.run.snapshot import Snapshot
 from headrace._core.workers.calls import Reply, SentError
 from headrace._core.workers.ray.parcel import Parcel
-from headrace._core.workers.ray.shared.dealing import Deal, Delivery, Hand
+from headrace._core.workers.ray.shared.dealing import Deal, Delivery, Lot
 
 _COLLECT_SECONDS = 0.25
 _MOST_IDLE_PASSES, _MOST_PASSES = 4, 32
@@ -81,7 +81,7 @@ class Coordinator:
         except Exception as error:
             return SentError.of(error)
 
-    def peek(self, start: int, rows: int) -> Hand | SentError | None:
+    def peek(self, start: int, rows: int) -> Lot | SentError | None:
         """Rows to learn a spec from, outside any pass."""
         try:
             cursor = open_cursor(self._plan, peek_context(self._plan))
@@ -93,7 +93,7 @@ class Coordinator:
             if block is None:
                 return None
             parcel = Parcel.of_reply(Reply.of(block, range(start, start + block.rows), "share"))
-            return Hand(parcel, block.rows, cursor.snapshot(), False)
+            return Lot(parcel, block.rows, cursor.snapshot(), False)
         except Exception as error:
             return SentError.of(error)
 

@@ -23,7 +23,7 @@ _MOST_STEPS_AT_ONCE = 64
 _CHUNK_SECONDS = 0.01
 
 
-class Hand(NamedTuple):
+class Lot(NamedTuple):
     """Some consecutive elements of one consumer."""
 
     parcel: Parcel
@@ -37,7 +37,7 @@ class Hand(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    hands: list[Hand]
+    lots: list[Lot]
     ended: bool
     laggards: list[int]  # The consumers whose full buffers hold the pass up.
 
@@ -51,7 +51,7 @@ class Deal:
         self.step = step
         self._plan, self._context, self._consumers = plan, context, consumers
         self._changed = threading.Condition()
-        self._waiting: dict[int, list[Hand]] = {consumer: [] for consumer in range(consumers)}
+        self._waiting: dict[int, list[Lot]] = {consumer: [] for consumer in range(consumers)}
         self._most_bytes = min(_MOST_WAITING_BYTES, context.budget.limit // 4) // consumers
         self._ended = False
         self._failure: SentError | None = None
@@ -79,10 +79,10 @@ class Deal:
             self._changed.notify_all()
 
     def _deal(self, cursor: Cursor) -> None:
-        """Hands are held until the next are read, so that each can say whether it is the last."""
+        """Lots are held until the next are read, so that each can say whether it is the last."""
         consumers, steps = self._consumers, 1
         sizer = self._context.sizer(consumers * _MOST_STEPS_AT_ONCE, seconds=_CHUNK_SECONDS)
-        held: list[Hand] = []
+        held: list[Lot] = []
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._context.stop.requested or not self._laggards())
@@ -99,38 +99,38 @@ class Deal:
                 return
             sizer.observe(block, seconds)
             steps = max(1, sizer.rows // consumers)
-            held = [self._hand(block, first, cursor) for first in range(min(consumers, block.rows))]
+            held = [self._lot(block, first, cursor) for first in range(min(consumers, block.rows))]
 
-    def _hand(self, block: Block, consumer: int, cursor: Cursor) -> Hand:
+    def _lot(self, block: Block, consumer: int, cursor: Cursor) -> Lot:
         turns = Turns(self._consumers, consumer)
         rows = turns.locate(np.arange(turns.size(block.rows)))
         positions = cursor.position - block.rows + rows
         parcel = Parcel.of_reply(Reply.of(block.take(rows), positions, "share"))
-        return Hand(parcel, len(rows), cursor.snapshot(), False)
+        return Lot(parcel, len(rows), cursor.snapshot(), False)
 
-    def _publish(self, hands: list[Hand], rows_to_come: int) -> None:
+    def _publish(self, lots: list[Lot], rows_to_come: int) -> None:
         with self._changed:
-            for consumer, hand in enumerate(hands):
+            for consumer, lot in enumerate(lots):
                 if consumer in self._waiting:
-                    self._waiting[consumer].append(hand._replace(is_last=consumer >= rows_to_come))
+                    self._waiting[consumer].append(lot._replace(is_last=consumer >= rows_to_come))
             self._changed.notify_all()
 
     def _laggards(self) -> list[int]:
         return [
             consumer
-            for consumer, hands in self._waiting.items()
-            if sum(hand.rows for hand in hands) >= MOST_WAITING_ROWS
-            or (len(hands) > 1 and sum(hand.parcel.nbytes for hand in hands) >= self._most_bytes)
+            for consumer, lots in self._waiting.items()
+            if sum(lot.rows for lot in lots) >= MOST_WAITING_ROWS
+            or (len(lots) > 1 and sum(lot.parcel.nbytes for lot in lots) >= self._most_bytes)
         ]
 
     def collect(self, consumer: int, seconds: float) -> Delivery | SentError:
         """All that waits for `consumer`, which is nothing if `seconds` pass first."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting.get(consumer) or self._ended, seconds)
-            if hands := self._waiting.get(consumer):
+            if lots := self._waiting.get(consumer):
                 self._waiting[consumer] = []
                 self._changed.notify_all()
-                return Delivery(hands, False, [])
+                return Delivery(lots, False, [])
             if self._context.stop.requested:  # The coordinator knows why.
                 return Delivery([], False, [])
             if self._ended and self._failure:
