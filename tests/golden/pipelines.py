@@ -267,8 +267,8 @@ def cached_element(i):
     return {"id": i, "text": "ž" * i, "bytes": b"\0" * i}, np.ones((i, 2), np.float32)
 
 
-def cached(path, function=cached_element):
-    return hr.Dataset.range(4).map(function).cache(path)
+def cached(path, function=cached_element, **options):
+    return hr.Dataset.range(4).map(function).cache(path, **options)
 
 
 def saved_element(i):

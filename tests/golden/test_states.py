@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from golden.pipelines import PIPELINES, SAVED_AFTER, cached, cached_element
-from golden.write import CACHE, read_records, shown
+from golden.write import CACHE, DIGESTED_CACHE, read_records, shown
 from support import assert_same, restored, with_optimizer
 
 from headrace import Dataset
@@ -82,4 +82,9 @@ def test_a_stored_state_restores(name, optimize):
 
 def test_a_stored_cache_file_is_read_without_its_input(tmp_path):
     dataset = cached(shutil.copy(CACHE, tmp_path), function=lambda _: 1 / 0)
+    assert_same(list(dataset), list(Dataset.range(4).map(cached_element)))
+
+
+def test_a_stored_cache_file_with_a_digest_is_read_without_its_input(tmp_path):
+    dataset = cached(shutil.copy(DIGESTED_CACHE, tmp_path), lambda _: 1 / 0, version="golden")
     assert_same(list(dataset), list(Dataset.range(4).map(cached_element)))

@@ -8,7 +8,7 @@ import json
 import sys
 from pathlib import Path
 
-from golden import stored_files
+from golden import restarts, stored_files
 from golden.pipelines import PIPELINES, SAVED_AFTER, cached
 from support import block_rows, outcomes, saved, values
 
@@ -18,6 +18,7 @@ RECORDS = [
     for name in ("records.jsonl", "records-2.jsonl", "records-3.jsonl")
 ]
 CACHE = Path(__file__).with_name("version1.cache")
+DIGESTED_CACHE = Path(__file__).with_name("version2.cache")
 
 
 def read_records():
@@ -44,7 +45,9 @@ if __name__ == "__main__":
         for name in sorted(PIPELINES.keys() - read_records().keys()):
             print(json.dumps(record(name)), file=file)
     list(cached(CACHE))
+    list(cached(DIGESTED_CACHE, version="golden"))
     stored_files.store_missing()
+    restarts.store_missing()
 
     from golden import signatures, trained  # They import Keras.
 
