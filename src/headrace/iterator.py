@@ -275,12 +275,14 @@ class Iterator:
             most_as_columns and run.sizer and not (block.errors or block.structure.is_leaf())
         )
         elements = [] if is_columns else block.elements()
-        for row, error in block.errors.items():
-            elements[row] = _Failure(error)
+        if block.errors:
+            for row, error in block.errors.items():
+                elements[row] = _Failure(error)
         ready = deque(elements)
         taking = starmap(ready.popleft, repeat(()))
         after, files = run.cursor.snapshot(), run.files.recorded.copy()
-        self._place = _Place(taking, ready, before, after, run.reach.rows, files, block.origins)
+        place = taking, ready, before, after, run.reach.rows, files, block.origins
+        self._place = tuple.__new__(_Place, place)  # Twice as quick, and this runs for every row.
         return block if is_columns else None
 
     def _start_run(self) -> _Run:

@@ -194,6 +194,13 @@ def _each_row(rows: Any, count: int) -> Indices:
 def joined(parts: Sequence[Origins], counts: Sequence[int]) -> Origins:
     """Of blocks with so many rows, one after another."""
     source, first = parts[0]
+    if type(first) is np.ndarray:  # A quick way for rows that were shuffled, which all have arrays.
+        each, numbers = zip(*parts, strict=True)
+        if set(map(type, numbers)) == {np.ndarray}:
+            if set(map(type, each)) == {np.ndarray}:
+                return np.concatenate(each), np.concatenate(numbers)
+            if source is not None and len(set(map(id, each))) == 1:
+                return source, np.concatenate(numbers)
     is_one = type(source) is not np.ndarray and all(part[0] is source for part in parts)
     if is_one and source is None:
         return UNKNOWN
@@ -235,18 +242,20 @@ class Slots:
 
     def exchange(self, slots: Indices, arriving: Origins) -> Origins:
         """Put each arriving row into its slot. Returns the origins of those displaced."""
-        if arriving[0] is not self._sources:
-            self._sources = _each_source(self._sources, len(self._rows))
-        is_mixed = type(self._sources) is np.ndarray
-        if len(slots) == 1:
-            leaving, (source, self._rows[slots[0]]) = at(self.origins, slots[0]), at(arriving, 0)
-            if is_mixed:
-                self._sources[slots[0]] = source
-            return leaving
-        new = Slots(arriving, len(slots))
-        if not is_mixed:
-            _native.exchange([self._rows], [new._rows], slots)
-            return new.origins
-        sources = _each_source(new._sources, len(slots))
-        _native.exchange([self._sources, self._rows], [sources, new._rows], slots)
-        return sources, new._rows
+        (source, first), held, rows, count = arriving, self._sources, self._rows, len(slots)
+        if source is not held and type(held) is not np.ndarray:
+            held = self._sources = _each_source(held, len(rows))
+        if count == 1:
+            slot = slots.item()
+            number = rows.item(slot)
+            source, rows[slot] = arriving if type(first) is int else at(arriving, 0)
+            if type(held) is np.ndarray:
+                held[slot], source = source, held[slot]
+            return source, number
+        numbers = np.arange(first, first + count) if type(first) is int else first.copy()
+        if type(held) is not np.ndarray:
+            _native.exchange([rows], [numbers], slots)
+            return source, numbers
+        sources = source.copy() if type(source) is np.ndarray else _each_source(source, count)
+        _native.exchange([held, rows], [sources, numbers], slots)
+        return sources, numbers
