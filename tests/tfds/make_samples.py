@@ -3,7 +3,7 @@
 In the benchmarks' environment: python tests/tfds/make_samples.py
 
 It writes samples.zip beside this file (an ArrayRecord file is mostly padding), and the folder that
-examples/keras_tfds.py trains on. All data is generated here, and nothing is downloaded.
+examples/keras_tfds.py and docs/tfds.md read. All data is generated here, and nothing is downloaded.
 """
 
 import json
@@ -145,6 +145,29 @@ def stripes():
     return features, {"train": list(map(row, range(150))), "test": list(map(row, range(30)))}
 
 
+def pushes():
+    """Robot episodes as RLDS lays them out: an arm moves a bright column across the picture."""
+    step = {
+        "observation": {"image": F.Image(shape=(8, 8, 3))},
+        "action": F.Tensor(shape=(2,), dtype=np.float32),
+        "language_instruction": F.Text(),
+        "is_last": np.bool_,
+    }
+
+    def one(n, count):
+        pixels = np.zeros((8, 8, 3), np.uint8)
+        pixels[:, n] = 255
+        return {
+            "observation": {"image": pixels},
+            "action": np.float32([n / count, 0]),
+            "language_instruction": "push right",
+            "is_last": n == count - 1,
+        }
+
+    rows = [{"steps": [one(n, count) for n in range(count)]} for count in (5, 8, 6)]
+    return {"steps": F.Dataset(step)}, {"train": rows}
+
+
 def prepare(
     data_dir, title, content, version="1.0.0", configs=(), format="tfrecord", shards=1, **info
 ):
@@ -203,6 +226,7 @@ def main():
         shutil.make_archive(HERE / "samples", "zip", folder)
     shutil.rmtree(EXAMPLE_DATA, ignore_errors=True)
     prepare(EXAMPLE_DATA, "stripes", stripes(), supervised_keys=("image", "label"))
+    prepare(EXAMPLE_DATA, "pushes", pushes())
     shutil.rmtree(EXAMPLE_DATA / "downloads", ignore_errors=True)
 
 
