@@ -63,7 +63,7 @@ def entry(level: int, name: str, value: Any) -> Iterator[str]:
 def section(prefix: str, module: ModuleType) -> Iterator[str]:
     yield f"## {prefix}"
     yield description(module)
-    values = {name: getattr(module, name) for name in module.__all__}
+    values = {name: getattr(module, name) for name in vars(module).get("__all__", ())}
     constants = [f"`{name}` = {value}" for name, value in values.items() if type(value) is int]
     yield "Constants: " + ", ".join(constants) + "." if constants else ""
     for name in sorted(

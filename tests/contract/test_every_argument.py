@@ -89,7 +89,7 @@ def public_callables(part):
     """The name, the callable, and the class if it is a method."""
     for prefix in ["", *MODULES[part]]:
         module = getattr(hr, prefix) if prefix else hr
-        for name in module.__all__:
+        for name in vars(module).get("__all__", ()):  # TensorFlow's names have their own tests.
             member, label = getattr(module, name), f"{prefix}.{name}".lstrip(".")
             is_class = inspect.isclass(member)
             if not callable(member) or (is_class and issubclass(member, BaseException)):
