@@ -24,7 +24,6 @@ from headrace._core.devices.resolve import resolve_device
 from headrace._core.ops.batching.batch import Batch
 from headrace._core.ops.batching.by_tokens import BatchByTokens
 from headrace._core.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
-from headrace._core.ops.batching.shard_batches import MOST_PARTITIONS
 from headrace._core.ops.batching.unbatch import RebatchedRows, Unbatch
 from headrace._core.ops.caching.cache import MemoryCache
 from headrace._core.ops.combining.chain import Repeat
@@ -37,6 +36,7 @@ from headrace._core.ops.ignore_errors import IgnoreErrors
 from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.mapping.random_map import random_map
 from headrace._core.ops.options import WithOptions
+from headrace._core.ops.ranks.shard_batches import MOST_PARTITIONS
 from headrace._core.ops.resampling import RejectionResample
 from headrace._core.ops.shuffling.blocks import BlockShuffle
 from headrace._core.ops.shuffling.shuffle import GlobalShuffle, Shuffle

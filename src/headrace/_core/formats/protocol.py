@@ -125,7 +125,8 @@ class Format(ABC):
     def divide(self, path: str, count: int) -> list[Part]:
         """Between one and `count` parts of even size, in order, with each row in exactly one.
 
-        They depend on the file and `count` alone. A file that cannot be entered is one part.
+        They depend on the file and `count` alone. A file that must be read from its start, such as
+        a compressed one, is one part.
         """
         return [Part(size=paths.file_size(path))]
 

@@ -1,1 +1,1 @@
-"""Operators. A family that has helpers is a package."""
+"""Operators. A family of several modules is a package."""

@@ -52,7 +52,6 @@ class Take(Operator):
     operator = "take"
     needs_whole_input = True
     position_cost = Cost.FREE
-    may_change_if_last = True
 
     def declare(self, facts: Facts) -> Facts:
         if self.count < 0:

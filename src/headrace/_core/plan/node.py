@@ -139,7 +139,7 @@ class Node:
 
     @property
     def position_cost(self) -> Cost:
-        """Of this node alone. One that costs less than `Cost.INDEX` has an `index`."""
+        """What this node alone adds to reading by position. Below `Cost.INDEX`, it has `index`."""
         return Cost.IMPOSSIBLE
 
     @property
@@ -150,7 +150,7 @@ class Node:
     def split(self, share: Share, of: Splitter) -> Node | None:
         """A node for a share of these elements, over shares `of` the inputs.
 
-        None if it takes the whole inputs. The planner then picks the share from all elements.
+        None if the node needs its whole inputs. The planner then picks the share from all elements.
         """
         is_local = isinstance(share, Partition) and self.inputs and not self.needs_whole_input
         if self.is_row_wise or is_local:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._core.ops.batching.by_tokens import BatchByTokens
-from headrace._core.ops.batching.shard_batches import ShardBatches
+from headrace._core.ops.ranks.shard_batches import ShardBatches
 from headrace._core.ops.slicing import Shard
 from headrace._core.ops.to_device import Convert
 from headrace._core.plan.node import Node

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from headrace._core.ops.batching.rank_batches import RankBatches
+from headrace._core.ops.ranks.batches import RankBatches
 from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost
 from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options

@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.combining.nested import FlatMap
 from headrace._core.ops.ignore_errors import IgnoreErrors
+from headrace._core.ops.ranks.shard_batches import ShardBatches
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import agree_on
 from headrace._core.plan.shares import Turns
@@ -58,8 +58,8 @@ def shard_batches(
 ) -> Node:
     """The written node. It is lowered at once, so that the call refuses what could not run.
 
-    It goes in before any prefetch and with_options that `batches` end with. Following `batch`
-    directly changes what becomes of errors, and those two must never change an answer.
+    It is put before any prefetch and with_options that `batches` end with. Errors are treated
+    differently straight after `batch`, and those two operators must never change an answer.
     """
     if isinstance(batches, Transparent):
         own = shard_batches(batches.source, ranks, remainder, name, partitions, agree)

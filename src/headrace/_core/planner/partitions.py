@@ -8,12 +8,12 @@ from headrace._core.data.errors import warn
 from headrace._core.formats.reader import Reader
 from headrace._core.ops.batching.batch import Batch
 from headrace._core.ops.batching.by_tokens import BatchByTokens
-from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.combining.chain import Repeat
 from headrace._core.ops.combining.select import Sample
 from headrace._core.ops.partitions.rotation import LateRotation, Rotation
 from headrace._core.ops.partitions.rows import EveryKth, ScatteredTurns, Undivided
 from headrace._core.ops.partitions.steps import BatchExchange, WholeBatchExchange
+from headrace._core.ops.ranks.shard_batches import ShardBatches
 from headrace._core.ops.shuffling.blocks import BlockShuffle
 from headrace._core.ops.shuffling.shuffle import GlobalShuffle
 from headrace._core.ops.slicing import Skip, Take
@@ -169,8 +169,8 @@ class _Splitter:
 
 
 class _EarlierSplitter(_Splitter):
-    """The shares that states of version 2 were saved over: every repeat kept those of a pass that
-    ends, and every operator that could be copied was.
+    """Makes the shares that states of version 2 were saved over. A repeat read the same contiguous
+    share in every pass, and each operator that could run on a share did so.
     """
 
     def __init__(self, present: _Splitter) -> None:
@@ -184,7 +184,7 @@ class _EarlierSplitter(_Splitter):
         return False
 
     def _warn_of_whole(self, node: Node, total: int) -> None:
-        """The present plan has."""
+        """The present splitter has warned already."""
 
     def _rotation(self, node: Repeat, share: Partition) -> Node:
         hands = functools.partial(self._present.hand, node.source, share.total)

@@ -6,16 +6,17 @@ from typing import Any
 from headrace._core.data.errors import DataError
 from headrace._core.ops.batching.batch import Batch
 from headrace._core.ops.batching.by_tokens import BatchByTokens
-from headrace._core.ops.batching.deferred import Deferred, Resolved
 from headrace._core.ops.batching.padding import PaddedBatch
-from headrace._core.ops.batching.rank_batches import OwnRows, RankBatches
-from headrace._core.ops.batching.rank_slices import RankSlices
-from headrace._core.ops.batching.rank_steps import InStep
-from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.batching.unbatch import Unbatch
 from headrace._core.ops.combining.chain import Concatenate, Repeat
 from headrace._core.ops.combining.select import Choose, Sample
 from headrace._core.ops.mapping.map import Map
+from headrace._core.ops.ranks.batches import RankBatches
+from headrace._core.ops.ranks.deferred import Deferred, Resolved
+from headrace._core.ops.ranks.own_rows import OwnRows
+from headrace._core.ops.ranks.shard_batches import ShardBatches
+from headrace._core.ops.ranks.slices import RankSlices
+from headrace._core.ops.ranks.steps import InStep
 from headrace._core.ops.slicing import Skip, Take
 from headrace._core.ops.windowing.grouping import Bucket, Grouping
 from headrace._core.plan.facts import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Cost
@@ -33,13 +34,13 @@ def lower_slices(node: ShardBatches, batches: Node) -> Node:
     common = node.ranks, node.remainder, _steps(node, batches)
     pads_whole = node.same_shapes and isinstance(batches, PaddedBatch)
     if isinstance(batches, Batch) and len(batches.sizes) == 1 and not pads_whole:
-        rows, shared = _own_rows(node, batches)
-        return RankBatches(rows, *common, shared, batches, **names)
+        rows, repeated = _own_rows(node, batches)
+        return RankBatches(rows, *common, repeated, batches, **names)
     # After a function, nobody knows what its results would have to be padded with.
     is_padded = isinstance(maker, PaddedBatch | Bucket | BatchByTokens)
     padding = vars(maker)["padding"] if is_padded and batcher(batches, Map) is maker else None
     whole = isinstance(maker, BatchByTokens)
-    return RankSlices(batches, *common, _shared_work(batches), whole, padding, **names)
+    return RankSlices(batches, *common, _repeated_work(batches), whole, padding, **names)
 
 
 def batcher(node: Node, *others: type[Node]) -> Node | None:
@@ -56,7 +57,7 @@ def _is_window(node: Node) -> bool:
 
 
 def full_sizes(maker: Node | None) -> Sequence[int]:
-    """Of the full batches of a `batcher`, if they are known."""
+    """The sizes of the full batches that `maker` makes, if they are known."""
     return maker.sizes if isinstance(maker, Batch | Bucket) else ()
 
 
@@ -93,7 +94,7 @@ def always_divides(batches: Node, ranks: int) -> bool:
 
 
 def _steps(node: ShardBatches, batches: Node) -> int:
-    """This takes it that a function keeps the number of rows in a batch."""
+    """How many steps each rank takes, assuming that no function changes the size of a batch."""
     count, ranks = batches.cardinality, node.ranks.total
     if count in (0, INFINITE_CARDINALITY) or ranks == 1:
         return count
@@ -106,7 +107,7 @@ def _steps(node: ShardBatches, batches: Node) -> int:
         return UNKNOWN_CARDINALITY
     if not any(size % ranks if node.remainder else size < ranks for size in sizes):
         return count
-    passes = 1  # Each ends with a batch that is no step.
+    passes = 1  # Each pass ends with a short batch that gets no step of its own.
     while batches.is_row_wise or isinstance(batches, Repeat):
         passes *= (batches.count or 1) if isinstance(batches, Repeat) else 1
         batches = batches.inputs[0]
@@ -122,7 +123,7 @@ def _own_rows(node: ShardBatches, batches: Batch) -> tuple[Node, str]:
     rows = batches.source
     if rows.facts.indexed:
         return rows, ""
-    shared, obstacle = "", "no function runs on the rows, so streaming is quicker"
+    repeated, obstacle = "", "no function runs on the rows, so streaming is quicker"
     try:
         if rows.facts.runs_user_code or rows.facts.position_cost == Cost.IMPOSSIBLE:
             return by_position(rows, quickly=True), ""
@@ -130,19 +131,20 @@ def _own_rows(node: ShardBatches, batches: Batch) -> tuple[Node, str]:
         obstacle = str(problem).partition(";")[0]
 
     def own(rows: Node, share: Share) -> Node:
-        nonlocal shared
-        if rows.is_row_wise and (part := rows.split(share, own)):
-            return part
+        nonlocal repeated
+        if rows.is_row_wise and (picked := rows.split(share, own)):
+            return picked
         maps: dict[Node, Deferred] = {}
         common = _deferring(rows, maps) if node.ranks.total > 1 else rows
-        shared = _shared_work(common)
-        part = OwnRows(common, node.ranks, node.remainder, batches, obstacle)
+        repeated = _repeated_work(common)
+        picked = OwnRows(common, node.ranks, node.remainder, batches, obstacle)
         for later in maps.values():
-            part = Resolved(part, later.map, rows, name=later.map.name, identity=later.map.identity)
-        return part
+            written = later.map
+            picked = Resolved(picked, written, rows, name=written.name, identity=written.identity)
+        return picked
 
     turns = node.ranks._replace(run=-(-batches.sizes[0] // node.ranks.total))
-    return own(rows, turns), shared
+    return own(rows, turns), repeated
 
 
 def _deferring(node: Node, maps: dict[Node, Deferred]) -> Node:
@@ -159,17 +161,17 @@ def _deferring(node: Node, maps: dict[Node, Deferred]) -> Node:
     return node
 
 
-def _shared_work(plan: Node) -> str:
+def _repeated_work(plan: Node) -> str:
     """The last function in `plan` that runs in every epoch, in words."""
     if isinstance(plan, Map):
         return f"{plan.title} ({plan.settings()})"
     if plan.operator == "cache":
         return ""
-    return next(filter(None, map(_shared_work, plan.inputs)), "")
+    return next(filter(None, map(_repeated_work, plan.inputs)), "")
 
 
 def lower_ignore_errors(node: Node, source: Node) -> Node:
-    """After the ranks are divided, it may drop rows, but never one rank's step."""
+    """An `ignore_errors` after `shard_batches` may drop rows, but never one rank's whole step."""
 
     def keeping(node: Node) -> Node:
         if isinstance(node, RankBatches):

@@ -2,12 +2,12 @@
 
 from headrace._core.data.errors import DataError
 from headrace._core.ops.batching.batch import Batch
-from headrace._core.ops.batching.rank_batches import RankBatches
 from headrace._core.ops.combining.chain import Repeat
 from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.prefetch import Prefetch
+from headrace._core.ops.ranks.batches import RankBatches
+from headrace._core.ops.skipping import Gathered, Hopeful
 from headrace._core.ops.slicing import Take
-from headrace._core.ops.turns import Gathered, Hopeful
 from headrace._core.plan.facts import Cost
 from headrace._core.plan.node import Node, NotByPosition
 from headrace._core.planner.positions import by_position

@@ -9,8 +9,8 @@ from headrace._core.data.errors import CheckpointError
 from headrace._core.formats.nodes import FileNames, FilesInAnyOrder, IndexedFiles, ReadFiles
 from headrace._core.formats.protocol import Indexes
 from headrace._core.ops.batching.batch import Batch
-from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.combining.grown import Grown
+from headrace._core.ops.ranks.shard_batches import ShardBatches
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY
 from headrace._core.plan.node import Node
 from headrace._core.run.take_overs import TakeOvers

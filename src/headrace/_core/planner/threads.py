@@ -9,8 +9,8 @@ from headrace._core.plan.node import Node
 
 
 class ThreadQuota:
-    """An operator keeps its part of its threads. If that is none, the exchange runs whole
-    partitions on them instead, so a rank has as many threads as the pipeline asks for.
+    """Each partition's copy of an operator gets an equal part of its threads. If there are too few,
+    the exchange runs whole partitions on them. So a rank has as many threads as were asked for.
     """
 
     def __init__(self, partitions: int) -> None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from headrace._core.data import checks
 from headrace._core.data.machine import format_bytes
-from headrace._core.ops.batching.shard_batches import ShardBatches
 from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.partitions.exchange import Exchange
 from headrace._core.ops.prefetch import Prefetch, WorkerPrefetch
+from headrace._core.ops.ranks.shard_batches import ShardBatches
 from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.planner import explain

@@ -101,7 +101,7 @@ class Notebook:
     """The context of one cursor in a worker process."""
 
     def __init__(self, plan: Node, setting: Setting) -> None:
-        self._setting, self._stamps = setting, _Stamps()
+        self._stamps = _Stamps()
         random.program_seed = setting.program_seed
         # Threads that the cursor starts go on warning between requests, so these hold for its life.
         with np.errstate(**setting.float_errors), holding_warnings() as self._warnings:

@@ -111,14 +111,6 @@ class Model:
         self._keys: dict[str, Any] = {}  # The columns that folders stand for, with their types.
         self._condition: Condition | None = None
 
-    @property
-    def tests_rows(self) -> bool:
-        """Whether the filters may keep only some rows of a file."""
-        if not self.filters:
-            return False
-        self._settled()
-        return bool(self._condition and self._condition.types.keys() - self._keys.keys())
-
     def files_to_read(self, paths: list[str]) -> list[str]:
         """Without those that the filters rule out by their folders. One is always left."""
         self._settled()

@@ -30,11 +30,11 @@ _SWITCHES_TAG = "switches"
 class Exchange(Combiner):
     """Its inputs are this rank's partitions. A subclass makes steps of their rows."""
 
-    written: Facts  # Of the shard_batches that it stands for, which name those partitions.
-    total: int  # Of all ranks' partitions.
+    written: Facts  # Of the written shard_batches. They list this rank's partitions.
+    total: int  # The number of partitions on all ranks together.
     ranks: Turns
-    threads: int  # None is needed if nothing in the partitions asked for one.
-    # The inputs for a state from when every partition kept one share, made anew for each cursor.
+    threads: int  # 0 if no operator in the partitions asked for a thread.
+    # Makes the inputs that continue a state of version 2. Each cursor needs new ones.
     taking_over: Callable[[], Sequence[Node]]
     workers: Workers | None = field(default=None, kw_only=True)  # Those of a later prefetch.
 
@@ -60,7 +60,7 @@ class Exchange(Combiner):
 
 
 class _InBlocks(OneToOne):
-    """Reads whole blocks where a step takes a row or two, which would cost as much."""
+    """Reads whole blocks, since the row or two that a step takes would cost as much to read."""
 
     def __init__(self, context: Context, source: Cursor, runs_user_code: bool) -> None:
         super().__init__(context, source)
@@ -84,7 +84,7 @@ class Partitions:
 
     def __init__(self, context: Context, node: Exchange) -> None:
         self._node = node
-        # Of a state from when every partition kept one share: the step where this plan took over.
+        # After a state of version 2: the step at which this plan took over.
         self._switching_step = context.periods(node).all[0].stop
         self.takes_over = takes_over = len(context.periods(node).all) > 1
         self.plans = node.taking_over() if takes_over else node.sources
@@ -158,7 +158,7 @@ class Partitions:
         return int(self._switching_step) if is_due else None
 
     def settle(self) -> None:
-        """The passes that are begun by now are the last over the earlier shares."""
+        """The passes begun by now are the last that read the shares of version 2."""
         self._is_settled = True
         for switches in self._switches:
             for switch in switches:
@@ -173,7 +173,7 @@ class Partitions:
         return Tagged(PARTITIONS_TAG, tuple(zip(self._node.own, places, strict=True)))
 
     def restore(self, bookmark: Any) -> None:
-        """Go to those of `places` that there are."""
+        """Restore each partition that has a place in `bookmark`, which `places` made."""
         if not (isinstance(bookmark, Tagged) and bookmark.tag == PARTITIONS_TAG):
             return
         places, own = dict(bookmark.content), self._node.own

@@ -77,7 +77,7 @@ class _Timeline:
 
 @dataclass
 class Switch:
-    """How many passes read the earlier share. It grows with them until it is settled."""
+    """How many passes read the share of version 2. The count grows until it is settled."""
 
     passes: int = 1
     is_settled: bool = False
@@ -85,7 +85,7 @@ class Switch:
 
 @frozen
 class LateRotation(Rotation):
-    """It takes over from a repeat that kept its share, `source`, once that one's pass has ended."""
+    """For a state of version 2: it finishes the begun passes over `source`, and then rotates."""
 
     switch: Switch = field(default_factory=Switch)
 

@@ -41,7 +41,7 @@ class ScatteredTurns(Turns):
 
 
 class EveryKth(Shard):
-    """A partition's turns."""
+    """A partition's turns at the elements of a node that stays whole."""
 
     operator = "deal"
 

@@ -11,8 +11,8 @@ from headrace._core.data.block import Block, concat, origins_of
 from headrace._core.data.elements import Array
 from headrace._core.data.errors import DataError, add_note
 from headrace._core.ops.batching.batch import BATCH_BYTES, Batch, collated
-from headrace._core.ops.batching.rank_steps import rank_spec
 from headrace._core.ops.partitions.exchange import Exchange, Partitions, ran_out
+from headrace._core.ops.ranks.steps import rank_spec
 from headrace._core.plan.node import frozen
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context

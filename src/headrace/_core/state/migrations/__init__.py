@@ -1,1 +1,4 @@
-"""Reading the states of earlier releases. No other code knows of versions 1 and 2."""
+"""Reading states of versions 1 and 2.
+
+The partitions that version 2 was saved over are rebuilt by `planner.partitions`.
+"""

@@ -12,15 +12,15 @@ from headrace._core.data.columns import Objects
 from headrace._core.data.errors import DataError, warn
 from headrace._core.ops.batching.batch import collated
 from headrace._core.ops.batching.padding import Padding
-from headrace._core.ops.batching.portions import (
+from headrace._core.ops.batching.unbatch import rows_of
+from headrace._core.ops.ranks.portions import (
     MOST_ERRORS_AHEAD,
     cuts,
     fewer_rows_than_ranks,
     in_step,
     portion,
 )
-from headrace._core.ops.batching.rank_steps import RankSteps
-from headrace._core.ops.batching.unbatch import rows_of
+from headrace._core.ops.ranks.steps import RankSteps
 from headrace._core.plan.node import frozen
 from headrace._core.plan.options import Options
 from headrace._core.run.context import Context
@@ -62,7 +62,7 @@ class _Held:
     def size(self) -> int:
         return 0 if self.rows.errors else self.rows.rows
 
-    def piece(self, start: int, stop: int) -> "_Held":
+    def cut(self, start: int, stop: int) -> "_Held":
         if stop - start == self.size:
             return self
         element = collated([self.rows.take(np.arange(start, stop))], Block.stacked)
@@ -109,7 +109,7 @@ class _HoldingCursor(OneInput):
         return concat(blocks) if blocks else Block.of([])
 
     def _slice(self, batches: Sequence[_Held]) -> Block | None:
-        """This rank's part of a step that consists of these batches."""
+        """This rank's slice of a step that consists of these batches."""
         node, sizes = self._node, [batch.size for batch in batches]
         if node.remainder is None and 0 < sum(sizes) < self._ranks and self._is_first:
             return Block.of_error(in_step(fewer_rows_than_ranks(node.ranks, sum(sizes))))
@@ -126,7 +126,7 @@ class _HoldingCursor(OneInput):
             return collated([concat(rows).take(own.rows)], Block.stacked)
         if len(rows) <= self._ranks:  # So that no rank needs rows of two batches.
             number, start, stop = cuts(sizes, self._ranks)[node.ranks.own]
-            return batches[number].piece(start, stop).element
+            return batches[number].cut(start, stop).element
         problem = DataError(
             f"shard_batches must join batches of {sizes} rows to give each of {self._ranks} ranks "
             "a row in every step, but they differ in shape; pass remainder='pad'"
@@ -150,7 +150,7 @@ class _HoldingCursor(OneInput):
         self._is_first = False
         self.source.restore(bookmark[:3])
         if bookmark[3:] and (first := self._at(0)):
-            self._ahead[0] = first.piece(bookmark[3], first.size)
+            self._ahead[0] = first.cut(bookmark[3], first.size)
 
 
 class _SlicingCursor(_HoldingCursor):
@@ -235,15 +235,15 @@ class _DealingCursor(_HoldingCursor):
         return good
 
     def _cut_to_fit(self, good: list[_Held]) -> list[_Held]:
-        """The batches of the next step or two, cut into a piece for each rank if they can be."""
+        """The batches of the next step or two, cut into one for each rank if they can be."""
         ranks, sizes = self._ranks, [batch.size for batch in good]
         if len(good) > ranks and sum(sizes[ranks:]) >= ranks:
             return good[:ranks]
-        parts = len(good) + -len(good) % ranks
-        if sum(sizes) < parts or not all(sizes):
+        count = len(good) + -len(good) % ranks
+        if sum(sizes) < count or not all(sizes):
             return good
-        pieces: dict[int, list[_Held]] = {}
-        for number, start, stop in cuts(sizes, parts):
-            pieces.setdefault(id(good[number]), []).append(good[number].piece(start, stop))
-        self._ahead = [piece for held in self._ahead for piece in pieces.get(id(held), [held])]
-        return [piece for each in pieces.values() for piece in each]
+        smaller: dict[int, list[_Held]] = {}
+        for number, start, stop in cuts(sizes, count):
+            smaller.setdefault(id(good[number]), []).append(good[number].cut(start, stop))
+        self._ahead = [batch for held in self._ahead for batch in smaller.get(id(held), [held])]
+        return [batch for each in smaller.values() for batch in each]

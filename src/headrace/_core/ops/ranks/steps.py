@@ -1,4 +1,4 @@
-"""What both ways of dividing batches share, and what keeps their ranks in step."""
+"""The base of `RankBatches` and `RankSlices`, and the check that keeps ranks in step."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from headrace._core.data import nest
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError, warn
 from headrace._core.data.spec import TensorSpec
-from headrace._core.ops.batching.portions import is_in_step
+from headrace._core.ops.ranks.portions import is_in_step
 from headrace._core.plan.facts import Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.shares import Turns
@@ -14,7 +14,7 @@ from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, OneToOne
 from headrace._core.run.opening import open_cursor
 
-_ROWS_BEFORE_WARNING = 2000  # Doing fewer on every rank costs too little to speak of.
+_ROWS_BEFORE_WARNING = 2000  # Repeating fewer rows on every rank costs little.
 
 
 @frozen
@@ -24,7 +24,7 @@ class RankSteps(Operator):
     ranks: Turns
     remainder: str | None
     steps: int
-    shared_work: str  # What every rank runs for the rows of all, if that is a function's work.
+    repeated_work: str  # Names the map that each rank runs for the rows of all ranks, if any.
 
     operator = "shard_batches"
 
@@ -46,12 +46,12 @@ class RankSteps(Operator):
         return rank_spec(self.source.spec(), self.ranks, self.pad)
 
     def warn_of_cost(self, rows: int, context: Context) -> None:
-        if rows < _ROWS_BEFORE_WARNING or not self.shared_work or self.ranks.total == 1:
+        if rows < _ROWS_BEFORE_WARNING or not self.repeated_work or self.ranks.total == 1:
             return
         if not context.peeking and not (warned := self.kept(set[str])):
             warned.add("cost")
             warn(
-                f"each of the {self.ranks.total} ranks runs {self.shared_work} for the rows of "
+                f"each of the {self.ranks.total} ranks runs {self.repeated_work} for the rows of "
                 "all ranks; pass partitions= to shard_batches, or move costly functions to just "
                 "before the batching or after shard_batches"
             )

@@ -64,7 +64,7 @@ def fewer_rows_than_ranks(ranks: Turns, size: int) -> DataError:
 
 
 def cuts(sizes: Sequence[int], parts: int) -> list[tuple[int, int, int]]:
-    """Batches of these sizes cut into so many pieces: each piece's batch, start and stop.
+    """Batches of these sizes cut into `parts` smaller ones: the batch, start and stop of each.
 
     There must be at least as many parts as batches, and as many rows as parts.
     """

@@ -1,11 +1,11 @@
-"""shard_batches: each rank's part of every global batch."""
+"""shard_batches: each rank's slice of every global batch."""
 
 from collections.abc import Callable
 from typing import Any
 
 from headrace._core.ops.batching.by_tokens import BatchByTokens
-from headrace._core.ops.batching.rank_slices import RankSlices
-from headrace._core.ops.batching.rank_steps import rank_spec
+from headrace._core.ops.ranks.slices import RankSlices
+from headrace._core.ops.ranks.steps import rank_spec
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.shares import Turns
@@ -18,7 +18,7 @@ MOST_PARTITIONS = 1 << 14
 
 @frozen
 class ShardBatches(Operator):
-    """As the user wrote it. `planner.lowering` makes what runs in its place.
+    """The node of the written plan. `planner.lowering` makes what runs in its place.
 
     The ranks are not in its arguments, so a state fits any number of them.
     """
@@ -27,7 +27,7 @@ class ShardBatches(Operator):
     remainder: str | None
     partitions: int | None
     agree: Callable[[bool], bool] | None
-    steps: int = UNKNOWN_CARDINALITY  # Only lowering tells.
+    steps: int = UNKNOWN_CARDINALITY  # Copied from the lowered node.
     same_shapes: bool = False  # The consumer joins the ranks' slices, so all must be padded alike.
 
     operator = "shard_batches"

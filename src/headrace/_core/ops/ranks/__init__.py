@@ -1,0 +1,1 @@
+"""`shard_batches`, and what it is lowered to without partitions. See `planner.ranks`."""
