@@ -166,7 +166,7 @@ def test_the_shares_of_a_source_never_change(tmp_path):
     assert shares(rows, 4) == np.arange(12).reshape(4, 3).tolist()
 
 
-def test_files_that_cannot_be_entered_are_dealt_whole_or_shared_by_rows(tmp_path):
+def test_files_read_only_from_their_start_are_dealt_whole_or_shared_by_rows(tmp_path):
     def compressed(counts):
         return numbers(write_numbers(tmp_path, counts, ".gz"))
 
