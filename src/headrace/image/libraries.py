@@ -41,10 +41,5 @@ def imagecodecs() -> Any:
 
 
 @cache
-def pypng() -> Any:
-    return require("png", "image")
-
-
-@cache
 def pillow(module: str) -> Any:
     return require(f"PIL.{module}", "image")

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+import png as pypng
 from isal import isal_zlib
 from numpy.typing import NDArray
 
@@ -18,7 +19,7 @@ from headrace._core.data import _native
 from headrace._core.data.errors import DataError
 from headrace.image.arguments import check_header_size
 from headrace.image.geometry import Box
-from headrace.image.libraries import imagecodecs, pypng
+from headrace.image.libraries import imagecodecs
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
@@ -52,8 +53,8 @@ class Png:
 
     def __init__(self, data: bytes) -> None:
         try:
-            chunks = list(pypng().Reader(bytes=data).chunks())
-        except pypng().Error as error:
+            chunks = list(pypng.Reader(bytes=data).chunks())
+        except pypng.Error as error:
             raise _damaged(" ".join(error.args).rstrip(".")) from None
         kind, header = chunks[0]
         if kind != b"IHDR" or len(header) != _HEADER.size:
@@ -133,7 +134,7 @@ class Png:
         data = self._data
         if not self._is_bare or colour != self._colour:
             header = _HEADER.pack(self.width, self.height, self._depth, colour, self._methods)
-            pypng().write_chunks(file := io.BytesIO(), [(b"IHDR", header), *self._needed])
+            pypng.write_chunks(file := io.BytesIO(), [(b"IHDR", header), *self._needed])
             data = file.getvalue()
         complaints: list[str] = []
         token = _complaints.set(complaints)

@@ -1,9 +1,11 @@
-"""Writes a picture for TensorBoard or a notebook, where no image library need be installed."""
+"""Writes a picture for TensorBoard or a notebook, without the `image` extra."""
 
+import io
 import struct
 import zlib
 
 import numpy as np
+import png as pypng
 
 from headrace._core.data.elements import Array
 
@@ -18,7 +20,6 @@ def as_png(pixels: Array) -> bytes:
     rows[:, 1:] = pixels.reshape(height, -1)
     rows[1:, 1:] -= pixels.reshape(height, -1)[:-1]
     header = struct.pack(">IIBBBBB", width, height, 8, PNG_COLOR_TYPES[channels], 0, 0, 0)
-    png = b"\x89PNG\r\n\x1a\n"
-    for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes()), b"IEND"):
-        png += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return png
+    chunks = [(b"IHDR", header), (b"IDAT", zlib.compress(rows.tobytes())), (b"IEND", b"")]
+    pypng.write_chunks(file := io.BytesIO(), chunks)
+    return file.getvalue()
