@@ -21,7 +21,7 @@ UNKNOWN: Origins = (None, 0)
 
 
 @dataclass(eq=False, slots=True)
-class Source:
+class RowSource:
     """A file, a part of one, or rows in memory."""
 
     owner: Any  # The identity of the operator that it is counted under, if it is counted.
@@ -32,9 +32,9 @@ class Source:
     texts: Any = field(default=None, kw_only=True)  # In memory: what may be each row's path.
 
     def __reduce__(self) -> Any:
-        return Source, (self.owner, self.path, self.row_name, self.first_row, self.start)
+        return RowSource, (self.owner, self.path, self.row_name, self.first_row, self.start)
 
-    def rows_in(self, row: int) -> Iterator[tuple[Source, int]]:
+    def rows_in(self, row: int) -> Iterator[tuple[RowSource, int]]:
         yield self, row
 
     def in_words(self, row: int) -> str | None:
@@ -67,7 +67,7 @@ class Groups:
     def owner(self) -> Any:
         return owner_of(at(self.members, 0)[0])
 
-    def rows_in(self, row: int) -> Iterator[tuple[Source, int]]:
+    def rows_in(self, row: int) -> Iterator[tuple[RowSource, int]]:
         for member in range(self.bounds[row], self.bounds[row + 1]):
             yield from rows_in(self.members, member)
 
@@ -84,7 +84,7 @@ class Zipped:
     def owner(self) -> Any:
         return owner_of(at(self.parts[-1], 0)[0])
 
-    def rows_in(self, row: int) -> Iterator[tuple[Source, int]]:
+    def rows_in(self, row: int) -> Iterator[tuple[RowSource, int]]:
         """Parts that name the same rows, such as a dataset's features and labels, do so once."""
         each = (list(rows_in(part, row)) for part in self.parts)
         distinct = {tuple((s.path or s.owner, s.start, n) for s, n in rows): rows for rows in each}
@@ -106,18 +106,18 @@ class Within:
     def owner(self) -> Any:
         return owner_of(self.element[0])
 
-    def rows_in(self, row: int) -> Iterator[tuple[Source, int]]:
+    def rows_in(self, row: int) -> Iterator[tuple[RowSource, int]]:
         return rows_in(self.element, 0)
 
     def in_words(self, row: int) -> str | None:
         return in_words(self.element, 0)
 
 
-def within(element: Origins, owner: Any) -> Source | Within | None:
+def within(element: Origins, owner: Any) -> RowSource | Within | None:
     """The source of the rows that are made of one element. Those of a whole file are numbered."""
     source, number = at(element, 0)
-    if type(source) is Source and source.path and not source.row_name:
-        return Source(owner, source.path)
+    if type(source) is RowSource and source.path and not source.row_name:
+        return RowSource(owner, source.path)
     return source and Within((source, number))
 
 
@@ -132,7 +132,7 @@ def at(origins: Origins, row: int) -> tuple[Any, int]:
     return source, int(rows + row if type(rows) is int else rows[row])
 
 
-def rows_in(origins: Origins, row: int) -> Iterator[tuple[Source, int]]:
+def rows_in(origins: Origins, row: int) -> Iterator[tuple[RowSource, int]]:
     source, number = at(origins, row)
     return source.rows_in(number) if source else iter(())
 

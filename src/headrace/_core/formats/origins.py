@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices, object_array
-from headrace._core.data.origins import Origins, Source
+from headrace._core.data.origins import Origins, RowSource
 from headrace._core.formats.protocol import WHOLE, Format, Indexes, Part
 from headrace._core.plan.facts import MAX_POSITION
 from headrace._core.run.context import Context
@@ -17,7 +17,7 @@ from headrace._core.storage.running import running
 
 def traced_stream(format: Format, context: Context, path: str, part: Part = WHOLE) -> Cursor:
     cursor = format.stream(context, path, part)
-    cursor.numbered = Source(context.owner, path, format.row_name, part.first_row, part.start)
+    cursor.numbered = RowSource(context.owner, path, format.row_name, part.first_row, part.start)
     return cursor
 
 
@@ -29,7 +29,7 @@ def rows_before(format: Format, context: Context, path: str, start: int) -> int:
 
 def whole_files(context: Context, paths: list[str]) -> Origins:
     """Of rows that are a file each."""
-    sources = object_array([Source(context.owner, path, "") for path in paths])
+    sources = object_array([RowSource(context.owner, path, "") for path in paths])
     return sources, np.zeros(len(paths), np.int64)
 
 
@@ -46,7 +46,7 @@ class _TracedRows(Piecewise):
         self._rows, self._firsts = format.open_rows(context, files), files.firsts
         self.length, known, owner = self._rows.length, files.table(_sources_by_owner), context.owner
         if owner not in known:
-            known[owner] = object_array([Source(owner, f.path, format.row_name) for f in files])
+            known[owner] = object_array([RowSource(owner, f.path, format.row_name) for f in files])
         self._sources = known[owner]
 
     def pieces(self, positions: Indices) -> Iterator[Block]:

@@ -42,8 +42,8 @@ class Facts(NamedTuple):
     seeds: tuple[Seed, ...] = ()
     options: Options = Options()
     rank: int = 0  # Whose share of the elements these are. Each rank draws its own random numbers.
-    shards: int = 0  # Among how many the elements are divided; 0 if nothing divides them.
-    # After shard_batches, all ranks share one place. These partitions' places only this rank has.
+    shards: int = 0  # How many shares the elements are divided into; 0 if nothing divides them.
+    # The partitions that this rank runs: () after a shard_batches without any, and None before it.
     partitions: tuple[int, ...] | None = None
     agree: Callable[[bool], bool] | None = None  # The iterator asks it before each element.
     mixes: bool = False  # Some node has a timetable.

@@ -25,7 +25,7 @@ BLOCK_BYTES = 1 << 20  # Small enough to stay in the processor's cache between o
 _LEAST_COLUMN_BYTES = 1 << 10
 _BLOCKS_IN_BUDGET = 16  # Each operator of a chain may hold one or two.
 _LEAST_READ_BYTES = 1 << 12
-_MOST_SIDE_BY_SIDE = 1024
+_MOST_SIBLINGS = 1024
 _NO_TAKE_OVERS = TakeOvers()
 
 
@@ -74,7 +74,7 @@ class Context(NamedTuple):
     watchers: tuple[Watcher, ...] = ()
     rank: int = 0  # In such a dataset: `Facts.rank` of the operator that called the function.
     partition: int | None = None  # Each has its own random streams.
-    side_by_side: int = 1  # How many inputs or workers, this one among them, hold blocks at once.
+    siblings: int = 1  # How many inputs or workers, this one among them, hold blocks at once.
     drops_errors: bool = False  # An ignore_errors lies downstream.
     drops_rows: bool = False  # So does an operator whose skipped rows nobody else delivers.
     in_worker: bool = False  # The process is ours, so functions find its global generators seeded.
@@ -150,7 +150,7 @@ class Context(NamedTuple):
     @property
     def block_bytes(self) -> int:
         """The size at which whatever makes rows ends its block, however many were asked for."""
-        return self.budget.limit // _BLOCKS_IN_BUDGET // self.side_by_side or 1
+        return self.budget.limit // _BLOCKS_IN_BUDGET // self.siblings or 1
 
     @property
     def read_bytes(self) -> int:
@@ -159,9 +159,7 @@ class Context(NamedTuple):
 
     def one_of(self, count: int) -> Context:
         """The context of each of `count` inputs or workers that hold blocks at the same time."""
-        return self._replace(
-            side_by_side=min(self.side_by_side * max(1, count), _MOST_SIDE_BY_SIDE)
-        )
+        return self._replace(siblings=min(self.siblings * max(1, count), _MOST_SIBLINGS))
 
     def sizer(
         self,
@@ -195,7 +193,7 @@ class Context(NamedTuple):
 
     def has_room_for(self, decoder_bytes: int) -> bool:
         """Whether each of the files that are open side by side may keep such a decoder."""
-        return self.side_by_side == 1 or decoder_bytes * self.side_by_side <= self.budget.limit // 2
+        return self.siblings == 1 or decoder_bytes * self.siblings <= self.budget.limit // 2
 
     def pool(self, name: str, size: int) -> Pool:
         return Pool(name, size, self.stop)

@@ -8,7 +8,7 @@ from headrace._core.data._native import own_clock
 from headrace._core.data.block import Block
 from headrace._core.data.columns import is_untyped
 from headrace._core.data.elements import Indices
-from headrace._core.data.origins import Source
+from headrace._core.data.origins import RowSource
 from headrace._core.plan.facts import Cost
 from headrace._core.plan.node import Node, Operator
 from headrace._core.plan.options import Options
@@ -51,14 +51,16 @@ def open_indexed(node: Node, context: Context) -> Indexed:
     return rows if isinstance(node, Transparent) else _Metered(rows, meter, _source_in_memory(node))
 
 
-def _source_in_memory(node: Node) -> Source | None:
-    return None if node.inputs else Source(node.identity, texts=getattr(node, "paths_given", None))
+def _source_in_memory(node: Node) -> RowSource | None:
+    return (
+        None if node.inputs else RowSource(node.identity, texts=getattr(node, "paths_given", None))
+    )
 
 
 class _Metered(Piecewise):
     """It also gives a source's rows their origins."""
 
-    def __init__(self, rows: Indexed, meter: Meter, source: Source | None) -> None:
+    def __init__(self, rows: Indexed, meter: Meter, source: RowSource | None) -> None:
         self._rows, self._tally, self._source, self.length = rows, meter.tally, source, rows.length
 
     def pieces(self, positions: Indices) -> Iterator[Block]:

@@ -145,7 +145,7 @@ def piece_reader(source: Indexed, positions: Indices) -> Callable[[int], Block]:
     return read
 
 
-def in_step(parts: Sequence[Indexed], positions: Indices) -> Iterator[list[Block]]:
+def aligned_pieces(parts: Sequence[Indexed], positions: Indices) -> Iterator[list[Block]]:
     """The pieces of several sources, cut to equal lengths."""
     supplies, left = [Supply(part.pieces(positions)) for part in parts], len(positions)
     while left:

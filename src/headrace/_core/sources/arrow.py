@@ -17,13 +17,9 @@ from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise
 from headrace._core.run.pieces import cut_by_size
-from headrace._core.sources.arrow_columns import (
-    as_indices,
-    float_for_nulls,
-    lacks_nan,
-    without_views,
-)
+from headrace._core.sources.arrow_columns import as_indices
 from headrace._core.sources.arrow_schema import ColumnChoice, Converter
+from headrace._core.sources.arrow_types import float_for_nulls, lacks_nan, without_views
 
 # Picking rows costs a call for each chunk, so a table up to this size is copied into one chunk.
 MOST_BYTES_TO_MERGE = 256 << 20

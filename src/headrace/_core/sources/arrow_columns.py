@@ -15,12 +15,16 @@ from headrace._core.data.elements import Array, object_array
 from headrace._core.data.narrowing import beyond, convert_times, exact_limit
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spec import DType, TensorSpec, as_dtype, dtype_name
+from headrace._core.sources.arrow_types import (
+    FLOATS,
+    LISTS,
+    TEXT,
+    family_of,
+    scalar_dtype,
+    without_views,
+)
 
 _MOST_LEVELS = 32
-_TEXT = ("string", "large_string", "string_view")
-_BINARY = ("binary", "large_binary", "binary_view", "fixed_size_binary")
-_LISTS = ("list", "large_list", "list_view", "large_list_view", "map")
-_FLOATS = {"halffloat": "float16", "float": "float32", "double": "float64"}
 NO_DEFAULT: Any = ...
 
 
@@ -96,9 +100,9 @@ class Leaf:
 
     def view(self, array: Any) -> Array | None:
         """The column's own memory, if it is plain numbers that need no conversion."""
-        family = _family(array.type)
-        is_plain = family in _FLOATS or family.startswith(("int", "uint"))
-        if is_plain and not array.null_count and _scalar_dtype(array.type) == self.dtype:
+        family = family_of(array.type)
+        is_plain = family in FLOATS or family.startswith(("int", "uint"))
+        if is_plain and not array.null_count and scalar_dtype(array.type) == self.dtype:
             return _numbers(array, np.dtype(self.dtype))
         return None
 
@@ -110,10 +114,10 @@ class Leaf:
     def _descend(self, array: Any, rest: _Rest, found: Findings) -> Any:
         import pyarrow as pa
 
-        if _family(array.type) == "null" and (rest.fields or rest.shape):
+        if family_of(array.type) == "null" and (rest.fields or rest.shape):
             array = _nulls_like(rest, len(array))
         kind = array.type
-        family = _family(kind)
+        family = family_of(kind)
         if isinstance(kind, pa.FixedShapeTensorType):
             return _as_tensors(self._descend(array.storage, _Rest((), ()), found), kind)
         if family == "extension":
@@ -131,7 +135,7 @@ class Leaf:
             return self._descend(child, _Rest(rest.fields[1:], rest.shape), found)
         if family == "fixed_size_list":
             return self._fixed_lists(array, rest, found)
-        if family in _LISTS:
+        if family in LISTS:
             return self._lists(array, rest, found)
         values = self._values(array, family, found)
         if array.null_count:
@@ -143,9 +147,9 @@ class Leaf:
 
     def _decode(self, array: Any, rest: _Rest, found: Findings) -> Any:
         words = array.dictionary
-        if _family(words.type) in ("string_view", "binary_view"):
+        if family_of(words.type) in ("string_view", "binary_view"):
             words = words.cast(without_views(words.type))
-        is_plain = _family(words.type) in _TEXT and not (array.null_count or words.null_count)
+        is_plain = family_of(words.type) in TEXT and not (array.null_count or words.null_count)
         if is_plain and len(words) <= len(array):  # Each string is then made only once.
             codes = _numbers(array.indices, np.dtype(str(array.type.index_type)))
             return object_array(words.to_pylist())[codes]
@@ -155,7 +159,7 @@ class Leaf:
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        if _family(array.type) == "map":
+        if family_of(array.type) == "map":
             entries = pa.list_(pa.field("entries", array.values.type, nullable=False))
             buffers, children = array.buffers()[:2], [array.values]
             array = pa.Array.from_buffers(entries, len(array), buffers, -1, array.offset, children)
@@ -201,7 +205,7 @@ class Leaf:
             return _bits(array, 1).astype(self.dtype)
         if family in ("date32", "time32"):
             return _numbers(array, np.dtype(np.int32)).astype(np.int64).view(self.dtype)
-        stored = _scalar_dtype(array.type)
+        stored = scalar_dtype(array.type)
         assert isinstance(stored, np.dtype)
         if stored == self.dtype:
             return _numbers(array, stored).copy()
@@ -231,7 +235,7 @@ def _rounded(integers: Array, floats: Array) -> Array | None:
 
 
 def _rounded_decimals(texts: Any, numbers: Any) -> Array | None:
-    if _family(numbers.type) != "double":
+    if family_of(numbers.type) != "double":
         return None
     values = _numbers(numbers, np.dtype(np.float64))
     if not beyond(values, limit := exact_limit(values.dtype)):
@@ -240,18 +244,6 @@ def _rounded_decimals(texts: Any, numbers: Any) -> Array | None:
     return np.array(
         [bool(text) and abs(n) >= limit and int(Decimal(text)) != n for text, n in pairs]
     )
-
-
-def lacks_nan(kind: Any) -> bool:
-    """Whether this is a type of plain integers or booleans."""
-    return _family(kind) == "bool" or _family(kind).startswith(("int", "uint"))
-
-
-def float_for_nulls(kind: Any, extent: int) -> np.dtype[Any] | None:
-    """A dtype that has NaN, and holds such integers or booleans up to the size `extent`."""
-    if not lacks_nan(kind) or extent > 2**53:
-        return None
-    return np.dtype(np.float32 if kind.bit_width <= 16 else np.float64)
 
 
 def _has_floats(dtype: DType) -> bool:
@@ -267,29 +259,17 @@ def _may_round(kind: Any, dtype: DType) -> bool:
     ]
     if inner:
         return any(_may_round(one, dtype) for one in inner)
-    return _family(kind).startswith("decimal") or _scalar_dtype(kind) != dtype
+    return family_of(kind).startswith("decimal") or scalar_dtype(kind) != dtype
 
 
 def _has_nulls(array: Any) -> bool:
     """At any depth. It may also be true of a slice whose nulls lie outside it."""
     if array.null_count:
         return True
-    if _family(array.type) == "struct":
+    if family_of(array.type) == "struct":
         return any(map(_has_nulls, array.flatten()))
     inner = (getattr(array, name, None) for name in ("storage", "dictionary", "values"))
     return any(_has_nulls(part) for part in inner if part is not None)
-
-
-def _family(kind: Any) -> str:
-    """The name of an Arrow type without its parameters."""
-    family = _FAMILIES.get(kind.id)
-    if family is None:
-        family = str(kind).partition("<")[0].partition("[")[0].partition("(")[0]
-        _FAMILIES[kind.id] = family
-    return family
-
-
-_FAMILIES: dict[int, str] = {}
 
 
 def _numbers(array: Any, dtype: np.dtype[Any]) -> Array:
@@ -349,82 +329,13 @@ def as_indices(positions: Array, present: Array | None = None) -> Any:
     return pa.Array.from_buffers(pa.int64(), len(positions), [valid, values])
 
 
-def without_views(kind: Any) -> Any:
-    """The type with plain text and binary in place of views, from which Arrow cannot pick rows."""
-    import pyarrow as pa
-
-    family = _family(kind)
-    if family == "struct":
-        return pa.struct([child.with_type(without_views(child.type)) for child in kind])
-    if family in ("list", "large_list", "fixed_size_list"):
-        items = kind.value_field.with_type(without_views(kind.value_type))
-        size = getattr(kind, "list_size", -1)
-        return pa.large_list(items) if family == "large_list" else pa.list_(items, size)
-    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(family, kind)
-
-
-def with_nulls_typed(kind: Any, other: Any) -> Any:
-    """`kind`, with `other`'s types wherever its writer saw no value to tell the type from."""
-    import pyarrow as pa
-
-    family, others = _family(kind), _family(other)
-    if family == "null":
-        return other
-    if family == others == "struct":
-        types = {child.name: child.type for child in other}
-        return pa.struct(
-            [c.with_type(with_nulls_typed(c.type, types.get(c.name, c.type))) for c in kind]
-        )
-    if family == others == "map":
-        return pa.map_(kind.key_type, with_nulls_typed(kind.item_type, other.item_type))
-    if {family, others} <= {"list", "large_list", "fixed_size_list"}:
-        items = with_nulls_typed(kind.value_type, other.value_type)
-        return pa.list_(items, getattr(kind, "list_size", -1))
-    return kind
-
-
-def has_untyped_nulls(kind: Any) -> bool:
-    children = (kind.field(number).type for number in range(kind.num_fields))
-    return _family(kind) == "null" or any(map(has_untyped_nulls, children))
-
-
-def _scalar_dtype(kind: Any) -> DType | None:
-    family = _family(kind)
-    if family in _TEXT or family in _BINARY:
-        return str if family in _TEXT else bytes
-    if family == "bool" or family.startswith(("int", "uint")):
-        return np.dtype(family)
-    if family in _FLOATS or family == "null":
-        return np.dtype(_FLOATS.get(family, "float32"))
-    if family.startswith("decimal"):
-        return np.dtype(np.int64 if kind.scale == 0 and kind.precision <= 18 else np.float64)
-    if family in ("date32", "date64"):
-        return np.dtype("M8[D]" if family == "date32" else "M8[ms]")
-    if family in ("timestamp", "duration", "time32", "time64"):
-        return np.dtype(f"{'M' if family == 'timestamp' else 'm'}8[{kind.unit}]")
-    return None
-
-
-def python_spec_of(kind: Any) -> Any:
-    """The spec of a column's Python values, with the dtypes that batches without nulls have."""
-    family = _family(kind)
-    if family in ("dictionary", "run_end_encoded"):
-        return python_spec_of(kind.value_type)
-    if family == "struct":
-        return {child.name: python_spec_of(child.type) for child in kind}
-    dtype = None if family == "null" or family.startswith("decimal") else _scalar_dtype(kind)
-    if isinstance(dtype, np.dtype):
-        dtype = np.dtype({"b": "?", "i": "i8", "u": "i8", "f": "f8"}.get(dtype.kind, "O"))
-    return TensorSpec((), object if dtype is None else dtype)
-
-
 def leaves_of(
     kind: Any, path: tuple[str, ...], default: Any, shape: tuple[int | None, ...] = ()
 ) -> Any:
     """A Leaf for a column of this Arrow type, or nested dicts of them."""
     import pyarrow as pa
 
-    family, name = _family(kind), Leaf(path, (), str).name
+    family, name = family_of(kind), Leaf(path, (), str).name
     if len(path) + len(shape) > _MOST_LEVELS:
         raise UnsupportedColumn(f"column {path[0]!r} is nested more than {_MOST_LEVELS} deep")
     if isinstance(kind, pa.FixedShapeTensorType):
@@ -436,7 +347,7 @@ def leaves_of(
         return leaves_of(kind.value_type, path, default, shape)
     if family == "fixed_size_list":
         return leaves_of(kind.value_type, path, default, (*shape, kind.list_size))
-    if family in _LISTS:
+    if family in LISTS:
         items = pa.struct([kind.key_field, kind.item_field]) if family == "map" else kind.value_type
         return leaves_of(items, path, default, (*shape, None))
     if family == "struct" and 0 < len({child.name for child in kind}) == kind.num_fields:
@@ -451,7 +362,7 @@ def leaves_of(
             c.name: leaves_of(c.type, (*path, c.name), defaults.get(c.name, NO_DEFAULT), shape)
             for c in kind
         }
-    dtype = _scalar_dtype(kind)
+    dtype = scalar_dtype(kind)
     if dtype is None:
         raise UnsupportedColumn(
             f"column {name} has the type {checks.brief(str(kind))}, which NumPy cannot hold; cast "

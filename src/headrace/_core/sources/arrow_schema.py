@@ -14,7 +14,8 @@ from headrace._core.data.elements import Array
 from headrace._core.data.errors import DataError
 from headrace._core.data.python_rows import PythonRows
 from headrace._core.data.spec import dtype_name
-from headrace._core.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of, python_spec_of
+from headrace._core.sources.arrow_columns import NO_DEFAULT, Leaf, leaves_of
+from headrace._core.sources.arrow_types import python_spec_of
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Namer:
                 found.append(Origin(known[0].name or known[1], row))
         return found
 
-    def _first_row(self, source: origins.Source) -> int:
+    def _first_row(self, source: origins.RowSource) -> int:
         if source.first_row is not None:
             return source.first_row
         assert source.path is not None

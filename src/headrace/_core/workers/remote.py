@@ -36,17 +36,17 @@ class _Line(NamedTuple):
 class Staff:
     """The workers of one run, and the plans that they can open."""
 
-    def __init__(self, crew: Crew, executor: str, plans: Sequence[Node], side_by_side: int) -> None:
-        self._plans, self._side_by_side = plans, side_by_side
+    def __init__(self, crew: Crew, executor: str, plans: Sequence[Node], siblings: int) -> None:
+        self._plans, self._siblings = plans, siblings
         self.team: Team = crew.hire(Streams(plans), executor, plans[0].facts.agree)
         self._lines: dict[_Line, Context] = {}
         self._closing: list[tuple[Ticket, Context]] = []
 
     def open(self, context: Context, plan: int, seat: int, snapshot: Snapshot) -> _Line:
         context.stop.check()
-        setting: Setting | Context = context.one_of(self._side_by_side)
+        setting: Setting | Context = context.one_of(self._siblings)
         if self.team.kind.executor != "thread":
-            setting = Setting.of(context, self._plans[plan], self._side_by_side)
+            setting = Setting.of(context, self._plans[plan], self._siblings)
         stream = next(_stream_numbers)
         ticket = self.team.submit(seat, Open(stream, plan, setting, snapshot), stream)
         self._lines[line := _Line(seat, stream, ticket.worker)] = context

@@ -38,13 +38,13 @@ class Setting(NamedTuple):
     program_seed: int
 
     @staticmethod
-    def of(context: Context, plan: Node, side_by_side: int) -> "Setting":
-        """For one of `side_by_side` cursors that divide the budget."""
+    def of(context: Context, plan: Node, siblings: int) -> "Setting":
+        """For one of `siblings` cursors that divide the budget."""
         journal = context.journal
         agreement = journal and journal.agreement
         return Setting(
             {name: value for name, value in context._asdict().items() if name not in _STAYING},
-            max(1, context.budget.limit // side_by_side),
+            max(1, context.budget.limit // siblings),
             [context.draws[seed] for seed in plan.seeds],
             [draw for seed, draw in context.draws.items() if seed not in plan.seeds],
             journal is not None,

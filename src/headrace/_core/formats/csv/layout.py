@@ -14,7 +14,7 @@ from headrace._core.data.checks import brief
 from headrace._core.data.errors import DataError
 from headrace._core.formats.csv.dialect import CsvOptions, Dialect
 from headrace._core.formats.csv.schema import distinct_names
-from headrace._core.formats.csv.survey import Ambiguous, Marks, Sample, number_style
+from headrace._core.formats.csv.survey import Ambiguous, Excerpt, Marks, number_style
 from headrace._core.formats.csv.table_start import TableStart, find_table
 from headrace._core.storage.encoding import (
     as_bytewise,
@@ -225,7 +225,7 @@ def _with_number_style(
     )
     marks = None
     while fields:
-        sample = Sample(layout.path, head.data[layout.offset :], head.at_end, layout.width, fields)
+        sample = Excerpt(layout.path, head.data[layout.offset :], head.at_end, layout.width, fields)
         marks = number_style(sample, dialect, options)
         # After whole numbers, decimal commas may yet come, unless the comma is the delimiter.
         is_open = bool(marks.ambiguity) if marks else dialect.delimiter != ","

@@ -51,7 +51,7 @@ class Marks(NamedTuple):
         return dialect._replace(decimal=self.decimal, thousands=self.thousands)
 
 
-class Sample(NamedTuple):
+class Excerpt(NamedTuple):
     path: str
     text: bytes
     at_end: bool
@@ -65,7 +65,7 @@ class Sample(NamedTuple):
         return counts[list(self.fields)], examples
 
 
-def number_style(sample: Sample, dialect: Dialect, options: CsvOptions) -> Marks | None:
+def number_style(sample: Excerpt, dialect: Dialect, options: CsvOptions) -> Marks | None:
     """The marks under which the most cells are numbers; None if those are all plain integers."""
     styles = [
         (decimal, thousands)
@@ -123,7 +123,7 @@ def number_style(sample: Sample, dialect: Dialect, options: CsvOptions) -> Marks
     return Marks(best[0].decimal, best[0].thousands)
 
 
-def _plain_marks(sample: Sample, dialects: list[Dialect], has_fractions: Any) -> Marks | None:
+def _plain_marks(sample: Excerpt, dialects: list[Dialect], has_fractions: Any) -> Marks | None:
     """The first of `dialects`. It is not proved if every fraction is like 1.234."""
     if not has_fractions.any():
         return None

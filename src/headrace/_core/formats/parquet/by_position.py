@@ -53,7 +53,7 @@ class ParquetRows(OfUnknownSizes):
         self._kept: dict[int, tuple[Block, int]] = {}  # With their bytes; the latest used is last.
         self._most_bytes = context.budget.limit // _BUDGET_SHARES
         self._spared_bytes = context.budget.limit // 2
-        self._fair_bytes = min(self._most_bytes, self._spared_bytes // context.side_by_side)
+        self._fair_bytes = min(self._most_bytes, self._spared_bytes // context.siblings)
         self._reservation = context.reserve("read_parquet by position", "read fewer columns")
         self._fetched: dict[int, list[tuple[int, int]]] = {}  # The ranges of upcoming groups.
         self._decoded = np.zeros(len(self._groups), bool)

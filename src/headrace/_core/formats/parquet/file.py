@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError
-from headrace._core.data.origins import Source
+from headrace._core.data.origins import RowSource
 from headrace._core.formats.parquet.filters import Condition
 from headrace._core.formats.parquet.statistics import has_whole_statistics
 from headrace._core.run.context import BLOCK_BYTES, Context
@@ -153,9 +153,9 @@ class ParquetFile:
         return [name for name in self._needed(names) if name not in self.supplied]
 
     @functools.cached_property
-    def source(self) -> Source:
+    def source(self) -> RowSource:
         """Of its blocks. Filters and damage set a row's number apart from its position."""
-        return Source(None, self.path)
+        return RowSource(None, self.path)
 
     @functools.cached_property
     def _firsts(self) -> list[int]:

@@ -19,16 +19,14 @@ from headrace._core.formats.parquet.filters import Condition, Filters
 from headrace._core.formats.parquet.lake import Lake, one_value, repeated, type_of
 from headrace._core.formats.parquet.statistics import nulls_and_extents
 from headrace._core.formats.protocol import FirstPaths
-from headrace._core.sources.arrow_columns import (
-    Leaf,
-    UnsupportedColumn,
-    as_indices,
+from headrace._core.sources.arrow_columns import Leaf, UnsupportedColumn, as_indices
+from headrace._core.sources.arrow_schema import ColumnChoice, Converter
+from headrace._core.sources.arrow_types import (
     float_for_nulls,
     has_untyped_nulls,
     lacks_nan,
     with_nulls_typed,
 )
-from headrace._core.sources.arrow_schema import ColumnChoice, Converter
 from headrace._core.storage.files import Version
 
 _MOST_FILES = 256  # Looked at for what the first leaves open.

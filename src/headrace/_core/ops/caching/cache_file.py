@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 from headrace._core.data import serialize
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError, warn
-from headrace._core.data.origins import Source
+from headrace._core.data.origins import RowSource
 from headrace._core.ops.caching.cache import Cache, Draft
 from headrace._core.ops.caching.provenance import provenance
 from headrace._core.plan.node import Node, frozen
@@ -167,7 +167,7 @@ class FileCache(Cache):
 class _Reading(Cursor):
     def __init__(self, context: Context, path: str, frames: Generator[Frame, None, None]) -> None:
         super().__init__(context)
-        self._frames, self.numbered = frames, Source(context.owner, path)
+        self._frames, self.numbered = frames, RowSource(context.owner, path)
         self._upcoming: Frame | None = None
 
     def _produce(self, wanted: int) -> Block | None:

@@ -17,7 +17,7 @@ from headrace._core.plan.random import derive
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, Piecewise, close_all, report_dropped
 from headrace._core.run.opening import open_cursor, open_indexed
-from headrace._core.run.pieces import in_step
+from headrace._core.run.pieces import aligned_pieces
 
 
 def paired_with_itself() -> ValueError:
@@ -92,7 +92,7 @@ class _Zipped(Piecewise):
         self._structure, self._parts, self.length = structure, parts, length
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
-        return map(partial(side_by_side, self._structure), in_step(self._parts, positions))
+        return map(partial(side_by_side, self._structure), aligned_pieces(self._parts, positions))
 
     def close(self) -> None:
         close_all(self._parts)
