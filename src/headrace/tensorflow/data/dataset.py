@@ -11,6 +11,7 @@ import numpy as np
 
 from headrace import dataset as plain
 from headrace._core.data import checks, nest
+from headrace._core.ops.windowing.window import HeldRows
 from headrace._core.plan.node import Node
 from headrace.tensorflow import draws, specs
 from headrace.tensorflow.data import nodes
@@ -209,6 +210,9 @@ class Dataset(plain.Dataset):
     def batch(self, batch_size: Any, drop_remainder: Any = False, *args: Any, **kwargs: Any) -> Any:
         """Written out for speed, since programs call it for every window."""
         sizes = argument(batch_size), argument(drop_remainder), *map(argument, args)
+        plan, is_plain = self._plan, not kwargs and list(map(type, sizes)) == [int, bool]
+        if is_plain and type(plan) is HeldRows and (whole := plan.as_one_batch(*sizes)):
+            return _of(whole)
         return adopt(plain.Dataset.batch(self, *sizes, **(kwargs and argument(kwargs))))
 
     def with_options(self, options: Any, name: str | None = None) -> Dataset:

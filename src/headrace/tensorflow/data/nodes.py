@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Any
 
-from headrace._core.data.block import Block
+from headrace._core.data.block import Block, concat
+from headrace._core.ops.combining.cycle import CycleCursor
 from headrace._core.ops.combining.nested import FlatMap, Interleave
 from headrace._core.ops.filter import Filter, FilterCursor, as_predicate
 from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.mapping.seeding import global_key
 from headrace._core.ops.slicing import shard_key
+from headrace._core.ops.windowing.window import Window
 from headrace._core.plan.facts import Facts
 from headrace._core.plan.node import Node, frozen
 from headrace._core.plan.random import Draw, Seed, derive
@@ -71,7 +73,27 @@ class DrawingFilter(Filter):
         return FilterCursor(context, open_cursor(self.source, context), by_row, None)
 
 
+class _JoiningCursor(CycleCursor):
+    """A window mostly gives one row, and the next operators pay for each block."""
+
+    _MOST_ROWS = 64
+
+    def _produce(self, wanted: int) -> Block | None:
+        parts, left, room = [], min(wanted, self._MOST_ROWS), self.context.block_bytes
+        while left > 0 and room > 0 and (block := super()._produce(left)) is not None:
+            if block.rows:
+                parts.append(block)
+                left, room = left - block.rows, room - block.nbytes
+            self.context.stop.check()
+        return concat(parts) if parts else None
+
+
 class DrawingFlatMap(FlatMap):
+    def _cursor_type(self) -> type[CycleCursor]:
+        # Rows must not wait for an input that is slow to come, such as a generator's.
+        is_ready = type(self.source) is Window and not self.source.facts.runs_user_code
+        return _JoiningCursor if is_ready else CycleCursor
+
     def open_inner(self, context: Context, block: Block, position: int) -> Any:
         outer, row.draws = row.draws, RowDraws(lambda: _keys(self, self.seed, context), position)
         try:

@@ -56,7 +56,11 @@ class Expansion(Operator):
         workers = min(context.threads(cycle_size(calls)), cycle + 1)
         reservation = context.reserve(f"{self.operator} over {cycle} inputs", "open fewer at once")
         source = open_cursor(self.source, context)
-        return CycleCursor(context, source, self._opened, (cycle, block), workers, reservation)
+        kind = self._cursor_type()
+        return kind(context, source, self._opened, (cycle, block), workers, reservation)
+
+    def _cursor_type(self) -> type[CycleCursor]:
+        return CycleCursor
 
     def _opened(self, context: Context, row: Block, position: int) -> Cursor:
         """Rows that come from no file of their own come from the element that they were made of."""

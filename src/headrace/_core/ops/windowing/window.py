@@ -1,5 +1,6 @@
 """window: runs of rows, each as a dataset of its own."""
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,11 +17,12 @@ from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.run.accumulator import Accumulator
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Computed, Cursor, Indexed, OneInput, input_changed
-from headrace._core.run.opening import open_cursor
+from headrace._core.run.opening import gathers, open_cursor
 from headrace._core.run.snapshot import Snapshot
 
 # Nodes cannot import Dataset, so those that deliver datasets are told how to make one.
 Publish: TypeAlias = Callable[[Node], Any]
+_ROWS_AHEAD = 64
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -39,6 +41,11 @@ class DatasetSpec(TensorSpec):
 
     def _with_shape(self, shape: Shape | None) -> Any:
         return TensorSpec(shape, object) if shape else self
+
+
+@functools.lru_cache(64)
+def _batched(spec: TensorSpec, size: int | None) -> Any:
+    return spec._batched(size)
 
 
 @frozen
@@ -62,6 +69,17 @@ class HeldRows(Node):
 
     def index(self, context: Context) -> Indexed:
         return Computed(self.length, self.rows.take)
+
+    def as_one_batch(self, size: int, drop_remainder: bool) -> Node | None:
+        """What `batch` would give, for less, if that is a view of all the rows."""
+        count = self.rows.rows
+        is_array = self.rows.is_dense and self.rows.structure.is_leaf()
+        if not is_array or count > size or (drop_remainder and count < size):
+            return None
+        columns = [column[None] for column in self.rows.columns]
+        members = origins.grouped(self.rows.origins, count)
+        spec = self.known_spec and _batched(self.known_spec, size if drop_remainder else None)
+        return HeldRows(Block(self.rows.structure, columns, 1, origins=members), spec)
 
 
 @frozen
@@ -115,6 +133,11 @@ class _WindowCursor(OneInput):
         # Good rows are numbered: `_start` is the next window's first, `_seen` the next to come.
         self._start = self._seen = 0
         self._places: deque[tuple[int, Snapshot]] = deque()  # Where each run of them began.
+        # Overlapping windows lack few rows each. If reading has no effects, one read serves many.
+        facts = node.source.facts
+        is_quiet = gathers(node.source, context.options) and not facts.runs_user_code
+        reads_ahead = is_quiet and not facts.may_fail and node.shift < node.span
+        self._least_read = _ROWS_AHEAD if reads_ahead else 1
 
     def _next_piece(self, rows: int) -> Block | None:
         """An error, which is returned; or good rows, which are stored."""
@@ -143,7 +166,7 @@ class _WindowCursor(OneInput):
         if self._start > self._seen and not self.context.may_fail(node.source.facts):
             self._seen += self.source.skip(self._start - self._seen)
         while (missing := self._start + node.span - self._seen) > 0:
-            piece = self._next_piece(missing)
+            piece = self._next_piece(max(missing, self._least_read))
             if piece is None:
                 break
             if piece.errors:
