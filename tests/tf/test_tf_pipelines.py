@@ -358,3 +358,41 @@ def test_tensors_and_pipelines_can_be_pickled():
     dataset = D.range(4).map(noise)
     state = saved(iterator := iter(dataset))
     assert list(restored(pickle.loads(pickle.dumps(dataset)), state)) == list(iterator)
+
+
+@pytest.mark.parametrize(
+    "fault", [lambda x: tf.no_such_name(x), lambda x: {}["key"], lambda x: x + tf.constant(0.5)]
+)
+def test_ignore_errors_drops_no_fault_of_the_program(fault):
+    with pytest.raises((AttributeError, KeyError, TypeError)):
+        list(D.range(3).map(fault, 2).batch(2).ignore_errors())
+
+
+def test_ignore_errors_drops_what_py_function_raises():
+    rows = D.range(3).map(lambda x: tf.py_function(lambda n: {1: 5}[int(n)], [x], tf.int64))
+    with pytest.warns(UserWarning, match="dropped 2 of 3"):
+        assert list(rows.ignore_errors().as_numpy_iterator()) == [5]
+
+
+def test_a_pipeline_cannot_change_a_table():
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1)
+    with pytest.raises(ValueError, match="cannot change a table"):
+        list(D.range(3).map(lambda x: table.insert(x, x)))
+
+
+@pytest.mark.parametrize(("shift", "size", "drop"), [(1, 5, True), (2, 5, False), (3, 2, False)])
+def test_batched_windows_resume_anywhere(shift, size, drop):
+    series = np.arange(90)
+    windows = D.from_tensor_slices(series).window(5, shift)
+    rows = windows.flat_map(lambda window: window.batch(size, drop))
+    assert rows.element_spec.shape == [size if drop else None]
+    runs = [series[start : start + 5].tolist() for start in range(0, 90, shift)]
+    cut = [run[at : at + size] for run in runs for at in range(0, len(run), size)]
+    want = [part for part in cut if len(part) == size or not drop]
+    assert [row.numpy().tolist() for row in rows] == want
+    sums = rows.map(tf.reduce_sum).batch(7)
+    whole = [batch.numpy().tolist() for batch in sums]
+    assert list(itertools.chain(*whole)) == list(map(sum, want))
+    for stop in (1, 3, len(whole) - 1, len(whole)):
+        list(itertools.islice(iterator := iter(sums), stop))
+        assert [b.numpy().tolist() for b in restored(sums, saved(iterator))] == whole[stop:]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.ops.ignore_errors import mark_droppable
 from headrace.tensorflow import nest, ragged
 from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import as_dtype
@@ -318,7 +319,13 @@ def _calling(given: Function, returned: Function) -> Function:
         if inp is None:
             return outside(Tout=Tout)(func)
         tensors = [x if type(x) is RaggedTensor else convert_to_tensor(x) for x in inp]
-        found = unpinned(func)(*map(given, tensors))
+        try:
+            return as_declared(unpinned(func)(*map(given, tensors)), Tout)
+        except Exception as error:
+            mark_droppable(error, True)  # In TensorFlow too, this code runs for every row.
+            raise
+
+    def as_declared(found: Any, Tout: Any) -> Any:
         if not isinstance(Tout, list | tuple):
             return returned(found, Tout)
         parts = found if isinstance(found, list | tuple) else [] if found is None else [found]

@@ -7,6 +7,7 @@ for each row, so what was built from the same keys, values or file is remembered
 import collections
 import functools
 import os
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from headrace._core.data import checks
 from headrace._core.storage.urls import is_remote
 from headrace.feature_column import hashing
 from headrace.feature_column.vocabulary import Documents, Vocabulary
+from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import DType, as_dtype, int64, string
 from headrace.tensorflow.errors import DTypeError, FailedPreconditionError
 from headrace.tensorflow.io.files import read_file
@@ -115,9 +117,9 @@ def _file_column(
         return _Column(np.arange(len(lines)) + offset, dtype)
     if index >= 0:
         rows = [line.split(delimiter) for line in lines]
-        if short := [number for number, row in enumerate(rows, 1) if len(row) <= index]:
+        if short := [number for number, cells in enumerate(rows, 1) if len(cells) <= index]:
             raise ValueError(f"line {short[0]} of {path} has no column {index}")
-        lines = [row[index] for row in rows]
+        lines = [cells[index] for cells in rows]
     elif index != TextFileIndex.WHOLE_LINE:
         raise ValueError("an index is a column's number, WHOLE_LINE, or LINE_NUMBER for int64")
     return _Column(lines if dtype is string else parsed(lines, dtype), dtype)
@@ -229,4 +231,61 @@ class StaticVocabularyTable(_Table):
         return Tensor(np.int64(len(self._table._values) + self._buckets))
 
 
+class MutableHashTable(_Table):
+    """A static table, which is built again at the first look-up after a change."""
+
+    def __init__(
+        self,
+        key_dtype: Any,
+        value_dtype: Any,
+        default_value: Any,
+        name: Any = None,
+        checkpoint: bool = True,
+        experimental_is_anonymous: Any = False,
+    ) -> None:
+        self.key_dtype, self.value_dtype = as_dtype(key_dtype), as_dtype(value_dtype)
+        self._default, self._made_in = default_value, row.draws
+        self._items: dict[Any, Any] = {}
+        self._built: StaticHashTable | None = None
+        self._table()  # It checks the arguments.
+
+    def _table(self) -> StaticHashTable:
+        if self._built is None:
+            keys, values = list(self._items), list(self._items.values())
+            columns = KeyValueTensorInitializer(keys, values, self.key_dtype, self.value_dtype)
+            self._built = StaticHashTable(columns, self._default)
+        return self._built
+
+    def _changing(self) -> dict[Any, Any]:
+        if row.draws is not self._made_in:
+            raise ValueError(
+                "a pipeline's function cannot change a table, since its contents would then depend "
+                "on threads and be lost in a restore; fill it in a loop over the dataset"
+            )
+        self._built = None
+        return self._items
+
+    @op
+    def insert(self, keys: Any, values: Any) -> None:
+        keys, values = array(keys, self.key_dtype), array(values, self.value_dtype)
+        if keys.shape != values.shape:
+            raise ValueError(f"values must have the keys' shape {keys.shape}, got {values.shape}")
+        self._changing().update(zip(keys.ravel().tolist(), values.ravel().tolist(), strict=True))
+
+    @op
+    def remove(self, keys: Any) -> None:
+        for key in array(keys, self.key_dtype).ravel().tolist():
+            self._changing().pop(key, None)
+
+    def _find(self, keys: Any) -> Any:
+        return self._table()._find(keys)
+
+    def size(self, name: Any = None) -> Tensor:
+        return Tensor(np.int64(len(self._items)))
+
+    def export(self, name: Any = None) -> tuple[Tensor, Tensor]:
+        return self._table().export()
+
+
+experimental = SimpleNamespace(MutableHashTable=MutableHashTable)
 __getattr__ = out_of_scope(__name__)

@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def set_seed(seed: int | None) -> None:
 
 
 def _sizes(shape: Any) -> list[int]:
-    if (sizes := integers(shape)) and min(sizes) < 0:
+    if (sizes := integers(shape, casts=False)) and min(sizes) < 0:
         raise ValueError(f"shape must not be negative, got {sizes}")
     return sizes
 
@@ -161,6 +161,41 @@ def shuffle(value: Any, seed: Any = None) -> Any:
 def categorical(logits: Any, num_samples: Any, dtype: Any = None, seed: Any = None) -> Any:
     rows = _logits(logits)
     return _chosen(rows, generator(seed).random((len(rows), int(num_samples))), dtype)
+
+
+class Candidates(NamedTuple):
+    sampled_candidates: Any
+    true_expected_count: Any
+    sampled_expected_count: Any
+
+
+@op
+def log_uniform_candidate_sampler(
+    true_classes: Any,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: Any = None,
+) -> Any:
+    classes, source, span = array(true_classes, int64), generator(seed), math.log1p(range_max)
+    if classes.shape[1:] != (num_true,):
+        raise ValueError(f"true_classes must have num_true columns, got the shape {classes.shape}")
+    if min(num_sampled, range_max) < 1 or (unique and num_sampled > range_max):
+        raise ValueError(f"cannot draw num_sampled={num_sampled} from range_max={range_max}")
+    found: dict[int, int] = {}
+    tries = 0
+    while len(found) < num_sampled:
+        drawn, tries = int(math.expm1(source.random() * span)) % range_max, tries + 1
+        found[drawn if unique else tries] = drawn
+
+    def expected(ids: Any) -> Any:
+        chance = np.log1p(1 / (ids + 1)) / span
+        counts = chance * tries if tries == num_sampled else -np.expm1(tries * np.log1p(-chance))
+        return counts.astype(np.float32)
+
+    sampled = np.array(list(found.values()), np.int64)
+    return Candidates(sampled, expected(classes), expected(sampled))
 
 
 # From Philox

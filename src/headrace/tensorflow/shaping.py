@@ -81,7 +81,7 @@ def ensure_shape(x: Any, shape: Any) -> Any:
 def reshape(tensor: Any, shape: Any) -> Any:
     if (sizes := integers(shape)) and min(sizes) < -1:
         raise ValueError(f"only -1 can stand for an unknown size, got {sizes}")
-    values = flat(held(tensor))
+    values = tensor._value if type(tensor) is Tensor else flat(held(tensor))
     if not values.size and 0 in sizes and -1 in sizes:  # The axes that are not empty decide.
         others = math.prod(size for size in sizes if size > 0)
         sizes[sizes.index(-1)] = math.prod(filter(None, values.shape)) // others
@@ -224,7 +224,7 @@ def unstack(value: Any, num: Any = None, axis: Any = 0) -> Any:
 def split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None) -> Any:
     values = array(value) if type(value) is Tensor else array(value).copy()
     total = values.shape[axis := axis_of(axis, values.ndim)]
-    sizes = integers(num_or_size_splits)
+    sizes = integers(num_or_size_splits, casts=False)
     if array(num_or_size_splits).ndim == 0:
         if sizes[0] < 1 or total % sizes[0]:
             raise ValueError(f"{sizes[0]} does not divide the size {total}")

@@ -100,7 +100,7 @@ class Tensor(Value, _native.Exporter):
         return bool(self._value)
 
     def __index__(self) -> int:
-        return self._value.__index__()  # type: ignore[no-any-return]
+        return operator.index(self._value)
 
     def __int__(self) -> int:
         return int(self._value.item())
@@ -242,6 +242,13 @@ def _scan(items: Any, kinds: set[type], depth: int = 0) -> Any:
 _SEQUENCES = {list, tuple, range, TensorShape}
 
 
+def _cast(item: Any, dtype: DType) -> Any:
+    """TensorFlow casts the tensors in a list, though it never casts one that stands alone."""
+    if type(item) is Tensor:
+        return Tensor(item._value.astype(dtype.stored))
+    return [_cast(part, dtype) for part in item] if type(item) in _SEQUENCES else item
+
+
 def _from_sequence(value: Any, dtype: np.dtype[Any] | None) -> Any:
     """Also for a Python scalar."""
     kinds: set[type] = set()
@@ -252,7 +259,8 @@ def _from_sequence(value: Any, dtype: np.dtype[Any] | None) -> Any:
     try:
         if held is not None:
             wanted = as_dtype(held.dtype if dtype is None else dtype)
-            parts = [array(item, wanted) for item in value]
+            is_cast = wanted.stored != held.dtype and OBJECT not in (wanted.stored, held.dtype)
+            parts = [array(_cast(item, wanted) if is_cast else item, wanted) for item in value]
             return np.stack(parts) if held.dtype == OBJECT else np.array(parts, wanted.stored)
         is_text = any(issubclass(kind, str | bytes) for kind in kinds)
         found = np.array(value, OBJECT if is_text else None)
@@ -308,10 +316,18 @@ def alike(*values: Any) -> list[Any]:
     return found
 
 
-def integers(value: Any) -> list[int]:
-    """An argument such as a shape, axes or sizes, as Python's integers. A scalar gives one."""
+def integers(value: Any, casts: bool = True) -> list[int]:
+    """An argument such as a shape, axes or sizes, as Python's integers. A scalar gives one.
+
+    Most operations of TensorFlow's cast the tensors in a list, even if they are floats.
+    """
     if type(value) is list or type(value) is tuple or type(value) is TensorShape:
-        return list(map(operator.index, value))
+        try:
+            return list(map(operator.index, value))
+        except TypeError:
+            if not casts or Tensor not in map(type, value):
+                raise
+            return [operator.index(_cast(item, as_dtype(int))) for item in value]
     if type(value) is int:
         return [value]
     found = array(value)
@@ -443,6 +459,12 @@ _SCALARS = {int, float}
 NUMBERS, REALS = "iufcV", "iufV"  # Kinds of dtype. That of bfloat16 is V.
 
 
+@functools.lru_cache(256, typed=True)
+def _operand(number: float, dtype: np.dtype[Any]) -> Any:
+    """Beside an array, NumPy takes this faster than a scalar. Not for zero: -0.0 equals it."""
+    return np.asarray(_converted(number, dtype))
+
+
 def binary(compute: Function, kinds: str, title: str) -> Function:
     """A function of two tensors with one dtype, which must be of one of NumPy's `kinds`."""
 
@@ -455,9 +477,11 @@ def binary(compute: Function, kinds: str, title: str) -> Function:
                     "use tf.cast"
                 )
         elif type(x) is Tensor and type(y) in _SCALARS:
-            b = _converted(y, (a := x._value).dtype)
+            a = x._value
+            b = _operand(y, a.dtype) if a.ndim and y else _converted(y, a.dtype)
         elif type(y) is Tensor and type(x) in _SCALARS:
-            a = _converted(x, (b := y._value).dtype)
+            b = y._value
+            a = _operand(x, b.dtype) if b.ndim and x else _converted(x, b.dtype)
         elif hasattr(x, "_elementwise") or hasattr(y, "_elementwise"):
             return (x if hasattr(x, "_elementwise") else y)._elementwise(call, x, y)
         else:

@@ -12,6 +12,13 @@ from headrace._core.run.snapshot import Snapshot, Tagged
 from headrace._core.run.survey import surveyed
 from headrace._core.run.take_overs import excuse
 
+_MAY_DROP = "_headrace_may_drop"
+
+
+def mark_droppable(error: Exception, may_drop: bool) -> None:
+    """Say whether an error is the data's or the program's. The first to say so decides."""
+    vars(error).setdefault(_MAY_DROP, may_drop)
+
 
 @frozen
 class IgnoreErrors(Operator):
@@ -48,6 +55,9 @@ class _IgnoreErrorsCursor(Following):
             return None
         if not block.errors:
             return block
+        for error in block.errors.values():
+            if not vars(error).get(_MAY_DROP, True):
+                raise error
         for row in sorted(block.errors)[: max(1, self._left_to_log)]:
             error = block.errors[row]
             text = f"{type(error).__name__}: {error}"[:500] + noted_origin(error)

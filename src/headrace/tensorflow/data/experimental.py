@@ -8,14 +8,16 @@ from headrace._core.data.checks import AUTOTUNE as AUTOTUNE
 from headrace._core.plan.facts import INFINITE_CARDINALITY as INFINITE_CARDINALITY
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
 from headrace.tensorflow import nest
-from headrace.tensorflow.data.dataset import Dataset
+from headrace.tensorflow.data.dataset import Dataset, argument
 from headrace.tensorflow.data.functions import element
 from headrace.tensorflow.data.iterator import Optional as Optional
 from headrace.tensorflow.data.options import AutoShardPolicy as AutoShardPolicy
 from headrace.tensorflow.data.options import ExternalStatePolicy as ExternalStatePolicy
 from headrace.tensorflow.data.options import Settings
 from headrace.tensorflow.data.readers import CsvDataset as CsvDataset
+from headrace.tensorflow.data.readers import TFRecordDataset
 from headrace.tensorflow.data.readers import make_csv_dataset as make_csv_dataset
+from headrace.tensorflow.dtypes import string
 from headrace.tensorflow.errors import InvalidArgumentError
 from headrace.tensorflow.making import zeros_like
 from headrace.tensorflow.scope import out_of_scope
@@ -96,6 +98,79 @@ def parse_example_dataset(
     from headrace.tensorflow import io
 
     return lambda dataset: dataset.map(functools.partial(io.parse_example, features=features))
+
+
+def _labelled(label_key: str, features: dict[str, Any]) -> Any:
+    return features, features.pop(label_key)
+
+
+def make_batched_features_dataset(
+    file_pattern: Any,
+    batch_size: Any,
+    features: Any,
+    reader: Any = None,
+    label_key: str | None = None,
+    reader_args: Any = None,
+    num_epochs: Any = None,
+    shuffle: Any = True,
+    shuffle_buffer_size: Any = 10000,
+    shuffle_seed: Any = None,
+    prefetch_buffer_size: Any = None,
+    reader_num_threads: Any = None,
+    parser_num_threads: Any = None,
+    sloppy_ordering: Any = False,
+    drop_final_batch: Any = False,
+) -> Any:
+    if label_key and label_key not in features:
+        raise ValueError(f"label_key must be one of the features, got {label_key!r}")
+    files: Any = Dataset.list_files(file_pattern, shuffle, shuffle_seed)
+    rows = files.interleave(
+        lambda path: (reader or TFRecordDataset)(path, *(reader_args or ())),
+        reader_num_threads or 1,
+    )
+    rows = rows.shuffle(shuffle_buffer_size, shuffle_seed) if shuffle else rows
+    batches = rows.repeat(num_epochs).batch(batch_size, drop_final_batch or num_epochs is None)
+    parsed = batches.apply(parse_example_dataset(features))
+    parsed = parsed.map(functools.partial(_labelled, label_key)) if label_key else parsed
+    return parsed.prefetch(prefetch_buffer_size or AUTOTUNE)
+
+
+class TFRecordWriter(NamedTuple):
+    filename: Any
+    compression_type: str | None = None
+
+    def write(self, dataset: Dataset) -> None:
+        from headrace.tensorflow import io
+
+        with io.TFRecordWriter(argument(self.filename), self.compression_type) as writer:
+            for record in dataset.as_numpy_iterator():
+                writer.write(record)
+
+
+def table_from_dataset(
+    dataset: Any = None,
+    num_oov_buckets: int = 0,
+    vocab_size: int | None = None,
+    default_value: Any = None,
+    hasher_spec: None = None,
+    key_dtype: Any = string,
+    name: Any = None,
+) -> Any:
+    from headrace.tensorflow import lookup
+
+    if hasher_spec is not None:
+        raise ValueError("hasher_spec must be None: unknown keys always get the fast hash")
+    pairs = dataset.take(vocab_size) if vocab_size else dataset
+    columns = pairs.batch(2**31 - 1).get_single_element()
+    known = lookup.KeyValueTensorInitializer(*columns)
+    if num_oov_buckets:
+        return lookup.StaticVocabularyTable(known, num_oov_buckets)
+    usual = -1 if known.value_dtype.is_numeric else ""
+    return lookup.StaticHashTable(known, usual if default_value is None else default_value)
+
+
+def index_table_from_dataset(dataset: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return table_from_dataset(dataset.enumerate().map(lambda n, key: (key, n)), *args, **kwargs)
 
 
 def _marked(mask_key: str, is_real: bool, row: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data import checks
+from headrace._core.ops.ignore_errors import mark_droppable
 from headrace.dataset import Dataset
 from headrace.tensorflow.draws import NoDraws, RowDraws, row
 from headrace.tensorflow.installing import Imports
@@ -51,6 +52,9 @@ class OnTensors:
         outer, row.draws = row.draws, arguments[-1]
         try:
             return self.convert(self.function(*map(wrap, arguments[:-1])))
+        except (AttributeError, ImportError, KeyError, NameError, TypeError) as error:
+            mark_droppable(error, False)  # TensorFlow raises these while it builds the graph.
+            raise
         finally:
             row.draws = outer
 

@@ -14,7 +14,7 @@ from headrace.tensorflow.tensor import Function, array, integers, op
 __all__ = [
     "ResizeMethod", "central_crop", "crop_and_resize", "crop_to_bounding_box", "extract_patches",
     "flip_left_right", "flip_up_down", "pad_to_bounding_box", "resize", "resize_with_crop_or_pad",
-    "resize_with_pad", "rot90", "transpose",
+    "resize_with_pad", "rot90", "sobel_edges", "transpose",
 ]  # fmt: skip
 
 
@@ -184,3 +184,14 @@ def crop_and_resize(
         crop[(down < 0) | (down > sides[0] - 1)] = extrapolation_value
         crop[:, (across < 0) | (across > sides[1] - 1)] = extrapolation_value
     return crops
+
+
+@op
+def sobel_edges(image: Any) -> Any:
+    """The slopes down and across, along a new last axis."""
+    if (pixels := pixels_of(image, (4,))).dtype.kind != "f":
+        raise DTypeError(f"image must be floating, got {pixels.dtype}; use tf.cast")
+    wide = np.pad(pixels, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
+    down, across = wide[:, 2:] - wide[:, :-2], wide[:, :, 2:] - wide[:, :, :-2]
+    down = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
+    return np.stack([down, across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]], axis=-1)

@@ -2,17 +2,30 @@
 
 from types import SimpleNamespace
 
-from headrace.tensorflow.keras import layers, utils
+from headrace.tensorflow.keras import applications, layers, pictures, sequence, utils
 from headrace.tensorflow.keras.layers import Layer, Sequential
 from headrace.tensorflow.scope import out_of_scope
 
-__all__ = ["Layer", "Sequential", "layers", "models", "preprocessing", "utils"]
+__all__ = [
+    "Layer",
+    "Sequential",
+    "applications",
+    "backend",
+    "layers",
+    "models",
+    "preprocessing",
+    "utils",
+]
 
+backend = SimpleNamespace(
+    epsilon=lambda: 1e-7, floatx=lambda: "float32", image_data_format=lambda: "channels_last"
+)
 models = SimpleNamespace(Sequential=Sequential)
 preprocessing = SimpleNamespace(
     image_dataset_from_directory=utils.image_dataset_from_directory,
     text_dataset_from_directory=utils.text_dataset_from_directory,
     timeseries_dataset_from_array=utils.timeseries_dataset_from_array,
-    sequence=SimpleNamespace(pad_sequences=utils.pad_sequences),
+    image=pictures,
+    sequence=sequence,
 )
 __getattr__ = out_of_scope(__name__)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
@@ -14,6 +15,7 @@ from headrace.tensorflow import draws
 from headrace.tensorflow.data.dataset import argument
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.shaping import concat, reshape
 from headrace.tensorflow.tensor import Function, Tensor, Value, array, op, unwrap, wrap
 
 
@@ -72,6 +74,33 @@ class Layer:
 class Identity(Layer):
     def call(self, inputs: Any) -> Any:
         return inputs
+
+
+class Concatenate(Layer):
+    def __init__(self, axis: int = -1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = axis
+
+    def __call__(self, inputs: Any, training: Any = None) -> Any:
+        return concat(list(map(self._converted, inputs)), self.axis)
+
+
+def concatenate(inputs: Any, axis: int = -1, **kwargs: Any) -> Any:
+    return Concatenate(axis, **kwargs)(inputs)
+
+
+class Flatten(Layer):
+    def call(self, inputs: Any) -> Any:
+        return reshape(inputs, [len(inputs), math.prod(inputs.shape[1:])])
+
+
+class Reshape(Layer):
+    def __init__(self, target_shape: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.target_shape = tuple(target_shape)
+
+    def call(self, inputs: Any) -> Any:
+        return reshape(inputs, [len(inputs), *self.target_shape])
 
 
 class Lambda(Layer):

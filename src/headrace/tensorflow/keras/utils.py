@@ -13,6 +13,7 @@ from headrace._core.data.spec import TensorSpec
 from headrace.folders import audio, images, text, timeseries
 from headrace.folders.datasets import FileKind, from_directory
 from headrace.tensorflow.data.dataset import adopt, argument
+from headrace.tensorflow.keras.pictures import *  # noqa: F403
 from headrace.tensorflow.random import set_seed
 from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.tensor import Function, Tensor, unwrap
@@ -68,6 +69,13 @@ def set_random_seed(seed: int) -> None:
     random.seed(checks.integer("seed", seed))
     np.random.seed(seed)
     set_seed(seed)
+
+
+def normalize(x: Any, axis: int = -1, order: int = 2) -> Any:
+    values = np.asarray(x)
+    norms = np.linalg.norm(values, order, axis, keepdims=True)
+    scaled = values / np.where(norms == 0, 1, norms)
+    return Tensor(scaled) if isinstance(x, Tensor) else scaled
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> Any:
