@@ -50,7 +50,7 @@ class Texts {
   std::string_view operator[](int64_t i) {
     if (!integers_) return views_[i];
     const int64_t number = (*integers_)[i];
-    if (uint64_t(number) < 100'000'000) return in_one_word(number);
+    if (number >= 1000 && number < 100'000'000) return in_one_word(number);
     const char* const end = std::to_chars(digits_, std::end(digits_), number).ptr;
     return {digits_, size_t(end - digits_)};
   }
@@ -58,7 +58,7 @@ class Texts {
   size_t bytes = 0;
 
  private:
-  // The digits are stored at once, since a hash that loads a word would wait for several stores.
+  // Four to eight digits, stored at once: a hash that loads a word would wait for several stores.
   std::string_view in_one_word(uint64_t number) {
     const uint64_t fours = number / 10000 | number % 10000 << 32;
     const uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007F;
@@ -66,8 +66,8 @@ class Texts {
     const uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000F;
     const uint64_t word = (tens | (twos - 10 * tens) << 8) + 0x3030303030303030;
     std::memcpy(digits_, &word, 8);
-    size_t size = 1;
-    for (uint64_t power = 10; power < 100'000'000; power *= 10) size += number >= power;
+    size_t size = 4;
+    for (uint64_t power = 10'000; power < 100'000'000; power *= 10) size += number >= power;
     return {digits_ + 8 - size, size};
   }
 
