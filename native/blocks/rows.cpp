@@ -109,11 +109,14 @@ nb::list take(nb::list columns, nb::handle positions_array, int64_t most_threads
   return result;
 }
 
-void swap_rows(const Move& move, const Indices& slots) {
-  with_width(move.row_bytes, [move, slots](auto width) {
+template <bool kPrefetches>
+void swap_rows(const Move& move, const Indices& slots, int64_t first, int64_t end) {
+  with_width(move.row_bytes, [move, slots, first, end](auto width) {
     char spare[256];
-    for (int64_t i = 0; i < slots.size; ++i) {
-      if (i + 16 < slots.size) prefetch(move.table + slots[i + 16] * move.table_stride, width);
+    for (int64_t i = first; i < end; ++i) {
+      if (kPrefetches && i + 16 < end) {
+        prefetch(move.table + slots[i + 16] * move.table_stride, width);
+      }
       char* held = move.table + slots[i] * move.table_stride;
       char* arriving = move.block + i * width;
       for (size_t at = 0; at < width; at += sizeof spare) {
@@ -124,6 +127,19 @@ void swap_rows(const Move& move, const Indices& slots) {
       }
     }
   });
+}
+
+// For columns that are fields of one array of records: a few records at a time, which stay in the
+// cache from the first field to the last.
+void swap_fields(const std::vector<Move>& fields, const Indices& slots) {
+  if (fields.empty()) return;
+  const int64_t stride = fields[0].table_stride;
+  const int64_t run = std::clamp<int64_t>(16384 / std::max<int64_t>(stride, 1), 16, 64);
+  for (int64_t first = 0; first < slots.size; first += run) {
+    const int64_t end = std::min(first + run, slots.size);
+    for (int64_t i = first; i < end; ++i) prefetch(fields[0].table + slots[i] * stride, stride);
+    for (const Move& move : fields) swap_rows<false>(move, slots, first, end);
+  }
 }
 
 // Whether two lists of columns hold arrays of the same dtypes and row shapes, pair by pair.
@@ -138,18 +154,20 @@ bool same_arrays(nb::list first, nb::list second) {
 }
 
 // For each i in turn, swaps buffer[slots[i]] with block[i], in place, in every pair of columns.
+// A buffer's column of single numbers may be a field of an array of records.
 void exchange(nb::list buffers, nb::list blocks, nb::handle slots_array) {
   const Indices slots(slots_array);
   if (!same_arrays(buffers, blocks)) throw nb::value_error("the columns differ");
-  std::vector<Move> plain, with_references;
+  std::vector<Move> plain, fields, with_references;
   double bytes = 0;
   int64_t checked_length = -1;
   for (size_t i = 0; i < buffers.size(); ++i) {
     PyArrayObject *buffer = as_array(buffers[i]), *block = as_array(blocks[i]);
-    for (PyArrayObject* array : {buffer, block}) {
-      if (!PyArray_IS_C_CONTIGUOUS(array) || !PyArray_ISWRITEABLE(array)) {
-        throw nb::value_error("the columns must be contiguous and writable");
-      }
+    const bool is_whole = PyArray_IS_C_CONTIGUOUS(buffer);
+    const bool is_field = !is_whole && PyArray_NDIM(buffer) == 1 && is_plain_data(buffer);
+    if (!(is_whole || is_field) || !PyArray_IS_C_CONTIGUOUS(block) ||
+        !PyArray_ISWRITEABLE(buffer) || !PyArray_ISWRITEABLE(block)) {
+      throw nb::value_error("the columns must be contiguous and writable");
     }
     if (PyArray_DIM(block, 0) != slots.size) throw nb::value_error("expected one slot a row");
     if (slots.size == 0) continue;
@@ -158,13 +176,15 @@ void exchange(nb::list buffers, nb::list blocks, nb::handle slots_array) {
       slots.require_below(checked_length);
     }
     const int64_t row_bytes = PyArray_NBYTES(block) / slots.size;
-    (is_plain_data(block) ? plain : with_references)
-        .push_back({PyArray_BYTES(buffer), row_bytes, PyArray_BYTES(block), size_t(row_bytes)});
+    const int64_t stride = is_field ? PyArray_STRIDE(buffer, 0) : row_bytes;
+    (is_field ? fields : is_plain_data(block) ? plain : with_references)
+        .push_back({PyArray_BYTES(buffer), stride, PyArray_BYTES(block), size_t(row_bytes)});
     bytes += double(PyArray_NBYTES(block));
   }
-  for (const Move& move : with_references) swap_rows(move, slots);
+  for (const Move& move : with_references) swap_rows<true>(move, slots, 0, slots.size);
   ReleaseGil unlocked(bytes);
-  for (const Move& move : plain) swap_rows(move, slots);
+  for (const Move& move : plain) swap_rows<true>(move, slots, 0, slots.size);
+  swap_fields(fields, slots);
 }
 
 // The same for lists of objects. Returns those displaced, and leaves `arriving` as it was.

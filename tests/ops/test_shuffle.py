@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import stream, values, with_optimizer
+from support import restored, saved, stream, values, with_optimizer
 
 from headrace import Dataset
 
@@ -175,3 +175,21 @@ def test_two_shuffles_of_a_long_input_agree_with_and_without_the_optimizer():
         return values(with_optimizer(dataset, optimize))
 
     assert first(True) == first(False)
+
+
+@pytest.mark.parametrize("with_others", [False, True])
+def test_a_large_buffer_of_many_columns_keeps_each_row_whole(with_others):
+    rng, rows = np.random.default_rng(0), 50_000
+    dtypes = ["?", "i1", "f8", "u2", "f4", "i8", ">i4", "f2"] * 5
+    table = {f"c{n}": rng.integers(0, 100, rows).astype(t) for n, t in enumerate(dtypes)}
+    table["row"] = np.arange(rows)
+    if with_others:
+        table |= {"text": table["row"].astype(str).astype(object), "pair": rng.random((rows, 2))}
+    streamed = Dataset.from_tensor_slices(table).filter(lambda row: row["row"] >= 0)
+    dataset = streamed.shuffle(20_000, seed=1, reshuffle_each_iteration=False).batch(7000)
+    iterator = iter(dataset)
+    batches = [next(iterator), next(iterator), *restored(dataset, saved(iterator))]
+    expected = order(Dataset.range(rows).shuffle(20_000, seed=1))
+    for name, column in table.items():
+        assert all(batch[name].flags.c_contiguous for batch in batches)
+        assert np.array_equal(np.concatenate([b[name] for b in batches]), column[expected])

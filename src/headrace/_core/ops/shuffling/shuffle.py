@@ -30,6 +30,8 @@ from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.picking import Gaps
 from headrace._core.run.snapshot import START, Snapshot
 
+_FEWEST_FIELDS, _CACHED_BYTES = 8, 2 << 20
+
 
 @frozen
 class Shuffle(Operator):
@@ -98,6 +100,27 @@ class GlobalShuffle(Operator):
         return Selection(open_indexed(self.source, context), self.length, order)
 
 
+def _keep_rows_together(buffer: Block) -> None:
+    """Make a large buffer's columns of single numbers the fields of one array of records.
+
+    Exchanging a row then takes a few cache lines from memory, instead of one for each column.
+    """
+    columns = buffer.columns
+    narrow = [
+        index
+        for index, column in enumerate(columns)
+        if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biuf"
+    ]
+    if len(narrow) < _FEWEST_FIELDS or sum(columns[i].nbytes for i in narrow) < _CACHED_BYTES:
+        return
+    narrow.sort(key=lambda index: -columns[index].itemsize)  # So that each is aligned.
+    records = np.empty(buffer.rows, np.dtype([("", columns[i].dtype) for i in narrow], align=True))
+    fields = [records[name] for name in records.dtype.names or ()]
+    _native.exchange(fields, [columns[index] for index in narrow], np.arange(buffer.rows))
+    for index, field in zip(narrow, fields, strict=True):
+        columns[index] = field
+
+
 def _exchange(buffer: Block, slots: Indices, arriving: Block) -> tuple[Block, Block]:
     """Put each arriving row into its slot. Returns the buffer and the rows displaced."""
     if _native.same_arrays(buffer.columns, arriving.columns) and nest.same(
@@ -161,7 +184,9 @@ class _ShuffleCursor(OneInput):
             if arriving is not None:
                 self._bytes_since_review += self._sizer.observe(arriving)
                 slots = shuffle_order.slots_at(self._key, buffer.rows, step, arriving.rows)
-                self._origins = self._origins or Slots(buffer.origins, buffer.rows)
+                if self._origins is None:
+                    self._origins = Slots(buffer.origins, buffer.rows)
+                    _keep_rows_together(buffer)
                 origins = self._origins.exchange(slots, arriving.origins)
                 self._buffer, leaving = _exchange(buffer, slots, arriving)
                 leaving.origins = origins
