@@ -110,7 +110,7 @@ class Block:
         columns = _native.slice(self.columns, start, stop)
         source, first = self.origins  # Usual cases are spelt out, since this runs for every row.
         if type(first) is type(start) is int:
-            origins = source, first + start
+            origins: Origins = source, first + start
         elif type(first) is np.ndarray and type(source) is not np.ndarray:
             origins = source, first[start:stop]
         else:

@@ -139,6 +139,8 @@ class Objects(Column):
         return columns, structure
 
     def stacked(self) -> Any:
+        if (plain := _native.stack(tuple(self.items))) is not None:
+            return plain
         leaves, structure = self.transposed()
         return structure.unflatten(
             [stack_leaf(values, structure, index) for index, values in enumerate(leaves)]

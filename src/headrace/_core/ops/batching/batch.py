@@ -266,6 +266,8 @@ class _BatchCursor(OneInput):
             if partial.rows:
                 partial.add(block, nbytes)
                 block = partial.join()
+            if block.rows == size and self._even:  # The usual case after a function.
+                return self._node.cut(block, size, self.context)
             whole = block.rows // size * size
             rows = block if whole == block.rows else block.slice(0, whole)
             batches = self._node.cut(rows, size, self.context)

@@ -32,7 +32,7 @@ from headrace._core.run.opening import first_good, open_cursor, open_indexed, pe
 from headrace._core.run.origins import inherit
 from headrace._core.run.threads import Stop
 from headrace._core.vectorise import BlockFunction
-from headrace._core.workers.row_function import Apply, Executor, Partial, RowFunction, split_rest
+from headrace._core.workers.row_function import Apply, Executor, Partial, RowFunction
 
 _USUAL_CALLS = 8
 
@@ -187,9 +187,10 @@ class _AheadCursor(OneToOne):
             return None
         if ahead.results:
             return ahead.take(inherit(ahead.results, rows), wanted)
-        block = rows.slice(ahead.start, ahead.start + min(wanted, ahead.held))
-        positions = range(self.position, self.position + block.rows)
-        results, _ = split_rest(self._by_row(block, positions, self.context.stop))
+        start, first = ahead.start, self.position
+        block = rows.slice(start, start + wanted if start + wanted < rows.rows else rows.rows)
+        outcome = self._by_row(block, range(first, first + block.rows), self.context.stop)
+        results = outcome if isinstance(outcome, Block) else outcome.results
         ahead.use(results.rows)
         return inherit(results, block)
 
