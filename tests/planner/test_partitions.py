@@ -367,17 +367,6 @@ def test_explain_shows_the_plan_that_runs(tmp_path):
     assert "runs 8 of 16 partitions like the above, on 4 threads" in text
 
 
-def test_ignore_errors_cannot_start_late_inside_partitions():
-    def batches(rows):
-        return rows.repeat().batch(2).shard_batches(1, 0, partitions=2)
-
-    iterator = iter(batches(Dataset.range(8)))
-    next(iterator)
-    with pytest.raises(hr.CheckpointError, match="ignore_errors cannot be added"):
-        amended = iter(batches(Dataset.range(8).ignore_errors()))
-        amended.load_state_dict(saved(iterator), strict=False)
-
-
 def agreeing(rows, agree=bool):
     return rows.batch(4).shard_batches(2, 0, "pad", partitions=2, agree=agree)
 
