@@ -61,7 +61,7 @@ __internal__ = SimpleNamespace(EagerTensor=Tensor)
 newaxis = None
 
 _MODULES = """audio autograph bitwise compat config distribute feature_column image io keras
-    lookup nn random signal strings train"""
+    lookup nn random raw_ops signal strings train"""
 _OF_VERSION_1 = ("ceil", "extract_image_patches", "log", "reverse_v2")
 _OF_MATH = """abs acos acosh add add_n argmax argmin asin asinh atan atan2 atanh clip_by_norm
     clip_by_value complex cos cosh cumsum divide equal exp floor greater greater_equal

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from headrace.image import libraries
+from headrace.image.geometry import Box
+from headrace.tensorflow.image.geometry import pixels_of, resize, size_of
 from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.tensor import Tensor
 
 __all__ = ["array_to_img", "img_to_array", "load_img"]
 
@@ -59,4 +62,12 @@ def array_to_img(
     return libraries.pillow("Image").fromarray(levels[..., 0] if is_grey else levels)
 
 
-__getattr__ = out_of_scope(__name__)
+def smart_resize(x: Any, size: Any, interpolation: str = "bilinear") -> Any:
+    """Resizes the largest middle part that has the proportions of `size`."""
+    pixels = pixels_of(x)
+    top, left, height, width = Box.shaped_like(*size_of(size), *pixels.shape[-3:-1])
+    result = resize(pixels[..., top : top + height, left : left + width, :], size, interpolation)
+    return result if isinstance(x, Tensor) else result.numpy()
+
+
+__getattr__ = out_of_scope("tf.keras.preprocessing.image")

@@ -44,4 +44,4 @@ def skipgrams(
     return pairs, [[1 - label, label] for label in labels] if categorical else labels
 
 
-__getattr__ = out_of_scope(__name__)
+__getattr__ = out_of_scope("tf.keras.preprocessing.sequence")

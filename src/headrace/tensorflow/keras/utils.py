@@ -12,7 +12,9 @@ from headrace._core.data import checks
 from headrace._core.data.spec import TensorSpec
 from headrace.folders import audio, images, text, timeseries
 from headrace.folders.datasets import FileKind, from_directory
-from headrace.tensorflow.data.dataset import adopt, argument
+from headrace.tensorflow import draws
+from headrace.tensorflow.data.dataset import Dataset, adopt, argument
+from headrace.tensorflow.data.experimental import from_list
 from headrace.tensorflow.keras.pictures import *  # noqa: F403
 from headrace.tensorflow.random import set_seed
 from headrace.tensorflow.scope import out_of_scope
@@ -63,6 +65,36 @@ def timeseries_dataset_from_array(data: Any, targets: Any, *args: Any, **kwargs:
     return adopt(
         timeseries.timeseries_dataset_from_array(*arrays, *argument(args), **argument(kwargs))
     )
+
+
+def _rows_in(name: str, size: Any, total: int) -> int:
+    """`size` is a number of rows, or a share of them."""
+    count = round(size * total) if isinstance(size, float) else checks.integer(name, size)
+    if not 0 < count < total:
+        raise ValueError(f"{name} must take some of the {total} rows, but not all; got {size}")
+    return count
+
+
+def split_dataset(
+    dataset: Any,
+    left_size: Any = None,
+    right_size: Any = None,
+    shuffle: bool = False,
+    seed: int | None = None,
+) -> tuple[Dataset, Dataset]:
+    """As in Keras, all rows are read once, and held."""
+    if left_size is None and right_size is None:
+        raise ValueError("give left_size, right_size or both")
+    if not isinstance(dataset, Dataset):
+        dataset = Dataset.from_tensor_slices(tuple(dataset) if type(dataset) is list else dataset)
+    total = len(rows := list(dataset))
+    left = 0 if left_size is None else _rows_in("left_size", left_size, total)
+    right = total - left if right_size is None else _rows_in("right_size", right_size, total)
+    if left + right > total:
+        raise ValueError(f"left_size and right_size take {left + right} of only {total} rows")
+    if shuffle:
+        rows = [rows[number] for number in draws.generator(seed).permutation(total)]
+    return from_list(rows[: left or total - right]), from_list(rows[-right:])
 
 
 def set_random_seed(seed: int) -> None:
