@@ -26,7 +26,7 @@ def make_table() -> Table:
     for number in range(FLOATS):
         features[f"f{number}"] = rng.standard_normal(ROWS, np.float32)
     for number in range(INTEGERS - 1):
-        features[f"c{number}"] = rng.integers(0, 10 ** (1 + number % 6), ROWS, dtype=np.int64)
+        features[f"c{number}"] = rng.integers(0, 10 ** (1 + number % 8), ROWS, dtype=np.int64)
     return Table("tfrecord", features, BATCH_SIZE)
 
 
@@ -102,5 +102,5 @@ WORKLOAD = Workload(
             BATCH_FIRST,
         ),
     ],
-    targets=[Speedup(6, BATCH_FIRST)],
+    targets=[Speedup(8, BATCH_FIRST)],
 )

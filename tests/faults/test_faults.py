@@ -156,7 +156,7 @@ def test_array_records_are_read_on_threads_after_a_fork(tmp_path):
         want, begun = list(records.iterator(0)), records.iterator(0)
         first = next(begun)
         if not (pid := os.fork()):
-            copies = hr.Dataset.zip(tuple(records.prefetch(1) for _ in range(8)))
+            copies = hr.Dataset.zip(tuple(cases()["ArrayRecord"].prefetch(1) for _ in range(8)))
             same = [first, *begun] == want and [row[-1] for row in copies.iterator(0)] == want
             os._exit(0 if same else 1)
         print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))

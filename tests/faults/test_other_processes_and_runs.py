@@ -78,13 +78,12 @@ def test_each_rank_has_its_own_draws_inside_a_function_too():
     assert first == values(batches.flat_map(noise)) and not set(first) & set(second)
 
 
-def test_a_rank_refuses_the_cache_file_of_another(tmp_path):
+def test_a_rank_does_not_read_the_cache_file_of_another(tmp_path):
     def cached(rank):
         return Dataset.range(4).batch(4).shard_batches(2, rank).cache(tmp_path / "cache")
 
     assert values(cached(0)) == values(cached(0)) == [[0, 1]]
-    with pytest.raises(hr.DataError, match="or rank"):
-        list(cached(1))
+    assert values(cached(1)) == [[2, 3]]
 
 
 def test_padding_comes_from_the_share_of_the_rank():

@@ -319,7 +319,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(hr.CheckpointError, match=r"float32\[2, 3\].*float32\[2, 4\]"):
         train(new_model(0, units=4), [resume])
     with pytest.raises(hr.CheckpointError, match="another pipeline"):
-        train(model, [resume], shape=lambda batches: batches.skip(1))
+        train(model, [resume], shape=lambda batches: batches.map(lambda *batch: batch))
     with pytest.raises(hr.CheckpointError, match="steps_per_epoch=None"):
         train(model, [resume], steps_per_epoch=2)
     with pytest.raises(TypeError, match="to_keras"):

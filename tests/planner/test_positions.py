@@ -1,5 +1,6 @@
 """Positions reach through every operator that only moves or maps rows."""
 
+import dataclasses
 import itertools
 import pickle
 import random
@@ -117,11 +118,15 @@ def test_a_shuffle_after_a_whole_cache_gathers_in_the_same_order():
 def test_running_and_deriving_leave_a_plan_as_it_was():
     inner = Dataset.range(4).flat_map(lambda n: Dataset.range(9).shuffle(9))
     base = inner.map(np.square, hr.AUTOTUNE).cache().prefetch(1).batch(4)
-    before, first = [dict(vars(node)) for node in base._plan.walk()], values(base.iterator(0))
+
+    def fields():
+        return [[vars(n)[f.name] for f in dataclasses.fields(n)] for n in base._plan.walk()]
+
+    before, first = fields(), values(base.iterator(0))
     values(base.shard_batches(2, 0))
     Dataset(base._plan, name="other")
     assert values(base.iterator(0)) == first
-    assert [vars(node) for node in base._plan.walk()] == before
+    assert fields() == before
 
 
 def test_a_pickled_plan_leaves_its_cache_behind():

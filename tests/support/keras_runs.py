@@ -49,7 +49,8 @@ def train(rank, ranks, folder, kill_at=-1):
     note("rows", count_rows(batches()))
     note("rows", count_rows(batches().shard_batches(ranks, rank)))
     own = np.full((ROWS // ranks, 1), rank + 1, "float32")
-    note("own rows", count_rows(hr.Dataset.from_tensor_slices((own, own)).batch(BATCH // ranks)))
+    undivided = hr.Dataset.from_tensor_slices((own, own)).shard(1, 0)
+    note("own rows", count_rows(undivided.batch(BATCH // ranks)))
     if ranks > 1:
         if rank:
             shutil.rmtree(f"{folder}{rank}")

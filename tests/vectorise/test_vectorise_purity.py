@@ -140,6 +140,7 @@ def test_explain_names_the_line_that_has_no_rule():
     assert "not vectorised: line 4 of f turns a value into text" in rows().map(names["f"]).explain()
 
 
+@pytest.mark.filterwarnings("ignore:ignore_errors dropped")
 def test_the_profile_says_what_happened():
     dataset = rows().map(lambda x: x + 1).map(str).batch(100)
     first, second = (stage.note for stage in hr.profile(dataset).stages[1:3])

@@ -74,7 +74,7 @@ def same_workers_for_all(crew, monkeypatch, tmp_path):
         monkeypatch.setattr(
             kind, "kept", lambda node, what: crew if what is Crew else Node.kept(node, what)
         )
-    in_workers = WorkerPrefetch._in_workers
+    in_workers = WorkerPrefetch.stream
 
     def unless_exchange(node, context):
         plan = node.division.plan
@@ -82,7 +82,7 @@ def same_workers_for_all(crew, monkeypatch, tmp_path):
             return open_cursor(plan, context)
         return in_workers(node, context)
 
-    monkeypatch.setattr(WorkerPrefetch, "_in_workers", unless_exchange)
+    monkeypatch.setattr(WorkerPrefetch, "stream", unless_exchange)
 
 
 @pytest.mark.parametrize(

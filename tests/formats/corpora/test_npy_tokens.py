@@ -46,7 +46,7 @@ def test_other_arrays_and_cut_files_are_errors(tmp_path, array, kept_bytes, mess
         list(hr.TokenDataset(path, 4, dtype="uint16"))
 
 
-def test_files_too_short_for_one_window_warn(tmp_path):
+def test_files_too_short_for_one_window_are_refused(tmp_path):
     np.save(tmp_path / "short.npy", np.arange(7, dtype=np.uint16))
-    with pytest.warns(UserWarning, match="no file holds 8 tokens; lower length"):
-        assert list(hr.TokenDataset(tmp_path / "short.npy", 8)) == []
+    with pytest.raises(ValueError, match="no file holds length=8 tokens; lower length"):
+        hr.TokenDataset(tmp_path / "short.npy", 8)

@@ -169,7 +169,7 @@ def test_global_shuffle_does_not_hold_the_records(tmp_path):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"compression_type": "LZ4"},
+        {"compression_type": "RAR"},
         {"compression_type": 1},
         {"buffer_size": -5},
         {"num_parallel_reads": 0},

@@ -28,7 +28,7 @@ class Progress(NamedTuple):
 
 
 def report(plan: Node, lowered: Node, meters: Mapping[Identity, Meter], run: Progress) -> Profile:
-    nodes = list({node.identity: node for node in plan.walk()}.values())
+    nodes = list({node.identity: node for node in plan.walk() if node.identity in meters}.values())
     running = {node.identity: node for node in lowered.walk()}
     has_workers = any(isinstance(node, WorkerPrefetch) for node in nodes)
     stages: dict[Identity, Stage] = {}

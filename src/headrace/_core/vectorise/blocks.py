@@ -340,7 +340,8 @@ def _columns(leaves: list[Any], trace: Trace) -> Iterator[AnyColumn]:
 
 def _column(leaf: Any, trace: Trace) -> Array:
     if type(leaf) is StandIn and leaf.data is not None and isinstance(leaf.first, np.number):
-        return leaf.data  # A record may have hundreds of these.
+        data: Array = leaf.data  # A record may have hundreds of these.
+        return data
     first = first_of(leaf, [])
     if type(first) in (str, bytes):
         return leaf.data if varies(leaf) else object_array([first] * trace.rows)

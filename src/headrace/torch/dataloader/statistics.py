@@ -43,4 +43,4 @@ class Tally:
             )
         sources = {source: SourceCount(self.rows, self.rows / length if length else 0.0, 0)}
         figures = self.steps, seconds, self.first_wait
-        return Profile(stages, *figures, slowest, advice, self.waited, sources)
+        return Profile(stages, *figures, slowest, advice, waited=self.waited, sources=sources)
