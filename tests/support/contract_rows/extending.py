@@ -33,7 +33,7 @@ class Batched(list):
         return [self[position] for position in positions]
 
 
-NOT_OPERATORS = {"at"}
+NOT_OPERATORS = {"at", "show"}
 TABLE = [
     Row("from_stateful", UNKNOWN, lambda: Dataset.from_stateful(Resumable)),
     Row(
