@@ -27,6 +27,6 @@ def profile(dataset: Any, steps: int = 100) -> Profile:
     if plan.facts.endless and steps > 10**9:
         raise ValueError(f"steps must be at most 10**9 for an endless dataset, got {steps}")
     with trial_iterator(plan) as iterator:
-        for _ in islice(iterator, steps):
+        for _ in islice(iterator, min(steps, checks.INT64_MAX)):
             pass
         return iterator.stats()

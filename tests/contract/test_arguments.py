@@ -174,7 +174,7 @@ def test_numpy_integers_are_integers():
 
 def test_every_operator_accepts_a_name():
     plumbing = {"apply", "as_numpy_iterator", "cardinality", "explain", "iterator", "options"}
-    plumbing |= {"at", "save", "to_keras", "to_torch"}
+    plumbing |= {"at", "save", "show", "to_keras", "to_torch"}
     missing = [
         name
         for name, method in inspect.getmembers(Dataset, inspect.isroutine)

@@ -131,7 +131,7 @@ def use(result, label, samples):
         result(**samples[f"{label}.__call__"][2])
     elif label == "numpy_input_fn":
         use(result(), label, samples)
-    elif isinstance(result, bool | hr.Profile) or label == "torch.DataLoader":
+    elif isinstance(result, int | hr.Profile) or label == "torch.DataLoader":
         repr(result)  # A DataLoader's batches are the work of the user's own objects.
     elif isinstance(result, Iterator) or label.startswith(("torch.", "Dataset.to_torch")):
         list(itertools.islice(result or (), 3))

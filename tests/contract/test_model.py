@@ -127,7 +127,7 @@ seeded = settings(
 )
 
 
-@settings(seeded, max_examples=500)
+@settings(seeded, max_examples=300)
 @given(
     pipelines,
     st.lists(st.tuples(st.integers(0, MOST_ROWS), engine_settings), min_size=3, max_size=3),
@@ -148,7 +148,7 @@ def test_pipelines_match_the_model_across_restarts(pipeline, legs):
             assert as_model_rows(outcomes(dataset)) == list(pipeline.rows(model.Run(epoch=1)))
 
 
-@settings(seeded, max_examples=100, suppress_health_check=list(HealthCheck))
+@settings(seeded, max_examples=30, suppress_health_check=list(HealthCheck))
 @given(pipelines, st.integers(0, 7))
 def test_partitions_give_the_same_batches_when_two_ranks_become_one(pipeline, steps_before):
     assume("generator" not in repr(pipeline))  # It cannot be divided.

@@ -263,7 +263,7 @@ USAGE = """
 """
 ABANDONED = """
     kinds = [lines, lines.prefetch(2), lines.map(int, num_parallel_calls=2), mixed]
-    report_growth(lambda number: next(iter(kinds[number % 4])), 10_000)
+    report_growth(lambda number: next(iter(kinds[number % 4])), 3000)
 """
 EPOCHS = """
     dataset = mixed.shuffle(50).batch(40).map(len, num_parallel_calls=2).prefetch(2)

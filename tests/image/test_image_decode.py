@@ -419,7 +419,8 @@ def test_pixel_limit_comes_before_allocation(data):
 
 
 def test_missing_extra_gives_the_command():
-    program = f"import sys, headrace; sys.modules['png'] = None; headrace.image.decode({PNG!r})"
+    missing = "sys.modules['simplejpeg'] = None"
+    program = f"import sys, headrace; {missing}; headrace.image.decode({JPEG!r})"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip install 'headrace[image]'" in result.stderr
 

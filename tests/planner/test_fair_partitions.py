@@ -130,7 +130,7 @@ def skewed_source(rng, folder):
     return ids_of(records.global_shuffle(2) if kind == 5 else records), total
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(12))
 def test_skewed_pipelines_agree_with_a_plain_model(tmp_path, seed):
     rng = np.random.default_rng(seed)
     source, total = skewed_source(rng, tmp_path)

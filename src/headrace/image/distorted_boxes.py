@@ -108,7 +108,7 @@ def _objects(given: Any, height: int, width: int, may_lack: bool) -> list[Box]:
         boxes = np.asarray(given, np.float32)
         rows = boxes.reshape(-1, 4).tolist() if boxes.size else []
         is_valid = not rows or (boxes.shape[-1] == 4 and boxes.min() >= 0 and boxes.max() <= 1)
-    except (TypeError, ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError, MemoryError):
         is_valid = False
     if not is_valid:
         raise ValueError(

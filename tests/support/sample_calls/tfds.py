@@ -13,7 +13,6 @@ def samples():
         "tfds.as_numpy": sample(dataset=numbers()),
         "tfds.builder": sample(name="counted", data_dir="given/tfds"),
         "tfds.builder_from_directory": sample(builder_dir="given/tfds/padded/1.0.0"),
-        "tfds.decode.PartialDecoding": sample(features={"label"}),
         "tfds.even_splits": sample(split="train", n=2),
         "tfds.load": sample(name="counted", split="train", data_dir="given/tfds"),
     }

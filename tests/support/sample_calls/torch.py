@@ -34,6 +34,7 @@ def samples():
         "torch.DataLoader.load_state_dict": sample(state_dict={}),
         "torch.TorchDataset": sample(plan=numbers()._plan),
         "torch.TorchDataset.load_state_dict": sample(state_dict=state),
+        "torch.TorchDataset.skip": sample(count=1),
         "torch.TorchDataset.set_epoch": sample(epoch=1),
         "accelerate.prepare": sample(batches=numbers().batch(2), accelerator=LazyAccelerator()),
         "orbax.IteratorSave": sample(iterator=iter(numbers())),

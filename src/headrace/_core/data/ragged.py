@@ -149,6 +149,8 @@ class Ragged(Composite):
         or an array of row numbers picks.
         """
         if isinstance(rows, list) or getattr(rows, "ndim", 0) > 0:
+            if isinstance(rows, list) and not all(map(np.isscalar, rows)):
+                raise TypeError(f"rows must be booleans or integers, got {checks.brief(rows)}")
             return self._picked(self._row_numbers(np.asarray(rows)))
         try:
             picked = range(len(self))[rows]
