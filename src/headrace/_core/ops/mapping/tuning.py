@@ -63,13 +63,17 @@ class Tuning:
     def judge(self, workers: int, rows: int, wall: float, cpu: float, most: int) -> None:
         """Take in a trial. `cpu` is that of the whole process."""
         rates = self._rates = {**self._rates, workers: rows / wall}
+        # A trial has few rows, so its rate is noisy. Cores that were busy together are better
+        # evidence that the function releases the GIL, and then it does not go back inline.
+        if runs_together := workers > 1 and cpu > _LEAST_SPEEDUP * wall:
+            rates.pop(1, None)
         best = min(n for n in rates if _LEAST_SPEEDUP * rates[n] >= max(rates.values()))
         cores = host().cores
         if best < cores:
             most = min(most, cores)
         elif cpu > wall * cores / 2:  # Only threads that wait may outnumber the cores.
             most = best
-        more, fewer = min(2 * best, most), best // 2
+        more, fewer = min(2 * best, most), max(best // 2, 2 * runs_together)
         # Half as many need no trial if even at a perfect gain they would be slower.
         has_grown = any(
             rates[n] * fewer / n * _LEAST_SPEEDUP < rates[best] for n in rates if n < best
