@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from headrace.readers.parquet import ParquetDataset
     from headrace.readers.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AUTOTUNE",
