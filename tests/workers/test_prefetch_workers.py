@@ -197,6 +197,7 @@ def mapped_file(array):
                 return " ".join(line.split()[4:])
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="arrays are copied without it")
 def test_workers_share_arrays_and_memmaps_and_see_changes_between_epochs(tmp_path):
     table = np.arange(100_000)
     np.save(tmp_path / "a.npy", np.arange(2000).reshape(-1, 2))
@@ -363,7 +364,9 @@ def test_bad_arguments(arguments, message):
 
 
 def test_tensors_travel_beside_their_pickle():
-    torch = pytest.importorskip("torch")
+    pytest.importorskip("torch.nn")  # Without torch, the folder of its tests imports by its name.
+    import torch
+
     large = torch.arange(40_000).reshape(200, 200)
     sent = [large, large.to(torch.bfloat16), large.T, large[1], torch.tensor(True)]
     body, *arrays = serving.packed(sent)

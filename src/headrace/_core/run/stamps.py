@@ -102,7 +102,8 @@ class FileRecord:
         latest[name] = entry
         for oldest in list(latest)[:-_MOST_FILES]:
             latest.pop(oldest, None)
-        self.recorded[partition] = "".join(latest.values())
+        # Of a copy: without the GIL, another thread may add a file during the join.
+        self.recorded[partition] = "".join(latest.copy().values())
 
     def stamp_of(self, files: Sequence[Any], make: Callable[[Any], Stamp]) -> Stamp:
         """`make(files)`, but only once for a long list that every partition and pass opens."""
