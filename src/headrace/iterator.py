@@ -124,8 +124,10 @@ def _taking_over(written: Node, saved: state.State) -> tuple[Node, state.State]:
     from headrace._core.planner import take_overs  # It imports the formats.
 
     plan = take_overs.amended(written, saved.take_overs)
+    if saved.take_overs.are_settled:
+        return plan, saved
     # Replaying up to a state may look ahead. From the snapshot that results, none is replayed.
-    for is_last in (False, True) if not saved.take_overs.are_settled else ():
+    for is_last in False, True:
         survey, start = saved.take_overs._replace(surveyed={}), saved.snapshot
         with closing(_Run(written, lower(plan), saved._replace(take_overs=survey), {})) as run:
             saved = saved._replace(snapshot=run.cursor.snapshot())

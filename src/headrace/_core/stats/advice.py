@@ -17,7 +17,7 @@ _WORKERS = "prefetch(hr.AUTOTUNE, workers=hr.AUTOTUNE, executor='process')"
 def advice(node: Node, stage: Stage, nodes: Sequence[Node]) -> str:
     later = [other for other in nodes if other is not node and node in other.walk()]
     is_cheap = stage.seconds < stage.rows * _CHEAP_ROW_SECONDS
-    is_batched = any(isinstance(other, Batch) or "batch" in other.operator for other in nodes)
+    is_batched = any("batch" in other.operator for other in nodes)
     if own := _for_operator(node, stage, later, is_cheap=is_cheap):
         return own
     if is_cheap and not is_batched:

@@ -10,6 +10,7 @@ from headrace._core.data import checks
 from headrace._core.data.errors import printable
 from headrace._core.data.machine import format_bytes
 
+_NEGLIGIBLE_WAIT = 0.02  # Of the run's time.
 _HEADINGS = ("stage", "time", "share", "rows", "rows/s", "buffered", "note")
 
 
@@ -141,6 +142,12 @@ class Profile:
         for name, count in self.sources.items():
             for figure in ("rows", "passes", "tokens"):
                 writer.add_scalar(f"{tag}_{figure}/{name}", getattr(count, figure), step)
+
+
+def advice_if_idle(steps: int, seconds: float, waited: float) -> str | None:
+    """A pipeline that its consumer hardly waits for has nothing to gain."""
+    is_idle = steps and waited < _NEGLIGIBLE_WAIT * seconds
+    return "nothing, since the consumer hardly waits" if is_idle else None
 
 
 def duration(seconds: float) -> str:

@@ -14,10 +14,8 @@ from headrace._core.plan.node import Node
 from headrace._core.planner import explain
 from headrace._core.run.meter import Meter
 from headrace._core.stats.advice import advice
-from headrace._core.stats.profile import Profile, SourceCount, Stage, duration
+from headrace._core.stats.profile import Profile, SourceCount, Stage, advice_if_idle, duration
 from headrace._core.stats.sources import sources_of
-
-_NEGLIGIBLE_WAIT = 0.02  # Of the run's time.
 
 
 class Progress(NamedTuple):
@@ -48,10 +46,7 @@ def report(plan: Node, lowered: Node, meters: Mapping[Identity, Meter], run: Pro
         stages[node.identity] = Stage(explain.label(node), own, rows, meter.most_buffered, note)
     slowest = max(nodes, key=lambda node: stages[node.identity].seconds)
     stage = stages[slowest.identity]
-    if run.steps and run.waited < _NEGLIGIBLE_WAIT * run.seconds:
-        words = "nothing, since the consumer hardly waits"
-    else:
-        words = advice(slowest, stage, nodes)
+    words = advice_if_idle(run.steps, run.seconds, run.waited) or advice(slowest, stage, nodes)
     partitions = max((n.partitions or 1 for n in nodes if isinstance(n, ShardBatches)), default=1)
     sources = {
         name: _count(node, running.get(node.identity, node), meters[node.identity], partitions)

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from headrace._core.stats.profile import Profile, SourceCount, Stage
-
-_NEGLIGIBLE_WAIT = 0.02  # Of the run's time.
+from headrace._core.stats.profile import Profile, SourceCount, Stage, advice_if_idle
 
 
 @dataclass
@@ -33,8 +31,8 @@ class Tally:
         )
         shares = 1, workers or 1, workers or 1
         slowest, _ = max(zip(stages, shares, strict=True), key=lambda it: it[0].seconds / it[1])
-        if self.steps and self.waited < _NEGLIGIBLE_WAIT * seconds:
-            advice = "nothing, since the consumer hardly waits"
+        if idle := advice_if_idle(self.steps, seconds, self.waited):
+            advice = idle
         elif slowest is stages[0]:
             advice = "let the sampler do less for each index; workers cannot take that over"
         else:

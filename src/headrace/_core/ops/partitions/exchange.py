@@ -85,8 +85,9 @@ class Partitions:
     def __init__(self, context: Context, node: Exchange) -> None:
         self._node = node
         # After a state of version 2: the step at which this plan took over.
-        self._switching_step = context.periods(node).all[0].stop
-        self.takes_over = takes_over = len(context.periods(node).all) > 1
+        first, *later = context.periods(node).all
+        self._switching_step = first.stop
+        self.takes_over = takes_over = bool(later)
         self.plans = node.taking_over() if takes_over else node.sources
         self._switches = [
             [n.switch for n in dict.fromkeys(plan.walk()) if isinstance(n, LateRotation)]
