@@ -80,6 +80,21 @@ def test_where_a_batch_would_give_other_bits(function, dtype):
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x, y: ((x * 2 - 1) / 3, y),
+        lambda x, y: ((twice := x * 2) - 1, twice),
+        lambda x, y: (twice := x * 2) * twice + twice,
+        lambda x, y: ((twice := x * 2)[1:] - 1, twice),
+        lambda x, y: [(twice := x * 2) + 1, twice + 2][int(y) % 2],
+        lambda x, y: (x * 2 > 0) + x,
+    ],
+)
+def test_a_result_is_written_over_its_operand_only_if_that_is_not_read_again(function):
+    assert assert_exact(lambda: rows().map(function))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
         lambda x, y: x / y,
         lambda x, y: np.uint8(y) * np.uint8(100),
         lambda x, y: np.log(x),

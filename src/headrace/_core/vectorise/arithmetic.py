@@ -118,16 +118,16 @@ def _widened(operand: Any, first: Any) -> Any:
 def exact(ufunc: np.ufunc) -> Rule:
     """For a function with one right answer, which every loop of NumPy's therefore gives."""
 
-    def compute(first: Any, *values: Any) -> Any:
+    def compute(first: Any, *values: Any, out: Array | None = None) -> Any:
         require(len(values) == ufunc.nin)
         operands = operands_of(first, values)
         if ufunc in (np.add, np.multiply) and first.dtype.kind == "f":
             # Which of two NaNs survives depends on the loop.
             small, large = sorted(operands, key=lambda operand: getattr(operand, "size", 0))
             require(not (_has_nan(small) and _has_nan(large)))
-        return ufunc(*[_widened(operand, first) for operand in operands])
+        return ufunc(*[_widened(operand, first) for operand in operands], out=out)
 
-    return Rule(compute, ufunc.nin)
+    return Rule(compute, ufunc.nin, takes_out=True)
 
 
 def _require_same_loop(first: Any, operands: list[Any]) -> None:
@@ -170,7 +170,7 @@ def operation(ufunc: np.ufunc) -> Rule:
     """For an operator. On scalars it has code of its own, which warns where arrays do not."""
     on_arrays = exact(ufunc).compute
 
-    def compute(first: Any, *values: Any) -> Any:
+    def compute(first: Any, *values: Any, out: Array | None = None) -> Any:
         require(not is_python(first))
         if not first.ndim:
             if first.dtype.kind in "iu" and ufunc in _MAY_OVERFLOW:
@@ -180,9 +180,9 @@ def operation(ufunc: np.ufunc) -> Rule:
                 divisor = operands_of(first, values)[1]
                 is_positive = divisor > 0 if type(divisor) is int else np.min(divisor) > 0
                 require(first.dtype.kind in "iu" and is_positive)
-        return on_arrays(first, *values)
+        return on_arrays(first, *values, out=out)
 
-    return Rule(compute, ufunc.nin)
+    return Rule(compute, ufunc.nin, takes_out=True)
 
 
 def extreme(ufunc: np.ufunc) -> Rule:

@@ -19,6 +19,7 @@ from headrace._core.vectorise.purity import REBUILT, Proof
 from headrace._core.vectorise.stand_ins import (
     SCALARS,
     TRACE,
+    ReadsAgain,
     Split,
     StandIn,
     Trace,
@@ -36,7 +37,7 @@ from headrace._core.workers.row_function import call_with
 
 FEWEST_ROWS = 16  # One call on a block costs about as much as this many calls on rows.
 _MOST_ROWS = 4096
-_BEST_BYTES = 2 * BLOCK_BYTES  # Of a block's largest array. With less, Python's share grows.
+_BEST_BYTES = 4 * BLOCK_BYTES  # Of a block's largest array. With less, Python's share grows.
 _FIRST_ROWS = 128  # Until the size of a row's arrays is known.
 _MOST_FAILURES = 4
 # Rough microseconds. They decide only how few rows are not worth a call; no clock is read.
@@ -73,6 +74,7 @@ class History:
     """What an operator's blocks have shown. It changes only the speed of later ones."""
 
     writes_arguments: bool = False
+    may_overwrite: bool = True  # Until the function has read a value that seemed a temporary.
     widest: int = 0  # The bytes of a row's largest array; 0 until known.
     fewest_rows: float = 0  # For which the latest call would have beaten the row path.
     failures: int = 0  # In a row.
@@ -182,11 +184,15 @@ class Vectorised:
             if len(waiting) > calls_left:
                 raise Unsupported("its rows take too many different branches")
             rows, calls_left = waiting.pop(), calls_left - 1
-            traces.append(Trace(block.rows if rows is None else len(rows)))
+            count = block.rows if rows is None else len(rows)
+            traces.append(Trace(count, self._history.may_overwrite))
             try:
                 done.append((rows, self._call(proof, block, reasons, rows, traces[-1])))
             except WritesArgument:
                 self._history.writes_arguments = True
+                waiting.append(rows)
+            except ReadsAgain:
+                self._history.may_overwrite = False
                 waiting.append(rows)
             except Split as split:
                 groups = _groups(split.labels, calls_left)

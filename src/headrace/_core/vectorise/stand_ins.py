@@ -54,11 +54,16 @@ class WritesArgument(Exception):
     """The call must start again on a copy, because the row path may yet need the original."""
 
 
+class ReadsAgain(Exception):
+    """The call must start again and overwrite nothing, since a value was no mere temporary."""
+
+
 class Trace:
     """One call of a function on stand-ins."""
 
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
+    def __init__(self, rows: int, may_overwrite: bool) -> None:
+        self.rows, self.may_overwrite = rows, may_overwrite
+        self.newest: StandIn | None = None  # The latest result, while nothing shares its memory.
         self.operations = 0
         self.array_operations = 0  # Those that a rule did, and that cost a row the most.
         self.widest = 1  # The bytes of a row's largest array.
@@ -125,6 +130,14 @@ class StandIn(Opaque):
         return (operator.getitem(self, index) for index in range(len(self)))  # type: ignore[call-overload]
 
 
+class _Overwritten(StandIn):
+    __slots__ = ()
+
+    @property
+    def data(self) -> NoReturn:  # type: ignore[override]
+        raise ReadsAgain
+
+
 class Unread(Opaque):
     """A value that only rides along. Lists may be measured or returned, and nothing else."""
 
@@ -178,6 +191,7 @@ class Rule(NamedTuple):
 
     compute: Callable[..., Any]
     operands: int = 1
+    takes_out: bool = False  # It can write the result over its first operand.
 
 
 def first_of(value: Any, found: list[StandIn]) -> Any:
@@ -211,6 +225,8 @@ def call(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **keyw
     """What `real` returns in each row."""
     trace = TRACE.get()
     trace.operations += 1
+    newest = trace.newest if arguments and arguments[0] is trace.newest else None
+    trace.newest = None
     if trace.operations > _MOST_OPERATIONS:
         raise Unsupported(f"is reached after more than {_MOST_OPERATIONS:,} operations")
     found: list[StandIn] = []
@@ -233,6 +249,11 @@ def call(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **keyw
     if rule and not varies(arguments[rule.operands :]):
         try:
             operands, others = arguments[: rule.operands], firsts[rule.operands :]
+            if rule.takes_out and newest is not None and _has_room(firsts[0], first):
+                data = rule.compute(first, *operands, out=newest.data)
+                newest.__class__ = _Overwritten
+                trace.array_operations += 1
+                return _settled(first, data, [], trace)
             data = rule.compute(first, *operands, *others, **keywords)
         except (Inexact, TypeError):  # The latter for arguments that the rule does not take.
             pass
@@ -249,6 +270,14 @@ def call(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **keyw
     if type(first) is np.ndarray:
         results = map(functools.partial(_shaped_like, first), results)
     return _settled(first, column_of(list(results)), found, trace)
+
+
+def _has_room(operand: Any, result: Any) -> bool:
+    """Whether a result can replace an operand, as NumPy's does with a temporary."""
+    if type(operand) is not np.ndarray or type(result) is not np.ndarray:
+        return False
+    is_alike = operand.shape == result.shape and operand.strides == result.strides
+    return is_alike and operand.dtype == result.dtype
 
 
 def _shaped_like(first: Array, result: Array) -> Array:
@@ -351,7 +380,10 @@ def _settled(first: Any, data: Array, found: list[StandIn], trace: Trace) -> Sta
             data = laid_out(data, first, trace.rows)
     if not _has_strides(data, first):
         raise Unsupported("lays a block out differently from a row")
-    return StandIn(first, data)
+    result = StandIn(first, data)
+    if trace.may_overwrite and data is block_memory and not (row_shares or block_shares):
+        trace.newest = result
+    return result
 
 
 def _has_strides(data: Array, first: Array) -> bool:
@@ -377,6 +409,7 @@ def laid_out(data: Array, first: Array, rows: int) -> Array:
 def prepare_write(target: StandIn, *given: Any) -> None:
     """Make `target` ready to be changed by an operation on `given`."""
     trace, first = TRACE.get(), target.first
+    trace.newest = None
     if type(first) is not np.ndarray or not first.flags.writeable:
         raise Unsupported("changes something that it did not make")
     if id(root(first)) in trace.locked:
