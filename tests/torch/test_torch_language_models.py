@@ -21,8 +21,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "language-models.md"
 
 @pytest.fixture(scope="module")
 def manual(tmp_path_factory):
-    """The names that the page's recipes for text define, while their files exist."""
-    names, text = {}, PAGE.read_text().partition("## Image-text shards")[0]
+    """The names that the page's recipes define, while their files exist."""
+    names, text = {}, PAGE.read_text()
     with contextlib.chdir(tmp_path_factory.mktemp("manual")):
         exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.S | re.M)), names)
         torch.manual_seed(0)

@@ -1,4 +1,4 @@
-"""The cache file; docs/checkpoints.md describes its format."""
+"""The cache file; docs/formats.md describes its format."""
 
 import errno
 import functools
