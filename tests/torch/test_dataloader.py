@@ -21,6 +21,7 @@ from support.indexed_datasets import ROWS, Augmented, Records, Scripted
 from torch.utils import data
 
 import headrace as hr
+from headrace._core.data.errors import HeadraceWarning
 from headrace._core.workers.crew import Crew
 from headrace.torch import DataLoader
 
@@ -277,7 +278,7 @@ def test_batches_are_pinned_on_another_thread(make, monkeypatch, workers):
 
     options = {"collate_fn": Batch, "pin_memory": True, "num_workers": workers}
     if not torch.accelerator.is_available():
-        with pytest.warns(UserWarning, match="no accelerator"):
+        with pytest.warns(HeadraceWarning, match="no accelerator"):
             assert next(iter(make(range(9), 2, **options))) == [0, 1]
         monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
         monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)

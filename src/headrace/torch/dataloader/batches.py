@@ -1,7 +1,6 @@
 """The batches of one pass, in the order of its sampler."""
 
 import functools
-import warnings
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from headrace._core.data import checks
+from headrace._core.data.errors import warn
 from headrace._core.plan.random import derive
 from headrace._core.run.global_generators import Drawn
 from headrace._core.run.threads import Stop
@@ -152,7 +152,7 @@ def _pinner() -> ThreadPoolExecutor | None:
     """Its thread ends when it is freed."""
     devices = getattr(torch, "accelerator", torch.cuda)
     if not devices.is_available() or torch.backends.mps.is_available():
-        warnings.warn("pin_memory is set, but no accelerator here can use it", stacklevel=2)
+        warn("pin_memory is set, but no accelerator here can use it; leave it out")
         return None
     if devices is torch.cuda:
         choose = functools.partial(torch.cuda.set_device, torch.cuda.current_device())
