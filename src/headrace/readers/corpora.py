@@ -91,9 +91,8 @@ class WebDataset(Dataset):
         compression = streams.compression_type(compression_type)
         reads = checks.parallelism("num_parallel_reads", num_parallel_reads)
         names = file_names(filenames, storage_options)
-        super().__init__(
-            ReadFiles(names, Tar(compression, partial(first_paths, names)), reads), name
-        )
+        format = Tar(compression, partial(first_paths, names), not names.facts.runs_user_code)
+        super().__init__(ReadFiles(names, format, reads), name)
 
 
 class TokenDataset(Dataset):

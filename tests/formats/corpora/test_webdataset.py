@@ -11,6 +11,7 @@ from support.records import flipped, stored
 
 import headrace as hr
 from headrace._core.data import _native
+from headrace._core.formats.tar import reader
 
 DIALECTS = [tarfile.USTAR_FORMAT, tarfile.PAX_FORMAT, tarfile.GNU_FORMAT]
 # Each member is a header and one block, so sample n begins at 2048 n.
@@ -181,8 +182,29 @@ def test_members_that_are_not_neighbours(tmp_path):
         data = tar_file((name, b"x") for name in order)
         (error,) = keys(read(tmp_path, data))
         assert "are not neighbours" in error and "--sort=name" in error
-        *_, last = outcomes(read(tmp_path, gzip.compress(data)))
-        assert last.message == error
+        (only,) = outcomes(read(tmp_path, gzip.compress(data)))
+        assert only.message == error
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_remote_archive_that_is_sorted_by_field_gives_no_half_sample(zipped):
+    data = tar_file((f"{n}.{field}", b"x") for field in ("jpg", "txt") for n in range(20))
+    files = {"a.tar": FIVE, "b.tar": gzip.compress(data) if zipped else data}
+    memory = pytest.importorskip("fsspec").filesystem("memory")
+    memory.pipe({f"/by-field/{name}": content for name, content in files.items()})
+    try:
+        dataset = hr.WebDataset([f"memory://by-field/{name}" for name in files])
+        *whole, error = outcomes(dataset) if zipped else keys(dataset)
+    finally:
+        memory.rm("/by-field", recursive=True)
+    assert len(whole) == 5 and "are not neighbours" in str(error)
+
+
+def test_only_the_first_compressed_archive_of_one_field_is_read_twice(tmp_path, monkeypatch):
+    data, searched = gzip.compress(tar_file((f"{n}.jpg", b"x") for n in range(3))), []
+    files = [stored(tmp_path / f"{n}.tgz", data) for n in range(3)]
+    monkeypatch.setattr(reader, "find_scattered", lambda path, _: searched.append(path))
+    assert len(list(hr.WebDataset(files))) == 9 and searched == [str(files[0])]
 
 
 def test_members_that_were_appended_are_noticed_after_a_resume_too(tmp_path):

@@ -2,8 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -95,11 +95,6 @@ def _is_at_hand(stream: Stream) -> bool:
     return not stream.compression and not paths.is_remote(stream.file.path)
 
 
-def _is_sign(first: frozenset[str], fields: Iterable[str], is_at_hand: bool) -> bool:
-    """Whether a sample suggests that the members are out of order, given the file's first."""
-    return first.isdisjoint(fields) or (is_at_hand and len(first) == 1)
-
-
 class _FileBytes:
     """Slices of a file, so that a walk over the headers need not read what lies between them."""
 
@@ -122,6 +117,7 @@ class Tar(RecordFormat):
 
     compression: str | None
     first_paths: FirstPaths
+    has_fixed_paths: bool = True  # No user function runs for `first_paths`.
     spec_is_known: bool = False  # One sample says little about the next.
     _found_scattered: dict[tuple[str, Version], str | None] = field(
         default_factory=dict, init=False, repr=False, compare=False
@@ -140,6 +136,23 @@ class Tar(RecordFormat):
         with self.open_stream(path) as stream, contextlib.suppress(DataError):
             return next(map(fields_of, sound_samples(StreamBytes(stream))), frozenset())
         return frozenset()  # Reading reports the damage in its place.
+
+    def may_be_by_field(self, first: frozenset[str], is_at_hand: bool) -> bool:
+        """Whether a file whose first sample has these fields must be searched before any row.
+
+        Searching reads a compressed or remote file twice. So if the dataset's first file truly has
+        samples of that one field, it vouches for the others.
+        """
+        return len(first) == 1 and (is_at_hand or first != self._lone_field)
+
+    @cached_property
+    def _lone_field(self) -> frozenset[str] | None:
+        with contextlib.suppress(OSError, DataError):  # Reading reports them in their place.
+            for path in itertools.islice(self.first_paths(), self.has_fixed_paths):
+                if len(fields := self.first_fields(path)) == 1:
+                    with paths.opened(path) as file:
+                        return None if self.scattered(path, file.version) else fields
+        return None
 
     def scattered(self, path: str, version: Version) -> str | None:
         """The error's text, if the file has half samples. It is searched only once."""
@@ -167,7 +180,8 @@ class Tar(RecordFormat):
             for sample in samples.to_the_end():
                 if not sample.damage:
                     first = first or fields_of(sample)
-                    is_sign = _is_sign(first, fields_of(sample), not paths.is_remote(path))
+                    is_new = first.isdisjoint(fields_of(sample))
+                    is_sign = is_new or self.may_be_by_field(first, not paths.is_remote(path))
                     if is_sign and (found := self.scattered(path, file.version)):
                         return np.array([*starts, stop]), found
                 if sample.stop - sample.start > MAX_MEMBER_BYTES:
@@ -232,12 +246,16 @@ class _TarCursor(FileCursor):
         return Block.of_column(PythonRows(rows)) if is_plain else _block_of(rows), used
 
     def _first_sign(self, rows: list[Any]) -> int | None:
-        is_at_hand = _is_at_hand(self._source)
+        """The first row that suggests that the members are out of order."""
+        is_first = True
         for number, row in enumerate(rows):
             if type(row) is dict:
-                self._first = self._first or frozenset(row) - {"__key__", "__url__"}
-                if _is_sign(self._first, row, is_at_hand):
+                self._first = first = self._first or frozenset(row) - {"__key__", "__url__"}
+                if first.isdisjoint(row) or (
+                    is_first and self._format.may_be_by_field(first, _is_at_hand(self._source))
+                ):
                     return number
+                is_first = False
         return None
 
     def _scattered(self) -> str | None:
