@@ -11,7 +11,27 @@ def pick(_):
     return next(iter(Dataset.range(2**40).global_shuffle()))
 
 
+def picking():
+    yield from Dataset.range(2**40).global_shuffle().take(3)
+    yield from map(pick, range(5))
+
+
+class Picks:
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return pick(index)
+
+    def __getitems__(self, indices):
+        return list(map(pick, indices))
+
+
 BUILDS = {
+    "generator": lambda: Dataset.from_generator(picking).map(lambda x: x - pick(x)).repeat(2),
+    "factory": lambda: Dataset.from_generator(lambda: Dataset.range(2**40).shuffle(2**40).take(8)),
+    "indexable": lambda: Dataset.from_indexable(Picks()).repeat(3),
+    "group keys": lambda: stream(8).group_by_window(pick, lambda k, _: Dataset.from_tensors(k), 1),
     "repeat": lambda: Dataset.range(3).map(pick).repeat(4),
     "threads": lambda: stream(12).map(pick, num_parallel_calls=3),
     "two in a row": lambda: Dataset.range(6).map(lambda x: pick(x) - pick(x)),
@@ -65,6 +85,26 @@ def test_ranks_agree_on_an_order_without_a_seed(partitions):
         return values(batches.shard_batches(2, index, partitions=partitions), 6)
 
     assert sorted(row for n in range(2) for step in rank(n) for row in step) == list(range(24))
+
+
+DECIDED_BY_CHANCE = {
+    "size": lambda d: d.group_by_window(
+        int, lambda _, w: w.batch(9), None, lambda k: pick(k) % 3 + 1
+    ),
+    "bucket": lambda d: d.bucket_by_sequence_length(lambda x: pick(x) % 2, [1], [3, 3]),
+    "tokens": lambda d: d.batch_by_tokens(9, buffer_size=8, size=lambda x: pick(x) % 9),
+    "resample": lambda d: d.rejection_resample(lambda x: pick(x) % 2, [0.5, 0.5], seed=0),
+}
+
+
+@pytest.mark.parametrize("each", DECIDED_BY_CHANCE.values(), ids=DECIDED_BY_CHANCE)
+def test_functions_that_sort_rows_decide_alike_after_a_restart(each):
+    def build():
+        return each(Dataset.range(40).map(lambda n: n % 7))
+
+    with iter(build()) as iterator:
+        values(iterator, 4)
+        assert values(restored(build(), saved(iterator))) == values(iterator)
 
 
 @pytest.mark.parametrize("operator", ["filter", "take_while"])

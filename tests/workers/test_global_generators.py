@@ -39,11 +39,20 @@ def streamed(workers):
     return in_processes(rows.map(lambda x: (x, draw()), 3).repeat(2), workers)
 
 
+def other_functions(workers):
+    rows = Dataset.range(12).flat_map(lambda _: Dataset.from_tensors(np.full(3, draw())).unbatch())
+    rows = rows.scan(0, lambda state, x: (state, x + draw())).take_while(lambda _: draw() < 4)
+    groups = rows.group_by_window(
+        lambda _: int(draw() > 0), lambda _, group: group, None, lambda _: random.randint(1, 3)
+    )
+    return in_processes(groups.map(lambda x: (x,)), workers)
+
+
 def mapped(workers):
     return Dataset.range(12).map(lambda _: (draw(),), workers, executor="process").repeat(3)
 
 
-@pytest.mark.parametrize("build", [two_views, streamed, mapped])
+@pytest.mark.parametrize("build", [two_views, streamed, other_functions, mapped])
 def test_draws_follow_from_the_epoch_and_the_position(build):
     before, dataset = random.getstate(), build(2)
     first = values(dataset)

@@ -1,7 +1,6 @@
 """filter."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ from headrace._core.ops.mapping.block_function import (
     block_function,
     described,
 )
-from headrace._core.ops.mapping.generators import key_of_map
-from headrace._core.ops.mapping.seeding import global_key
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.plan.options import Options
@@ -26,7 +24,7 @@ from headrace._core.vectorise import BlockFunction
 from headrace._core.workers.row_function import RowFunction
 
 
-def as_predicate(function: Callable[..., Any], operator: str, key: int = 0) -> RowFunction:
+def as_predicate(function: Callable[..., Any], operator: str) -> RowFunction:
     def decide(*arguments: Any) -> Any:
         answer = function(*arguments)
         if type(answer) is bool or type(answer) is np.bool_:
@@ -38,7 +36,7 @@ def as_predicate(function: Callable[..., Any], operator: str, key: int = 0) -> R
             "something, or reduce an array with .any() or .all()"
         )
 
-    return RowFunction(decide, operator, key=key)
+    return RowFunction(decide, operator)
 
 
 @frozen
@@ -55,8 +53,7 @@ class Filter(Operator):
         return described(self, self.predicate, options.optimize) if self.may_vectorise else ""
 
     def stream(self, context: Context) -> Cursor:
-        by_row = as_predicate(self.predicate, self.title, key_of_map(self, context))
-        by_row = replace(by_row, global_key=global_key(self, context))
+        by_row = RowKeys.of(self, context).given_to(as_predicate(self.predicate, self.title))
         source = open_cursor(self.source, context)
         by_block = block_function(self, self.predicate, context) if self.may_vectorise else None
         # An input that runs no user code has no effects, so nobody can tell when it is read.

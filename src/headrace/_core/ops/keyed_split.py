@@ -11,6 +11,7 @@ from headrace._core.data.block import Block
 from headrace._core.data.checks import brief
 from headrace._core.data.errors import DataError
 from headrace._core.ops.filter import Filter, FilterCursor, as_predicate
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan.node import Node, frozen
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
@@ -84,7 +85,7 @@ class _KeyedCursor(FilterCursor):
                 seen.add(fraction)
             return test.low <= fraction < test.high
 
-        by_row = as_predicate(holds, node.title)
+        by_row = RowKeys.of(node, context).given_to(as_predicate(holds, node.title))
         super().__init__(context, open_cursor(node.source, context), by_row, None)
         self._node, self._seen = node, seen
 

@@ -8,6 +8,7 @@ import numpy as np
 from headrace._core.data import checks, nest
 from headrace._core.data.block import Block, side_by_side
 from headrace._core.data.spec import TensorSpec
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan import random
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
@@ -62,7 +63,8 @@ class _ResampleCursor(OneInput):
 
     def __init__(self, context: Context, node: RejectionResample) -> None:
         super().__init__(context, open_cursor(node.source, context))
-        self._classify, self._sizer = RowFunction(node.classify, node.title), context.input_sizer()
+        self._classify = RowKeys.of(node, context).given_to(RowFunction(node.classify, node.title))
+        self._sizer = context.input_sizer()
         self._key = random.derive(context.key(node.seed), *b"resample")
         self._target, self._estimates = np.array(node.target), node.initial is None
         self._counts = np.array(node.initial or [_PRIOR_COUNT] * len(node.target), float)

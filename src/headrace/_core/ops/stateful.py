@@ -16,7 +16,7 @@ from headrace._core.data.elements import convert_other, duplicate
 from headrace._core.data.errors import DataError, located
 from headrace._core.data.spec import spec_of
 from headrace._core.ops.filter import as_predicate
-from headrace._core.ops.mapping.generators import key_of_map
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.run.context import Context
@@ -59,7 +59,7 @@ class _ScanCursor(OneInput):
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._state = node, duplicate(node.initial_state)
         self._sizer = context.input_sizer()
-        self._key = key_of_map(node, context)
+        self._keys = RowKeys.of(node, context)
         self._rest: Block | None = None  # Read, but left over when a block of results was full.
 
     def _step(self, element: Any) -> Any:
@@ -79,7 +79,9 @@ class _ScanCursor(OneInput):
             del rows
         positions = range(self.position, self.source.position)
         context = self.context
-        step = RowFunction(self._step, self._node.title, None, context.block_bytes, key=self._key)
+        step = self._keys.given_to(
+            RowFunction(self._step, self._node.title, None, context.block_bytes)
+        )
         results, self._rest = split_rest(step.until_full(whole, positions, context.stop))
         return inherit(results, whole)
 
@@ -164,7 +166,7 @@ class _TakeWhileCursor(Following):
     def __init__(self, context: Context, node: TakeWhile) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._predicate = as_predicate(node.predicate, node.title)
-        self._refused, self._key = False, key_of_map(node, context)
+        self._refused, self._keys = False, RowKeys.of(node, context)
 
     def _holds(self, *arguments: Any) -> bool:
         self._refused = self._refused or not self._predicate.function(*arguments)
@@ -174,7 +176,7 @@ class _TakeWhileCursor(Following):
         block = None if self._refused else self.source.next(wanted)
         if block is None:
             return None
-        holds = RowFunction(self._holds, self._predicate.operator, key=self._key)
+        holds = self._keys.given_to(RowFunction(self._holds, self._predicate.operator))
         answers = holds.beside(block, self.position, self.context.stop)
         block.errors = answers.errors
         return block.slice(0, answers.elements().index(False)) if self._refused else block

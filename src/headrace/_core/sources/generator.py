@@ -10,9 +10,10 @@ from headrace._core.data.checks import brief
 from headrace._core.data.elements import convert_other
 from headrace._core.data.errors import NOT_ROWS, ending, located
 from headrace._core.data.spec import spec_of
-from headrace._core.ops.mapping.seeding import global_key
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan.facts import Facts
 from headrace._core.plan.node import Node, frozen
+from headrace._core.plan.random import building
 from headrace._core.run import global_generators
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
@@ -72,21 +73,15 @@ class GeneratorCursor(Cursor):
             self._history.caster = self._history.caster or Caster(node.declared_spec)
         self._values: Iterator[Any] | None = None
         self._finished = False
-        self._key = global_key(node, context)
-
-    def _seeded(self, function: Callable[..., Any], position: Callable[..., int]) -> Any:
-        if self._key is None:
-            return function
-        kind = global_generators.kind_of(self._node.factory)
-        return global_generators.seeded(function, kind, self._key, position)
+        self._keys, self._kind = RowKeys.of(node, context), global_generators.kind_of(node.factory)
 
     def _start(self) -> Any:
-        return self._node.factory(*self._node.args)
+        return self._keys.call(-1, self._node.factory, *self._node.args)
 
     def _iterator(self) -> Iterator[Any]:
         values = self._start()
         try:
-            iterator: Iterator[Any] = iter(values)
+            iterator: Iterator[Any] = self._keys.call(-2, iter, values)
         except TypeError:
             raise TypeError(f"generator must return an iterable, got {brief(values)}") from None
         return iterator
@@ -101,7 +96,7 @@ class GeneratorCursor(Cursor):
     def _produce(self, wanted: int) -> Block | None:
         if self._values is None and not self._finished:
             try:
-                self._values = self._seeded(self._iterator, lambda: -1)()
+                self._values = self._iterator()
             except NOT_ROWS:
                 raise
             except Exception as error:
@@ -112,6 +107,8 @@ class GeneratorCursor(Cursor):
         errors: dict[int, Exception] = {}
         count = min(wanted, self.context.block_rows)
         if not self._finished:
+            positions = range(self.position, self.position + count)
+            outer, building.call = building.call, (self._keys.datasets, positions, elements, {})
             try:
                 self._read(elements, count)
             except NOT_ROWS:
@@ -122,6 +119,8 @@ class GeneratorCursor(Cursor):
                 if self._finished:
                     ending(errors[row])
                 elements.append(None)
+            finally:
+                building.call = outer
         if elements:
             self._history.has_yielded = True
             return Block.of(elements, errors)
@@ -138,7 +137,7 @@ class GeneratorCursor(Cursor):
         cast, convert, stop = self._history.caster, convert_other, self.context.stop
         # A value that does not fit spoils only itself, but an iterator that raises is finished.
         keep, duplicate, room = _native.keep, _native.duplicate, self.context.block_bytes
-        advance = self._seeded(next, lambda _: self.position + len(elements))
+        advance = self._keys.drawing(next, self._kind, lambda _: self.position + len(elements))
         for _ in range(count):
             if stop.requested:
                 raise Stopped

@@ -12,9 +12,10 @@ from headrace._core.data.elements import Indices, convert_other
 from headrace._core.data.errors import NOT_ROWS, located
 from headrace._core.data.spec import spec_of
 from headrace._core.data.stored_arrays import StoredArray, is_stored_array
-from headrace._core.ops.mapping.seeding import global_key
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, frozen
+from headrace._core.plan.random import building
 from headrace._core.run import global_generators
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Indexed, Piecewise
@@ -78,50 +79,63 @@ class Indexable(Node):
 class _Items(Piecewise):
     def __init__(self, context: Context, node: Indexable) -> None:
         self._context, self._node, self.length = context, node, node.length
-        self._key = global_key(node, context)
+        self._keys = RowKeys.of(node, context)
 
     def pieces(self, positions: Indices) -> Iterator[Block]:
         numbers = positions.tolist()
-        is_seeded = self._key is not None and global_generators.is_seeding(type(self._node.items))
+        kind = type(self._node.items)
+        is_seeded = self._keys.generators is not None and global_generators.is_seeding(kind)
         if not is_seeded and (block := self._together(numbers)):
             yield block
             return
-        numbers.reverse()
-        while numbers:
-            yield self._one_by_one(numbers)
+        done = 0
+        while done < len(numbers):
+            ready = [self._one_by_one(numbers[done:] if done else numbers)]
+            done += ready[0].rows
+            yield ready.pop()  # Nothing here may go on referring to rows that have a new owner.
 
     def _together(self, positions: list[int]) -> Block | None:
         """Through `__getitems__`, as PyTorch's DataLoader would; None if that does not serve."""
         fetch = getattr(self._node.items, "__getitems__", None)
         if not callable(fetch):
             return None
+        seeds: dict[int, int] = {}
+        outer, building.call = building.call, (self._keys.datasets, positions, (), seeds)
         try:
             rows = fetch(list(positions))
+            if seeds:  # Its random datasets would depend on which rows are fetched together.
+                return None
             if isinstance(rows, list) and len(rows) == len(positions):  # Some give a batch instead.
                 return Block.of([_native.duplicate(row, convert_other) for row in rows])
         except NOT_ROWS:
             raise
         except Exception:  # Fetching them singly finds the ones that fail.
             pass
+        finally:
+            building.call = outer
         return None
 
-    def _one_by_one(self, waiting: list[int]) -> Block:
-        """Take positions from the end of `waiting`, until their items fill a block."""
+    def _one_by_one(self, positions: list[int]) -> Block:
+        """The first of these items, until they fill a block."""
         elements: list[Any] = []
         errors: dict[int, Exception] = {}
         items, convert, stop = self._node.items, convert_other, self._context.stop
-        room, read = self._context.block_bytes, items.__getitem__
-        if self._key is not None:
-            read = global_generators.seeded(read, type(items), self._key, int)
-        while waiting and room > 0:
-            if stop.requested:
-                raise Stopped
-            position = waiting.pop()
-            try:
-                room -= _native.keep(_native.own(read(position), convert), elements)
-            except NOT_ROWS:
-                raise
-            except Exception as error:
-                add_error(errors, len(elements), located(error, self._node.title, position))
-                elements.append(None)
+        room = self._context.block_bytes
+        read = self._keys.drawing(items.__getitem__, type(items), int)
+        outer, building.call = building.call, (self._keys.datasets, positions, elements, {})
+        try:
+            for position in positions:
+                if stop.requested:
+                    raise Stopped
+                try:
+                    room -= _native.keep(_native.own(read(position), convert), elements)
+                except NOT_ROWS:
+                    raise
+                except Exception as error:
+                    add_error(errors, len(elements), located(error, self._node.title, position))
+                    elements.append(None)
+                if room <= 0:
+                    break
+        finally:
+            building.call = outer
         return Block.of(elements, errors)

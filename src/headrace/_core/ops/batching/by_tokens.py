@@ -13,6 +13,7 @@ from headrace._core.data.errors import DataError, add_note, located
 from headrace._core.data.ragged import RaggedRows
 from headrace._core.ops.batching.batch import collated
 from headrace._core.ops.batching.padding import Padding, check_token_axis
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
 from headrace._core.run.accumulator import Accumulator
@@ -121,7 +122,8 @@ class _BatchByTokensCursor(Following):
     def _given_lengths(self, rows: Block, first: int, errors: dict[int, Exception]) -> Array:
         node, lengths = self._node, np.ones(rows.rows)
         assert node.size is not None
-        sizes = RowFunction(node.size, node.title).beside(rows, first, self.context.stop)
+        measure = RowKeys.of(node, self.context).given_to(RowFunction(node.size, node.title))
+        sizes = measure.beside(rows, first, self.context.stop)
         errors.update(sizes.errors)
         for row, size in enumerate(sizes.elements()):
             is_number = isinstance(size, np.generic | np.ndarray) and size.dtype.kind in "iuf"

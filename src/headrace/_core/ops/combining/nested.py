@@ -10,6 +10,7 @@ from headrace._core.data.block import Block
 from headrace._core.data.checks import AUTOTUNE
 from headrace._core.data.errors import NOT_ROWS, ending, located
 from headrace._core.ops.combining.cycle import CycleCursor
+from headrace._core.ops.mapping.seeding import RowKeys, global_key
 from headrace._core.ops.slicing import shard_key
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Node, Operator, frozen
@@ -87,25 +88,23 @@ class FlatMap(Expansion):
         shard = shard_key(self)
         return derive(self.facts.rank, shard) if shard else self.facts.rank
 
-    def expand(self, row: Block, position: int, key: int = 0) -> Node | Exception:
-        """`key` seeds the random datasets that the function reads itself."""
+    def expand(self, row: Block, position: int, keys: RowKeys) -> Node | Exception:
         if row.errors:
             return row.errors[0]
-        outer = building.inner, building.call
-        building.inner, building.call = True, (key, (position,), (), {})
+        outer, building.inner = building.inner, True
         try:
-            plan: Node = call_with(self.function, row.elements()[0])
+            plan: Node = keys.call(position, call_with, self.function, row.elements()[0])
         except NOT_ROWS:
             raise
         except Exception as error:
             return note_origin(located(error, self.title, position), row, 0)
         finally:
-            building.inner, building.call = outer
+            building.inner = outer
         return plan
 
     def open_inner(self, context: Context, row: Block, position: int) -> Cursor:
         key = derive(context.key(self.seed), self._rank or context.rank)
-        plan = self.expand(row, position, key)
+        plan = self.expand(row, position, RowKeys(key, global_key(self, context)))
         if isinstance(plan, Exception):
             return OneError(context, plan)
         for watcher in context.watchers:
@@ -122,7 +121,7 @@ class FlatMap(Expansion):
     def _inner_specs(self) -> Iterator[Block]:
         """A dataset may have no spec to offer: its elements may all fail, or it may have none."""
         for position, row in enumerate(peek(self.source)):
-            plan = self.expand(row, position)
+            plan = self.expand(row, position, RowKeys())
             try:
                 if isinstance(plan, Exception):
                     raise plan

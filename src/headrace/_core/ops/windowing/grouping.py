@@ -15,6 +15,7 @@ from headrace._core.data.errors import NOT_ROWS, DataError, located
 from headrace._core.data.spec import TensorSpec
 from headrace._core.ops.batching.padding import Padding
 from headrace._core.ops.combining.nested import FlatMap
+from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.ops.windowing.window import DatasetSpec, HeldRows, Publish
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
 from headrace._core.plan.node import Operator, frozen
@@ -78,7 +79,8 @@ class _GroupingCursor(OneInput):
     def __init__(self, context: Context, node: Grouping) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._sizer = node, context.sizer(4096)
-        self._function = RowFunction(node.function, node.title)
+        self._row_keys = RowKeys.of(node, context)
+        self._function = self._row_keys.given_to(RowFunction(node.function, node.title))
         self._groups: dict[int, _Group] = {}
         self._remedy = "use smaller or fewer groups"
         self._reservation = self._until_closed(context.reserve(node.operator, self._remedy))
@@ -159,7 +161,8 @@ class _GroupingCursor(OneInput):
     def _open(self, key: int, before: Snapshot, row: int) -> _Group | Exception:
         node = self._node
         try:
-            size = node.size(key)
+            # At a negative position, so that it does not draw what the key's function did.
+            size = self._row_keys.call(~(before.position + row), node.size, key)
         except NOT_ROWS:
             raise
         except Exception as error:
