@@ -181,6 +181,20 @@ def test_states_are_those_of_the_row_path(build, size):
     assert is_vectorised(dataset)
 
 
+@pytest.mark.parametrize("calls", [None, 2, hr.AUTOTUNE])
+def test_a_stream_is_vectorised_however_few_rows_are_asked_for(calls):
+    stream = rows().batch(37).unbatch()  # Its last block has four rows.
+    dataset = stream.map(scale, calls).shuffle(40, seed=0).batch(3)
+    expected = list(by_row(dataset).iterator(epoch=0))
+    for steps in (1, 30, 90):
+        for saver, loader in (dataset, by_row(dataset)), (by_row(dataset), dataset):
+            iterator, restored = saver.iterator(epoch=0), iter(loader)
+            assert outcome(next(iterator) for _ in range(steps)) == outcome(expected[:steps])
+            restored.load_state_dict(iterator.state_dict())
+            assert outcome(restored) == outcome(expected[steps:])
+    assert is_vectorised(dataset)
+
+
 def test_a_dataset_that_its_function_refers_to_is_freed():
     class Model:
         def __init__(self):

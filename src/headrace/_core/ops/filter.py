@@ -12,6 +12,7 @@ from headrace._core.ops.mapping.block_function import (
     Ahead,
     block_function,
     described,
+    may_run_ahead,
 )
 from headrace._core.ops.mapping.seeding import RowKeys
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY, Facts
@@ -56,8 +57,7 @@ class Filter(Operator):
         by_row = RowKeys.of(self, context).given_to(as_predicate(self.predicate, self.title))
         source = open_cursor(self.source, context)
         by_block = block_function(self, self.predicate, context) if self.may_vectorise else None
-        # An input that runs no user code has no effects, so nobody can tell when it is read.
-        if by_block and not self.source.facts.runs_user_code and by_block.is_pure():
+        if by_block and may_run_ahead(self, by_block):
             return _AheadCursor(context, source, by_row, by_block)
         return FilterCursor(context, source, by_row, by_block)
 

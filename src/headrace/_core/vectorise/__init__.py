@@ -15,8 +15,12 @@ from headrace._core.plan.node import Node
 class BlockFunction(Protocol):
     def is_pure(self) -> bool: ...
 
-    def __call__(self, block: Block) -> Block | None:
-        """Just what the row path would give, or None. It leaves `block` as it was."""
+    def __call__(self, block: Block, *, any_size: bool = False) -> Block | None:
+        """Just what the row path would give, or None. It leaves `block` as it was.
+
+        Small blocks are not worth a call, unless they are rare: then `any_size` keeps the results
+        in columns, since one block of objects turns a whole batch or shuffle buffer into objects.
+        """
 
     @property
     def best_rows(self) -> int: ...

@@ -118,9 +118,9 @@ class Vectorised:
             return None
         return proof, proof.contents(), _ignores_underflow()
 
-    def __call__(self, block: Block) -> Block | None:
+    def __call__(self, block: Block, *, any_size: bool = False) -> Block | None:
         history = self._history
-        if block.rows < FEWEST_ROWS or block.rows < history.fewest_rows:
+        if not any_size and (block.rows < FEWEST_ROWS or block.rows < history.fewest_rows):
             return None
         if history.pause > 0:
             history.pause -= block.rows

@@ -8,9 +8,9 @@ from headrace._core.plan.facts import Cost
 from headrace._core.plan.node import Operator
 from headrace._core.run.context import BLOCK_ROWS, Context
 from headrace._core.run.cursor import Cursor
-from headrace._core.run.opening import gathers
 from headrace._core.run.snapshot import START, Snapshot
 from headrace._core.vectorise import BlockFunction, vectorised
+from headrace._core.workers.row_function import Apply
 
 _SHORTEST_DATASET = 64  # Fewer rows do not repay the proof.
 
@@ -39,9 +39,17 @@ def described(node: Operator, function: Callable[..., Any], optimize: bool) -> s
     return text
 
 
-def may_run_ahead(node: Operator, context: Context) -> bool:
-    """Such an input has no effects and no bookmarks, so reading it early changes no state."""
-    return gathers(node.source, context.options) and not node.source.facts.runs_user_code
+def may_run_ahead(node: Operator, function: BlockFunction) -> bool:
+    """If neither the input nor the function has effects, nobody can tell when they run."""
+    return not node.source.facts.runs_user_code and function.is_pure()
+
+
+def preferring(by_block: BlockFunction | None, by_row: Apply, *, any_size: bool = False) -> Apply:
+    if by_block is None:
+        return by_row
+    return lambda block, positions, stop: (
+        by_block(block, any_size=any_size) or by_row(block, positions, stop)
+    )
 
 
 class Ahead:
@@ -84,7 +92,7 @@ class Ahead:
             self._conditions = None if self._has_changed else self._function.conditions()
             self._before = self._source.snapshot()
             self.rows, self.start = self._read(wanted), 0
-            self.results = self.rows and self._function(self.rows)
+            self.results = self.rows and self._function(self.rows, any_size=bool(self._conditions))
         elif self.results and self._function.conditions() != self._conditions:
             self.results, self._has_changed = None, True
         return self.rows

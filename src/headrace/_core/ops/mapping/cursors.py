@@ -1,9 +1,10 @@
-"""The three ways to run a row function over an input: by position, in turn, and ahead."""
+"""The ways to run a row function over an input: by position, in turn, early, and in parallel."""
 
 from collections.abc import Iterator
 
 from headrace._core.data.block import Block
 from headrace._core.data.elements import Indices
+from headrace._core.ops.mapping.block_function import Ahead, preferring
 from headrace._core.ops.mapping.parallel import Chunk, Runner
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Indexed, OneToOne, Piecewise
@@ -11,6 +12,7 @@ from headrace._core.run.origins import inherit
 from headrace._core.run.picking import Gaps
 from headrace._core.run.pieces import joined_up, piece_reader
 from headrace._core.run.snapshot import Snapshot
+from headrace._core.vectorise import BlockFunction
 from headrace._core.workers.row_function import Apply, Partial, in_full
 
 
@@ -82,12 +84,53 @@ class MapCursor(OneToOne):
             self._mark = self.source.snapshot()
 
 
+class AheadCursor(MapCursor):
+    def __init__(
+        self, context: Context, source: Cursor, by_row: Apply, by_block: BlockFunction
+    ) -> None:
+        super().__init__(context, source, preferring(by_block, by_row, any_size=True))
+        self._by_row, self._ahead = by_row, Ahead(context, source, by_block)
+
+    def _produce(self, wanted: int) -> Block | None:
+        ahead = self._ahead
+        if not (rows := ahead.fill(wanted)):
+            return None
+        if ahead.results:
+            return ahead.take(inherit(ahead.results, rows), wanted)
+        start, first = ahead.start, self.position
+        block = rows.slice(start, start + wanted if start + wanted < rows.rows else rows.rows)
+        outcome = self._by_row(block, range(first, first + block.rows), self.context.stop)
+        results = outcome if isinstance(outcome, Block) else outcome.results
+        ahead.use(results.rows)
+        return inherit(results, block)
+
+    def pick(self, positions: Indices, gaps: Gaps) -> Block | None:
+        if self._ahead.held:
+            return Cursor.pick(self, positions, gaps)
+        return super().pick(positions, gaps)
+
+    def _skip(self, rows: int) -> int:
+        if held := min(rows, self._ahead.held):
+            self._ahead.use(held)
+        return held or self.source.skip(rows)
+
+    def _remember(self) -> None:
+        self._mark = self._ahead.snapshot()
+
+
 class ParallelCursor(OneToOne):
     def __init__(
-        self, context: Context, source: Cursor, runner: Runner, length: int | None
+        self,
+        context: Context,
+        source: Cursor,
+        runner: Runner,
+        length: int | None,
+        *,
+        early: bool = False,
     ) -> None:
         super().__init__(context, source)
         self._runner, self._length = runner, length
+        self._early = early  # Chunks exceed the demand even where AUTOTUNE uses no thread.
         self._delivered: Snapshot | None = None
 
     def _read(self, rows: int) -> Chunk | None:
@@ -101,7 +144,8 @@ class ParallelCursor(OneToOne):
         return Chunk(block, range(start, self.source.position), self.source.snapshot())
 
     def _produce(self, wanted: int) -> Block | None:
-        done = self._runner.next(self._read, wanted)
+        rows = self._runner.filled_up(wanted) if self._early else wanted
+        done = self._runner.next(self._read, rows)
         if done is None:
             return None
         self._delivered = done[1] or self._mark

@@ -12,12 +12,12 @@ from headrace._core.data.block import Block
 from headrace._core.data.checks import AUTOTUNE
 from headrace._core.data.spec import spec_of
 from headrace._core.ops.mapping.block_function import (
-    Ahead,
     block_function,
     described,
     may_run_ahead,
+    preferring,
 )
-from headrace._core.ops.mapping.cursors import MapCursor, Mapped, ParallelCursor
+from headrace._core.ops.mapping.cursors import AheadCursor, MapCursor, Mapped, ParallelCursor
 from headrace._core.ops.mapping.generators import key_of_map
 from headrace._core.ops.mapping.parallel import THREAD_CHUNK_SECONDS, Runner
 from headrace._core.ops.mapping.seeding import global_key
@@ -27,9 +27,8 @@ from headrace._core.plan.node import Node, Operator, Splitter, frozen
 from headrace._core.plan.options import Options
 from headrace._core.plan.shares import Share, Turns
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Indexed, OneToOne
+from headrace._core.run.cursor import Cursor, Indexed
 from headrace._core.run.opening import first_good, open_cursor, open_indexed, peek, peek_context
-from headrace._core.run.origins import inherit
 from headrace._core.run.threads import Stop
 from headrace._core.vectorise import BlockFunction
 from headrace._core.workers.row_function import Apply, Executor, Partial, RowFunction
@@ -148,56 +147,23 @@ class Map(Operator):
 
     def index(self, context: Context) -> Indexed:
         apply, workers = self.prepare(context)
-        runner = self.runner(context, _preferring(self._block_function(context), apply), workers)
+        runner = self.runner(context, preferring(self._block_function(context), apply), workers)
         return Mapped(context, open_indexed(self.source, context), runner)
 
     def stream(self, context: Context) -> Cursor:
         apply, workers = self.prepare(context)
         source, by_block = open_cursor(self.source, context), self._block_function(context)
-        if by_block and not workers and may_run_ahead(self, context) and by_block.is_pure():
-            return _AheadCursor(context, source, apply, by_block)
-        apply = _preferring(by_block, apply)
+        early = by_block is not None and may_run_ahead(self, by_block)
+        if by_block and early and not workers:
+            return AheadCursor(context, source, apply, by_block)
+        apply = preferring(by_block, apply, any_size=early)
         if not workers:
             return MapCursor(context, source, apply)
-        return ParallelCursor(context, source, self.runner(context, apply, workers), self.length)
-
-
-def _preferring(by_block: BlockFunction | None, by_row: Apply) -> Apply:
-    if by_block is None:
-        return by_row
-    return lambda block, positions, stop: by_block(block) or by_row(block, positions, stop)
+        runner = self.runner(context, apply, workers)
+        return ParallelCursor(context, source, runner, self.length, early=early)
 
 
 def _in_share(
     apply: Apply, locator: Locator, block: Block, positions: Any, stop: Stop
 ) -> Block | Partial:
     return apply(block, locator.locate(np.asarray(positions, np.int64)), stop)
-
-
-class _AheadCursor(OneToOne):
-    def __init__(
-        self, context: Context, source: Cursor, by_row: Apply, by_block: BlockFunction
-    ) -> None:
-        super().__init__(context, source)
-        self._by_row, self._ahead = by_row, Ahead(context, source, by_block)
-
-    def _produce(self, wanted: int) -> Block | None:
-        ahead = self._ahead
-        if not (rows := ahead.fill(wanted)):
-            return None
-        if ahead.results:
-            return ahead.take(inherit(ahead.results, rows), wanted)
-        start, first = ahead.start, self.position
-        block = rows.slice(start, start + wanted if start + wanted < rows.rows else rows.rows)
-        outcome = self._by_row(block, range(first, first + block.rows), self.context.stop)
-        results = outcome if isinstance(outcome, Block) else outcome.results
-        ahead.use(results.rows)
-        return inherit(results, block)
-
-    def _skip(self, rows: int) -> int:
-        if held := min(rows, self._ahead.held):
-            self._ahead.use(held)
-        return held or self.source.skip(rows)
-
-    def _remember(self) -> None:
-        self._mark = self._ahead.snapshot()

@@ -68,6 +68,10 @@ class Runner:
     def workers(self) -> int:
         return self._pool.size
 
+    def filled_up(self, wanted: int) -> int:
+        """The rows of as many such demands as one chunk may hold."""
+        return max(wanted, min(self._inputs.rows, self._outputs.rows) // wanted * wanted)
+
     @property
     def is_ahead(self) -> bool:
         return bool(self._flying)
