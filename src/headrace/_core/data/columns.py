@@ -133,7 +133,7 @@ class Objects(Column):
         columns: list[AnyColumn] = []
         for values in leaves:
             stack = _native.stack(values)
-            if stack is None and any(isinstance(value, tuple | dict) for value in values):
+            if stack is None and _any_nests(values):
                 raise _structure_error(self.items)
             columns.append(Objects(list(values)) if stack is None else stack)
         return columns, structure
@@ -160,6 +160,10 @@ class RowTable:
         return Objects([self._rows[row].copy() for row in positions.tolist()])
 
 
+def _any_nests(values: Sequence[Any]) -> bool:
+    return any(issubclass(kind, tuple | dict) for kind in set(map(type, values)))
+
+
 def _structure_error(rows: Sequence[Any]) -> DataError:
     structures = [nest.flatten(row)[1] for row in rows]
     odd = next(found for found in structures if found != structures[0])
@@ -180,7 +184,7 @@ def stack_leaf(values: tuple[Any, ...], structure: nest.Structure, index: int) -
     stacked = _native.stack(values)
     if stacked is not None:
         return stacked
-    if any(isinstance(value, tuple | dict) for value in values):
+    if _any_nests(values):
         raise _structure_error(values)
     first = values[0]
     if isinstance(first, Composite) and all(type(value) is type(first) for value in values):

@@ -4,6 +4,7 @@ import copy
 import math
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -273,6 +274,9 @@ def _uneven(column: AnyColumn, structure: nest.Structure, index: int) -> Any:
     if isinstance(column, np.ndarray | RaggedRows):
         return column
     rows = tuple(column)
+    if _are_plain_numbers(rows):  # The checks below take longer than the padding.
+        with suppress(ValueError):
+            return _joined(rows)
     if any(isinstance(row, Sparse) for row in rows):
         raise _sparse_error(nest.leaf_name(structure, index))
     if not isinstance(rows[0], Ragged) and getattr(rows[0], "ndim", 0) == 0:
@@ -286,10 +290,20 @@ def _uneven(column: AnyColumn, structure: nest.Structure, index: int) -> Any:
         check_stackable(samples, structure, index, same_shape=False)
         return list(rows)
     arrays = check_stackable(rows, structure, index, same_shape=False)
-    if len({array.shape[1:] for array in arrays}) > 1:
-        return arrays
+    return arrays if len({array.shape[1:] for array in arrays}) > 1 else _joined(arrays)
+
+
+def _are_plain_numbers(rows: Sequence[Any]) -> bool:
+    if set(map(type, rows)) != {np.ndarray} or rows[0].dtype.kind not in "biuf":
+        return False
+    return len(set(map(operator.attrgetter("dtype"), rows))) == 1
+
+
+def _joined(arrays: Sequence[Array]) -> RaggedRows:
+    """Raises ValueError unless the arrays differ only in their first axis."""
+    values = np.concatenate(arrays)
     lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
-    return RaggedRows.from_offsets(np.concatenate(arrays), offsets_of(lengths))
+    return RaggedRows.from_offsets(values, offsets_of(lengths))
 
 
 def _extent(column: Any) -> tuple[tuple[int, ...], Array]:
