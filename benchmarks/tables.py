@@ -1,4 +1,9 @@
-"""CSV files whose label is the row's number, and each system's way to read them."""
+"""CSV files whose label is the row's number, and each system's way to read them.
+
+Tuned tf.data batches lines before `decode_csv`, and is told the column types and that there are no
+quotes. headrace infers the types before the timed epochs. The bare loop is `pyarrow.csv.read_csv`
+of the whole file on every core, with the types given and no shuffle or batches.
+"""
 
 import time
 from collections.abc import Callable, Mapping

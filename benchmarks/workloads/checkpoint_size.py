@@ -1,4 +1,7 @@
-"""The size on disk of an iterator's state while a streaming shuffle's buffer is full."""
+"""The size on disk of an iterator's state while a streaming shuffle's buffer is full.
+
+Only tf.data is a peer, since it has the same sliding buffer.
+"""
 
 import itertools
 import tempfile

@@ -1,4 +1,7 @@
-"""A click log laid out like Criteo's: counts with gaps, and ids as text that is hashed."""
+"""A click log laid out like Criteo's: counts with gaps, and ids as text that is hashed.
+
+tf.data batches lines, and then calls `decode_csv`.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, partial

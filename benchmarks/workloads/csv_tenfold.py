@@ -1,4 +1,8 @@
-"""What a CSV file ten times larger costs in peak memory and in time."""
+"""What a CSV file ten times larger costs in peak memory and in time.
+
+Each epoch runs in a new process. The targets, the same memory and ten times the time, each allow a
+tenth for noise. The checks, a count of rows and one column's sum, are on the clock.
+"""
 
 import multiprocessing
 import time

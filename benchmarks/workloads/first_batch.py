@@ -1,4 +1,7 @@
-"""What it costs to get from a large array to its first shuffled batch."""
+"""What it costs to get from a large array to its first shuffled batch.
+
+The library is already imported. Memory is the growth of the peak resident size.
+"""
 
 import importlib
 import time

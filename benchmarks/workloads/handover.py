@@ -1,4 +1,7 @@
-"""What it costs the training process to receive large batches from workers, by its CPU time."""
+"""What it costs the training process to receive large batches from workers, by its CPU time.
+
+That time limits the rate that one rank can take from any number of workers.
+"""
 
 import os
 import time

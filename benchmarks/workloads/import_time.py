@@ -1,4 +1,7 @@
-"""How long the import statement takes in a new interpreter."""
+"""How long the import statement takes in a new interpreter.
+
+Bytecode is cached, as after `pip install`.
+"""
 
 import os
 import statistics

@@ -1,4 +1,7 @@
-"""A recommender's input: partitioned Parquet, a row filter, a shuffle, and hashed ids."""
+"""A recommender's input: partitioned Parquet, a row filter, a shuffle, and hashed ids.
+
+The peer shuffles only inside a row group.
+"""
 
 import time
 from collections.abc import Callable, Iterator

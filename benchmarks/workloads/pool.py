@@ -1,4 +1,8 @@
-"""3-D max pooling. Each system starts from the data in its own type and preferred layout."""
+"""3-D max pooling. Each system starts from the data in its own type and preferred layout.
+
+The peers are TensorFlow, eager and with XLA, and torch, channels last and in oneDNN's layout. The
+bare loop only reads the input once, on one core.
+"""
 
 import itertools
 import time

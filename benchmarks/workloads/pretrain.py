@@ -1,4 +1,7 @@
-"""Raw, compressed text from three sources: mixed, tokenised, packed, shuffled and batched."""
+"""Raw, compressed text from three sources: mixed, tokenised, packed, shuffled and batched.
+
+It also measures the share that one of 64 ranks tokenises, and a late restore beside an early one.
+"""
 
 import functools
 import io

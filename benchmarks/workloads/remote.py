@@ -1,4 +1,7 @@
-"""Parquet, TFRecord and tar files from a server that adds 30 ms to each request."""
+"""Parquet, TFRecord and tar files from a server that adds 30 ms to each request.
+
+The bytes that were fetched are also set beside the size of the files.
+"""
 
 import io
 import os

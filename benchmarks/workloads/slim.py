@@ -1,4 +1,7 @@
-"""Slimming an event file, beside copying it."""
+"""Slimming an event file, beside copying it.
+
+Unlike a copy, `slim` also verifies the checksums and syncs its output.
+"""
 
 import os
 import shutil

@@ -1,4 +1,12 @@
-"""A pure-Python function of about a millisecond a row, which threads cannot speed up."""
+"""A pure-Python function of about a millisecond a row, which threads cannot speed up.
+
+Workers start in the warm-up epoch, and DataLoader's are persistent. Grain starts workers for each
+iterator, so its epochs come from one iterator over `repeat`. Two bare processes over one show what
+the machine can give, which is less than 2x on two hyperthreads of one core.
+
+Ray is local, and its own processes share the cores with the work. Ray Data runs `map_batches` over
+materialized blocks and shuffles in the consumer, with its usage collection off.
+"""
 
 import itertools
 import multiprocessing

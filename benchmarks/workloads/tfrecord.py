@@ -1,4 +1,7 @@
-"""A TFRecord file of Examples with 40 scalar features, as in click logs."""
+"""A TFRecord file of Examples with 40 scalar features, as in click logs.
+
+Both systems batch before they parse, end with `prefetch`, and verify the checksums.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,9 @@
-"""Sequences of different lengths, shuffled and padded into batches of similar lengths."""
+"""Sequences of different lengths, shuffled and padded into batches of similar lengths.
+
+tf.data can pad the rows of a ragged source only after a `map`, so a `cache` moves that cost into
+the warm-up epoch. Its by-hand form works out each row's bucket beforehand, groups row numbers with
+`group_by_window`, and makes each batch with one `tf.gather`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""How much data the coordinator can send to workers and take back, when they do nothing to it."""
+"""How much data the coordinator can send to workers and take back, when they do nothing to it.
+
+A byte's round trip counts once.
+"""
 
 import contextlib
 import time
