@@ -93,7 +93,8 @@ class _Places:
 
     def state_dict(self) -> dict[str, Any]:
         ranks, rank, _ = self._ranks
-        step = list(self._loader._step())
+        place = self._loader._reading.current()
+        step = [place.epoch, place.position]
         return {"state": self._loader.state_dict(), "step": step, "rank": rank, "of": ranks}
 
     def _save_own(self, models: Any, weights: Any, folder: str) -> None:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import json
 import os
 import sys
 import threading
-import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import repeat, starmap
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -21,34 +19,30 @@ from headrace._core.data.block import Block
 from headrace._core.data.errors import CheckpointError, warn
 from headrace._core.data.origins import UNKNOWN, Origins
 from headrace._core.data.origins import at as origins_at
-from headrace._core.plan import random
-from headrace._core.plan.facts import MAX_POSITION, Cost
+from headrace._core.iteration.one_element import element_at as element_at
+from headrace._core.iteration.restarting import taking_over
+from headrace._core.iteration.run import Run
+from headrace._core.plan.facts import MAX_POSITION
 from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
-from headrace._core.plan.random import Draw, Seed
-from headrace._core.planner import positions
+from headrace._core.plan.random import Draw
 from headrace._core.planner.lowering import lower
 from headrace._core.planner.skipping import sparing_functions
 from headrace._core.run.context import Context
-from headrace._core.run.cursor import Cursor, Gather
-from headrace._core.run.epochs import counter_of
-from headrace._core.run.journal import Agreement, Journal, Reach
-from headrace._core.run.meter import Meter
-from headrace._core.run.opening import open_cursor, open_indexed
+from headrace._core.run.epochs import Epoch
 from headrace._core.run.skipping import assuming_no_failures
 from headrace._core.run.snapshot import START, Snapshot
-from headrace._core.run.stamps import FileRecord, Recorded
+from headrace._core.run.stamps import Recorded
 from headrace._core.run.take_overs import TakeOvers, is_excused
 from headrace._core.run.threads import Stopped
 from headrace._core.state import codec as state
-from headrace._core.state.mixtures import timetable_of
+from headrace._core.stats.account import Account
 from headrace._core.storage.running import RUNNING, running
 
 if TYPE_CHECKING:
     from headrace._core.stats.profile import Profile
-    from headrace._core.stats.sources import Namer, Origin
+    from headrace._core.stats.sources import Origin
 
-_MOST_READY_ELEMENTS = 1024
 _LARGEST_STATE_FILE = 64 << 20
 
 
@@ -72,85 +66,6 @@ def _place_at(snapshot: Snapshot, reached: Mapping[Identity, int], files: Record
     return _Place((), deque(), snapshot, snapshot, reached, files)
 
 
-def _epoch_counter() -> Seed:
-    return Seed(0)
-
-
-class _Run:
-    """The open cursors of an iterator. They must not refer to it, or it would never be freed."""
-
-    def __init__(
-        self,
-        plan: Node,
-        lowered: Node,
-        start: state.State,
-        meters: Mapping[Identity, Meter],
-        *,
-        agrees: bool = True,
-    ) -> None:
-        context = Context.start(plan.options, start.draws)
-        mixtures = [n.identity for n in plan.walk() if timetable_of(n)] if plan.facts.mixes else []
-        self.reach = Reach({mixture: start.reached.get(mixture, 0) for mixture in mixtures})
-        self.agreement = Agreement(plan.facts.agree) if plan.facts.agree and agrees else None
-        self.files = FileRecord(start.files)
-        journal = Journal(start.take_overs, self.reach, self.files, self.agreement, meters)
-        self.context = context._replace(journal=journal)
-        one_by_one = plan.facts.runs_user_code or self.agreement
-        self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
-        self.cursor: Cursor = open_cursor(lowered, self.context)
-        self._pid = os.getpid()
-        try:
-            if start.snapshot.position:
-                with running(self.context):
-                    self.cursor.restore(start.snapshot)
-        except BaseException:
-            self.close()
-            raise
-        self.files.restored()
-
-    def close(self) -> None:
-        if os.getpid() == self._pid:  # A forked child must leave its parent's files alone.
-            self.context.stop.request()
-            self.cursor.close()
-
-    def __del__(self) -> None:
-        # Ctrl-C may have come between starting this run and handing it to its iterator.
-        if hasattr(self, "context") and not self.context.stop.requested:
-            self.context.stop.request()
-
-
-def _taking_over(written: Node, saved: state.State) -> tuple[Node, state.State]:
-    """The plan that goes on from a state of another, and the state with all places known."""
-    from headrace._core.planner import take_overs  # It imports the formats.
-
-    plan = take_overs.amended(written, saved.take_overs)
-    if saved.take_overs.are_settled:
-        return plan, saved
-    # Replaying up to a state may look ahead. From the snapshot that results, none is replayed.
-    for is_last in False, True:
-        survey, start = saved.take_overs._replace(surveyed={}), saved.snapshot
-        with closing(_Run(written, lower(plan), saved._replace(take_overs=survey), {})) as run:
-            saved = saved._replace(snapshot=run.cursor.snapshot())
-            if is_last or saved.snapshot == start:
-                saved = saved._replace(take_overs=survey.settled())
-                take_overs.check_not_used_up(plan, survey)
-                break
-    return plan, saved
-
-
-_open_runs: weakref.WeakSet[_Run] = weakref.WeakSet()
-
-
-@atexit.register
-def _close_open_runs() -> None:
-    """A thread that is still inside a kernel when the interpreter goes would crash it."""
-    runs = list(_open_runs)
-    for run in runs:
-        run.context.stop.request()
-    for run in runs:
-        run.close()
-
-
 class Iterator:
     """One epoch of a dataset. Get one from `iter(dataset)` or `dataset.iterator()`.
 
@@ -169,23 +84,14 @@ class Iterator:
         self._plan = self._amended = plan
         self._lock = threading.RLock()
         self._codec: state.Codec | None = None
-        self._counter = counter_of(plan)
-        self._look_size = 1  # A rank that takes no more elements than this has only looked.
-        self._may_be_look = False  # It has started, but has not yet used up its epoch.
-        self._seeds = plan.seeds or (plan.kept(_epoch_counter),)
-        self._draws: dict[Seed, Draw] | None = None
-        self._take_overs = TakeOvers()
-        self._meters: dict[Identity, Meter] = {}
-        self._namer: Namer | None = None
-        self._before_skip: tuple[int, Origins] | None = None  # With the position that it led to.
-        self._began = self._waited = self._first_wait = 0.0
-        self._passed_over = 0  # Elements before its position that it has not delivered itself.
-        self._started = self._is_trial = False
+        self._epoch, self._account = Epoch(plan), Account(plan)
         if epoch is not None:
-            epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX)
-            self._draws = {seed: Draw(seed.value, epoch) for seed in self._seeds}
-            self._started = True
-        self._run: _Run | None = None
+            self._epoch.choose(checks.integer("epoch", epoch, 0, checks.INT64_MAX))
+        self._take_overs = TakeOvers()
+        self._before_skip: tuple[int, Origins] | None = None  # With the position that it led to.
+        self._passed_over = 0  # Elements before its position that it has not delivered itself.
+        self._is_trial = False
+        self._run: Run | None = None
         self._ended = self._closed = False
         self._place = _place_at(START, {}, {})
 
@@ -238,9 +144,10 @@ class Iterator:
                     if isinstance(error, RuntimeError) and isinstance(interrupt, KeyboardInterrupt):
                         raise interrupt from None
                     raise
-                self._waited += perf_counter() - began
-                if not self._began:
-                    self._began, self._first_wait = began, self._waited
+                account = self._account
+                account.waited += perf_counter() - began
+                if not account.began:
+                    account.began, account.first_wait = began, account.waited
 
     def _next_block(self, most: int) -> Block | None:
         """For `save`: up to `most` rows as columns. None if they must be taken one by one."""
@@ -253,10 +160,8 @@ class Iterator:
         if self._closed:  # While the run was starting, when `close` could not yet reach it.
             raise Stopped
         rows = min(run.sizer.rows, most_as_columns or run.sizer.rows) if run.sizer else 1
-        if self._may_be_look and before.position < self._look_size:
-            rows = min(rows, self._look_size - before.position)
-        elif self._may_be_look:
-            self._use_epoch()
+        if self._epoch.may_be_look:
+            rows = self._epoch.reading(rows, before.position)
         # A user's function may be iterating this, and then the time is that function's.
         outer, charged = RUNNING.set(run.context), swap_charged(0)
         try:
@@ -266,8 +171,7 @@ class Iterator:
             swap_charged(charged)
         run.context.stop.check()  # A signal handler may have closed the input under the read.
         if block is None or (run.agreement and not run.agreement.goes_on(before.position)):
-            if self._may_be_look:
-                self._use_epoch()
+            self._epoch.use()
             self._ended = True
             self._stop_run()
             return None
@@ -287,42 +191,25 @@ class Iterator:
         self._place = tuple.__new__(_Place, place)  # Twice as quick, and this runs for every row.
         return block if is_columns else None
 
-    def _start_run(self) -> _Run:
-        if not self._started or self._draws is None:
-            if self._counter and not 0 <= self._plan.cardinality <= self._look_size:
-                self._draws = self._draws or random.peek_epochs(self._seeds, self._counter)
-                self._started = self._may_be_look = True
-            else:
-                self._use_epoch()
+    def _start_run(self) -> Run:
+        self._epoch.begin()
         return self._open(lower(self._amended), self._state())
-
-    def _use_epoch(self) -> None:
-        self._draws = random.claim_epochs(self._seeds, self._counter, self._draws)
-        self._started, self._may_be_look = True, False
-
-    def _metered(self) -> dict[Identity, Meter]:
-        if not self._meters:  # In place, since the passes of a loader share them.
-            self._meters |= {node.identity: Meter(node.identity) for node in self._plan.walk()}
-        return self._meters
 
     def _count_on_from(self, earlier: Iterator) -> None:
         """For a loader's next pass, whose statistics include those of the earlier ones."""
         self._passed_over -= earlier.position - earlier._passed_over
-        self._began, self._waited = earlier._began, earlier._waited
-        self._first_wait, self._namer = earlier._first_wait, earlier._namer
+        self._account = earlier._account
 
-    def _open(self, lowered: Node, start: state.State) -> _Run:
-        run = _Run(self._plan, lowered, start, self._metered(), agrees=not self._is_trial)
+    def _open(self, lowered: Node, start: state.State) -> Run:
+        run = Run(self._plan, lowered, start, self._account.meters, agrees=not self._is_trial)
         self._stop_run()
         self._run = run
-        _open_runs.add(run)
         return run
 
     def _stop_run(self) -> None:
         if run := self._run:
             run.context.stop.request()  # First, so that threads end even if this is interrupted.
             self._run = None
-            _open_runs.discard(run)
             run.close()
 
     # At exit, this module's globals may be gone before the last iterator is.
@@ -336,11 +223,11 @@ class Iterator:
         return before.at(after.position - waiting) if waiting else after
 
     def _state(self) -> state.State:
-        draws = self._draws or random.peek_epochs(self._seeds, self._counter)
+        draws = self._epoch.draws()
         epoch = max(draw.epoch for draw in draws.values())
         snapshot, reached = self._snapshot(), self._place.reached  # In this order: both only grow.
-        files = self._place.files
-        return state.State(draws, self._started, snapshot, epoch, self._take_overs, reached, files)
+        started, files = self._epoch.is_started, self._place.files
+        return state.State(draws, started, snapshot, epoch, self._take_overs, reached, files)
 
     def _states(self) -> state.Codec:
         if self._codec is None:
@@ -365,11 +252,10 @@ class Iterator:
 
     def stats(self) -> Profile:
         """The times and counts of each stage and source since this iterator was made."""
-        from headrace._core.stats.report import Progress, report
+        from headrace._core.stats.report import report
 
-        seconds = perf_counter() - self._began if self._began else 0.0
-        run = Progress(self.position - self._passed_over, seconds, self._first_wait, self._waited)
-        return report(self._plan, lower(self._amended), self._metered(), run)
+        steps = self.position - self._passed_over
+        return report(self._plan, lower(self._amended), self._account, steps)
 
     def origins(self) -> list[Origin]:
         """Where the element last delivered came from: the `source` and `row` of each row in it.
@@ -377,13 +263,7 @@ class Iterator:
         A source is a file's path, or a name. Rows count from 0. After `pack`, each document is
         listed for each row that holds some of it. Before the first element, the list is empty.
         """
-        return self._named(self._latest_origins())
-
-    def _named(self, element: Origins) -> list[Origin]:
-        from headrace._core.stats.sources import Namer
-
-        self._namer = self._namer or Namer(self._plan)
-        return self._namer.of_element(element)
+        return self._account.namer.of_element(self._latest_origins())
 
     def _latest_origins(self) -> Origins:
         if self._before_skip and self._before_skip[0] == self.position:
@@ -412,8 +292,7 @@ class Iterator:
             return self.position - start
 
     def _skip_unread(self, position: int) -> None:
-        if not self._started or self._may_be_look:
-            self._use_epoch()
+        self._epoch.use()
         quick = sparing_functions(lower(self._amended), may_index=False)
         try:
             run = self._open(quick, self._state()) if quick else self._run or self._start_run()
@@ -430,9 +309,9 @@ class Iterator:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last element delivered, as a small dict that JSON can hold."""
-        if self._draws is None:
+        if self._epoch.pinned is None:
             with self._lock:
-                self._draws = self._draws or random.peek_epochs(self._seeds, self._counter)
+                self._epoch.pinned = self._epoch.draws()
         return self._states().encode(self._state())
 
     def load_state_dict(
@@ -455,21 +334,20 @@ class Iterator:
         with self._lock:
             saved = self._states().decode(state_dict, lower(self._plan), strict=strict)
             if not saved.draws:
-                saved.draws[self._seeds[0]] = Draw(0, saved.epoch)
+                saved.draws[self._epoch.seeds[0]] = Draw(0, saved.epoch)
             plan = self._plan
             if saved.take_overs.by_operator:
-                plan, saved = _taking_over(plan, saved)
+                plan, saved = taking_over(plan, saved)
             if saved.snapshot.position:
                 self._open(lower(plan), saved)
             else:
                 self._stop_run()
-            random.rewind_epochs(saved.draws, self._counter, used=saved.started)
-            self._draws, self._started = saved.draws, saved.started
+            self._epoch.restore(saved.draws, is_started=saved.started)
             self._amended, self._take_overs = plan, saved.take_overs
             self._before_skip = None
             self._passed_over += saved.snapshot.position - self.position
             self._place = _place_at(saved.snapshot, saved.reached, saved.files)
-            self._ended = self._closed = self._may_be_look = False
+            self._ended = self._closed = False
 
     def save(
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
@@ -528,34 +406,6 @@ class Iterator:
 def trial_iterator(plan: Node) -> Iterator:
     """One over the next epoch that does not use it up, and does not wait for other ranks."""
     iterator = Iterator(plan)
-    iterator._draws = random.peek_epochs(iterator._seeds, iterator._counter)
-    iterator._started = iterator._is_trial = True
+    iterator._epoch.pinned = iterator._epoch.draws()
+    iterator._epoch.is_started = iterator._is_trial = True
     return iterator
-
-
-def element_at(plan: Node, position: int, epoch: int) -> Any:
-    """One element, outside any iterator. A negative position counts from the end."""
-    plan = positions.for_one_row(lower(plan), position)
-    if position < 0 and plan.length is None:
-        raise ValueError(f"index must not be negative unless the length is known, got {position}")
-    wanted = position if position >= 0 else position + plan.cardinality
-    context = Context.start(plan.options, {seed: Draw(seed.value, epoch) for seed in plan.seeds})
-    if position and plan.facts.position_cost > Cost.READ_AHEAD:
-        plan = sparing_functions(plan, may_index=True) or plan
-    if plan.facts.position_cost <= Cost.READ_AHEAD:
-        cursor: Cursor = Gather(context, open_indexed(plan, context), read_ahead=False)
-    else:
-        cursor = open_cursor(plan, context)
-    try:
-        with assuming_no_failures():
-            is_reached = wanted >= 0 and cursor.skip(wanted) == wanted
-        block = cursor.next(1) if is_reached else None
-    finally:
-        context.stop.request()
-        cursor.close()
-    if block is None:
-        count = cursor.position if wanted >= 0 else plan.cardinality
-        raise IndexError(f"index is {position}, but the dataset has {count} elements")
-    if block.errors:
-        raise block.errors[0]
-    return block.elements()[0]

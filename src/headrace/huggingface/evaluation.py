@@ -17,7 +17,8 @@ from headrace.accelerate import process_batches
 from headrace.huggingface.inputs import IGNORED_LABEL, ModelInputs, is_integer
 from headrace.iterator import Iterator
 from headrace.torch import accelerate_loaders, process_group
-from headrace.torch.dataset import Tensors, TorchDataset
+from headrace.torch.dataset import TorchDataset
+from headrace.torch.passes import Tensors
 
 
 class Evaluation:

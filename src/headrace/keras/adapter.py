@@ -65,7 +65,9 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
         With `steps_per_execution`, they are those of all batches of the latest execution.
         """
         elements, batches = self._latest.elements, self._latest.origins
-        return [row for batch in batches for row in elements._named(batch)] if elements else []
+        if elements is None:
+            return []
+        return [row for batch in batches for row in elements._account.namer.of_element(batch)]
 
     @property
     def num_batches(self) -> int | None:
@@ -163,8 +165,7 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
 
     def _read(self, count: int) -> list[Any]:
         self._pass = self._pass or self._new_pass()
-        if not self._pass._started:  # A pass of one step is no look.
-            self._pass._use_epoch()
+        self._pass._epoch.use()  # A pass of one step is no look.
         batches, origins = [], []
         try:
             for batch in itertools.islice(self._pass, count):
@@ -179,7 +180,6 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
 
     def _new_pass(self) -> iterator.Iterator:
         earlier, self._newest = self._newest, iterator.Iterator(self.plan)
-        self._newest._meters = earlier._meters
         self._newest._count_on_from(earlier)
         return self._newest
 

@@ -1,7 +1,6 @@
 """From the meters of a run to its `Profile`."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from time import perf_counter
 
 from headrace._core.data import checks
 from headrace._core.data.machine import format_bytes
@@ -13,19 +12,14 @@ from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
 from headrace._core.planner import explain
 from headrace._core.run.meter import Meter
+from headrace._core.stats.account import Account
 from headrace._core.stats.advice import advice
 from headrace._core.stats.profile import Profile, SourceCount, Stage, advice_if_idle, duration
 from headrace._core.stats.sources import sources_of
 
 
-class Progress(NamedTuple):
-    steps: int
-    seconds: float
-    first_step_seconds: float
-    waited: float
-
-
-def report(plan: Node, lowered: Node, meters: Mapping[Identity, Meter], run: Progress) -> Profile:
+def report(plan: Node, lowered: Node, account: Account, steps: int) -> Profile:
+    meters, elapsed = account.meters, perf_counter() - account.began if account.began else 0.0
     nodes = list({node.identity: node for node in plan.walk() if node.identity in meters}.values())
     running = {node.identity: node for node in lowered.walk()}
     has_workers = any(isinstance(node, WorkerPrefetch) for node in nodes)
@@ -46,15 +40,15 @@ def report(plan: Node, lowered: Node, meters: Mapping[Identity, Meter], run: Pro
         stages[node.identity] = Stage(explain.label(node), own, rows, meter.most_buffered, note)
     slowest = max(nodes, key=lambda node: stages[node.identity].seconds)
     stage = stages[slowest.identity]
-    words = advice_if_idle(run.steps, run.seconds, run.waited) or advice(slowest, stage, nodes)
+    words = advice_if_idle(steps, elapsed, account.waited) or advice(slowest, stage, nodes)
     partitions = max((n.partitions or 1 for n in nodes if isinstance(n, ShardBatches)), default=1)
     sources = {
         name: _count(node, running.get(node.identity, node), meters[node.identity], partitions)
         for node, name in sources_of(plan).values()
     }
-    figures = run.steps, run.seconds, run.first_step_seconds
+    figures = steps, elapsed, account.first_wait
     return Profile(
-        tuple(stages.values()), *figures, stage, words, waited=run.waited, sources=sources
+        tuple(stages.values()), *figures, stage, words, waited=account.waited, sources=sources
     )
 
 

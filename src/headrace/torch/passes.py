@@ -1,0 +1,180 @@
+"""One pass over a `TorchDataset`: in a plain loop, in Lightning and in Accelerate."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, Self
+
+from headrace._core.devices.target import map_arrays
+from headrace._core.devices.torch_target import as_tensor
+from headrace.iterator import Iterator
+from headrace.torch import accelerate_loaders, lightning_internals
+from headrace.torch import epochs as worker_epochs
+from headrace.torch.reading import Held, Reading
+
+
+def _rows_in_a_batch(caller: FrameType | None) -> int | None:
+    """A DataLoader that collates takes a whole batch for one look. None for other callers."""
+    if caller is None or "possibly_batched_index" not in caller.f_locals:
+        return None
+    indices = caller.f_locals["possibly_batched_index"]
+    return len(indices) if isinstance(indices, list) else 1
+
+
+class Tensors:
+    """Not a generator, which could not go on after an element has failed."""
+
+    def __init__(self, elements: Iterator | None) -> None:
+        self._elements = elements
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        assert self._elements is not None
+        return map_arrays(lambda array, _: as_tensor(array), next(self._elements))
+
+
+class Pass(Tensors):
+    """A pass in the main process, which keeps its dataset's place up to date."""
+
+    def __init__(self, reading: Reading) -> None:
+        super().__init__(None)
+        self._reading, self._token = reading, object()
+        reading.place, reading.latest_pass = None, self._token
+
+    def __next__(self) -> Any:
+        is_first = self._elements is None
+        if self._elements is None:  # A pass that is never advanced uses up nothing.
+            self._elements = self._reading.begin()
+            rows = _rows_in_a_batch(sys._getframe().f_back)
+            self._elements._epoch.look_size = rows or 1
+            self._reading.in_dataloader = rows is not None
+            self._start(self._elements)
+        try:
+            return self._fetch(self._elements)
+        except StopIteration:
+            self._report(None)
+            raise
+        finally:
+            if is_first:
+                worker_epochs.synchronize()
+
+    def _start(self, elements: Iterator) -> None:
+        pass
+
+    def _fetch(self, elements: Iterator) -> Any:
+        self._report(elements)
+        return Tensors.__next__(self)
+
+    def _report(self, place: Iterator | Held | None) -> None:
+        if self._reading.latest_pass is self._token:
+            self._reading.place = place
+
+    def _hold_origins(self, elements: Iterator) -> None:
+        """Before reading the element after the one that the consumer gets."""
+        if self._reading.latest is elements:
+            self._reading.held_origins = elements._latest_origins()
+
+    # At exit, this module's globals may be gone before the last pass is.
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            self._close()
+
+    def _close(self) -> None:
+        # The dataset keeps the iterator for its place, which must not keep its threads and files.
+        if self._elements is not None:
+            self._elements.close()
+
+
+class LightningPass(Pass):
+    def __init__(
+        self,
+        reading: Reading,
+        fetcher: lightning_internals.Fetcher,
+        progress: lightning_internals.Progress | None,
+    ) -> None:
+        super().__init__(reading)
+        self._fetcher, self._progress = fetcher, progress
+
+    def __next__(self) -> Any:
+        reading, is_first = self._reading, self._elements is None
+        reading.step_start.before_fetch(self._fetcher, self._progress, reading.state, is_first)
+        return super().__next__()
+
+    def _start(self, elements: Iterator) -> None:
+        elements._epoch.use()  # This pass is no look, even if it is limited to one batch.
+
+    def _fetch(self, elements: Iterator) -> Any:
+        """Lightning stops at its limit without meeting the end, and expects the next epoch when it
+        resumes from there. Without a length, it holds one batch that it has not yet trained on.
+        """
+        if self._fetcher.holds_one:
+            self._hold_origins(elements)
+        if self._fetcher.ends_after_fetch:
+            self._report(None)
+        else:
+            self._report(Held.at(elements) if self._fetcher.holds_one else elements)
+        return Tensors.__next__(self)
+
+
+class AcceleratePass(Pass):
+    """Tells Accelerate which batch is an epoch's last, so that it steps the optimizer there."""
+
+    def __init__(self, reading: Reading, accelerator: Any) -> None:
+        super().__init__(reading)
+        self._accelerator, self._loader = accelerator, _LoaderState()
+        self._standing_in = contextlib.ExitStack()
+        self._ahead: list[Any] = []  # Without a length: the next batch, or its exception.
+
+    def _start(self, elements: Iterator) -> None:
+        self._standing_in.enter_context(accelerate_loaders.active(self._loader))
+        self._standing_in.enter_context(accelerate_loaders.single_steps(self._accelerator))
+
+    def _fetch(self, elements: Iterator) -> Any:
+        plan = self._reading.plan
+        try:
+            if plan.length is None and not plan.facts.endless:
+                return self._fetch_and_look_ahead(elements)
+            batch = super()._fetch(elements)
+        except StopIteration:
+            self._standing_in.close()
+            raise
+        self._loader.end_of_dataloader = elements.position == plan.length
+        return batch
+
+    def _fetch_and_look_ahead(self, elements: Iterator) -> Any:
+        outcome = self._ahead.pop() if self._ahead else self._outcome()
+        if not isinstance(outcome, StopIteration):
+            self._report(Held.at(elements))
+            self._hold_origins(elements)
+            self._ahead.append(self._outcome())
+            self._loader.end_of_dataloader = isinstance(self._ahead[0], StopIteration)
+        if isinstance(outcome, Exception):
+            try:
+                raise outcome
+            finally:  # The traceback keeps this frame.
+                del outcome
+        return outcome
+
+    def _outcome(self) -> Any:
+        try:
+            return Tensors.__next__(self)
+        except StopIteration:
+            return StopIteration()
+        except Exception as error:
+            return error
+
+    def _close(self) -> None:
+        self._standing_in.close()
+        super()._close()
+
+
+class _LoaderState:
+    """What Accelerate reads from the loader that is being looped over."""
+
+    end_of_dataloader = False
+    remainder = -1  # No row is a repeat.
