@@ -3,10 +3,12 @@
 import json
 import random
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import RowError, fail_on, restored, saved, stream, values
+from support.file_server import serving
 
 import headrace as hr
 from headrace import Dataset
@@ -210,6 +212,8 @@ FROM_FILES = {
     "global_shuffle": lambda files: numbers(files).global_shuffle(seed=0),
     "list_files": lambda files: numbers(Dataset.list_files(files, seed=0)),
     "interleave": lambda files: Dataset.list_files(files, seed=0).interleave(numbers, 2),
+    "flat_map": lambda files: Dataset.list_files(files, seed=0).flat_map(numbers),
+    "grouped": lambda files: numbers(files).group_by_window(lambda n: n % 3, lambda _, w: w, 4),
     "parallel": lambda files: hr.JsonLinesDataset(files, num_parallel_reads=2).map(
         lambda r: r["n"]
     ),
@@ -242,6 +246,50 @@ def test_added_files_come_once_in_every_later_pass(tmp_path, source, partitions)
 
         job.run(build, ranks, steps)
     assert Counter(flat(map(flat, job.steps))) == {n: 3 if n < 48 else 2 for n in range(72)}
+
+
+@pytest.mark.parametrize("partitions", [None, 2])
+def test_workers_go_on_with_more_files_and_other_sizes(tmp_path, partitions):
+    files = write_files(tmp_path, [12] * 6)
+
+    def job_with(**workers):
+        state, steps = None, []
+        for count, length, size in (4, 3, 2), (6, 4, 4):
+            tokens = numbers(files[:count]).map(lambda n: np.arange(n % 4 + 1) + 4 * n + 1)
+            rows = tokens.repeat().pack(length).shuffle(3, seed=0).batch(size)
+            dataset = rows.shard_batches(1, 0, partitions=partitions).prefetch(2, **workers)
+            with loaded(dataset, state) if state else iter(dataset) as iterator:
+                steps += values(iterator, 15)
+                state = saved(iterator)
+        return steps + values(restored(dataset, state), 5)
+
+    assert job_with(workers=2, executor="process") == job_with()
+
+
+def test_workers_that_divide_by_position_go_on_with_another_batch_size():
+    def build(size):
+        batches = Dataset.range(40).map(fail_on(30)).batch(size)
+        return batches.prefetch(2, workers=2, executor="process")
+
+    first = iter(build(4))
+    steps = values(first, 3) + values(loaded(build(7), saved(first)))
+    assert flat(steps) == [n for n in range(40) if n != 30]
+    assert steps[3] == list(range(12, 19)) and steps.count(RowError) == 1
+
+
+@pytest.mark.parametrize(("source", "partitions"), [("shuffle", None), ("global_shuffle", 2)])
+def test_remote_files_can_be_added(tmp_path, source, partitions):
+    contents = {Path(path).name: Path(path).read_bytes() for path in write_files(tmp_path, [8] * 6)}
+    with serving(contents) as server:
+        urls, job = [f"{server.url}/{name}" for name in contents], Job()
+        for count, size, ranks, steps in (4, 4, 2, 3), (6, 6, 1, 14):
+
+            def build(ranks, rank, count=count, size=size):
+                rows = FROM_FILES[source](urls[:count]).repeat()
+                return rows.batch(size).shard_batches(ranks, rank, partitions=partitions)
+
+            job.run(build, ranks, steps)
+    assert Counter(flat(map(flat, job.steps))) == dict.fromkeys(range(48), 2)
 
 
 def test_the_next_epoch_has_only_the_present_sizes(tmp_path):

@@ -1,10 +1,14 @@
 """Readers of lists of files, CSV and records."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import headrace as hr
 from headrace import Dataset
 from headrace._core.data import _native
+from headrace._core.ops.combining.grown import Grown
+from headrace._core.planner import take_overs
+from headrace._core.run.take_overs import TakeOver, TakeOvers
 from support.contract_rows import UNKNOWN, Row
 
 
@@ -39,6 +43,23 @@ def fixed_length(**options):
     return hr.FixedLengthRecordDataset(record_files(bytes), 2, **options)
 
 
+class GrownInEveryPass(Grown):
+    """A real one learns from a loaded state in which pass its files were added."""
+
+    def spans(self, context):
+        return list(pairwise((0, *self.counts)))
+
+
+def added_files():
+    record_files(lambda line: line + b"\n")
+    paths = [f"{part}.data" for part in range(3)]
+
+    plan = hr.TextLineDataset(paths).shuffle(3, seed=1)._plan
+    added = TakeOvers({next(plan.walk()).identity: [TakeOver(earlier=1)]})
+    grown = take_overs.amended(plan, added)
+    return Dataset(GrownInEveryPass(plan, grown.files, grown.counts, grown.over_files))
+
+
 # fmt: off
 TABLE = [
     Row("list_files", 5, lambda: Dataset.list_files(text_files(), seed=1)),
@@ -53,6 +74,7 @@ TABLE = [
     Row("TextLineDataset", UNKNOWN, lambda: lines()),
     Row("TextLineDataset/parallel", UNKNOWN, lambda: lines(num_parallel_reads=2)),
     Row("TextLineDataset/global_shuffle", 9, lambda: lines().global_shuffle(1)),
+    Row("TextLineDataset/added-files", UNKNOWN, lambda: added_files()),
     Row("FixedLengthRecordDataset", UNKNOWN, lambda: fixed_length()),
     Row("FixedLengthRecordDataset/parallel", UNKNOWN, lambda: fixed_length(num_parallel_reads=2)),
     Row("FixedLengthRecordDataset/global_shuffle", 9, lambda: fixed_length().global_shuffle(1)),

@@ -1,6 +1,5 @@
 """The plan for an iterator whose state was saved with other sizes or fewer files."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -9,20 +8,18 @@ from headrace._core.data.errors import CheckpointError
 from headrace._core.formats.nodes import FileNames, FilesInAnyOrder, IndexedFiles, ReadFiles
 from headrace._core.formats.protocol import Indexes
 from headrace._core.ops.batching.batch import Batch
+from headrace._core.ops.batching.unbatch import Unbatch
+from headrace._core.ops.caching.cache import Cache
+from headrace._core.ops.combining.chain import Repeat
 from headrace._core.ops.combining.grown import Grown
 from headrace._core.ops.ranks.shard_batches import ShardBatches
+from headrace._core.ops.slicing import Shard
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY
-from headrace._core.plan.node import Node
+from headrace._core.plan.node import Combiner, Node
 from headrace._core.run.take_overs import TakeOvers
 
-# Their order, or their last elements, depend on where their input ends.
-_ORDERING = {"shuffle", "global_shuffle", "block_shuffle", "interleave", "batch_by_tokens"}
-_ORDERING |= {"bucket_by_sequence_length", "pack"}
-# Run over one part of their input and then over the rest, they lose and repeat no row.
-_DIVISIBLE = {"filter", "ignore_errors", "shard", "flat_map", "unbatch", *_ORDERING}
-# Their bookmarks lie between two elements of their input, so a restore reads none of those again.
-_FORGETTING = {"take", "skip", "repeat", "filter", "ignore_errors", "shard", "shard_batches"}
-_COMBINING = {"concatenate", "mix", "sample_from_datasets", "choose_from_datasets", "zip"}
+# Any other operator is taken to hold rows, which is always safe.
+_HOLDING_NOTHING = {"take", "skip", "repeat", "filter", "ignore_errors", "shard", "shard_batches"}
 
 
 def amended(plan: Node, take_overs: TakeOvers) -> Node:
@@ -84,13 +81,15 @@ def _replacing(old: Node, new: Node, later: Sequence[Node]) -> Node:
     return new
 
 
-def _forgets(node: Node) -> bool:
-    return node.is_row_wise or isinstance(node, Batch | Grown) or node.operator in _FORGETTING
+def _holds_rows(node: Node) -> bool:
+    """If not, its bookmarks lie between its input's elements, and a restore reads none again."""
+    is_known = isinstance(node, Batch | Grown) or node.operator in _HOLDING_NOTHING
+    return not (node.is_row_wise or is_known)
 
 
 def _check_packed(pack: Node, is_shorter: bool, later: Sequence[Node]) -> None:
     """Rows that a shuffle holds are made again, and padded to the new length."""
-    held = [node for node in later if not (_forgets(node) or node.operator in _COMBINING)]
+    held = [node for node in later if _holds_rows(node) and not isinstance(node, Combiner)]
     for node in held:
         if node.operator != "shuffle":
             raise _refusal(pack, node, "holds rows of the old length")
@@ -101,19 +100,29 @@ def _check_packed(pack: Node, is_shorter: bool, later: Sequence[Node]) -> None:
             raise _refusal(pack, node, "would judge the padded rows of a shuffle anew")
 
 
+def _is_divisible(node: Node) -> bool:
+    """Run over one part of its input and then over the rest, it loses and repeats no row."""
+    if isinstance(node, Combiner | Repeat | Cache):
+        return False
+    return not node.needs_whole_input or isinstance(node, Shard | ReadFiles)
+
+
+def _goes_by_end(node: Node) -> bool:
+    """Its order, or its last elements, may depend on where its input ends."""
+    return _holds_rows(node) and not isinstance(node, Unbatch)
+
+
 def _with_added_files(files: Node, counts: tuple[int, ...], later: Sequence[Node]) -> Node:
-    height = 0  # How many of the later operators end over the old files first.
-    for number, node in enumerate(later, 1):
-        if isinstance(node, ReadFiles) or node.operator in _ORDERING:
-            height = number
-        elif not (node.is_row_wise or isinstance(node, Batch) or node.operator in _DIVISIBLE):
-            break
+    # How many of the later operators end over the old files first.
+    divisible = enumerate(itertools.takewhile(_is_divisible, later), 1)
+    height = max((number for number, node in divisible if _goes_by_end(node)), default=0)
     inside, outside = later[:height], later[height:]
     for node in outside:
         if isinstance(node, ReadFiles) and not node.source.facts.endless:
             raise _refusal(files, node, "is not given the list itself")
     top = inside[-1] if inside else files
-    over_files = functools.cache(functools.partial(_over_files, files, inside))
+    spans = {*itertools.pairwise(counts), *((0, count) for count in counts)}
+    over_files = {span: _over_files(files, inside, *span) for span in sorted(spans)}
     return _replacing(top, Grown(top, files, counts, over_files), outside)
 
 
@@ -141,4 +150,4 @@ def check_not_used_up(plan: Node, survey: TakeOvers) -> None:
 
 
 def _sees_end(node: Node) -> bool:
-    return not _forgets(node) or bool(isinstance(node, ShardBatches) and node.partitions)
+    return _holds_rows(node) or bool(isinstance(node, ShardBatches) and node.partitions)

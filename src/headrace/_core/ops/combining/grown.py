@@ -1,7 +1,6 @@
 """A source that has got more files since a state was saved; see `run.take_overs`."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -26,7 +25,7 @@ class Grown(Operator):
 
     files: Node
     counts: tuple[int, ...]  # Of the files, at each take-over and now.
-    over_files: Callable[[int, int], Node]  # The input over the files from a start to a stop.
+    over_files: Mapping[tuple[int, int], Node]  # The input over each span of files.
     # Partitions begin a pass at different times. Dealing all files anew would lose or repeat rows.
     keeps_apart: bool = False
 
@@ -38,11 +37,11 @@ class Grown(Operator):
     def split(self, share: Share, of: Splitter) -> Node | None:
         if not isinstance(share, Partition):
             return None
-        shares = functools.partial(_share_of, self.over_files, share, of)
-        return self.over([shares(0, self.counts[0])], over_files=shares, keeps_apart=True)
+        shares = {span: of(self.over_files[span], share) for span in pairwise((0, *self.counts))}
+        return self.over([shares[0, self.counts[0]]], over_files=shares, keeps_apart=True)
 
     def spans(self, context: Context) -> list[tuple[int, int]]:
-        """The runs of files that a pass reads in turn."""
+        """The start and stop of the files that a pass reads in turn."""
         first, last, passes = 0, 0, context.passes
         for number, place in enumerate(context.take_overs.places(self.files.identity), 1):
             if place is None or passes < place[0]:
@@ -56,14 +55,8 @@ class Grown(Operator):
         return surveyed(_GrownCursor(context, self), self.files)
 
 
-def _share_of(
-    over_files: Callable[[int, int], Node], share: Share, of: Splitter, start: int, stop: int
-) -> Node:
-    return of(over_files(start, stop), share)
-
-
 class _GrownCursor(Cursor):
-    """Its snapshots are those of the first run of files, until that has ended."""
+    """Its snapshots are those of the first span of files, until that has ended."""
 
     def __init__(self, context: Context, node: Grown) -> None:
         super().__init__(context)
@@ -74,7 +67,7 @@ class _GrownCursor(Cursor):
         self.close()
         context = self.context.in_pass(number) if number else self.context
         self._number = number
-        self.inputs = (open_cursor(self._node.over_files(*self._spans[number]), context),)
+        self.inputs = (open_cursor(self._node.over_files[self._spans[number]], context),)
 
     def _advance(self) -> bool:
         if has_more := self._number + 1 < len(self._spans):
