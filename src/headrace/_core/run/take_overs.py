@@ -37,8 +37,10 @@ class Periods:
     def __init__(self, earlier: Sequence[Period], present: int) -> None:
         self.all = [*earlier, Period(math.inf, present)]
 
-    def at(self, position: int) -> Period:
-        return next(period for period in self.all if position < period.stop)
+    def ahead(self, position: int, most: int = 1) -> tuple[int, int]:
+        """The size at `position`, and how many of the `most` elements from there on have it."""
+        stop, size = next(period for period in self.all if position < period.stop)
+        return size, int(min(most, stop - position))
 
     def total_before(self, position: int) -> int:
         """The sum of the sizes at all earlier positions."""

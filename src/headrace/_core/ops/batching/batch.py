@@ -23,6 +23,7 @@ from headrace._core.run.memory import Reservation
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.pieces import joined_up
 from headrace._core.run.survey import surveyed
+from headrace._core.run.take_overs import Periods
 
 # A batch that arrives as one block needs no copy, so batches ask for more than other operators.
 BATCH_BYTES = 64 << 20
@@ -154,6 +155,10 @@ class Batch(Operator):
     def reserve(self, context: Context) -> Reservation:
         operator = f"{self.operator}(batch_size={self.sizes[0]})" if self._even else "rebatch"
         return context.reserve(operator, "use a smaller batch_size")
+
+    def periods(self, context: Context) -> Periods:
+        """The batch size at each step of this pass, for every cursor that makes these batches."""
+        return context.periods(self, self.sizes[0])
 
     def index(self, context: Context) -> Indexed:
         return _Batches(context, self)
@@ -332,16 +337,16 @@ class _ResizedCursor(_BatchCursor):
 
     def __init__(self, context: Context, node: Batch) -> None:
         super().__init__(context, node)
-        self._periods, self._partial.expected = context.periods(node, node.sizes[0]), None
+        self._periods, self._partial.expected = node.periods(context), None
 
-    def _enter_stage(self) -> float:
-        """Returns how many elements it has left."""
-        stop, size = self._periods.at(self.position)
+    def _take_size(self, most: int = 1) -> int:
+        """Returns how many of the next `most` elements have it."""
+        size, count = self._periods.ahead(self.position, most)
         self._size = self._size if self._partial.rows else size
-        return stop - self.position
+        return count
 
     def _produce(self, wanted: int) -> Block | None:
-        self._enter_stage()
+        self._take_size()
         return super()._produce(1)
 
     def _next_piece(self, wanted: int) -> Block | None:
@@ -352,4 +357,4 @@ class _ResizedCursor(_BatchCursor):
         return piece
 
     def _skip(self, rows: int) -> int:
-        return super()._skip(int(min(rows, self._enter_stage())))
+        return super()._skip(self._take_size(rows))

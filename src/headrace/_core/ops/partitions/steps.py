@@ -93,7 +93,7 @@ class _BatchExchangeCursor(_ExchangeCursor):
     def __init__(self, context: Context, node: BatchExchange) -> None:
         super().__init__(context, node)
         self._node, self._is_endless = node, node.facts.endless
-        self._periods = context.periods(node.batch, node.batch.sizes[0])
+        self._periods = node.batch.periods(context)
         self._take_size(node.batch.sizes[0])
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
@@ -146,11 +146,11 @@ class _BatchExchangeCursor(_ExchangeCursor):
         if (due := self._partitions.switching_step) is not None and due <= self.position:
             self._partitions.settle()
         self._partitions.start()
-        steps, (stop, batch_size) = 1, self._periods.at(self.position)
+        batch_size, most = self._periods.ahead(self.position, self._steps_read)
         self._take_size(batch_size)
+        steps = 1
         if self._is_endless and len(self.inputs) > 1:
-            steps = max(1, min(self._joined.rows // self._width, self._steps_read))
-            steps = int(min(steps, stop - self.position))
+            steps = max(1, min(self._joined.rows // self._width, most))
         self._steps_read += steps
         parts, size = [], 0
         for source in self.inputs:

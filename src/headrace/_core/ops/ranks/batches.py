@@ -63,8 +63,7 @@ class _RankBatchCursor(Cursor):
 
     def __init__(self, context: Context, node: RankBatches, *inputs: Cursor) -> None:
         super().__init__(context, *inputs)
-        self._node, self._size = node, node.batch.sizes[0]
-        self._periods = context.periods(node.batch, self._size)
+        self._node, self._periods = node, node.batch.periods(context)
         self._reservation = self._until_closed(node.batch.reserve(context))
         self._sizer = context.sizer(max_bytes=BATCH_BYTES)
 
@@ -111,12 +110,12 @@ class _GatheringCursor(_RankBatchCursor):
         self._fewest = node.ranks.total * (node.remainder is None)
 
     def _produce(self, wanted: int) -> Block | None:
-        node, start, self._size = self._node, self._start, self._periods.at(self.position).size
+        node, start, (full, _) = self._node, self._start, self._periods.ahead(self.position)
         size = left = max(0, self._end - start)
         if node.batch.drop_remainder:
-            size = self._size * (left >= self._size)
-        elif left >= self._size + self._fewest:
-            size = self._size
+            size = full * (left >= full)
+        elif left >= full + self._fewest:
+            size = full
         self._reservation.check(32 * size // node.ranks.total)
         if 0 < size < self._fewest and not start:
             self._start = size
@@ -131,11 +130,10 @@ class _GatheringCursor(_RankBatchCursor):
     def _skip(self, rows: int) -> int:
         if self._node.keeps_good_rows:
             return 0
-        stop, self._size = self._periods.at(self.position)
-        rows = int(min(rows, stop - self.position))
+        full, rows = self._periods.ahead(self.position, rows)
         spare = 0 if self._node.batch.drop_remainder else self._fewest
-        steps = max(0, min(rows, (self._end - self._start - spare) // self._size))
-        self._start += steps * self._size
+        steps = max(0, min(rows, (self._end - self._start - spare) // full))
+        self._start += steps * full
         return steps
 
     def _bookmark(self) -> Any:
@@ -160,7 +158,7 @@ class _StreamingCursor(_RankBatchCursor):
         return self._input.take(self._input.fetch(rows, 0))
 
     def _produce(self, wanted: int) -> Block | None:
-        steps, usual = self._ledger.steps, -(-self._size // self._node.ranks.total)
+        steps, usual = self._ledger.steps, -(-self._node.batch.sizes[0] // self._node.ranks.total)
         if not steps and not self._input.fetch(min(usual, self._sizer.rows), 0):
             return None
         rows = Accumulator(self._reservation, count := len(steps[0].positions))

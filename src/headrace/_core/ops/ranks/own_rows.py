@@ -91,8 +91,7 @@ class _OwnRowsCursor(OneInput):
     def __init__(self, context: Context, node: OwnRows) -> None:
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._ledger = node, node.ledger or StepLedger()
-        self._size = node.batch.sizes[0]
-        self._periods = context.periods(node.batch, self._size)
+        self._size, self._periods = node.batch.sizes[0], node.batch.periods(context)
         self._input, self._sizer = Peekable(self.source), context.sizer(max_bytes=BATCH_BYTES)
         self._rows = Accumulator(self._until_closed(node.batch.reserve(context)))
         self._positions: list[Indices] = []
@@ -105,7 +104,7 @@ class _OwnRowsCursor(OneInput):
     def _produce(self, wanted: int) -> Block | None:
         rows = self._rows
         if not rows.rows:  # A batch keeps the size that it began with.
-            self._size = self._periods.at(self._ledger.next_step).size
+            self._size, _ = self._periods.ahead(self._ledger.next_step)
         while found := self._fetch():
             assert self._input.waiting is not None
             start = self.source.position - self._input.waiting.rows
