@@ -313,6 +313,27 @@ def test_a_stopped_or_finished_run_goes_on_with_more_epochs(unbroken, tmp_path):
     assert train(model, [], epochs=1)["iterations"] == (EPOCHS + 1) * BATCHES
 
 
+@pytest.mark.parametrize(("size", "rest"), [(5, [range(6, 11), range(11, 14)]), (9, [])])
+def test_resuming_with_another_batch_size(size, rest, tmp_path):
+    ids = np.arange(14, dtype="float32")[:, None]
+    rows, model = hr.Dataset.from_tensor_slices((ids, ids)), Recorder()
+    model(ids)
+
+    def fit(size, *others, **options):
+        callbacks = [hr.keras.ExactResume(tmp_path, 1, **options), *others]
+        batches = rows.batch(size, drop_remainder=size == 9).to_keras()
+        model.notes.trained.clear()
+        model.fit(batches, epochs=2, callbacks=callbacks, verbose=0)
+        return model.notes.trained
+
+    with pytest.raises(Crash):
+        fit(3, At((0, 2), crash))
+    with pytest.raises(hr.CheckpointError, match="strict=False goes on"):
+        fit(size, strict=True)
+    second_epoch = ids_of(rows.batch(size, drop_remainder=size == 9), [1])
+    assert fit(size, strict=False) == [*map(list, rest), *second_epoch]
+
+
 def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path):
     model, resume = untrained_model(), hr.keras.ExactResume(tmp_path)
     train(model, [resume], epochs=1)

@@ -221,6 +221,26 @@ def check_trainer_takes_epochs_of_packed_rows(rank):
         trainer_of(Recorder(), numbered(5).shard(2, rank).filter(bool).batch(1)).train()
 
 
+def check_trainer_goes_on_with_another_batch_size(rank):
+    def run(size, steps, resume, **given):
+        options = {"max_steps": steps, "save_strategy": "steps", "save_steps": 1}
+        trainer = trainer_of(Recorder(), numbered(12).batch(size), "resized", **options)
+        trainer.train(resume, **given)
+        torch.distributed.barrier()
+        return [
+            first + second for first, second in zip(*of_all_ranks(trainer.model.seen), strict=True)
+        ]
+
+    steps = run(2, 8, None) + run(4, 9, True, strict=False) + run(4, 12, True)
+    assert list(map(len, steps)) == [2] * 8 + [4] * 4
+    rows = [row["input_ids"] for epoch in range(3) for row in numbered(12).iterator(epoch=epoch)]
+    assert list(itertools.chain(*steps)) == rows[:32]
+    with pytest.raises(hr.CheckpointError, match="strict=False goes on"):
+        run(6, 13, True)
+    with pytest.raises(ValueError, match="strict=False needs max_steps"):
+        run(6, -1, True, strict=False)
+
+
 def check_accelerate_steps_as_with_a_dataloader(rank):
     stream = numbered(20).filter(lambda _: True)
     for rows, prepares_first in [(numbered(20), True), (stream, False)]:

@@ -39,10 +39,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     Checkpoints hold the place in the data, and `train(resume_from_checkpoint=...)` goes on from it
     without replay. No collator runs, and no column is removed. Ids and labels become int64, and
     the documents of a packed row are kept apart.
+
+    `train(..., strict=False)` lets the dataset differ from the saved one, as in `load_state_dict`.
+    It needs `max_steps`, since a change alters the number of steps in an epoch.
     """
 
     train_dataset: Any
     _resumed_from: str | None = None
+    _strict = True
     _steps: "_Steps | None" = None
     _epochs: CountedEpochs
     _evaluation: Evaluation | None = None
@@ -55,7 +59,15 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         finally:
             self.train_dataset = batches
 
-    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def train(
+        self, resume_from_checkpoint: Any = None, *args: Any, strict: bool = True, **kwargs: Any
+    ) -> Any:
+        self._strict = checks.flag("strict", strict)
+        if not self._strict and self.args.max_steps <= 0:
+            raise ValueError(
+                "strict=False needs max_steps, since a changed dataset has another number of "
+                "steps in an epoch"
+            )
         folder = resume_from_checkpoint or None
         if folder is True:
             folder = get_last_checkpoint(self.args.output_dir)
@@ -83,11 +95,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             )
         plan = process_batches(batches._plan, self.accelerator, self._replica(), "Trainer")
         loader = torch_dataset(plan)
-        steps = (_SizedSteps if hasattr(loader, "__len__") else _Steps)(loader, self)
-        if self.is_in_train and self._steps is None:  # A callback may ask for another loader.
+        is_training = self.is_in_train and self._steps is None  # A callback may ask for a loader.
+        uses_length = self._strict and hasattr(loader, "__len__")
+        if is_training and self._resumed_from is not None:
+            uses_length &= self._restore(loader, os.path.join(self._resumed_from, _STATE_FILE))
+        steps = (_SizedSteps if uses_length else _Steps)(loader, self)
+        if is_training:
             self._steps = steps
-            if self._resumed_from is not None:
-                self._restore(loader, os.path.join(self._resumed_from, _STATE_FILE))
         return steps
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
@@ -108,12 +122,15 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             states = process_group.gather(self._steps.finished_state())
             if self.args.should_save:
                 os.makedirs(output_dir, exist_ok=True)
-                content = {"ranks": states, "batches": self._epochs.batches}
+                content: dict[str, Any] = {"ranks": states, "batches": self._epochs.batches}
+                if not isinstance(self._steps, _SizedSteps):
+                    content["sized"] = False
                 with AtomicFile(os.path.join(output_dir, _STATE_FILE)) as draft:
                     draft.file.write(json.dumps(content).encode())
         super().save_model(output_dir, *args, **kwargs)
 
-    def _restore(self, loader: TorchDataset, path: str) -> None:
+    def _restore(self, loader: TorchDataset, path: str) -> bool:
+        """Returns whether the epoch still follows from the step and the dataset's length."""
         try:
             with open(path, "rb") as file:
                 saved = json.load(file)
@@ -124,11 +141,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 "wrote, or set ignore_data_skip=True to start the epoch afresh"
             ) from None
         try:
-            loader.load_state_dict(own_state(states, process_group.ranks()))
+            loader.load_state_dict(own_state(states, process_group.ranks()), strict=self._strict)
         except CheckpointError as error:
             raise CheckpointError(f"{path}: {error}") from None
         if len(states) == process_group.ranks().total:  # Others may take other numbers of steps.
             self._epochs.batches = batches
+        return saved.get("sized") is not False
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         data = self.eval_dataset if eval_dataset is None else eval_dataset

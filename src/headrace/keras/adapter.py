@@ -200,11 +200,11 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
     def state_dict(self) -> dict[str, Any]:
         return (self._pass or iterator.Iterator(self.plan)).state_dict()
 
-    def resume(self, state_dict: dict[str, Any], step: int) -> None:
+    def resume(self, state_dict: dict[str, Any], step: int, *, strict: bool) -> None:
         """Make the next epoch start at `step`, from the saved place."""
         self.close()
         self._pass = self._new_pass()
-        self._pass.load_state_dict(state_dict)
+        self._pass.load_state_dict(state_dict, strict=strict)
         self._first_step = step
 
     def reset(self) -> None:

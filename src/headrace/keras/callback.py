@@ -87,13 +87,19 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
     Args:
         directory: Where `checkpoint.zip` is kept. Training resumes from it if it exists.
         save_freq: "epoch" saves once an epoch. A number also saves after that many steps.
+        strict: False lets the dataset differ from the saved one, as in `load_state_dict`.
     """
 
     def __init__(
-        self, directory: str | os.PathLike[str], save_freq: int | Literal["epoch"] = "epoch"
+        self,
+        directory: str | os.PathLike[str],
+        save_freq: int | Literal["epoch"] = "epoch",
+        *,
+        strict: bool = True,
     ) -> None:
         super().__init__()
         self._directory = local_folder("directory", directory)
+        self._strict = checks.flag("strict", strict)
         self._path = os.path.join(self._directory, "checkpoint.zip")
         if isinstance(save_freq, str) and save_freq != "epoch":
             raise ValueError(
@@ -243,7 +249,7 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
                 f"it was saved with steps_per_epoch={saved['steps_per_epoch']}, and fit has "
                 f"{self._steps_per_epoch()}; give the same, or {_AFRESH}"
             )
-        self._feed.resume(saved["iterator"], saved["step"] or 0)
+        self._feed.resume(saved["iterator"], saved["step"] or 0, strict=self._strict)
         for name, seeds in self._seeds.items():
             if len(seeds) == len(saved["seeds"][name]):  # The validation data may have changed.
                 draws = dict(zip(seeds, (Draw(*one) for one in saved["seeds"][name]), strict=True))
