@@ -72,7 +72,7 @@ class KerasData(internals.DataAdapter):  # type: ignore[misc]
     @property
     def num_batches(self) -> int | None:
         # This is the first thing that Keras asks of an adapter.
-        internals.take_over(sys._getframe(1), self._feed)
+        internals.attach_feed(sys._getframe(1), self._feed)
         return self._length
 
     def _feed(self, call: internals.Call) -> "Feed":

@@ -66,7 +66,7 @@ def _caller(frame: FrameType | None, owner: Any) -> tuple[FrameType, str]:
     return frame, "validation" if "epoch_iterator" in frame.f_locals else "fit"
 
 
-def take_over(frame: FrameType, make_feed: Callable[[Call], Any]) -> None:
+def attach_feed(frame: FrameType, make_feed: Callable[[Call], Any]) -> None:
     """If `frame` is making an EpochIterator, have it take its steps from a new feed."""
     if frame.f_code is not EpochIterator.__init__.__code__:
         return

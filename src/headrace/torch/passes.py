@@ -13,7 +13,7 @@ from headrace._core.devices.torch_target import as_tensor
 from headrace.iterator import Iterator
 from headrace.torch import accelerate_loaders, lightning_internals
 from headrace.torch import epochs as worker_epochs
-from headrace.torch.reading import Held, Reading
+from headrace.torch.reading import HeldPlace, Reading
 
 
 def _rows_in_a_batch(caller: FrameType | None) -> int | None:
@@ -70,7 +70,7 @@ class Pass(Tensors):
         self._report(elements)
         return Tensors.__next__(self)
 
-    def _report(self, place: Iterator | Held | None) -> None:
+    def _report(self, place: Iterator | HeldPlace | None) -> None:
         if self._reading.latest_pass is self._token:
             self._reading.place = place
 
@@ -117,7 +117,7 @@ class LightningPass(Pass):
         if self._fetcher.ends_after_fetch:
             self._report(None)
         else:
-            self._report(Held.at(elements) if self._fetcher.holds_one else elements)
+            self._report(HeldPlace.at(elements) if self._fetcher.holds_one else elements)
         return Tensors.__next__(self)
 
 
@@ -149,7 +149,7 @@ class AcceleratePass(Pass):
     def _fetch_and_look_ahead(self, elements: Iterator) -> Any:
         outcome = self._ahead.pop() if self._ahead else self._outcome()
         if not isinstance(outcome, StopIteration):
-            self._report(Held.at(elements))
+            self._report(HeldPlace.at(elements))
             self._hold_origins(elements)
             self._ahead.append(self._outcome())
             self._loader.end_of_dataloader = isinstance(self._ahead[0], StopIteration)

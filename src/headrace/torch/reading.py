@@ -27,7 +27,7 @@ _NO_STATE_IN_ACCELERATE = (
 )
 
 
-class Held(NamedTuple):
+class HeldPlace(NamedTuple):
     """The place of an iterator that has since read ahead."""
 
     state: dict[str, Any]
@@ -35,8 +35,8 @@ class Held(NamedTuple):
     position: int
 
     @staticmethod
-    def at(elements: Iterator) -> Held:
-        return Held(elements.state_dict(), elements.epoch, elements.position)
+    def at(elements: Iterator) -> HeldPlace:
+        return HeldPlace(elements.state_dict(), elements.epoch, elements.position)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self.state)
@@ -51,7 +51,7 @@ class Reading:
         self.loaded: Iterator | None = None  # For the next pass.
         self.latest: Iterator | None = None  # That of the pass that began last.
         self.latest_pass: object = None  # The token of the one pass that may set `place`.
-        self.place: Iterator | Held | None = None  # None between epochs.
+        self.place: Iterator | HeldPlace | None = None  # None between epochs.
         self.held_origins: Origins | None = None  # The consumer's, if that pass reads ahead.
         self.in_dataloader = False
         self.is_read_ahead = False  # By a DataLoader that Accelerate has prepared.
@@ -61,7 +61,7 @@ class Reading:
         elements._account = self.account
         return elements
 
-    def current(self) -> Iterator | Held:
+    def current(self) -> Iterator | HeldPlace:
         return self.loaded or self.place or Iterator(self.plan)
 
     def state(self) -> dict[str, Any]:
