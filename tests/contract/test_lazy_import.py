@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+from support import run_python
+
 PROGRAM = """
 import sys
 import headrace as hr
@@ -19,3 +21,9 @@ assert set(serialize._READERS) == tags, "a cache file could not be read before t
 
 def test_readers_are_listed_but_imported_on_first_use():
     subprocess.run([sys.executable, "-c", PROGRAM], check=True)
+
+
+def test_import_loads_no_heavy_library():
+    loaded = run_python("print(json.dumps(list(sys.modules)))")
+    heavy = {"fsspec", "jax", "optree", "pandas", "pyarrow", "rich", "tensorflow", "torch", "typer"}
+    assert heavy & set(loaded) == set()
