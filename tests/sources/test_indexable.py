@@ -1,6 +1,5 @@
 """from_indexable."""
 
-
 import pytest
 from support import values
 

@@ -1,6 +1,5 @@
 """list_files."""
 
-
 import pytest
 from support import assert_same, values
 

@@ -1,6 +1,5 @@
 """numpy_input_fn."""
 
-
 import numpy as np
 from support import plain, values
 

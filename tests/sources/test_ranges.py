@@ -1,6 +1,5 @@
 """range and counter."""
 
-
 import numpy as np
 import pytest
 from support import assert_same, values
