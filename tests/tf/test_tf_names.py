@@ -71,6 +71,12 @@ def test_other_names_are_out_of_scope(name):
         functools.reduce(getattr, name.split("."), tf)
 
 
+def test_experimental_does_not_show_its_imports():
+    names = {name for name in dir(tf.data.experimental) if not name.startswith("_")}
+    assert {"AUTOTUNE", "Reducer", "unique"} <= names
+    assert not names & {"Any", "Dataset", "functools", "nest", "out_of_scope", "string", "wrap"}
+
+
 def test_installed_stands_in_and_leaves_no_trace():
     before = sys.modules.get("tensorflow"), list(sys.meta_path)
     with hr.tensorflow.installed():

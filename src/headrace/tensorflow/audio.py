@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from headrace import audio as sounds
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import float32, int32, string
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import array, op
+from headrace.tensorflow.wrapping import op
 
 
 @op

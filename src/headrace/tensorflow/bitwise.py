@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from headrace.tensorflow.operators import binary, unary
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import binary, unary
 
 
 def _shifting(shift: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from headrace._core.ops.ignore_errors import mark_droppable
 from headrace.tensorflow import nest, ragged
+from headrace.tensorflow.conversion import array, as_bytes, integers
 from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.errors import DTypeError, InvalidArgumentError
@@ -20,7 +21,7 @@ from headrace.tensorflow.ragged_tensor import RaggedTensor
 from headrace.tensorflow.shapes import TensorShape
 from headrace.tensorflow.shaping import concat, split, stack, unstack
 from headrace.tensorflow.specs import RaggedTensorSpec, TensorSpec
-from headrace.tensorflow.tensor import Tensor, array, as_bytes, integers
+from headrace.tensorflow.tensor import Tensor
 
 __all__ = [
     "TensorArray", "case", "cond", "control_dependencies", "device", "executing_eagerly", "foldl",

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data.checks import brief
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.errors import InvalidArgumentError
+from headrace.tensorflow.operators import COMPARISONS
 from headrace.tensorflow.ragged_tensor import flat, held
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import COMPARISONS, Tensor, Value, alike, array, integers, unwrap
+from headrace.tensorflow.tensor import Tensor, Value
+from headrace.tensorflow.wrapping import unwrap
 
 
 def _require(holds: Any, message: Any, problem: str, *values: Any) -> None:

@@ -14,10 +14,12 @@ from headrace.feature_column.constructors import (  # noqa: F401
     indicator_column,
 )  # fmt: skip
 from headrace.tensorflow import lookup
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import as_dtype, float32, int64, string
 from headrace.tensorflow.io.examples import FixedLenFeature, VarLenFeature
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import Function, array, wrap
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import wrap
 
 
 @dataclass(frozen=True)

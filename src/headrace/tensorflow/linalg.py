@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.making import eye as eye
 from headrace.tensorflow.math import l2_normalize as l2_normalize
+from headrace.tensorflow.operators import ARITHMETIC
 from headrace.tensorflow.reductions import axes_of
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import ARITHMETIC, Tensor, alike, array, integers, op
+from headrace.tensorflow.tensor import Tensor
+from headrace.tensorflow.wrapping import op
 
 
 def _turned(matrix: Any, transposed: bool, adjoint: bool) -> Tensor:

@@ -16,6 +16,7 @@ from headrace._core.data import checks
 from headrace._core.storage.urls import is_remote
 from headrace.feature_column import hashing
 from headrace.feature_column.vocabulary import Documents, Vocabulary
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import DType, as_dtype, int64, string
 from headrace.tensorflow.errors import DTypeError, FailedPreconditionError
@@ -23,7 +24,8 @@ from headrace.tensorflow.io.files import read_file
 from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.strings.each import scalar
 from headrace.tensorflow.strings.numbers import parsed
-from headrace.tensorflow.tensor import Function, Tensor, array, op
+from headrace.tensorflow.tensor import Function, Tensor
+from headrace.tensorflow.wrapping import op
 
 _REMEMBERED = 32
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data.machine import check_fits
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import DType, as_dtype, float32, int32
 from headrace.tensorflow.errors import DTypeError, UnimplementedError
+from headrace.tensorflow.operators import quietly
 from headrace.tensorflow.ragged_tensor import RaggedTensor
-from headrace.tensorflow.tensor import OBJECT, Tensor, Value, alike, array, integers, op, quietly
+from headrace.tensorflow.tensor import OBJECT, Tensor, Value
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "bitcast", "cast", "constant", "convert_to_tensor", "eye", "fill", "get_static_value",

@@ -7,23 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from headrace.tensorflow.ragged_tensor import RaggedTensor
-from headrace.tensorflow.reductions import *  # noqa: F403
-from headrace.tensorflow.reductions import axes_of
-from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import (
+from headrace.tensorflow.conversion import array
+from headrace.tensorflow.operators import (
     ARITHMETIC,
     COMPARISONS,
     NUMBERS,
     REALS,
     SIGNS,
-    Tensor,
-    Value,
-    array,
     binary,
-    op,
     unary,
 )
+from headrace.tensorflow.ragged_tensor import RaggedTensor
+from headrace.tensorflow.reductions import *  # noqa: F403
+from headrace.tensorflow.reductions import axes_of
+from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.tensor import Tensor, Value
+from headrace.tensorflow.wrapping import op
 
 _FLOATS, _INEXACT = "fV", "fcV"
 

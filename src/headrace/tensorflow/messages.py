@@ -9,7 +9,7 @@ from headrace._core.data.extras import require
 from headrace.io import tensors
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.making import constant
-from headrace.tensorflow.tensor import unwrap
+from headrace.tensorflow.wrapping import unwrap
 
 # For each message, its fields in the order of their numbers: a name, and a type or a message.
 _FIELDS = {

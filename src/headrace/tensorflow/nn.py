@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace.nn import functions
 from headrace.tensorflow import math, picking
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.math import (  # noqa: F401
     l2_normalize,
@@ -19,8 +20,10 @@ from headrace.tensorflow.math import (  # noqa: F401
     tanh,
     top_k,
 )  # fmt: skip
+from headrace.tensorflow.operators import REALS, unary
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import REALS, Function, alike, array, integers, op, unary
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import op
 
 relu = unary(lambda x: np.maximum(x, x.dtype.type(0)), REALS, "relu")
 relu6 = unary(lambda x: x.clip(0, 6), REALS, "relu6")

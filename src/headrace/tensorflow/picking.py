@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spans import offsets_of
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.making import counts, zero_of
@@ -20,7 +21,8 @@ from headrace.tensorflow.ragged_tensor import (
     with_flat,
 )
 from headrace.tensorflow.shaping import axis_of
-from headrace.tensorflow.tensor import Tensor, alike, array, integers, op
+from headrace.tensorflow.tensor import Tensor
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "argsort", "boolean_mask", "dynamic_partition", "dynamic_stitch", "gather", "gather_nd",

@@ -8,13 +8,15 @@ import numpy as np
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spans import offsets_of
 from headrace.tensorflow import nest
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import int64
 from headrace.tensorflow.making import counts
 from headrace.tensorflow.picking import masked_rows
 from headrace.tensorflow.ragged_tensor import RaggedTensor, columns, held, row_ids
 from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.shaping import axis_of, parts_of, stacked_ragged
-from headrace.tensorflow.tensor import Value, array, op
+from headrace.tensorflow.tensor import Value
+from headrace.tensorflow.wrapping import op
 
 RaggedTensorValue = Ragged  # What `as_numpy_iterator` gives.
 

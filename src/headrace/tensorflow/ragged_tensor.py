@@ -12,18 +12,12 @@ import numpy as np
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spans import offsets_of
 from headrace._core.data.sparse import Sparse
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.errors import InvalidArgumentError
+from headrace.tensorflow.operators import give_operators
 from headrace.tensorflow.shapes import TensorShape
-from headrace.tensorflow.tensor import (
-    WRAPPERS,
-    Function,
-    Tensor,
-    Value,
-    array,
-    give_operators,
-    op,
-    wrap,
-)
+from headrace.tensorflow.tensor import Function, Tensor, Value
+from headrace.tensorflow.wrapping import WRAPPERS, op, wrap
 
 
 def held(value: Any, dtype: Any = None) -> Any:

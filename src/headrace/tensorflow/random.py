@@ -13,12 +13,14 @@ import numpy as np
 
 from headrace._core.plan import random as seeds
 from headrace.tensorflow import draws, philox
+from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.draws import generator
 from headrace.tensorflow.dtypes import as_dtype, float32, int64, uint64
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.philox import Philox
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import Tensor, array, integers, op
+from headrace.tensorflow.tensor import Tensor
+from headrace.tensorflow.wrapping import op
 
 _DOUBLE = np.dtype(np.float64)
 _FEW = [[1], [2], [3], [4]]

@@ -6,11 +6,12 @@ import numpy as np
 
 from headrace.layers.images.base import checked_sampling
 from headrace.layers.images.scene import Scene
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import float32
 from headrace.tensorflow.errors import UnimplementedError
 from headrace.tensorflow.image.geometry import pixels_of, size_of
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import array, op
+from headrace.tensorflow.wrapping import op
 
 
 @op

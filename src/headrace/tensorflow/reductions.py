@@ -7,13 +7,16 @@ import numpy as np
 
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spans import offsets_of
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.dtypes import as_dtype, int32, int64
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.making import counts
+from headrace.tensorflow.operators import NUMBERS, REALS
 from headrace.tensorflow.picking import ordered, positions
 from headrace.tensorflow.ragged_tensor import as_ragged, columns, flat, held, row_ids, with_flat
 from headrace.tensorflow.shaping import axis_of, expand_dims
-from headrace.tensorflow.tensor import NUMBERS, REALS, Tensor, alike, array, integers, op, wrap
+from headrace.tensorflow.tensor import Tensor
+from headrace.tensorflow.wrapping import op, wrap
 
 __all__ = [
     "argmax", "argmin", "bincount", "confusion_matrix", "count_nonzero", "cumprod", "cumsum",

@@ -10,10 +10,12 @@ import numpy as np
 
 from headrace._core.data.ragged import Ragged
 from headrace._core.data.spans import offsets_of
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.making import counts
 from headrace.tensorflow.ragged_tensor import RaggedTensor, as_ragged, flat, held, row_ids, take
 from headrace.tensorflow.shapes import TensorShape, known
-from headrace.tensorflow.tensor import Tensor, Value, alike, array, integers, op
+from headrace.tensorflow.tensor import Tensor, Value
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to", "concat", "ensure_shape",

@@ -8,10 +8,12 @@ import numpy as np
 from headrace._core.data import checks
 from headrace._core.data.extras import require
 from headrace.audio import spectra
+from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.dtypes import as_dtype, float32
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import Function, Tensor, array, integers, op
+from headrace.tensorflow.tensor import Function, Tensor
+from headrace.tensorflow.wrapping import op
 
 
 def _of_kind(value: Any, kind: str, axes: int = 1) -> Any:

@@ -6,11 +6,13 @@ import numpy as np
 
 from headrace._core.data.sparse import Sparse
 from headrace.tensorflow import reductions
+from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.making import zero_of
 from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.shaping import axis_of
 from headrace.tensorflow.sparse_tensor import SparseTensor as SparseTensor
-from headrace.tensorflow.tensor import Tensor, alike, array, integers, op
+from headrace.tensorflow.tensor import Tensor
+from headrace.tensorflow.wrapping import op
 
 
 def _cells(value: Any) -> Sparse:

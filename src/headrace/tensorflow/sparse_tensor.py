@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data.sparse import Sparse
-from headrace.tensorflow.tensor import WRAPPERS, Tensor, Value, array, wrap
+from headrace.tensorflow.conversion import array
+from headrace.tensorflow.tensor import Tensor, Value
+from headrace.tensorflow.wrapping import WRAPPERS, wrap
 
 
 class SparseTensor(Value):

@@ -11,11 +11,12 @@ from headrace._core.data.sparse import SparseSpec
 from headrace._core.ops.windowing import window
 from headrace._core.plan.node import Node
 from headrace.dataset import Dataset
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import as_dtype, float32, int64
 from headrace.tensorflow.ragged_tensor import RaggedTensor
 from headrace.tensorflow.shapes import TensorShape
 from headrace.tensorflow.sparse_tensor import SparseTensor
-from headrace.tensorflow.tensor import Tensor, Value, array
+from headrace.tensorflow.tensor import Tensor, Value
 
 
 class TypeSpec:

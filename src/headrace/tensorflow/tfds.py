@@ -11,7 +11,7 @@ from headrace._core.data import nest
 from headrace.tensorflow.data.dataset import Dataset, adopt
 from headrace.tensorflow.data.options import Options
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import wrap
+from headrace.tensorflow.wrapping import wrap
 from headrace.tfds import decode, decoding, info, loading, read_config, splits
 from headrace.tfds import features as kinds
 from headrace.tfds.splits import Split, even_splits

@@ -6,7 +6,8 @@ from typing import Any
 from headrace.tensorflow import making, math, picking, reductions, shaping
 from headrace.tensorflow.compat import v2
 from headrace.tensorflow.compat.v2 import enable_v2_behavior as enable_v2_behavior
-from headrace.tensorflow.tensor import Tensor, array
+from headrace.tensorflow.conversion import array
+from headrace.tensorflow.tensor import Tensor
 
 _MOVED = {
     "debugging": "assert_greater_equal assert_less_equal assert_non_negative assert_positive",

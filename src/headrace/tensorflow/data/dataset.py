@@ -14,6 +14,7 @@ from headrace._core.data import checks, nest
 from headrace._core.ops.windowing.window import HeldRows
 from headrace._core.plan.node import Node
 from headrace.tensorflow import draws, specs
+from headrace.tensorflow.conversion import integers
 from headrace.tensorflow.data import nodes
 from headrace.tensorflow.data.functions import OnTensors, WithoutDraws, WithRowDraws, element
 from headrace.tensorflow.data.iterator import Iterator, NumpyIterator
@@ -24,7 +25,8 @@ from headrace.tensorflow.installing import Imports
 from headrace.tensorflow.philox import Philox
 from headrace.tensorflow.shapes import TensorShape
 from headrace.tensorflow.sparse_tensor import SparseTensor
-from headrace.tensorflow.tensor import WRAPPERS, Tensor, integers, unwrap, wrap
+from headrace.tensorflow.tensor import Tensor
+from headrace.tensorflow.wrapping import WRAPPERS, unwrap, wrap
 
 _RANDOM_BLOCK = 1024
 _DEFAULT_GRAPH_SEED = 87654321

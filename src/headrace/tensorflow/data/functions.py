@@ -8,10 +8,12 @@ import numpy as np
 from headrace._core.data import checks
 from headrace._core.ops.ignore_errors import mark_droppable
 from headrace.dataset import Dataset
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.draws import NoDraws, RowDraws, row
 from headrace.tensorflow.installing import Imports
 from headrace.tensorflow.pinning import pinned
-from headrace.tensorflow.tensor import Tensor, Value, array, unwrap, wrap
+from headrace.tensorflow.tensor import Tensor, Value
+from headrace.tensorflow.wrapping import unwrap, wrap
 
 
 def element(value: Any) -> Any:

@@ -6,7 +6,8 @@ from headrace import iterator
 from headrace._core.data.errors import DataError
 from headrace.tensorflow import errors
 from headrace.tensorflow.specs import of_elements
-from headrace.tensorflow.tensor import Tensor, unwrap, wrap
+from headrace.tensorflow.tensor import Tensor
+from headrace.tensorflow.wrapping import unwrap, wrap
 
 
 class BadData(errors.InvalidArgumentError, errors.DataLossError, DataError):

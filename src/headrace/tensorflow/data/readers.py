@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from headrace.readers import csv, records
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.data.dataset import Dataset, argument, converting
 from headrace.tensorflow.dtypes import DType, string
-from headrace.tensorflow.tensor import array
 
 
 def _paths(filenames: Any) -> Any:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.tensorflow.tensor import alike, op
+from headrace.tensorflow.conversion import alike
+from headrace.tensorflow.wrapping import op
 
 
 @op

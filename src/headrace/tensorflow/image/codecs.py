@@ -9,8 +9,9 @@ from headrace._core.data import checks
 from headrace.image import arguments, colour, decoding, jpeg, libraries, pillow
 from headrace.image.geometry import Box
 from headrace.tensorflow import compat
+from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.dtypes import as_dtype, int32, string, uint8
-from headrace.tensorflow.tensor import array, integers, op
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "decode_and_crop_jpeg", "decode_bmp", "decode_gif", "decode_image", "decode_jpeg", "decode_png",

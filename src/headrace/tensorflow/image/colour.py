@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from headrace.image import colour
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import as_dtype, uint8
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.image.codecs import decode_jpeg, encode_jpeg
-from headrace.tensorflow.tensor import Function, array, op
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue", "adjust_jpeg_quality",

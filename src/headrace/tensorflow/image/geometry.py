@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from headrace.image import arguments, filters, geometry, resizing
+from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.dtypes import float32, int32
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.ragged_tensor import RaggedTensor
-from headrace.tensorflow.tensor import Function, array, integers, op
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "ResizeMethod", "central_crop", "crop_and_resize", "crop_to_bounding_box", "extract_patches",

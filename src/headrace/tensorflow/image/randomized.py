@@ -8,10 +8,12 @@ import numpy as np
 
 from headrace.image import distorted_boxes
 from headrace.tensorflow import draws, random
+from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.dtypes import float32, int32
 from headrace.tensorflow.image import colour
 from headrace.tensorflow.image.geometry import mirrored, pixels_of
-from headrace.tensorflow.tensor import Function, array, integers, op
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "random_brightness", "random_contrast", "random_crop", "random_flip_left_right",

@@ -8,7 +8,8 @@ import numpy as np
 from headrace.image import arguments, filters, resizing
 from headrace.tensorflow.image import geometry, randomized
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import Function, op
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import op
 
 _METHODS = ("bilinear", "nearest", "bicubic", "area")
 _RENAMED = {

@@ -10,11 +10,13 @@ import numpy as np
 from headrace._core.data import checks
 from headrace._core.data.machine import check_fits
 from headrace.io import tensors
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import DType, as_dtype, string
 from headrace.tensorflow.errors import DataLossError, DTypeError
 from headrace.tensorflow.strings.each import each, items, scalar
 from headrace.tensorflow.strings.numbers import parsed
-from headrace.tensorflow.tensor import OBJECT, array, op
+from headrace.tensorflow.tensor import OBJECT
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "decode_base64", "decode_compressed", "decode_csv", "decode_raw", "encode_base64",

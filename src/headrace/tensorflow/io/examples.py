@@ -9,9 +9,10 @@ import numpy as np
 from headrace import io
 from headrace._core.data.checks import brief
 from headrace._core.data.sparse import Sparse
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import as_dtype, int32, int64, string
 from headrace.tensorflow.shapes import TensorShape
-from headrace.tensorflow.tensor import array, op
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "FixedLenFeature", "FixedLenSequenceFeature", "RaggedFeature", "SparseFeature", "VarLenFeature",

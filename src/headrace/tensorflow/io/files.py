@@ -8,10 +8,12 @@ import numpy as np
 
 from headrace import io
 from headrace._core.storage import whole_files
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import string
 from headrace.tensorflow.io import gfile
 from headrace.tensorflow.strings.each import items, scalar
-from headrace.tensorflow.tensor import OBJECT, array, op
+from headrace.tensorflow.tensor import OBJECT
+from headrace.tensorflow.wrapping import op
 
 __all__ = ["TFRecordOptions", "TFRecordWriter", "matching_files", "read_file", "write_file"]
 

@@ -15,7 +15,8 @@ import fsspec
 from headrace._core.storage import outputs, paths, urls
 from headrace.tensorflow import errors
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import Function, unwrap
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import unwrap
 
 _ERRORS = {
     FileNotFoundError: errors.NotFoundError,

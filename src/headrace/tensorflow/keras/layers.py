@@ -12,11 +12,13 @@ import numpy as np
 from headrace import dataset, feature_column, layers, nn
 from headrace._core.data import checks, nest
 from headrace.tensorflow import draws
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.data.dataset import argument
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.scope import out_of_scope
 from headrace.tensorflow.shaping import concat, reshape
-from headrace.tensorflow.tensor import Function, Tensor, Value, array, op, unwrap, wrap
+from headrace.tensorflow.tensor import Function, Tensor, Value
+from headrace.tensorflow.wrapping import op, unwrap, wrap
 
 
 def _plain(inputs: Any) -> Any:

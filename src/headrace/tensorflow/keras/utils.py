@@ -18,7 +18,8 @@ from headrace.tensorflow.data.experimental import from_list
 from headrace.tensorflow.keras.pictures import *  # noqa: F403
 from headrace.tensorflow.random import set_seed
 from headrace.tensorflow.scope import out_of_scope
-from headrace.tensorflow.tensor import Function, Tensor, unwrap
+from headrace.tensorflow.tensor import Function, Tensor
+from headrace.tensorflow.wrapping import unwrap
 
 
 def _adopted(made: Any) -> Any:

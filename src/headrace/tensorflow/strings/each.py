@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data.ragged import Ragged
+from headrace.tensorflow.conversion import array
 from headrace.tensorflow.dtypes import string
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.ragged_tensor import flat, held, with_flat
-from headrace.tensorflow.tensor import OBJECT, Function, array
+from headrace.tensorflow.tensor import OBJECT, Function
 
 
 def texts(value: Any) -> Any:

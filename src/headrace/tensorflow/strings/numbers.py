@@ -11,7 +11,7 @@ from headrace.tensorflow.dtypes import DType, as_dtype, float32
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.ragged_tensor import flat, held
 from headrace.tensorflow.strings.each import each, items, shaped_like, texts
-from headrace.tensorflow.tensor import op
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "as_string", "to_hash_bucket", "to_hash_bucket_fast", "to_hash_bucket_strong", "to_number",

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace.tensorflow.strings.each import items, scalar, shaped_like, texts
-from headrace.tensorflow.tensor import op
+from headrace.tensorflow.wrapping import op
 
 _FEW_TEXTS = 8
 _ESCAPE = r"\\[wWdDsSnrt\W]"

@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace._core.data.checks import brief
 from headrace._core.data.ragged import Ragged
+from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.ragged_tensor import RaggedTensor, flat, with_flat
 from headrace.tensorflow.strings.each import (
     each,
@@ -18,7 +19,8 @@ from headrace.tensorflow.strings.each import (
     texts,
     with_rows,
 )
-from headrace.tensorflow.tensor import Function, array, integers, op, wrap
+from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.wrapping import op, wrap
 
 __all__ = [
     "bytes_split", "format", "join", "length", "lower", "ngrams", "reduce_join", "split", "strip",

@@ -10,7 +10,7 @@ from headrace._core.data.checks import brief
 from headrace.tensorflow.dtypes import int32
 from headrace.tensorflow.ragged_tensor import held
 from headrace.tensorflow.strings.each import each, items, last_axis, shaped_like, texts, with_rows
-from headrace.tensorflow.tensor import op
+from headrace.tensorflow.wrapping import op
 
 __all__ = [
     "unicode_decode", "unicode_decode_with_offsets", "unicode_encode", "unicode_split",
