@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Any
 
-from headrace._core.data.block import Block, concat
+from headrace._core.data.block import Block
 from headrace._core.ops.combining.cycle import CycleCursor
 from headrace._core.ops.combining.nested import FlatMap, Interleave
 from headrace._core.ops.filter import Filter, FilterCursor, as_predicate
@@ -20,6 +20,7 @@ from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor
 from headrace._core.run.opening import open_cursor
 from headrace._core.workers.row_function import RowFunction
+from headrace.tensorflow.data.windows import WindowsCursor
 from headrace.tensorflow.draws import RowDraws, row
 
 
@@ -73,26 +74,15 @@ class DrawingFilter(Filter):
         return FilterCursor(context, open_cursor(self.source, context), by_row, None)
 
 
-class _JoiningCursor(CycleCursor):
-    """A window mostly gives one row, and the next operators pay for each block."""
-
-    _MOST_ROWS = 64
-
-    def _produce(self, wanted: int) -> Block | None:
-        parts, left, room = [], min(wanted, self._MOST_ROWS), self.context.block_bytes
-        while left > 0 and room > 0 and (block := super()._produce(left)) is not None:
-            if block.rows:
-                parts.append(block)
-                left, room = left - block.rows, room - block.nbytes
-            self.context.stop.check()
-        return concat(parts) if parts else None
-
-
 class DrawingFlatMap(FlatMap):
     def _cursor_type(self) -> type[CycleCursor]:
-        # Rows must not wait for an input that is slow to come, such as a generator's.
-        is_ready = type(self.source) is Window and not self.source.facts.runs_user_code
-        return _JoiningCursor if is_ready else CycleCursor
+        return WindowsCursor if type(self.source) is Window else CycleCursor
+
+    def stream(self, context: Context) -> Cursor:
+        cursor = super().stream(context)
+        if isinstance(cursor, WindowsCursor):
+            cursor.serve(self)
+        return cursor
 
     def open_inner(self, context: Context, block: Block, position: int) -> Any:
         outer, row.draws = row.draws, RowDraws(lambda: _keys(self, self.seed, context), position)

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from headrace._core.data import nest, origins
+from headrace._core.data._native import own_clock
 from headrace._core.data.block import Block
 from headrace._core.data.errors import DataError
 from headrace._core.data.spec import Shape, TensorSpec, spec_of
 from headrace._core.plan.facts import Cost, Facts
 from headrace._core.plan.node import Node, Operator, frozen
 from headrace._core.run.accumulator import Accumulator
-from headrace._core.run.context import Context
+from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.cursor import Computed, Cursor, Indexed, OneInput, input_changed
 from headrace._core.run.opening import gathers, open_cursor
 from headrace._core.run.snapshot import Snapshot
@@ -117,10 +118,10 @@ class Window(Operator):
         return rows.structure.unflatten(map(self.publish, leaves))
 
     def stream(self, context: Context) -> Cursor:
-        return _WindowCursor(context, self)
+        return WindowCursor(context, self)
 
 
-class _WindowCursor(OneInput):
+class WindowCursor(OneInput):
     """As in `batch`, an error is raised at once, and takes no place in a window."""
 
     def __init__(self, context: Context, node: Window) -> None:
@@ -139,18 +140,23 @@ class _WindowCursor(OneInput):
         reads_ahead = is_quiet and not facts.may_fail and node.shift < node.span
         self._least_read = _ROWS_AHEAD if reads_ahead else 1
 
-    def _next_piece(self, rows: int) -> Block | None:
-        """An error, which is returned; or good rows, which are stored."""
+    def _has_piece(self, rows: int) -> bool:
         if not self._pieces:
             before = self.source.snapshot()
             block = self.source.next(min(rows, self._sizer.rows))
             if block is None:
-                return None
+                return False
             self._sizer.observe(block)
             position = before.position
             for piece in block.runs():
                 self._pieces.append((piece, before.at(position)))
                 position += piece.rows
+        return True
+
+    def _next_piece(self, rows: int) -> Block | None:
+        """An error, which is returned; or good rows, which are stored."""
+        if not self._has_piece(rows):
+            return None
         piece, place = self._pieces.popleft()
         if piece.errors:
             return piece
@@ -173,15 +179,7 @@ class _WindowCursor(OneInput):
                 return piece
         if not self._rows.rows or (missing > 0 and node.drop_remainder):
             return None
-        rows = self._rows.join()
-        if node.shift < rows.rows:
-            rest = rows.slice(node.shift, rows.rows)
-            self._rows.add(rest, rest.nbytes)
-        self._start += node.shift
-        while len(self._places) > 1 and self._places[1][0] <= self._start:
-            self._places.popleft()
-        if not self._rows.rows:
-            self._places.clear()
+        rows = self._advance(node.shift)
         window = rows.slice(0, min(node.span, rows.rows))
         if node.stride > 1:
             window = window.take(np.arange(0, window.rows, min(node.stride, window.rows)))
@@ -190,6 +188,46 @@ class _WindowCursor(OneInput):
             return Block.of([node.element(window)], origins=members)
         except DataError as error:
             return Block.of_error(error, members)
+
+    def _advance(self, shift: int) -> Block:
+        """Returns all that was held before."""
+        rows = self._rows.join()
+        if shift < rows.rows:
+            rest = rows.slice(shift, rows.rows)
+            self._rows.add(rest, rest.nbytes)
+        self._start += shift
+        while len(self._places) > 1 and self._places[1][0] <= self._start:
+            self._places.popleft()
+        if not self._rows.rows:
+            self._places.clear()
+        return rows
+
+    def whole_rows(self, windows: int) -> Block | None:
+        """A look at the rows of up to so many windows, if a whole one comes next."""
+        node = self._node
+        while (missing := self._start + node.span - self._seen) > 0:
+            if not self._has_piece(missing + (windows - 1) * node.shift):
+                return None
+            if self._pieces[0][0].errors:
+                return None
+            self._next_piece(missing)
+        return self._advance(0)
+
+    def stacked(self, rows: Block, most: int) -> Block:
+        """In place of `next`: windows as batches, from dense columns of `whole_rows`."""
+        node, began = self._node, own_clock()
+        room = min(BLOCK_BYTES, self.context.block_bytes) * rows.rows // (rows.nbytes * node.size)
+        count = min(most, max(room, 1), (rows.rows - node.span) // node.shift + 1)
+        starts = np.arange(count)[:, None] * node.shift
+        members = rows.take((starts + np.arange(0, node.span, min(node.stride, node.span))).ravel())
+        self._advance(count * node.shift)
+        self.position += count
+        self._remember()
+        if self.meter:
+            self.meter.tally.charge(began, count)
+        columns = [c.reshape(count, node.size, *c.shape[1:]) for c in members.columns]
+        groups = origins.grouped(members.origins, node.size, count)
+        return Block(rows.structure, columns, count, origins=groups)
 
     def _bookmark(self) -> Any:
         if self._pieces:
