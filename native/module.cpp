@@ -15,6 +15,7 @@ void bind_small_files(nb::module_&);
 void bind_spans(nb::module_&);
 void bind_tally(nb::module_&);
 void bind_tar(nb::module_&);
+void bind_tensors(nb::module_&);
 void bind_text(nb::module_&);
 }  // namespace headrace
 
@@ -34,5 +35,6 @@ NB_MODULE(_native, module) {
   headrace::bind_spans(module);
   headrace::bind_tally(module);
   headrace::bind_tar(module);
+  headrace::bind_tensors(module);
   headrace::bind_text(module);
 }

@@ -14,7 +14,7 @@ from headrace.tensorflow.errors import DTypeError, InvalidArgumentError, OpError
 from headrace.tensorflow.shapes import TensorShape
 from headrace.tensorflow.tensor import OBJECT, Tensor, Value
 
-_INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
+_INT32, _INT64, _FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)
 _RANGES = {np.dtype(c): range(np.iinfo(c).min, np.iinfo(c).max + 1) for c in "bBhHiIlLqQ"}
 _USUAL = {*map(np.dtype, ["?", "u1", "i4", "i8", "f4", "f8"])}
 
@@ -53,8 +53,13 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> Any:
         return np.array(value if kind is bytes else value.encode(), OBJECT)
     elif kind is bool and dtype is None:
         return np.bool_(value)
-    elif kind is list and dtype is None and set(map(type, value)) == {float}:
-        return np.array(value, _FLOAT32)
+    elif kind is list or kind is tuple:
+        kinds = set(map(type, value))
+        if kinds == {float} and (dtype is None or dtype is _FLOAT32):
+            return np.array(value, _FLOAT32)
+        is_small = kinds == {int} and min(value) >= -(2**31) and max(value) < 2**31
+        if is_small and (dtype is None or dtype is _INT32 or dtype is _INT64):
+            return np.array(value, _INT32 if dtype is None else dtype)
     if kind is list or kind is tuple or kind is range or kind is TensorShape:
         return _from_sequence(value, dtype)
     if isinstance(value, Value):
@@ -166,7 +171,7 @@ def _as(found: Any, dtype: np.dtype[Any] | None, value: Any, from_python: bool) 
 def alike(*values: Any) -> list[Any]:
     """Arrays of one dtype: that of the first tensor, or else of the first value."""
     for value in values:
-        if type(value) is Tensor:
+        if isinstance(value, Tensor):
             dtype = value._value.dtype
             break
     else:

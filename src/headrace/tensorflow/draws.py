@@ -21,12 +21,12 @@ class RowDraws:
         position: That of the row.
     """
 
-    __slots__ = ("_generator", "_keys", "_position", "_uses", "turn")
+    __slots__ = ("_generator", "_keys", "_position", "_row_key", "_uses", "turn")
 
     def __init__(self, keys: Callable[[], tuple[int, ...]], position: int) -> None:
         self._keys, self._position = keys, position
         self._generator: np.random.Generator | None = None
-        self._uses = 0
+        self._row_key = self._uses = 0
         self.turn = 0  # Counts the turns of `map_fn`, `while_loop` and their kin.
 
     def generator(self, seed: int | None) -> np.random.Generator:
@@ -38,8 +38,11 @@ class RowDraws:
     def new_seed(self, given: int | None = None) -> int:
         """63 random bits. It takes a tenth of the time of making a generator."""
         self._uses += 1
-        key = self._keys()[0] if given is None else derive(self._keys()[1], given)
-        return hash64(hash64(key, self._position), self._uses) >> 1
+        if given is not None:
+            key = hash64(derive(self._keys()[1], given), self._position)
+        elif not (key := self._row_key):
+            key = self._row_key = hash64(self._keys()[0], self._position)
+        return hash64(key, self._uses) >> 1
 
 
 class NoDraws(RowDraws):

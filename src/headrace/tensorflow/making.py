@@ -14,6 +14,7 @@ from headrace.tensorflow.dtypes import DType, as_dtype, float32, int32
 from headrace.tensorflow.errors import DTypeError, UnimplementedError
 from headrace.tensorflow.operators import quietly
 from headrace.tensorflow.ragged_tensor import RaggedTensor
+from headrace.tensorflow.shortcuts import with_shortcut
 from headrace.tensorflow.tensor import OBJECT, Tensor, Value
 from headrace.tensorflow.wrapping import op
 
@@ -68,6 +69,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     return tensor.numpy() if isinstance(tensor, Tensor) else tensor
 
 
+@with_shortcut
 def cast(x: Any, dtype: Any, name: Any = None) -> Any:
     if type(x) is not Tensor:
         if hasattr(x, "with_values"):
@@ -131,11 +133,13 @@ def fill(dims: Any, value: Any) -> Any:
     return _full(integers(dims), found)
 
 
+@with_shortcut
 @op
 def zeros(shape: Any, dtype: Any = float32) -> Any:
     return _full(integers(shape), zero_of(dtype))
 
 
+@with_shortcut
 @op
 def ones(shape: Any, dtype: Any = float32) -> Any:
     return _full(integers(shape), _one_of(dtype))
@@ -153,7 +157,8 @@ def _like(value_of: Any) -> Any:
     return like
 
 
-zeros_like, ones_like = _like(zero_of), _like(_one_of)
+zeros_like = with_shortcut(_like(zero_of), "zeros_like")
+ones_like = with_shortcut(_like(_one_of), "ones_like")
 
 
 @op
@@ -165,6 +170,7 @@ def eye(
     return np.tile(matrix, [*integers(() if batch_shape is None else batch_shape), 1, 1])
 
 
+@with_shortcut
 @op
 def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Any:
     if limit is None and dtype is None and type(delta) is int and delta == 1:
@@ -196,6 +202,7 @@ def meshgrid(*args: Any, indexing: Any = "xy") -> Any:
     return list(np.meshgrid(*alike(*args), indexing=indexing)) if args else []
 
 
+@with_shortcut
 @op
 def one_hot(
     indices: Any,

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data._native import binary_shortcut, dividing_shortcut, unary_shortcut
 from headrace.tensorflow.conversion import alike, array, converted
 from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.errors import DTypeError, InvalidArgumentError
+from headrace.tensorflow.shortcuts import ufunc_rule
 from headrace.tensorflow.tensor import OBJECT, Function, Tensor
 
 _new = object.__new__
@@ -30,7 +32,7 @@ def _true_divide(x: Any, y: Any) -> Any:
     return x / y
 
 
-def _dividing(divide: Function) -> Function:
+def _dividing(divide: Function, ufunc: Function, title: str) -> Function:
     def checked(x: Any, y: Any) -> Any:
         if y.dtype.kind in "iu":
             if not (y.all() if y.ndim else y):
@@ -39,7 +41,7 @@ def _dividing(divide: Function) -> Function:
         # NumPy's own 1 // 0.1 is 9.
         return np.floor(x / y) if divide is operator.floordiv else divide(x, y)
 
-    return checked
+    return binary(checked, REALS, title, ufunc_rule(ufunc, "i"), dividing_shortcut)
 
 
 # Beyond so many products OpenBLAS wakes its threads, which then spin between one row and the next.
@@ -65,10 +67,22 @@ def _operand(number: float, dtype: np.dtype[Any]) -> Any:
     return np.asarray(converted(number, dtype))
 
 
-def binary(compute: Function, kinds: str, title: str) -> Function:
-    """A function of two tensors with one dtype, which must be of one of NumPy's `kinds`."""
+def binary(
+    compute: Function,
+    kinds: str,
+    title: str,
+    rule: Any = None,
+    shortcut: Function = binary_shortcut,
+) -> Function:
+    """A function of two tensors with one dtype, which must be of one of NumPy's `kinds`.
+
+    `rule` is for a function that is a ufunc only for some of those; see `ufunc_rule`.
+    """
+    rule = rule or ufunc_rule(compute, kinds)
 
     def call(x: Any, y: Any, name: Any = None) -> Any:
+        if (tensor := shortcut(rule, x, y)) is not None:
+            return tensor
         if type(x) is Tensor and type(y) is Tensor:
             a, b = x._value, y._value
             if a.dtype is not b.dtype and a.dtype != b.dtype:
@@ -106,8 +120,11 @@ def binary(compute: Function, kinds: str, title: str) -> Function:
 
 def unary(compute: Function, kinds: str, title: str) -> Function:
     """A function of each value in a tensor, which may be ragged or sparse."""
+    rule = ufunc_rule(compute, kinds)
 
     def call(x: Any, name: Any = None) -> Any:
+        if (tensor := unary_shortcut(rule, x)) is not None:
+            return tensor
         if type(x) is not Tensor and hasattr(x, "with_values"):
             return x.with_values(call(x.values))
         if (values := x._value if type(x) is Tensor else array(x)).dtype.kind not in kinds:
@@ -125,10 +142,10 @@ ARITHMETIC = {
     "add": binary(operator.add, NUMBERS + "O", "add"),
     "sub": binary(operator.sub, NUMBERS, "subtract"),
     "mul": binary(operator.mul, NUMBERS, "multiply"),
-    "truediv": binary(_true_divide, NUMBERS, "truediv"),
-    "floordiv": binary(_dividing(operator.floordiv), REALS, "floordiv"),
-    "mod": binary(_dividing(operator.mod), REALS, "floormod"),
-    "pow": binary(np.power, NUMBERS, "pow"),
+    "truediv": binary(_true_divide, NUMBERS, "truediv", ufunc_rule(np.divide, "f")),
+    "floordiv": _dividing(operator.floordiv, np.floor_divide, "floordiv"),
+    "mod": _dividing(operator.mod, np.remainder, "floormod"),
+    "pow": binary(np.power, NUMBERS, "pow", ufunc_rule(np.power, "f")),
     "matmul": binary(_matmul, NUMBERS, "matmul"),
     "and": binary(operator.and_, "biu", "&"),
     "or": binary(operator.or_, "biu", "|"),

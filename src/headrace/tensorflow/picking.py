@@ -21,6 +21,7 @@ from headrace.tensorflow.ragged_tensor import (
     with_flat,
 )
 from headrace.tensorflow.shaping import axis_of
+from headrace.tensorflow.shortcuts import with_shortcut
 from headrace.tensorflow.tensor import Tensor
 from headrace.tensorflow.wrapping import op
 
@@ -75,6 +76,7 @@ def _gathered_ragged(values: Any, indices: Any, axis: int, batch_dims: int) -> A
     return take(values, positions(indices))
 
 
+@with_shortcut
 @op
 def gather(
     params: Any, indices: Any, validate_indices: Any = None, axis: Any = None, batch_dims: int = 0
@@ -150,6 +152,7 @@ def masked_rows(values: Any, mask: Any) -> Any:
     return Ragged._of(masked_rows(rows.values, kept.values), offsets)
 
 
+@with_shortcut
 @op
 def boolean_mask(tensor: Any, mask: Any, axis: Any = None) -> Any:
     values, kept = array(tensor), array(mask)
@@ -161,6 +164,7 @@ def boolean_mask(tensor: Any, mask: Any, axis: Any = None) -> Any:
     return values[(*before, kept.astype(bool, copy=False))]
 
 
+@with_shortcut
 @op
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if (x is None) != (y is None):

@@ -19,6 +19,7 @@ from headrace.tensorflow.dtypes import as_dtype, float32, int64, uint64
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.philox import Philox
 from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.shortcuts import with_shortcut
 from headrace.tensorflow.tensor import Tensor
 from headrace.tensorflow.wrapping import op
 
@@ -93,6 +94,7 @@ def _logits(logits: Any) -> Any:
 # From the row's generator
 
 
+@with_shortcut
 @op
 def uniform(
     shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32, seed: Any = None

@@ -15,6 +15,7 @@ from headrace.tensorflow.operators import NUMBERS, REALS
 from headrace.tensorflow.picking import ordered, positions
 from headrace.tensorflow.ragged_tensor import as_ragged, columns, flat, held, row_ids, with_flat
 from headrace.tensorflow.shaping import axis_of, expand_dims
+from headrace.tensorflow.shortcuts import with_shortcut
 from headrace.tensorflow.tensor import Tensor
 from headrace.tensorflow.wrapping import op, wrap
 
@@ -204,7 +205,7 @@ def _running(combine: Any) -> Any:
     return cumulative
 
 
-cumsum, cumprod = _running(np.add), _running(np.multiply)
+cumsum, cumprod = with_shortcut(_running(np.add), "cumsum"), _running(np.multiply)
 
 
 def _unsorted(combine: Any) -> Any:
@@ -220,7 +221,8 @@ def _unsorted(combine: Any) -> Any:
     return unsorted_segment
 
 
-unsorted_segment_sum, unsorted_segment_prod = _unsorted(np.add), _unsorted(np.multiply)
+unsorted_segment_sum = with_shortcut(_unsorted(np.add), "unsorted_segment_sum")
+unsorted_segment_prod = _unsorted(np.multiply)
 unsorted_segment_max, unsorted_segment_min = _unsorted(np.maximum), _unsorted(np.minimum)
 
 
@@ -245,10 +247,8 @@ def _sorted(unsorted: Any, of_nothing: int | None = 0) -> Any:
     return segment
 
 
-segment_sum, segment_prod = (
-    _sorted(unsorted_segment_sum, None),
-    _sorted(unsorted_segment_prod, None),
-)
+segment_sum = with_shortcut(_sorted(unsorted_segment_sum, None), "segment_sum")
+segment_prod = _sorted(unsorted_segment_prod, None)
 segment_max, segment_min = _sorted(unsorted_segment_max), _sorted(unsorted_segment_min)
 segment_mean = _sorted(unsorted_segment_mean)
 

@@ -14,6 +14,7 @@ from headrace.tensorflow.conversion import alike, array, integers
 from headrace.tensorflow.making import counts
 from headrace.tensorflow.ragged_tensor import RaggedTensor, as_ragged, flat, held, row_ids, take
 from headrace.tensorflow.shapes import TensorShape, known
+from headrace.tensorflow.shortcuts import with_shortcut
 from headrace.tensorflow.tensor import Tensor, Value
 from headrace.tensorflow.wrapping import op
 
@@ -38,6 +39,7 @@ def _sizes(input: Any) -> Any:
     return (input._value if isinstance(input, Value) else array(input)).shape
 
 
+@with_shortcut
 def shape(input: Any, out_type: Any = None, name: Any = None) -> Any:
     if type(input) is RaggedTensor:
         return _RaggedShape(input, out_type)
@@ -79,6 +81,7 @@ def ensure_shape(x: Any, shape: Any) -> Any:
     return x if isinstance(x, Value) else array(x)
 
 
+@with_shortcut
 @op
 def reshape(tensor: Any, shape: Any) -> Any:
     if (sizes := integers(shape)) and min(sizes) < -1:
@@ -98,6 +101,7 @@ def _expanded(value: Any, axis: int) -> Any:
     return Ragged._of(value, np.arange(len(value) + 1) if axis else np.array([0, len(value)]))
 
 
+@with_shortcut
 @op
 def expand_dims(input: Any, axis: Any) -> Any:
     value = held(input)
@@ -183,6 +187,7 @@ def joined(parts: list[Any], axis: int) -> Any:
     return Ragged._of(joined([part.values for part in rows], axis - 1), rows[0].offsets)
 
 
+@with_shortcut
 @op
 def concat(values: Any, axis: Any) -> Any:
     parts = parts_of(values if isinstance(values, _LISTS) else [values])
@@ -198,6 +203,7 @@ def stacked_ragged(parts: list[Any], axis: int) -> Any:
     return joined([as_ragged(_expanded(part, axis)) for part in ragged], axis)
 
 
+@with_shortcut
 @op
 def stack(values: Any, axis: Any = 0) -> Any:
     if not isinstance(values, Value) and not len(values):
@@ -296,6 +302,7 @@ def repeat(input: Any, repeats: Any, axis: Any = None) -> Any:
     return np.repeat(array(input), integers(repeats), None if axis is None else int(axis))
 
 
+@with_shortcut
 @op
 def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = None) -> Any:
     values, mode = array(tensor), mode.lower()

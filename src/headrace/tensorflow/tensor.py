@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._core.data import _native
 from headrace._core.data.checks import brief
+from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import DType, as_dtype
 from headrace.tensorflow.errors import InvalidArgumentError
 from headrace.tensorflow.shapes import TensorShape, known
@@ -72,7 +73,8 @@ class Tensor(Value, _native.Exporter):
 
     def __getitem__(self, key: Any) -> Tensor:
         if type(key) is tuple or type(key) is list:
-            key = tuple([part if type(part) in _PLAIN_INDICES else _index(part) for part in key])
+            is_plain = _PLAIN_INDICES.issuperset(map(type, key))
+            key = tuple(key if is_plain else map(_index, key))
         elif type(key) not in _PLAIN_INDICES:
             key = _mask_or_index(key)
         try:
@@ -118,6 +120,9 @@ class Tensor(Value, _native.Exporter):
         return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={shown}>"
 
 
+_native.meet_tensors(Tensor, DType, row)
+
+
 class Reference:
     """A key for a dict, by the tensor's identity."""
 
@@ -137,9 +142,9 @@ class Reference:
 _PLAIN_INDICES = {int, slice, type(None), type(...)}
 
 
-def _index(key: Any) -> int:
+def _index(key: Any) -> Any:
     try:
-        return operator.index(key)
+        return key if type(key) in _PLAIN_INDICES else operator.index(key)
     except TypeError:
         raise TypeError(
             f"an index must be an integer, a slice, ... or tf.newaxis, got {brief(key)}; to pick "

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from headrace._core.data._native import unwrap_tensors, wrap_tensors
 from headrace.tensorflow.conversion import array, from_numpy
 from headrace.tensorflow.errors import InvalidArgumentError, OpError
-from headrace.tensorflow.tensor import OBJECT, Function, Tensor, Value
+from headrace.tensorflow.tensor import Function, Tensor, Value
 
 _new, _ARRAY = object.__new__, np.ndarray  # Looking them up would show in every operation.
 
@@ -21,6 +22,8 @@ def _wrap_array(value: Any) -> Tensor:
 
 
 def _wrap_other(value: Any) -> Any:
+    if wrapper := WRAPPERS.get(type(value)):
+        return wrapper(value)
     if isinstance(value, np.ndarray | np.generic):
         return _wrap_array(value)
     if isinstance(value, dict):
@@ -32,31 +35,28 @@ def _wrap_other(value: Any) -> Any:
 
 # By exact type. The modules of other kinds of value add theirs.
 WRAPPERS: dict[type, Function] = {
-    np.ndarray: _wrap_array,
-    tuple: lambda parts: tuple(map(wrap, parts)),
     list: lambda parts: list(map(wrap, parts)),
-    dict: lambda parts: {key: wrap(part) for key, part in parts.items()},
-    bytes: lambda text: Tensor(np.array(text, OBJECT)),
     **dict.fromkeys((str, int, float, bool), lambda value: Tensor(array(value))),
-    **dict.fromkeys((np.bool_, np.uint8, np.int32, np.int64, np.float32, np.float64), Tensor),
+    np.bool_: Tensor,
 }
 
 
 def wrap(value: Any) -> Any:
     """Tensors in place of the arrays, scalars, text, `Ragged` and `Sparse` in a nest. No copies."""
-    return WRAPPERS.get(type(value), _wrap_other)(value)
+    return wrap_tensors(value, _wrap_other)
 
 
 def unwrap(value: Any) -> Any:
     """The inverse of `wrap`: a scalar of text becomes `bytes`. Other values stay as they are."""
+    return unwrap_tensors(value, _unwrap_other)
+
+
+def _unwrap_other(value: Any) -> Any:
     kind = type(value)
-    if kind is Tensor:
-        held = value._value
-        return held if held.ndim else held[()]
     if isinstance(value, Value):
         return unwrap(Tensor(value._value)) if isinstance(value, Tensor) else value._value
-    if kind is tuple or kind is list:
-        return kind(map(unwrap, value))
+    if kind is list:
+        return list(map(unwrap, value))
     if isinstance(value, dict):
         return {key: unwrap(part) for key, part in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -78,8 +78,10 @@ def op(function: Function) -> Function:
             raise
         except (ValueError, IndexError, OverflowError) as error:
             raise InvalidArgumentError(f"{call.__name__}: {error}") from error
+        if type(result) is Tensor:
+            return result
         if type(result) is not _ARRAY:
-            return WRAPPERS.get(type(result), _wrap_other)(result)
+            return wrap_tensors(result, _wrap_other)
         if args and type(args[0]) is _ARRAY and np.may_share_memory(args[0], result):
             result = result.copy()  # The caller may change the argument later.
         tensor = _new(Tensor)

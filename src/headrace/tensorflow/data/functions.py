@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 
 from headrace._core.data import checks
+from headrace._core.data._native import unwrap_tensors
 from headrace._core.ops.ignore_errors import mark_droppable
 from headrace.dataset import Dataset
 from headrace.tensorflow.conversion import array
 from headrace.tensorflow.draws import NoDraws, RowDraws, row
 from headrace.tensorflow.installing import Imports
 from headrace.tensorflow.pinning import pinned
-from headrace.tensorflow.tensor import Tensor, Value
+from headrace.tensorflow.tensor import Value
 from headrace.tensorflow.wrapping import unwrap, wrap
 
 
 def element(value: Any) -> Any:
     """What a pipeline carries for `value`. Tuples and dicts nest, and a list is one tensor."""
+    return unwrap_tensors(value, _other_element)
+
+
+def _other_element(value: Any) -> Any:
     kind = type(value)
-    if kind is Tensor:
-        held = value._value
-        return held if held.ndim else held[()]
-    if kind is tuple:
-        return tuple(map(element, value))
-    if kind is dict or isinstance(value, Mapping):
+    if isinstance(value, Mapping):
         return {key: element(part) for key, part in value.items()}
     if isinstance(value, tuple):
         return kind(*map(element, value)) if hasattr(value, "_fields") else element(tuple(value))
@@ -38,7 +38,7 @@ def element(value: Any) -> Any:
 
 def result(value: Any) -> Any:
     """The same, but a list that a function returns is a tuple."""
-    return element(tuple(value) if type(value) is list else value)
+    return unwrap_tensors(tuple(value) if type(value) is list else value, _other_element)
 
 
 class OnTensors:
@@ -53,7 +53,7 @@ class OnTensors:
     def __call__(self, *arguments: Any) -> Any:
         outer, row.draws = row.draws, arguments[-1]
         try:
-            return self.convert(self.function(*map(wrap, arguments[:-1])))
+            return self.convert(self.function(*wrap(arguments[:-1])))
         except (AttributeError, ImportError, KeyError, NameError, TypeError) as error:
             mark_droppable(error, False)  # TensorFlow raises these while it builds the graph.
             raise

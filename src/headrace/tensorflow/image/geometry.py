@@ -10,6 +10,7 @@ from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.dtypes import float32, int32
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.ragged_tensor import RaggedTensor
+from headrace.tensorflow.shortcuts import with_shortcut
 from headrace.tensorflow.tensor import Function
 from headrace.tensorflow.wrapping import op
 
@@ -90,6 +91,7 @@ def resize_with_pad(
     return resizing.resize_with_pad(numbers_of(image), size[0], size[1], method, smooths)
 
 
+@with_shortcut
 @op
 def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Any:
     return _moved(geometry.resize_with_crop_or_pad, image, target_height, target_width)
@@ -121,6 +123,7 @@ def mirrored(pixels: Any) -> Any:
     return geometry.flip_left_right(pixels) if is_quick else pixels[..., ::-1, :]
 
 
+@with_shortcut
 @op
 def flip_left_right(image: Any) -> Any:
     return mirrored(pixels_of(image))

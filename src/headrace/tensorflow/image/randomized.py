@@ -11,8 +11,8 @@ from headrace.tensorflow import draws, random
 from headrace.tensorflow.conversion import array, integers
 from headrace.tensorflow.dtypes import float32, int32
 from headrace.tensorflow.image import colour
-from headrace.tensorflow.image.geometry import mirrored, pixels_of
-from headrace.tensorflow.tensor import Function
+from headrace.tensorflow.image.geometry import flip_left_right, mirrored, pixels_of
+from headrace.tensorflow.tensor import Function, Tensor
 from headrace.tensorflow.wrapping import op
 
 __all__ = [
@@ -50,6 +50,8 @@ def _flipped(flip: Function, image: Any, uniform: Function) -> Any:
 
 
 def _flip_left_right(image: Any, uniform: Function) -> Any:
+    if type(image) is Tensor and image._value.ndim == 3:
+        return flip_left_right(image) if uniform([])._value < 0.5 else image
     return _flipped(mirrored, image, uniform)
 
 
