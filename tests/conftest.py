@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -6,7 +7,11 @@ from headrace._core.plan.node import Node
 
 # Set before JAX is first imported, by any test.
 os.environ.setdefault("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Compiling outlasts the training.
 os.environ.setdefault("KERAS_BACKEND", "jax")
+
+# Test processes share the cores, and the idle threads of a numerical library spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # The hub itself stays within reach, since the examples load a tokenizer by name.
 os.environ.update(HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
@@ -21,6 +26,10 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 
 # A shell's background job ignores Ctrl-C, and the processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The frameworks have millions of objects, which each collection would visit.
 
 
 def _set_until_settled(node, name, value):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import tempfile
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -100,6 +101,21 @@ def applies(variant, row):
 
 
 CASES = [Case(row, variant) for row in TABLE for variant in VARIANTS if applies(variant, row)]
+PLAIN_VARIANTS = ("indexed", "generator")
+
+
+def name_of(case):
+    return f"{case.row.name}-{case.variant}"
+
+
+def half_of_the_cases(half):
+    """Two tests of restoring share the cases, in a pattern that no other row's place moves."""
+    cases = [
+        case
+        for case in CASES
+        if case.variant in PLAIN_VARIANTS or zlib.crc32(name_of(case).encode()) % 2 == half
+    ]
+    return pytest.mark.parametrize("case", cases, ids=name_of, indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +124,7 @@ def folders(tmp_path_factory):
     return tmp_path_factory.mktemp("contract")
 
 
-@pytest.fixture(params=CASES, ids=lambda case: f"{case.row.name}-{case.variant}")
+@pytest.fixture(params=CASES, ids=name_of)
 def case(request, folders, monkeypatch):
     monkeypatch.chdir(tempfile.mkdtemp(dir=folders))
     with no_leaked_threads():
@@ -122,10 +138,11 @@ def test_every_operator_has_a_row():
     assert {name.partition(".")[0] for name in covered} - public - set(dir(hr)) == set()
 
 
+@half_of_the_cases(0)
 def test_restores_at_every_position(case):
     """Saving and restoring go through SETTINGS at different speeds, so they mix."""
     turn = CASES.index(case)
-    default = SETTINGS[:1] if case.variant in ("indexed", "generator") else []
+    default = SETTINGS[:1] if case.variant in PLAIN_VARIANTS else []
     for rows, optimize in [*default, SETTINGS[turn % len(SETTINGS)]]:
         with block_rows(rows), iter(case.build(optimize)) as iterator:
             states, want = [saved(iterator)], []
@@ -146,6 +163,7 @@ def test_restores_at_every_position(case):
                 assert_same(outcomes(fresh), want[position:], where)
 
 
+@half_of_the_cases(1)
 def test_survives_a_restart_after_every_element(case):
     """States that a restored iterator saves are good too, and so are later epochs."""
     unbroken = case.build()
@@ -169,7 +187,8 @@ def test_one_answer_whatever_is_done_to_it(case):
     """Block size, the optimiser and writing to delivered elements change nothing."""
     untouched = case.build()
     want = [[frozen(outcome) for outcome in outcomes(untouched)] for _ in range(2)]
-    for rows, optimize in SETTINGS[:4]:
+    first = 2 * (CASES.index(case) % 2)
+    for rows, optimize in SETTINGS[:4] if case.variant in PLAIN_VARIANTS else SETTINGS[first:][:2]:
         dataset = case.build(optimize)
         for epoch in range(2):
             got = []

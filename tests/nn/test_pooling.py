@@ -1,7 +1,6 @@
 """Pooling's values, against a model that looks at every window."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -45,8 +44,9 @@ def model(kind, x, window, strides, padding):
             with np.errstate(invalid="ignore"):
                 result[:, *place] = part.mean(spatial, dtype=np.float64)
         else:
-            means = part.astype(object).sum(spatial) * Fraction(1, math.prod(part.shape[1:-1]))
-            result[:, *place] = np.frompyfunc(round, 1, 1)(means)
+            sums, count = part.astype(object).sum(spatial), math.prod(part.shape[1:-1])
+            floors, rests = sums // count, sums % count
+            result[:, *place] = floors + (2 * rests + floors % 2 > count)  # Halves go to even.
     return result
 
 

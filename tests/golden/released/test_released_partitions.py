@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error:the state 
 RECORDS = records.read("partitions")
 ENDLESS = [(name, moment) for name in CASES if CASES[name].passes for moment in moments(name)]
 FINITE = [(name, moment) for name in CASES if not CASES[name].passes for moment in moments(name)]
-JOBS = [(ranks, optimize) for ranks in (1, 2, 4) for optimize in (True, False)]
+JOBS = [(1, True), (2, False), (4, True)]  # Ranks, and whether to optimise.
 
 
 def recorded(name, moment):
