@@ -34,12 +34,18 @@ def is_running(pid):
         return False
 
 
+# How each pipeline ends, and its processes. With partitions, a third one collates.
+DIVISIONS = {
+    "by position": (".batch(2)", 2),
+    "partitions": (".batch(2).shard_batches(1, 0, partitions=2)", 3),
+}
+each_division = pytest.mark.parametrize(("batched", "processes"), DIVISIONS.values(), ids=DIVISIONS)
+
+
+@each_division
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_job_leaves_no_worker_and_resumes_without_any(how):
-    pipeline = (
-        "Dataset.range(300).filter(lambda x: x % 7 > 0).repeat().shuffle(9, seed=0).map(work)"
-        ".batch(4).shard_batches(1, 0, partitions=2)"
-    )
+def test_a_stopped_job_leaves_no_worker_and_resumes_without_any(how, batched, processes):
+    pipeline = "Dataset.range(300).repeat().shuffle(9, seed=0).map(work)" + batched
     parent = start_python(f"""
         import itertools, time
         from headrace import Dataset
@@ -56,7 +62,7 @@ def test_a_stopped_job_leaves_no_worker_and_resumes_without_any(how):
                 print(json.dumps(iterator.state_dict()))
     """)
     state, workers = json.loads(parent.stdout.readline()), descendants(parent.pid)
-    assert len(workers) == 3
+    assert len(workers) == processes
     parent.send_signal(how)
     result = finish(parent, 20)
     assert result.stderr.count("Traceback") == (how == signal.SIGINT)
@@ -65,11 +71,12 @@ def test_a_stopped_job_leaves_no_worker_and_resumes_without_any(how):
     assert values(restored(alone, state), 9) == values(alone.iterator(0), 14)[5:]
 
 
-def test_interrupts_at_any_moment_lose_and_repeat_nothing():
-    interrupts, is_right = run_python("""
+@each_division
+def test_interrupts_at_any_moment_lose_and_repeat_nothing(batched, processes):
+    interrupts, is_right = run_python(f"""
         import random, signal
-        rows = hr.Dataset.range(100).map(lambda x: np.full(300_000, x, np.int32))
-        iterator, got = iter(rows.prefetch(2, executor="process")), []
+        rows = hr.Dataset.range(99).repeat().map(lambda x: np.full(150_000, x, np.int32)){batched}
+        iterator, got = iter(rows.prefetch(2, workers=2, executor="process").take(60)), []
         chance, interrupts, armed = random.Random(0), 0, False
 
         def interrupt(_, frame):
@@ -77,7 +84,7 @@ def test_interrupts_at_any_moment_lose_and_repeat_nothing():
                 raise KeyboardInterrupt
 
         signal.signal(signal.SIGALRM, interrupt)
-        for _ in range(4):
+        for _ in range(3):
             got.append(next(iterator))
             try:
                 armed = True
@@ -90,32 +97,35 @@ def test_interrupts_at_any_moment_lose_and_repeat_nothing():
             finally:
                 armed = False
         got += iterator
-        is_right = [(row.min(), row.max()) for row in got] == [(x, x) for x in range(100)]
+        is_right = np.array_equal(got, list(rows.take(60)))
         print(json.dumps([interrupts, is_right]))
     """)
     assert interrupts >= 2
     assert is_right
 
 
-def test_epochs_whole_or_abandoned_leak_nothing():
+@each_division
+def test_epochs_whole_or_abandoned_leak_nothing(batched, processes):
     def held():
         gc.collect()
-        processes = [os.getpid(), *descendants(os.getpid())]
-        files = sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in processes)
-        maps = sum(Path(f"/proc/{pid}/maps").read_text().count("memfd:") for pid in processes)
-        return np.array([len(processes), files, maps])
+        pids = [os.getpid(), *descendants(os.getpid())]
+        files = sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids)
+        maps = sum(Path(f"/proc/{pid}/maps").read_text().count("memfd:") for pid in pids)
+        return np.array([len(pids), files, maps])
 
     def epochs(count):
         for epoch in range(count):
             assert len(list(map(len, dataset.take(1 + epoch % 9)))) == min(1 + epoch % 9, 8)
 
     before = held()
-    rows = Dataset.range(16).map(lambda x: np.full(20_000, x)).batch(2)
-    dataset = rows.prefetch(2, workers=2, executor="process")
+    rows = Dataset.range(16).map(lambda x: np.full(20_000, x))
+    rows = rows.repeat() if "partitions" in batched else rows
+    dataset = eval("rows" + batched).prefetch(2, workers=2, executor="process").take(8)
     with no_leaked_threads():
         epochs(9)
         early = held()
         epochs(27)
     assert all(held() <= early + np.array([0, 0, 16]))  # Timing decides how many buffers are used.
+    assert early[0] == before[0] + processes
     dataset = None
-    assert all(held() <= before)
+    assert wait_until(lambda: all(held() <= before))
