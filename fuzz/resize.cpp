@@ -29,7 +29,7 @@ void check_warps(Bytes source, int64_t height, int64_t width, std::string_view i
                {copied.data(), height, width, source.channels}, steps, 2, fills.data());
 }
 
-// A filter of one tap only picks pixels.
+// A filter of one tap only picks pixels, and so does one of two taps with all weight on the second.
 void check_resample(Bytes source, int64_t height, int64_t width) {
   using namespace headrace::pixels;
   const std::vector<float> ones(std::max(height, width), 1);
@@ -38,6 +38,14 @@ void check_resample(Bytes source, int64_t height, int64_t width) {
   resample<uint8_t, uint8_t>(source, {result.data(), height, width, source.channels},
                              {rows.data(), ones.data(), 1}, {columns.data(), ones.data(), 1});
   CHECK(result.back() == source.data[source.size() - 1]);
+  if (source.height < 2 || source.width < 2) return;
+  std::vector<float> pairs(2 * ones.size());
+  for (size_t i = 1; i < pairs.size(); i += 2) pairs[i] = 1;
+  const std::vector<int64_t> above(height, source.height - 2), left(width, source.width - 2);
+  std::vector<uint8_t> blended(result.size());
+  resample<uint8_t, uint8_t>(source, {blended.data(), height, width, source.channels},
+                             {above.data(), pairs.data(), 2}, {left.data(), pairs.data(), 2});
+  CHECK(blended == result);
 }
 
 // The first five bytes are the old and new sizes and the channels. The rest is repeated as pixels.

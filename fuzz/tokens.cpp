@@ -1,10 +1,13 @@
 // Tokenising and the table of words must agree with the plainest code that does the same.
+// Hashes must read only their own text, wherever it lies.
 #include "text/tokens.h"
 
 #include <cctype>
 #include <map>
 
 #include "check.h"
+#include "text/fingerprint.h"
+#include "text/siphash.h"
 
 using namespace headrace::text;
 
@@ -45,6 +48,9 @@ void check_input(std::string_view input) {
     const std::vector<char> exact(texts.begin() + at, texts.begin() + end);
     tokenizer.append({exact.data(), exact.size()});
     append_plainly({exact.data(), exact.size()}, rules, tokens);
+    const std::string_view alone(exact.data(), exact.size()), among(&texts[at], end - at);
+    CHECK(Fingerprint::of(alone) == Fingerprint::of(among));
+    CHECK(sip_hash(alone, at, end) == sip_hash(among, at, end));
   }
   for (const size_t width : rules.widths) {
     for (size_t at = 0; at + width <= tokens.size() && grams.size() < most; ++at) {
