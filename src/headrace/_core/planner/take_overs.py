@@ -19,7 +19,8 @@ from headrace._core.plan.node import Combiner, Node
 from headrace._core.run.take_overs import TakeOvers
 
 # Any other operator is taken to hold rows, which is always safe.
-_HOLDING_NOTHING = {"take", "skip", "repeat", "filter", "ignore_errors", "shard", "shard_batches"}
+_HOLDING_NOTHING = {"take", "skip", "repeat", "shard", "shard_batches"}
+_HOLDING_NOTHING |= {"filter", "ignore_errors", "rejection_resample"}
 
 
 def amended(plan: Node, take_overs: TakeOvers) -> Node:
@@ -96,7 +97,7 @@ def _check_packed(pack: Node, is_shorter: bool, later: Sequence[Node]) -> None:
         if is_shorter:
             raise _refusal(pack, node, "holds longer rows", "keep the length or raise it, or ")
     for node in later[: later.index(held[-1])] if held else ():
-        if node.operator == "filter":
+        if node.operator in ("filter", "rejection_resample"):
             raise _refusal(pack, node, "would judge the padded rows of a shuffle anew")
 
 
