@@ -318,10 +318,11 @@ def test_resuming_with_another_batch_size(size, rest, tmp_path):
     ids = np.arange(14, dtype="float32")[:, None]
     rows, model = hr.Dataset.from_tensor_slices((ids, ids)), Recorder()
     model(ids)
+    drops = not rest  # The epoch that is resumed then has no batch left.
 
     def fit(size, *others, **options):
         callbacks = [hr.keras.ExactResume(tmp_path, 1, **options), *others]
-        batches = rows.batch(size, drop_remainder=size == 9).to_keras()
+        batches = rows.batch(size, drop_remainder=drops).to_keras()
         model.notes.trained.clear()
         model.fit(batches, epochs=2, callbacks=callbacks, verbose=0)
         return model.notes.trained
@@ -330,7 +331,7 @@ def test_resuming_with_another_batch_size(size, rest, tmp_path):
         fit(3, At((0, 2), crash))
     with pytest.raises(hr.CheckpointError, match="strict=False goes on"):
         fit(size, strict=True)
-    second_epoch = ids_of(rows.batch(size, drop_remainder=size == 9), [1])
+    second_epoch = ids_of(rows.batch(size, drop_remainder=drops), [1])
     assert fit(size, strict=False) == [*map(list, rest), *second_epoch]
 
 

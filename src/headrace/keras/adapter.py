@@ -200,12 +200,21 @@ class Feed(internals.DataAdapter):  # type: ignore[misc]
     def state_dict(self) -> dict[str, Any]:
         return (self._pass or iterator.Iterator(self.plan)).state_dict()
 
-    def resume(self, state_dict: dict[str, Any], step: int, *, strict: bool) -> None:
-        """Make the next epoch start at `step`, from the saved place."""
+    def resume(self, state_dict: dict[str, Any], step: int, *, strict: bool) -> bool:
+        """Make the next epoch start at `step`, from the saved place.
+
+        False if a changed dataset has no batch left there. The next epoch then starts at step 0.
+        """
         self.close()
         self._pass = self._new_pass()
         self._pass.load_state_dict(state_dict, strict=strict)
+        if step and not strict:
+            try:
+                self._pass._refill()  # It reads a batch, but delivers none.
+            except StopIteration:
+                return False
         self._first_step = step
+        return True
 
     def reset(self) -> None:
         """Keras calls this after its probe, and before each validation."""

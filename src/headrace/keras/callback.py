@@ -249,7 +249,9 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
                 f"it was saved with steps_per_epoch={saved['steps_per_epoch']}, and fit has "
                 f"{self._steps_per_epoch()}; give the same, or {_AFRESH}"
             )
-        self._feed.resume(saved["iterator"], saved["step"] or 0, strict=self._strict)
+        epoch, step = saved["epoch"], saved["step"]
+        if not self._feed.resume(saved["iterator"], step or 0, strict=self._strict):
+            epoch, step = epoch + 1, None  # Keras cannot end an epoch without a step.
         for name, seeds in self._seeds.items():
             if len(seeds) == len(saved["seeds"][name]):  # The validation data may have changed.
                 draws = dict(zip(seeds, (Draw(*one) for one in saved["seeds"][name]), strict=True))
@@ -257,8 +259,8 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
                 for counter in {self._counter(name), self._feed.counter}:
                     random.rewind_epochs(draws, counter, used=False)
         self._assign(arrays)
-        self._mid_epoch_arrays = None if saved["step"] is None else arrays
-        self._resumed_epoch = saved["epoch"]
+        self._mid_epoch_arrays = None if step is None else arrays
+        self._resumed_epoch = epoch
         internals.set_first_epoch(self.model, self._resumed_epoch)
 
     def _assign(self, arrays: list[Array]) -> None:
