@@ -135,7 +135,8 @@ def test_every_operator_has_a_row():
     public = {name for name in dir(Dataset) if not name.startswith("_")}
     covered = {row.name.partition("/")[0] for row in TABLE}
     assert public - NOT_OPERATORS - covered == set()
-    assert {name.partition(".")[0] for name in covered} - public - set(dir(hr)) == set()
+    others = {name.partition(".")[0] for name in covered} - public
+    assert {name for name in others if not hasattr(hr, name)} == set()
 
 
 @half_of_the_cases(0)
