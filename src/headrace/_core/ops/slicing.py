@@ -29,9 +29,9 @@ class Pairing:
 
 def leaking_cut(cut: "Take | Skip") -> ValueError:
     return ValueError(
-        "take and skip cut a dataset that is reshuffled in every epoch, so the part from "
-        f"{cut.operator}({cut.count}) would overlap the other; use split([0.8, 0.2]) first and "
-        "then shuffle, or pass reshuffle_each_iteration=False"
+        "take and skip cut rows whose order differs between the two, or from epoch to epoch, so "
+        f"the part from {cut.operator}({cut.count}) would overlap the other; use split([0.8, 0.2]) "
+        "first and then shuffle, or give both one seed and reshuffle_each_iteration=False"
     )
 
 

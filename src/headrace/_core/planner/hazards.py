@@ -1,5 +1,6 @@
 """Refusing plans that could run, but whose rows would leak, repeat or never come."""
 
+import gc
 import itertools
 import math
 import weakref
@@ -15,10 +16,15 @@ from headrace._core.ops.mapping.random_map import RandomMap
 from headrace._core.ops.slicing import Pairing, Skip, Take, leaking_cut
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Seed, building
+from headrace._core.state.fingerprint import line_of
 
 _MOST_COMPARED_INPUTS = 64
 _MOST_LOOKED_AT = 5
 _UNLIKELY_DEVIATIONS = 6
+_KEEP_THE_DATA = {"shuffle", "global_shuffle", "block_shuffle", "cache", "ignore_errors"}
+
+# The latest `take` that ends at each row and `skip` that begins there, for as long as it is in use.
+_unpaired = weakref.WeakValueDictionary[tuple[float, bool], Node]()
 
 
 class _Cuts:
@@ -31,11 +37,20 @@ class _Cuts:
         self.first_stop = float("inf")  # Of the parts that are more than a look.
 
 
+class _SoundEdges(set[float]):
+    """Where a dataset was split with one order on both sides."""
+
+
 def check_cut(cut: Take | Skip) -> None:
     """Parts that are disjoint in one epoch of a reshuffled dataset share rows in the next."""
     # Inside flat_map, all parts are read in one pass, and so cut one order.
-    if not cut.seeds or cut.count <= 0 or building.inner:
-        return
+    if cut.count > 0 and not building.inner:
+        _check_other_cuts(cut)
+        _check_counterpart(cut)
+
+
+def _check_other_cuts(cut: Take | Skip) -> None:
+    """Those of the very same dataset, wherever they cut it."""
     if not cut.facts.reshuffles and not _may_hide_order(cut):
         return
     whole, filters, start, stop = _rows_of(cut)
@@ -54,6 +69,60 @@ def check_cut(cut: Take | Skip) -> None:
         cuts.stops.add(int(stop))
     if is_part:
         cuts.first_stop = min(cuts.first_stop, stop)
+
+
+def _check_counterpart(cut: Take | Skip) -> None:
+    """A part that ends exactly where another part of the same data begins is half of a split, even
+    if the two were built apart, or only one is shuffled, cached or filtered.
+    """
+    whole, _, start, stop = _rows_of(cut)
+    is_take = isinstance(cut, Take)
+    edge = stop if is_take else start
+    if edge <= _MOST_LOOKED_AT or whole.facts.endless or edge in whole.kept(_SoundEdges):
+        return
+    other = _unpaired.get((edge, not is_take))
+    if other and _have_one_order(cut, other):
+        # So that a loop may go on to split with another seed.
+        _unpaired.pop((edge, not is_take), None)
+        whole.kept(_SoundEdges).add(edge)
+        return
+    if other and _cut_the_same_data(cut, other):
+        del other
+        gc.collect()  # A dataset that is gone must not decide whether a program runs.
+        if (edge, not is_take) in _unpaired:
+            raise leaking_cut(cut)
+    _unpaired[edge, is_take] = cut
+
+
+def _have_one_order(cut: Node, other: Node) -> bool:
+    is_fixed = not (cut.facts.reshuffles or other.facts.reshuffles)
+    return is_fixed and _order_seeds(cut) == _order_seeds(other)
+
+
+def _cut_the_same_data(cut: Node, other: Node) -> bool:
+    (ours, our_filters), (theirs, their_filters) = _makings(cut), _makings(other)
+    if list(map(line_of, ours)) != list(map(line_of, theirs)):
+        return False
+    from headrace._core.ops.caching.provenance import are_equal
+
+    # Different filters on the two sides may keep different rows, such as two classes.
+    fewer, more = sorted((our_filters, their_filters), key=len)
+    return all(any(are_equal(f, g) for g in more) for f in fewer) and all(
+        a.inputs or are_equal(a, b) for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _order_seeds(plan: Node) -> set[int]:
+    seeds = (_own_seed(node) for node in plan.walk() if not node.is_row_wise)
+    return {seed.value for seed in seeds if seed}
+
+
+def _makings(cut: Node) -> tuple[list[Node], list[object]]:
+    """The operators that decide which rows there are to cut, in any order, and the filters."""
+    whole, nodes = _rows_of(cut)[0], list(cut.walk())
+    filters: list[object] = [node.predicate for node in nodes if isinstance(node, Filter)]
+    nodes = [n for n in whole.walk() if not (n.is_row_wise or isinstance(n, Filter))]
+    return [node for node in nodes if node.operator not in _KEEP_THE_DATA], filters
 
 
 def _may_hide_order(node: Node) -> bool:

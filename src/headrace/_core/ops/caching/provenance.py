@@ -30,6 +30,7 @@ from headrace._core.data.stored_arrays import StoredArray, is_stored_array
 from headrace._core.ops.caching import code, named_files
 from headrace._core.plan.kept import Identity
 from headrace._core.plan.node import Node
+from headrace._core.plan.options import Options
 from headrace._core.plan.random import Seed
 from headrace._core.run.context import Context
 from headrace._core.storage.running import running
@@ -41,6 +42,7 @@ _ATOMS = {type(None), bool, int, float, complex, bytes, type(...)}
 _IDLE_FIELDS = {
     *("name", "identity", "facts", "source", "sources", "written"),
     *("calls", "executor", "agree", "log_warning", "parallel_reads", "leaves"),
+    *("passes_in_epoch", "serves_one_epoch"),
 }
 # What our own objects note down while they run. It follows from their arguments and files.
 _NOTES = ("_found", "_warn", "_layouts", "_model", "_marks", "_rounded", "_latest", "_tables")
@@ -83,6 +85,15 @@ def provenance(plan: Node, version: str | None, *, resuming: bool = False) -> st
             "or snapshot, and change it when the rows should change"
         )
     return found.hex()[:32]
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    """Whether two functions or plans surely give the same results."""
+    if first is second:
+        return True
+    with running(Context.start(Options(), {})), contextlib.suppress(RecursionError, OSError):
+        return _Digester(False, ()).of(first) == _Digester(False, ()).of(second)
+    return False
 
 
 class _Digester:
