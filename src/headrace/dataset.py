@@ -12,7 +12,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -53,7 +53,7 @@ from headrace._core.plan.random import Seed, agree_on
 from headrace._core.plan.shares import Turns
 from headrace._core.planner import explain, hazards
 from headrace._core.planner.data_parallel import with_equal_slices
-from headrace._core.planner.lowering import lower, shard_batches
+from headrace._core.planner.lowering import lower, lower_inner, shard_batches
 from headrace._core.planner.positions import block_shuffled, for_shuffling
 from headrace._core.planner.rebuilding import concatenated
 from headrace._core.planner.workers import prefetch
@@ -303,6 +303,9 @@ class Dataset:
         Every 100 rows hold each dataset's share, in a random order that is the same in every
         epoch. A state loads into any mixture that agrees with the saved one up to the saved place:
         to change weights or add a dataset at a restart, append a stage.
+
+        If the mixture ends, the next epoch or pass goes on with the rows that were left. That needs
+        the datasets' lengths, and is refused without them. `take` or `cache` keeps the same rows.
 
         Args:
             datasets: By name, with the same structure and dtypes.
@@ -587,8 +590,9 @@ class Dataset:
         return self._cut(Skip(self._plan, checks.size("count", count, -1)), name)
 
     def _cut(self, node: Take | Skip, name: str | None) -> Dataset:
-        hazards.check_cut(node)
-        return Dataset(node, name)
+        part = Dataset(node, name)
+        hazards.check_cut(cast("Take | Skip", part._plan))
+        return part
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
         """Every `num_shards`-th element, starting with the one at `index`.
@@ -1254,7 +1258,7 @@ def _returning_plan(name: str, function: Any) -> Callable[..., Node]:
 
 
 def _plan_from(name: str, function: Callable[..., Any], *arguments: Any) -> Node:
-    return lower(plan_of(f"the result of {name}", function(*arguments)))
+    return lower_inner(plan_of(f"the result of {name}", function(*arguments)))
 
 
 def _name(name: Any) -> str | None:

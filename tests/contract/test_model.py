@@ -144,6 +144,8 @@ def test_pipelines_match_the_model_across_restarts(pipeline, legs):
                 got += as_model_rows(outcomes(iterator, count))
                 state = saved(iterator)
         assert got == want
+        if repeats_a_mixture(pipeline, is_repeated=True):  # An epoch is one more pass.
+            return
         with block_rows(rows):
             assert as_model_rows(outcomes(dataset)) == list(pipeline.rows(model.Run(epoch=1)))
 

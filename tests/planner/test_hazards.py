@@ -28,6 +28,14 @@ def shuffled():
     return Dataset.range(100).shuffle(100, seed=0)
 
 
+def fixed_order(seed):
+    return Dataset.range(100).shuffle(100, seed, reshuffle_each_iteration=False)
+
+
+def of_class(label):
+    return shuffled().filter(lambda x: x % 2 == label)
+
+
 def sampled(second):
     return Dataset.sample_from_datasets([rows(), second], seed=0, stop_on_empty_dataset=True)
 
@@ -54,6 +62,16 @@ def uneven(each=lambda d: d, source=Dataset.range):
             "split",
         ),
         (lambda d: (d.ignore_errors().take(80), d.ignore_errors().skip(80)), "split"),
+        (lambda d: (d.take(80), shuffled().skip(80)), "split"),
+        (lambda d: (d.map(abs).batch(8).skip(10), shuffled().take(80, name="train")), "split"),
+        (lambda d: (d.filter(bool).take(80), d.skip(80)), "split"),
+        (lambda d: (d.take(80), d.cache().skip(80)), "split"),
+        (lambda d: (Dataset.range(100).take(20), d.skip(20)), "split"),
+        (lambda _: (fixed_order(None).take(80), fixed_order(None).skip(80)), "one seed"),
+        (lambda _: (fixed_order(1).take(80), fixed_order(2).skip(80)), "one seed"),
+        (lambda _: (of_class(1).take(9), of_class(1).skip(9)), "split"),
+        (lambda _: uneven().skip(5).repeat(), "'b'; repeat each input"),
+        (lambda _: uneven().split([0.8, 0.2])[0].repeat(), "'b'; repeat each input"),
         (lambda _: sampled(Dataset.range(200)).batch(2).repeat(), r"datasets\[1\]; repeat each"),
         (lambda d: Dataset.mix({"a": rows(), "b": d.cache()}, {"a": 1e6, "b": 1}).repeat(), "'b'"),
         (lambda _: uneven().cache().repeat(), "'b'; repeat each input"),
@@ -81,6 +99,41 @@ def test_cuts_of_other_rows_are_no_split():
     dataset = shuffled()
     odd, even = dataset.filter(lambda x: x % 2 == 1), dataset.filter(lambda x: x % 2 == 0)
     assert len({*odd.take(30), *even.skip(30)}) == 50
+
+
+@pytest.mark.parametrize("source", ["array", "files", "generator"])
+def test_a_split_that_is_built_twice_is_told_from_cuts_of_other_data(tmp_path, source):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "0.txt").write_text("x\n" * 30)
+
+    def load(name):
+        if source == "array":
+            return Dataset.from_tensor_slices(np.full(30, ord(name))).shuffle(9)
+        if source == "files":
+            return Dataset.list_files(tmp_path / name / "*").interleave(hr.TextLineDataset)
+        return Dataset.from_generator(lambda: name * 30).shuffle(9)
+
+    train = load("a").take(20)
+    assert len(values(train) + values(load("b").skip(20))) == 30
+    with pytest.raises(ValueError, match=r"skip\(20\) would overlap"):
+        load("a").skip(20)
+
+
+def test_cuts_that_are_built_apart_and_are_no_leak():
+    for build in lambda: fixed_order(1), lambda: shuffled().cache():
+        train, valid = build().take(80), build().skip(80)
+        assert sorted([*train, *valid]) == list(range(100))
+    for seed in 1, 2, None, None:
+        order = fixed_order(seed)
+        valid, train, train_again = order.skip(80), order.take(80), order.take(80)
+        assert sorted([*train_again, *valid]) == list(range(100))
+    odd, even = of_class(1).take(30), of_class(0).skip(30)
+    assert len({*odd, *even}) == 50
+    look, resumed = shuffled().take(10), shuffled().skip(42)
+    assert (len(look), len(resumed)) == (10, 58)
+    first_steps, later_steps = shuffled().repeat().take(50), shuffled().repeat().skip(50)
+    assert sorted(values(first_steps) + values(later_steps, 50)) == list(range(100))
 
 
 def test_a_sample_repeats_if_all_its_rows_can_come():
@@ -125,6 +178,60 @@ def test_a_repeated_mixture_goes_on_with_its_inputs(each):
         state = saved(iterator)
     for optimize in True, False:
         assert values(restored(with_optimizer(build(), optimize), state)) == got[77:]
+
+
+AFTER_A_MIXTURE = {
+    "nothing": lambda d: d,
+    "repeat": lambda d: d.map(abs).repeat(2),
+    "ranks": lambda d: d.map(abs).batch(2).shard_batches(1, 0).prefetch(2).unbatch(),
+    "partitions": lambda d: d.batch(2).shard_batches(1, 0, "pad", partitions=2).unbatch(),
+}
+
+
+@pytest.mark.parametrize("after", AFTER_A_MIXTURE)
+def test_the_epochs_of_a_finite_mixture_go_on_like_its_passes(after):
+    def build(optimize=True):
+        dataset = AFTER_A_MIXTURE[after](uneven())
+        dataset = dataset.filter(lambda _, real: real) if after == "partitions" else dataset
+        return with_optimizer(dataset.map(lambda row, *_: row), optimize)
+
+    dataset = build()
+    epochs = [values(dataset) for _ in range(12)]
+    got = [row for epoch in epochs for row in epoch]
+    assert got == values(uneven().repeat(), len(got)) and len(set(got)) == 100
+    with build(False).iterator(epoch=3) as iterator:
+        assert values(iterator, 6) == epochs[3][:6]
+        assert values(restored(build(), saved(iterator))) == epochs[3][6:]
+
+
+def test_the_parts_of_a_finite_mixture_keep_their_rows():
+    mixed = uneven()
+    nested = inside(uneven)
+    for part in mixed.take(9), mixed.skip(9), mixed.split([0.5, 0.5])[0], mixed.cache(), nested:
+        assert values(part) == values(part)
+
+
+def test_a_later_epoch_of_a_finite_mixture_takes_no_new_stage():
+    def build(*stages):
+        inputs = {"a": Dataset.range(100), "b": Dataset.range(900)}
+        return Dataset.mix(inputs, [(0, {"a": 1, "b": 1}), *stages])
+
+    with build().iterator(epoch=1) as iterator:
+        next(iterator)
+        with pytest.raises(hr.CheckpointError, match="keep it as it was"):
+            restored(build((100, {"a": 1, "b": 3})), saved(iterator))
+
+
+def test_a_mixture_without_lengths_refuses_to_leave_out_the_same_rows_again():
+    mixed = uneven(source=stream)
+    next(iter(mixed))
+    first = values(mixed)
+    with pytest.raises(ValueError, match="same last rows of 'b'; repeat each input"):
+        list(mixed)
+    for same in mixed.cache(), mixed.take(1000):
+        assert values(same) == values(same) == first
+    even = Dataset.mix({"a": stream(50), "b": stream(50)}, {"a": 1, "b": 1})
+    assert len(values(even)) == len(values(even)) == 100
 
 
 @pytest.mark.parametrize("seed", range(8))

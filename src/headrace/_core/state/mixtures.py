@@ -35,7 +35,8 @@ class Usage:
     def rows(self, mixture: Node, saved_number: int) -> int:
         """How many of its rows the delivered elements may depend on."""
         foreseen = self._foreseen.get(mixture.identity) if self._position else 0
-        return self.reached[saved_number] if foreseen is None else foreseen
+        reached = self.reached[saved_number]
+        return reached if foreseen is None or reached >= MAX_POSITION // 2 else foreseen
 
     def check_stages(
         self, mixture: Node, saved_number: int, saved: StageDigests, now: StageDigests
@@ -47,7 +48,8 @@ class Usage:
         start = f"{mixture.title} differs from the saved one from row {change} on"
         if used >= MAX_POSITION // 2:
             raise CheckpointError(
-                f"{start}, and an operator after it depends on all of its rows; keep it as it was"
+                f"{start}, and this epoch or an operator after it depends on all of its rows; keep "
+                "it as it was"
             )
         raise CheckpointError(
             f"{start}, but the state has used its rows up to {used - 1}; keep the seed and the "

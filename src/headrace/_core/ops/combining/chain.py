@@ -148,7 +148,13 @@ def turned(node: Node, passes: int) -> Node:
 
 def hides_mixtures(node: Node) -> bool:
     """Whether it gives the same rows of them in every pass."""
-    return node.operator in ("take", "cache") or bool(node.facts.partitions)
+    return keeps_its_rows(node) or bool(node.facts.partitions)
+
+
+def keeps_its_rows(node: Node) -> bool:
+    """A part that is cut by position must, or rows would move between training and validation."""
+    is_split = node.operator == "split" and node.needs_whole_input
+    return is_split or node.operator in ("take", "skip", "cache")
 
 
 class Passes(Piecewise):

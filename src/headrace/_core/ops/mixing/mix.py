@@ -40,6 +40,9 @@ class Mix(Combiner):
     turns: Turns = Turns(1, 0)  # Which rows of the whole mixture a partition's rows count as.
     # Under `repeat`: the pass, in which each input goes on where the pass before has left it.
     turn: int = 0
+    # Lowering sets one of these unless the rows must stay. Without lengths, no epoch can go on.
+    passes_in_epoch: int = 0
+    serves_one_epoch: bool = False
 
     operator = "mix"
     position_cost = Cost.FREE
@@ -76,11 +79,14 @@ class Mix(Combiner):
         read = dict(zip(self.names, self.order.counts(self.length).tolist(), strict=True))
         return {name: read[name] for name, source in fixed.items() if source.length != read[name]}
 
-    @property
-    def turned_sources(self) -> tuple[Node, ...]:
-        if not self.turn:
+    def earlier_passes(self, context: Context) -> int:
+        """Those of earlier epochs."""
+        return self.passes_in_epoch and self.passes_in_epoch * _epoch(context)
+
+    def turned_sources(self, context: Context) -> tuple[Node, ...]:
+        if not (turn := self.turn + self.earlier_passes(context)):
             return self.sources
-        starts = [self.turn * (self.left_over.get(name) or 0) for name in self.names]
+        starts = [turn * (self.left_over.get(name) or 0) for name in self.names]
         return tuple(map(_starting_at, self.sources, starts))
 
     def check(self) -> None:
@@ -111,6 +117,8 @@ class Mix(Combiner):
 
     def note_reach(self, context: Context, rows: int) -> None:
         if context.journal and rows:
+            # Where the inputs began follows from all stages.
+            rows = MAX_POSITION // 2 if self.earlier_passes(context) else rows
             context.journal.reach.note(self.identity, self.turns.locate(rows - 1) + 1)
 
     def index(self, context: Context) -> Indexed:
@@ -118,6 +126,16 @@ class Mix(Combiner):
 
     def stream(self, context: Context) -> Cursor:
         return _MixCursor(context, self)
+
+
+def _epoch(context: Context) -> int:
+    return max((draw.epoch for draw in context.draws.values()), default=0)
+
+
+class _Unread:
+    """The epoch of a whole pass that left rows unread, and the name of their input."""
+
+    found: tuple[int, str] | None = None
 
 
 def _is_drawn_anew(node: Node) -> bool:
@@ -138,7 +156,7 @@ def _starting_at(source: Node, start: int) -> Node:
 class _Mixed(Piecewise):
     def __init__(self, context: Context, node: Mix) -> None:
         divided = context.one_of(len(node.sources))
-        self._parts = [open_indexed(source, divided) for source in node.turned_sources]
+        self._parts = [open_indexed(source, divided) for source in node.turned_sources(context)]
         self._order, self.length = Lookahead(node.order), node.length
         self._note: Callable[[int], None] = partial(node.note_reach, context)
         self._max_bytes = context.block_bytes
@@ -164,9 +182,16 @@ class _MixCursor(Cursor):
     bookmark_tag = "mix"
 
     def __init__(self, context: Context, node: Mix) -> None:
-        divided = context.one_of(len(node.sources))
-        super().__init__(context, *(open_cursor(source, divided) for source in node.turned_sources))
-        if node.turn:  # Earlier releases began every pass at the inputs' first rows.
+        unread = node.serves_one_epoch and node.kept(_Unread).found
+        if unread and unread[0] != _epoch(context):
+            raise ValueError(
+                f"{node.title} ends with its first input to end, so every epoch would leave out "
+                f"the same last rows of {unread[1]!r}; repeat each input, and then mix. If the "
+                "same rows are meant, as for validation, add cache() or take(n)"
+            )
+        divided, sources = context.one_of(len(node.sources)), node.turned_sources(context)
+        super().__init__(context, *(open_cursor(source, divided) for source in sources))
+        if sources is not node.sources:  # Earlier releases began every pass at the first rows.
             self.bookmark_tag = "turned"  # type: ignore[misc]
         self._node, self._order = node, Lookahead(node.order)
         self._sources = list(map(Peekable, self.inputs))
@@ -200,8 +225,19 @@ class _MixCursor(Cursor):
 
     def _advanced(self, rows: int, wanted: int) -> int:
         self._is_over = rows < wanted
+        if self._is_over and self._node.serves_one_epoch:
+            self._note_unread(self.position + rows)
         self._node.note_reach(self.context, self.position + rows + self._is_over)
         return rows
+
+    def _note_unread(self, end: int) -> None:
+        node = self._node
+        for name, source, given in zip(
+            node.names, self.inputs, node.order.counts(end), strict=True
+        ):
+            if name in node.left_over and (source.position > given or source.skip(1)):
+                node.kept(_Unread).found = _epoch(self.context), name
+                return
 
     def _skip(self, rows: int) -> int:
         if self._is_over:
