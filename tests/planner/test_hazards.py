@@ -152,6 +152,7 @@ def test_a_keyed_split_of_a_saved_part_needs_another_seed(tmp_path):
 
 
 def test_a_look_or_one_range_is_no_split():
+    assert len(shuffled().take(7).skip(7)) == 0
     dataset = shuffled()
     assert [len(d) for d in (dataset.take(1), dataset.skip(30).take(20), dataset.take(3))] == [
         1,
@@ -232,6 +233,8 @@ def test_a_mixture_without_lengths_refuses_to_leave_out_the_same_rows_again():
         assert values(same) == values(same) == first
     even = Dataset.mix({"a": stream(50), "b": stream(50)}, {"a": 1, "b": 1})
     assert len(values(even)) == len(values(even)) == 100
+    filled_up = Dataset.mix({"a": stream(50), "b": stream(5).repeat()}, {"a": 1, "b": 1})
+    assert values(filled_up) == values(filled_up)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -54,6 +54,8 @@ def _check_other_cuts(cut: Take | Skip) -> None:
     if not cut.facts.reshuffles and not _may_hide_order(cut):
         return
     whole, filters, start, stop = _rows_of(cut)
+    if start >= stop:
+        return
     cuts = whole.kept(dict[tuple[object, ...], _Cuts]).setdefault(filters, _Cuts())
     is_take = isinstance(cut, Take)
     # Over an endless dataset, `skip` mostly goes on from a step, which no `take` has to do with.
@@ -78,7 +80,9 @@ def _check_counterpart(cut: Take | Skip) -> None:
     whole, _, start, stop = _rows_of(cut)
     is_take = isinstance(cut, Take)
     edge = stop if is_take else start
-    if edge <= _MOST_LOOKED_AT or whole.facts.endless or edge in whole.kept(_SoundEdges):
+    if edge <= _MOST_LOOKED_AT or start >= stop or whole.facts.endless:
+        return
+    if edge in whole.kept(_SoundEdges):
         return
     other = _unpaired.get((edge, not is_take))
     if other and _have_one_order(cut, other):

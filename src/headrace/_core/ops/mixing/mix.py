@@ -231,11 +231,11 @@ class _MixCursor(Cursor):
         return rows
 
     def _note_unread(self, end: int) -> None:
-        node = self._node
-        for name, source, given in zip(
-            node.names, self.inputs, node.order.counts(end), strict=True
-        ):
-            if name in node.left_over and (source.position > given or source.skip(1)):
+        node, counts = self._node, self._node.order.counts(end)
+        for number, (name, source) in enumerate(zip(node.names, self.inputs, strict=True)):
+            # An input that repeats always has more, though all its rows may have come.
+            may_lose = name in node.left_over and not node.sources[number].facts.endless
+            if may_lose and (source.position > counts[number] or source.skip(1)):
                 node.kept(_Unread).found = _epoch(self.context), name
                 return
 
