@@ -21,6 +21,7 @@ from headrace._core.data.elements import duplicate
 from headrace._core.data.extras import require
 from headrace._core.data.spec import describe
 from headrace._core.devices.resolve import resolve_device
+from headrace._core.iteration.one_element import element_at
 from headrace._core.ops.batching.batch import Batch
 from headrace._core.ops.batching.by_tokens import BatchByTokens
 from headrace._core.ops.batching.padding import PaddedBatch, Padding, RaggedBatch, checked_values
@@ -64,7 +65,7 @@ from headrace._core.sources.ranges import Counter, Range, number_dtype
 from headrace._core.sources.signature import declared_spec
 from headrace._core.sources.stateful import Stateful
 from headrace._core.workers.choice import executor_class
-from headrace.iterator import Iterator, element_at, trial_iterator
+from headrace.iterator import Iterator, trial_iterator
 
 
 class Dataset:

@@ -19,7 +19,6 @@ from headrace._core.data.block import Block
 from headrace._core.data.errors import CheckpointError, warn
 from headrace._core.data.origins import UNKNOWN, Origins
 from headrace._core.data.origins import at as origins_at
-from headrace._core.iteration.one_element import element_at as element_at
 from headrace._core.iteration.restarting import taking_over
 from headrace._core.iteration.run import Run
 from headrace._core.plan.facts import MAX_POSITION

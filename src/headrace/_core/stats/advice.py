@@ -8,13 +8,13 @@ from headrace._core.ops.mapping.map import Map
 from headrace._core.ops.prefetch import Prefetch, WorkerPrefetch
 from headrace._core.plan.facts import Cost
 from headrace._core.plan.node import Node
-from headrace._core.stats.profile import Stage
+from headrace._core.stats.profile import Timing
 
 _CHEAP_ROW_SECONDS = 20e-6
 _WORKERS = "prefetch(hr.AUTOTUNE, workers=hr.AUTOTUNE, executor='process')"
 
 
-def advice(node: Node, stage: Stage, nodes: Sequence[Node]) -> str:
+def advice(node: Node, stage: Timing, nodes: Sequence[Node]) -> str:
     later = [other for other in nodes if other is not node and node in other.walk()]
     is_cheap = stage.seconds < stage.rows * _CHEAP_ROW_SECONDS
     is_batched = any("batch" in other.operator for other in nodes)
@@ -25,7 +25,9 @@ def advice(node: Node, stage: Stage, nodes: Sequence[Node]) -> str:
     return _for_whole(nodes[-1], later) + "; or cache() this stage's rows" * _may_cache(node, later)
 
 
-def _for_operator(node: Node, stage: Stage, later: Sequence[Node], *, is_cheap: bool) -> str | None:
+def _for_operator(
+    node: Node, stage: Timing, later: Sequence[Node], *, is_cheap: bool
+) -> str | None:
     if isinstance(node, Map) and node.operator in ("map", "random_map"):
         is_by_row = not stage.note.startswith("vectorised") and node.operator == "map"
         if is_cheap and is_by_row and later and type(later[0]) is Batch:

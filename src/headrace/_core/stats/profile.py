@@ -15,7 +15,7 @@ _HEADINGS = ("stage", "time", "share", "rows", "rows/s", "buffered", "note")
 
 
 @dataclass(frozen=True)
-class Stage:
+class Timing:
     """One operator. `seconds` leaves out its inputs, so `rows_per_second` is its own limit."""
 
     name: str
@@ -50,11 +50,11 @@ class Profile:
     """
 
     __module__ = "headrace"
-    stages: tuple[Stage, ...]
+    stages: tuple[Timing, ...]
     steps: int
     seconds: float
     first_step_seconds: float
-    bottleneck: Stage
+    bottleneck: Timing
     advice: str
     waited: float = field(default=0.0, kw_only=True)
     sources: Mapping[str, SourceCount] = field(default_factory=dict, kw_only=True)
@@ -68,8 +68,8 @@ class Profile:
                 )
 
         stages = checks.sequence("stages", self.stages)
-        require("stages", "a tuple of stages", all(isinstance(one, Stage) for one in stages))
-        require("bottleneck", "a stage", isinstance(self.bottleneck, Stage))
+        require("stages", "a tuple of stages", all(isinstance(one, Timing) for one in stages))
+        require("bottleneck", "a stage", isinstance(self.bottleneck, Timing))
         for name in ("seconds", "first_step_seconds", "waited"):
             require(name, "a float", isinstance(getattr(self, name), float))
         counts = self.sources.values() if isinstance(self.sources, Mapping) else [None]

@@ -14,7 +14,7 @@ from headrace._core.planner import explain
 from headrace._core.run.meter import Meter
 from headrace._core.stats.account import Account
 from headrace._core.stats.advice import advice
-from headrace._core.stats.profile import Profile, SourceCount, Stage, advice_if_idle, duration
+from headrace._core.stats.profile import Profile, SourceCount, Timing, advice_if_idle, duration
 from headrace._core.stats.sources import sources_of
 
 
@@ -23,7 +23,7 @@ def report(plan: Node, lowered: Node, account: Account, steps: int) -> Profile:
     nodes = list({node.identity: node for node in plan.walk() if node.identity in meters}.values())
     running = {node.identity: node for node in lowered.walk()}
     has_workers = any(isinstance(node, WorkerPrefetch) for node in nodes)
-    stages: dict[Identity, Stage] = {}
+    stages: dict[Identity, Timing] = {}
     for node in nodes:
         meter, runs = meters[node.identity], running.get(node.identity, node)
         seconds, rows = meter.tally.nanoseconds / 1e9, meter.tally.rows
@@ -37,7 +37,7 @@ def report(plan: Node, lowered: Node, account: Account, steps: int) -> Profile:
         remark = (runs if isinstance(node, Prefetch) else node).remark(plan.options)
         note = "; ".join(filter(None, [remark, _tuning(node, meter.most_buffered), waited]))
         own = 0.0 if waits else seconds
-        stages[node.identity] = Stage(explain.label(node), own, rows, meter.most_buffered, note)
+        stages[node.identity] = Timing(explain.label(node), own, rows, meter.most_buffered, note)
     slowest = max(nodes, key=lambda node: stages[node.identity].seconds)
     stage = stages[slowest.identity]
     words = advice_if_idle(steps, elapsed, account.waited) or advice(slowest, stage, nodes)

@@ -18,7 +18,7 @@ from headrace._core.data.errors import CheckpointError
 from headrace._core.stats.profile import Profile
 from headrace._core.stats.sources import Origin
 from headrace._core.workers.crew import Crew
-from headrace.torch import lightning_internals, process_group
+from headrace.torch import lightning_internals, lightning_states, process_group
 from headrace.torch.dataloader import accelerate_hook, samplers
 from headrace.torch.dataloader.batches import Batches
 from headrace.torch.dataloader.epochs import Epochs, Place, Shape
@@ -27,7 +27,6 @@ from headrace.torch.dataloader.statistics import Tally
 T_co = TypeVar("T_co", covariant=True)
 
 _MOST = 1024  # Workers, and batches ahead in each.
-_LIGHTNING_BATCHES = "lightning_batches"  # A key of a state that was saved in the middle of a step.
 
 
 class DataLoader(data.DataLoader[T_co]):
@@ -150,13 +149,7 @@ class DataLoader(data.DataLoader[T_co]):
                 "restores only those; otherwise keep torchdata's StatefulDataLoader"
             )
         callers = lightning_internals.callers(sys._getframe().f_back)
-        if progress := lightning_internals.Progress.among(callers):
-            step, state = self._run.step_began
-            if step == progress.step:
-                return dict(state)
-            if batches := progress.miscounted:
-                return self._state() | {_LIGHTNING_BATCHES: batches}
-        return self._state()
+        return self._run.step_start.state_for(callers, self._state)
 
     def _state(self) -> dict[str, Any]:
         return self._run.epochs.state(self._samplers, self._shape())
@@ -175,15 +168,13 @@ class DataLoader(data.DataLoader[T_co]):
             state_dict = state_dict[process_group.ranks().own % len(state_dict)]
         self._load(state_dict)
         callers = lightning_internals.callers(sys._getframe().f_back)
-        progress = lightning_internals.Progress.among(callers)
-        batches = state_dict.get(_LIGHTNING_BATCHES)
-        if progress and (batches or _length(self) is None):
-            progress.resume(batches)
+        _, batches = lightning_states.without_batches(state_dict)
+        lightning_states.resume(callers, batches, _length(self))
 
     def _load(self, state: Any) -> None:
         prepared, run = self._prepared(), self._run
         run.epochs.load(state, self._samplers, self._shape(), ranks_agree=prepared is not None)
-        run.latest_pass, run.step_began = None, (None, {})
+        run.latest_pass, run.step_start = None, lightning_states.StepStart()
         if prepared is not None:
             prepared.iteration, prepared.dl_state_dict = self.epoch, self._state()
 
@@ -238,8 +229,7 @@ class _Run:
         vars(self).update(fields)
         self.crew, self.tally = Crew(), Tally()
         self.latest_pass: object = None
-        # Under Lightning: the step under way, and the state from before its first batch.
-        self.step_began: tuple[object, dict[str, Any]] = None, {}
+        self.step_start = lightning_states.StepStart()
 
 
 class _Timeout(accelerate_hook.MarkedTimeout):
@@ -327,14 +317,8 @@ class _LightningPass(_Pass):
         self._fetcher, self._progress = fetcher, progress
 
     def __next__(self) -> Any:
-        run, progress, is_first = self._run, self._progress, self._batches is None
-        # A resumed run may only finish an epoch. Reading ahead would use up the next.
-        if is_first and (self._fetcher.has_finished or (progress and progress.is_past_last_batch)):
-            raise StopIteration
-        is_for_a_step = not (is_first and self._fetcher.holds_one)
-        if progress and is_for_a_step and run.step_began[0] != progress.step:
-            state = self._loader._state() | {_LIGHTNING_BATCHES: progress.completed}
-            run.step_began = progress.step, state
+        present, is_first = self._loader._state, self._batches is None
+        self._run.step_start.before_fetch(self._fetcher, self._progress, present, is_first)
         return super().__next__()
 
     def _reported(self, before: Place) -> Place | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from headrace._core.stats.profile import Profile, SourceCount, Stage, advice_if_idle
+from headrace._core.stats.profile import Profile, SourceCount, Timing, advice_if_idle
 
 
 @dataclass
@@ -25,9 +25,9 @@ class Tally:
         seconds = perf_counter() - self.began if self.began else 0.0
         where = f"summed over {workers} workers" if workers else "in the training process"
         stages = (
-            Stage("sampler", self.sampling, self.rows, 0, "in the training process"),
-            Stage(source, self.reading, self.rows, 0, where),
-            Stage("collate_fn", self.collating, self.rows, 0, where),
+            Timing("sampler", self.sampling, self.rows, 0, "in the training process"),
+            Timing(source, self.reading, self.rows, 0, where),
+            Timing("collate_fn", self.collating, self.rows, 0, where),
         )
         shares = 1, workers or 1, workers or 1
         slowest, _ = max(zip(stages, shares, strict=True), key=lambda it: it[0].seconds / it[1])
