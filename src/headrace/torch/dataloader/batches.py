@@ -41,12 +41,21 @@ class Batches:
         self._ahead = self._workers * (loader.prefetch_factor or 2)
         self._team: Team | None = None
         self._has_all = False
+        self.has_lost_indices = False
         self._pinner = _pinner() if loader.pin_memory else None
         self.steps: deque[Step] = deque()
 
     def sample(self, count: int = 1) -> None:
         """Have indices for `count` steps, and for those that workers make ahead."""
-        while len(self.steps) < count + self._ahead and not self._has_all:
+        try:
+            self._sample(count + self._ahead)
+        except KeyboardInterrupt:  # It ends a sampler that is a generator.
+            self.has_lost_indices = True
+            self.dismiss_workers()
+            raise
+
+    def _sample(self, count: int) -> None:
+        while len(self.steps) < count and not self._has_all:
             indices = self._order.next()
             if indices is samplers.END:
                 self._has_all = True

@@ -72,19 +72,25 @@ class Epochs:
             self._draw_seed()
         return derive(self._seed, zlib.crc32(states.encode()))
 
+    def next_place(self, samplers: SamplerState) -> Place:
+        return self._loaded.place if self._loaded else Place(self.upcoming, 0, 0, *samplers.save())
+
     def begin(
-        self, sampler: Any, samplers: SamplerState, generator: torch.Generator | None, skip: int
+        self,
+        place: Place,
+        sampler: Any,
+        samplers: SamplerState,
+        generator: torch.Generator | None,
+        skip: int,
     ) -> tuple[Place, Order, int]:
-        """The next pass's place, its indices from there on, and the key of its batches."""
-        loaded = self._loaded
-        if loaded:  # The loop may have called `set_epoch` since.
-            samplers.load(loaded.place.numbers, loaded.place.generators)
-        place = loaded.place if loaded else Place(self.upcoming, 0, 0, *samplers.save())
+        """A pass's place after `skip`, its indices from there on, and the key of its batches."""
+        loaded = self._loaded or _Loaded(place, is_own=True, has_seed=True)
+        samplers.load(place.numbers, place.generators)  # The loop may have called `set_epoch`.
         self._start = self._settle_start(place.generators)
         key, position = derive(self._seed, place.epoch), max(place.position, skip)
         order = Order(sampler, key, generator)
         digest = order.skip(position)
-        if loaded and position == place.position:
+        if position == place.position:
             _check_replay(loaded, digest, order)
         self._loaded, self.upcoming = None, place.epoch + 1
         place = place._replace(position=position, digest=digest or 0)

@@ -117,19 +117,22 @@ class DataLoader(data.DataLoader[T_co]):
         if dropped := lightning_internals.dropped_state(callers, self):
             self._load(dropped)
             if self._run.epochs.is_resuming:  # Lightning starts a new epoch, whatever was left.
-                self._begin()
+                self._begin(self._next_place())
         if not self._run.epochs.is_resuming:
             self._run.epochs.place = None
         if fetcher := lightning_internals.Fetcher.among(callers):
             return _LightningPass(self, fetcher, lightning_internals.Progress.among(callers))
         return _Pass(self)
 
-    def _begin(self) -> tuple[Place, Batches]:
+    def _next_place(self) -> Place:
         epochs = self._run.epochs
         if (prepared := self._prepared()) is not None and not epochs.is_resuming:
             epochs.upcoming = max(epochs.upcoming, prepared.iteration)  # `break` stops its count.
-        place, order, key = epochs.begin(
-            self._sampler, self._samplers, self.generator, self._skipped
+        return epochs.next_place(self._samplers)
+
+    def _begin(self, place: Place) -> tuple[Place, Batches]:
+        place, order, key = self._run.epochs.begin(
+            place, self._sampler, self._samplers, self.generator, self._skipped
         )
         return place, Batches(self, self._run.crew, order, key, place.position)
 
@@ -246,6 +249,7 @@ class _Pass:
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self._batches: Batches | None = None
+        self._place: Place | None = None
         self._loader, self._run = loader, loader._run
         self._token = self._run.latest_pass = object()
 
@@ -257,10 +261,12 @@ class _Pass:
 
     def __next__(self) -> Any:
         tally, began = self._run.tally, perf_counter()
-        if self._batches is None:  # A pass that is never advanced uses up nothing.
-            tally.began = tally.began or began
-            self._place, self._batches = self._loader._begin()
-            self._length = _length(self._loader._sampler)
+        if self._place is None:  # A pass that is never advanced uses up nothing.
+            tally.began, self._length = tally.began or began, _length(self._loader._sampler)
+            self._place = self._loader._next_place()
+        if self._batches is None or self._batches.has_lost_indices:
+            self._report(self._place)
+            self._place, self._batches = self._loader._begin(self._place)
             self._report(self._place)
         batches, place = self._batches, self._place
         # After its last batch a sampler may draw once more, and workers would let it.
@@ -273,18 +279,22 @@ class _Pass:
         batches.finish_first()
         step = batches.steps[0]
         digest = samplers.digest(step.digest, place.digest)
-        self._place = Place(place.epoch, place.position + 1, digest, *place[3:])
-        batches.steps.popleft()
-        self._report(self._reported(place))
+        after = Place(place.epoch, place.position + 1, digest, *place[3:])
+        reported = self._reported(place, after)
         indices = step.request.indices
         is_batch = self._loader.batch_sampler is not None or isinstance(indices, list)
         tally.before, tally.latest = tally.latest, indices if is_batch else [indices]
         tally.steps, tally.rows = tally.steps + 1, tally.rows + (_length(tally.latest) or 0)
         tally.waited += perf_counter() - began
         tally.first_wait = tally.first_wait or tally.waited
-        outcome, step.outcome = step.outcome, None
-        assert outcome is not None
-        if isinstance(outcome, Exception):
+        outcome: Any = step.outcome
+        has_failed = isinstance(outcome, Exception)
+        # Python raises KeyboardInterrupt after calls. One from here on would lose the batch.
+        self._place, step.outcome = after, None
+        del batches.steps[0]
+        if self._run.latest_pass is self._token:
+            self._run.epochs.place = reported
+        if has_failed:
             try:
                 raise outcome
             finally:  # The traceback keeps this frame.
@@ -293,8 +303,8 @@ class _Pass:
         tally.collating += outcome.collating_seconds
         return outcome.batch
 
-    def _reported(self, before: Place) -> Place | None:
-        return self._place
+    def _reported(self, before: Place, after: Place) -> Place | None:
+        return after
 
     def _report(self, place: Place | None) -> None:
         if self._run.latest_pass is self._token:
@@ -321,13 +331,13 @@ class _LightningPass(_Pass):
         self._run.step_start.before_fetch(self._fetcher, self._progress, present, is_first)
         return super().__next__()
 
-    def _reported(self, before: Place) -> Place | None:
+    def _reported(self, before: Place, after: Place) -> Place | None:
         """Lightning stops at its limit without meeting the end, and expects the next epoch when it
         resumes from there. Without a length, it holds one batch that it has not yet trained on.
         """
         if self._fetcher.ends_after_fetch:
             return None
-        return before if self._fetcher.holds_one else self._place
+        return before if self._fetcher.holds_one else after
 
 
 def _nothing() -> None:
