@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat, starmap
 from time import perf_counter
@@ -119,6 +119,15 @@ class Iterator:
                 finally:  # The traceback keeps this frame, which must not keep the iterator.
                     del self, element
             self._refill()
+
+    def _next_as(self, convert: Callable[[Any], Any]) -> Any:
+        """For the bridges. An element whose conversion is interrupted has not been delivered."""
+        element = Iterator.__next__(self)
+        try:
+            return convert(element)
+        except (KeyboardInterrupt, SystemExit):
+            self._place.ready.appendleft(element)
+            raise
 
     def get_next(self) -> Any:
         """The same as `next(iterator)`."""

@@ -90,7 +90,7 @@ class TorchDataset(IterableDataset[Any]):
         if dropped := lightning_internals.dropped_state(callers, self):
             state, _ = lightning_states.without_batches(dropped)
             self._load(state, strict=self._strict, in_lightning=True)
-            self._reading.begin().close()  # Lightning starts a new epoch, whatever was left.
+            self._reading.begin(object()).close()  # Lightning drops the rest of that epoch.
         return lightning_internals.Fetcher.among(callers)
 
     @property

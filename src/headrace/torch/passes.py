@@ -35,7 +35,10 @@ class Tensors:
 
     def __next__(self) -> Any:
         assert self._elements is not None
-        return map_arrays(lambda array, _: as_tensor(array), next(self._elements))
+        return self._elements._next_as(self._convert)
+
+    def _convert(self, element: Any) -> Any:
+        return map_arrays(lambda array, _: as_tensor(array), element)
 
 
 class Pass(Tensors):
@@ -45,23 +48,31 @@ class Pass(Tensors):
         super().__init__(None)
         self._reading, self._token = reading, object()
         reading.place, reading.latest_pass = None, self._token
+        self._has_synchronized = False
 
     def __next__(self) -> Any:
-        is_first = self._elements is None
         if self._elements is None:  # A pass that is never advanced uses up nothing.
-            self._elements = self._reading.begin()
+            self._elements = self._reading.begin(self._token)
             rows = _rows_in_a_batch(sys._getframe().f_back)
             self._elements._epoch.look_size = rows or 1
             self._reading.in_dataloader = rows is not None
             self._start(self._elements)
         try:
             return self._fetch(self._elements)
-        except StopIteration:
-            self._report(None)
+        except BaseException as error:
+            if isinstance(error, StopIteration):
+                self._report(None)
+            self._synchronize_once()
             raise
-        finally:
-            if is_first:
-                worker_epochs.synchronize()
+
+    def _convert(self, element: Any) -> Any:
+        self._synchronize_once()  # Any later, and Ctrl-C during it would lose the element.
+        return super()._convert(element)
+
+    def _synchronize_once(self) -> None:
+        if not self._has_synchronized:
+            worker_epochs.synchronize()
+            self._has_synchronized = True
 
     def _start(self, elements: Iterator) -> None:
         pass

@@ -80,12 +80,14 @@ class Reading:
         self._epochs.in_workers, self._epochs.resuming = False, self.loaded is not None
         worker_epochs.synchronize()
 
-    def begin(self) -> Iterator:
+    def begin(self, token: object) -> Iterator:
         worker_epochs.synchronize()
-        elements, self.loaded = self.loaded or self.new_iterator(), None
+        elements = self.loaded or self.new_iterator()
         if self.latest:
             elements._count_on_from(self.latest)
-        self.latest, self.held_origins = elements, None
+        if self.latest_pass is token:  # Or after Ctrl-C, the state would forget the loaded place.
+            self.place = elements
+        self.latest, self.loaded, self.held_origins = elements, None, None
         self._epochs.in_workers = self._epochs.resuming = False
         return elements
 
