@@ -9,6 +9,7 @@ void bind_example(nb::module_&);
 void bind_image(nb::module_&);
 void bind_records(nb::module_&);
 void bind_order(nb::module_&);
+void bind_packed_text(nb::module_&);
 void bind_pool(nb::module_&);
 void bind_rows(nb::module_&);
 void bind_small_files(nb::module_&);
@@ -29,6 +30,7 @@ NB_MODULE(_native, module) {
   headrace::bind_image(module);
   headrace::bind_records(module);
   headrace::bind_order(module);
+  headrace::bind_packed_text(module);
   headrace::bind_pool(module);
   headrace::bind_rows(module);
   headrace::bind_small_files(module);

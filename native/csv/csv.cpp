@@ -8,6 +8,7 @@
 #include "csv/csv_numbers.h"
 #include "csv/csv_pieces.h"
 #include "csv/csv_records.h"
+#include "csv/packed_text.h"
 #include "common/python_strings.h"
 
 namespace headrace::csv {
@@ -213,8 +214,10 @@ constexpr size_t kBytesPerThread = 128 << 10, kPieceBytes = 32 << 10, kPieceByte
 
 class Parser {
  public:
-  // `columns` holds (field, kind, fill, has_fill, refuses_codes, rounds).
-  Parser(nb::handle dialect, size_t width, nb::list columns) : dialect_(dialect), width_(width) {
+  // `columns` holds (field, kind, fill, has_fill, refuses_codes, rounds). With `packs`, a column of
+  // text comes as `Packed` cells wherever all its cells fit.
+  Parser(nb::handle dialect, size_t width, nb::list columns, bool packs)
+      : dialect_(dialect), width_(width), packs_(packs) {
     if (width < 1 || width > kMaxFields) throw nb::value_error("width is out of range");
     for (nb::handle item : columns) {
       Column column;
@@ -250,10 +253,16 @@ class Parser {
     const int64_t capacity = std::min({max_rows, breaks + 1, int64_t(text.size() / width_ + 1)});
 
     nb::list arrays;
-    Output output{{}, std::vector<std::vector<Field>>(columns_.size()), {}};
+    Output output;
     for (const Column& column : columns_) {
-      nb::object array = new_rows(as_array(column.fill), 1, capacity);
-      if (column.is_string()) output.strings[output.columns.size()].resize(capacity);
+      const npy_intp packed_shape[] = {capacity, 2};
+      // In other encodings, even bytes below 128 may stand for other characters.
+      const bool packs =
+          packs_ && column.is_string() && (column.kind == 'S' || dialect_.encoding == "utf-8");
+      nb::object array = packs ? checked(PyArray_SimpleNew(2, packed_shape, NPY_UINT64))
+                               : new_rows(as_array(column.fill), 1, capacity);
+      output.strings.emplace_back(column.is_string() ? new Field[capacity] : nullptr);
+      output.is_packed.push_back(packs);
       output.columns.push_back(data_of<char>(array));
       arrays.append(array);
     }
@@ -269,8 +278,7 @@ class Parser {
       threads = std::min<int64_t>(threads, text.size() / kBytesPerThread);
       const size_t piece_bytes = std::max(kPieceBytes, kPieceBytesPerField * width_);
       std::vector<Piece> pieces;
-      if (plain && threads > 1)
-        pieces = read_pieces(*plain, text, piece_bytes, capacity, threads);
+      if (plain && threads > 1) pieces = read_pieces(*plain, text, piece_bytes, capacity, threads);
       for (auto piece = pieces.begin(); row_count < capacity;) {
         const auto [at, line] = records.place();
         while (piece != pieces.end() && piece->begin < at) ++piece;
@@ -293,8 +301,9 @@ class Parser {
         lines.push_back(rows.first_line());
         convert_row(records, scan, row_count++, rows.first_line(), number, output);
       }
+      pack_strings(row_count, output);
     }
-    make_strings(lines, output);
+    make_strings(lines, output, arrays);
 
     nb::list problems, used;
     for (const Problem& found : output.problems) {
@@ -308,7 +317,8 @@ class Parser {
  private:
   struct Output {
     std::vector<char*> columns;
-    std::vector<std::vector<Field>> strings;  // Made into objects later, under the GIL.
+    std::vector<std::unique_ptr<Field[]>> strings;  // Packed later, or made into objects.
+    std::vector<bool> is_packed;
     std::vector<Problem> problems;
   };
 
@@ -325,7 +335,7 @@ class Parser {
       step = {Step::kString, output.columns[i], fill, column.rounds};
       const bool wide = column.item_bytes == 8;
       if (column.is_string())
-        step.out = reinterpret_cast<char*>(output.strings[i].data());
+        step.out = reinterpret_cast<char*>(output.strings[i].get());
       else if (column.kind == 'f')
         step.kind = wide ? Step::kFloat64 : Step::kFloat32;
       else if (column.kind == 'i' && column.item_bytes >= 4)
@@ -389,17 +399,43 @@ class Parser {
     return nullptr;
   }
 
-  void make_strings(const std::vector<int64_t>& lines, Output& output) const {
+  // A run of rows at a time, whose text stays in the cache from the first column to the last.
+  void pack_strings(int64_t rows, Output& output) const {
+    constexpr int64_t kRun = 256;
+    std::string scratch;
+    for (int64_t first = 0; packs_ && first < rows; first += kRun) {
+      for (size_t i = 0; i < columns_.size(); ++i) {
+        const Field* const fields = output.strings[i].get();
+        Packed* const out = reinterpret_cast<Packed*>(output.columns[i]);
+        const bool is_text = columns_[i].kind == 'U';
+        bool fits = output.is_packed[i];
+        for (int64_t row = first, end = std::min(first + kRun, rows); fits && row < end; ++row) {
+          const Field& field = fields[row];
+          if (field.size > Packed::kLongest) {
+            fits = false;
+          } else {
+            out[row] = field.begin ? Packed::of(field.text(scratch)) : Packed::missing();
+            fits = !is_text || out[row].is_ascii();
+          }
+        }
+        output.is_packed[i] = fits;
+      }
+    }
+  }
+
+  void make_strings(const std::vector<int64_t>& lines, Output& output, nb::list arrays) const {
     std::unique_ptr<StringMaker> makers[2];
     std::string scratch;
     for (size_t i = 0; i < columns_.size(); ++i) {
-      if (!columns_[i].is_string()) continue;
+      if (!columns_[i].is_string() || output.is_packed[i]) continue;
+      if (PyArray_TYPE(as_array(arrays[i])) != NPY_OBJECT)
+        arrays[i] = new_vector(lines.size(), NPY_OBJECT);
       const bool is_text = columns_[i].kind == 'U';
       auto& make = makers[is_text];
       if (!make) make = std::make_unique<StringMaker>(is_text ? dialect_.encoding : "");
       make->forget();
       const nb::handle fill = *data_of<PyObject*>(columns_[i].fill);
-      PyObject** out = reinterpret_cast<PyObject**>(output.columns[i]);
+      PyObject** out = data_of<PyObject*>(arrays[i]);
       for (size_t row = 0; row < lines.size(); ++row) {
         // A column's cells lie a row apart, in more text than the nearest caches hold.
         if (row + 8 < lines.size()) prefetch(output.strings[i][row + 8].begin, 1);
@@ -416,6 +452,7 @@ class Parser {
 
   Dialect dialect_;
   size_t width_;
+  bool packs_;
   std::vector<Column> columns_;
 };
 
@@ -431,7 +468,7 @@ void bind_csv(nb::module_& module) {
   module.def("find_filled_csv_row", csv::find_filled);
   module.def("survey_csv", csv::survey);
   nb::class_<csv::Parser>(module, "CsvParser")
-      .def(nb::init<nb::handle, size_t, nb::list>())
+      .def(nb::init<nb::handle, size_t, nb::list, bool>())
       .def("parse", &csv::Parser::parse);
 }
 

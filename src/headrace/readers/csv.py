@@ -8,10 +8,12 @@ from headrace._core.data import _native, checks
 from headrace._core.formats.csv import schema
 from headrace._core.formats.csv.dialect import CsvOptions
 from headrace._core.formats.csv.files import CsvFiles
+from headrace._core.formats.csv.packed_text import UnpackingShuffle
 from headrace._core.formats.csv.reader import Csv
 from headrace._core.formats.csv.schema import CsvColumn
 from headrace._core.formats.csv.table import CsvTable
 from headrace._core.formats.nodes import FileNames, ReadFiles, first_paths
+from headrace._core.ops.shuffling.shuffle import Shuffle
 from headrace._core.storage.paths import matching_files
 from headrace.dataset import Dataset
 from headrace.readers.arguments import check_buffer_size, file_names
@@ -115,7 +117,7 @@ def make_csv_dataset(
     names = Dataset(FileNames(paths))
     if shuffle and len(paths) > 1:
         names = names.shuffle(len(paths), shuffle_seed)
-    format = Csv(table.files, (features, label) if label else features)
+    format = Csv(table.files, (features, label) if label else features, packs_text=shuffle)
     rows = Dataset(ReadFiles(names._plan, format, reads), name)
     if ahead == checks.AUTOTUNE:
         # Parsing is most of the work and needs no GIL, so it alone goes on the thread.
@@ -124,6 +126,8 @@ def make_csv_dataset(
         rows = rows.ignore_errors()
     if shuffle:
         rows = rows.shuffle(shuffle_buffer_size, shuffle_seed)
+        if format.packed and isinstance(node := rows._plan, Shuffle):
+            rows = Dataset(UnpackingShuffle(node.source, node.buffer_size, node.seed))
     if epochs != 1:
         rows = rows.repeat(epochs)
     batches = rows.batch(batch_size, drop_remainder=epochs == -1)

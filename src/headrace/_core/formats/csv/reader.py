@@ -13,6 +13,7 @@ from headrace._core.data.spec import TensorSpec, dtype_name
 from headrace._core.formats.csv.dialect import CsvOptions
 from headrace._core.formats.csv.files import CsvFiles
 from headrace._core.formats.csv.layout import sniff, too_long
+from headrace._core.formats.csv.packed_text import PackedText
 from headrace._core.formats.csv.schema import CsvColumn
 from headrace._core.formats.csv.table import CsvTable
 from headrace._core.formats.file_cursor import FileCursor
@@ -51,11 +52,20 @@ class Csv(Format):
     name = "csv"
     row_name = "data row"
 
-    def __init__(self, files: CsvFiles, element: Any) -> None:
-        """`element` is nested like the elements, with a CsvColumn at each leaf."""
+    def __init__(self, files: CsvFiles, element: Any, packs_text: bool = False) -> None:
+        """`element` is nested like the elements, with a CsvColumn at each leaf.
+
+        `packs_text` is for rows that go on to an `UnpackingShuffle`.
+        """
         self.columns: list[CsvColumn]
         self.columns, self.structure = nest.flatten(element)
         self.files = files
+        # For each column that comes as `PackedText`: whether it is of str, and its missing value.
+        self.packed = {
+            index: (column.type.kind == "U", column.type.fill[0])
+            for index, column in enumerate(self.columns)
+            if packs_text and column.type.kind in "US"
+        }
 
     def arguments(self) -> str:
         columns = map(str, self.columns)
@@ -127,7 +137,8 @@ class _CsvCursor(FileCursor):
         described += [(field, "e", np.zeros(1, bool), True, False, False) for field in padding]
         self._width = max(layout.width, max(fields) + 1)
         self._layout = layout
-        self._parser = _native.CsvParser(layout.dialect, self._width, described)
+        packs = bool(self._format.packed)
+        self._parser = _native.CsvParser(layout.dialect, self._width, described, packs)
         if not self.offset:
             self.offset, self.count = layout.offset, layout.lines
         return layout.open()
@@ -142,6 +153,8 @@ class _CsvCursor(FileCursor):
             self._look_past_empty_rows(data)
         errors = {problem[0]: self._error(*problem[1:]) for problem in reversed(problems)}
         self.count += lines
+        for index, kind in format.packed.items():
+            columns[index] = PackedText(columns[index], *kind)
         return Block(format.structure, columns[:count], rows, errors), used
 
     def _look_past_empty_rows(self, data: bytes) -> None:
