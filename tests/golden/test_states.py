@@ -10,6 +10,7 @@ from golden.write import CACHE, DIGESTED_CACHE, read_records, shown
 from support import assert_same, restored, with_optimizer
 
 from headrace import Dataset
+from headrace._core.ops.caching import cache_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -85,6 +86,9 @@ def test_a_stored_cache_file_is_read_without_its_input(tmp_path):
     assert_same(list(dataset), list(Dataset.range(4).map(cached_element)))
 
 
-def test_a_stored_cache_file_with_a_digest_is_read_without_its_input(tmp_path):
+def test_a_stored_cache_file_with_a_digest_is_read_without_its_input(tmp_path, monkeypatch):
+    """The file pins the layout. No release had its digest; `test_digests.py` pins those."""
+    digest = DIGESTED_CACHE.read_bytes()[20:36]
+    monkeypatch.setattr(cache_file, "provenance", lambda *_: digest.hex())
     dataset = cached(shutil.copy(DIGESTED_CACHE, tmp_path), lambda _: 1 / 0, version="golden")
     assert_same(list(dataset), list(Dataset.range(4).map(cached_element)))

@@ -1,6 +1,7 @@
 """Stored rows are found again by the same pipeline, and never by one that gives other rows."""
 
 import functools
+import importlib
 import json
 import os
 import random
@@ -15,8 +16,10 @@ from support import RowError, fail_on, run_python, values
 
 import headrace as hr
 from headrace import Dataset
+from headrace._core.ops.batching.padding import PaddedBatch, Padding
 from headrace._core.ops.caching import cache_file, named_files
-from headrace._core.ops.caching.provenance import provenance
+from headrace._core.ops.caching.provenance import are_equal, provenance
+from headrace.dataset import _plan_from
 
 HELPERS = """
 SHIFT = {module_global}
@@ -194,6 +197,29 @@ def test_reading_files_does_not_change_their_digest(tmp_path):
         digest = provenance(rows._plan, None)
         assert rows.element_spec is not None and list(rows)
         assert provenance(rows._plan, None) == provenance(make()._plan, None) == digest
+
+
+def test_our_private_names_do_not_count(monkeypatch):
+    def moved(kind):
+        return type("Renamed", (kind,), {"__module__": "headrace._core.elsewhere"})
+
+    rows = Dataset.range(9).flat_map(Dataset.range).padded_batch(2)._plan
+    before = provenance(rows, None)
+    monkeypatch.setattr(_plan_from, "__qualname__", "_renamed")
+    object.__setattr__(rows, "__class__", moved(PaddedBatch))
+    rows.padding.__class__ = moved(Padding)
+    assert provenance(rows, None) == before
+    one, other = (Padding.__new__(Padding) for _ in range(2))
+    one._shapes, other._sizes = 3, 3
+    assert are_equal(one, other)
+
+
+def test_our_public_functions_are_told_apart():
+    tf = importlib.import_module("headrace.tensorflow")
+    functions = [Dataset.range, Dataset.from_tensors, hr.TextLineDataset, tf.data.TextLineDataset]
+    functions += [tf.split, tf.strings.split, tf.sin, tf.cos, tf.reduce_min, tf.reduce_max]
+    digests = {provenance(Dataset.range(2).map(each)._plan, None) for each in functions}
+    assert len(digests) == len(functions)
 
 
 def test_a_tokenizer_counts_by_its_vocabulary():

@@ -4,6 +4,7 @@ import contextlib
 import dis
 import functools
 import importlib.util
+import operator
 import os
 import sys
 from collections.abc import Iterator
@@ -12,10 +13,46 @@ from typing import Any
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _STANDARD = os.path.dirname(os.__file__) + os.sep
+_MACHINERY = tuple(
+    f"headrace.{name}."
+    for name in (
+        *("_core", "dataset", "folders", "image.fitting"),
+        *("tfds.decoding", "tfds.fields", "tfds.shards"),
+        *("tensorflow.data.functions", "tensorflow.data.nodes", "tensorflow.pinning"),
+    )
+)
 
 
 def is_ours(module: str | None) -> bool:
     return (module or "").partition(".")[0] == "headrace"
+
+
+def is_machinery(module: str | None) -> bool:
+    """Whether its functions and classes only serve operators, whose `arguments` tell them apart."""
+    return f"{module}.".startswith(_MACHINERY)
+
+
+def our_name(value: type | FunctionType) -> str:
+    """The shortest name that imports one of our functions or classes, so that it may move.
+
+    It is empty for machinery that has no public name.
+    """
+    parts, head = value.__module__.split("."), value.__qualname__.partition(".")[0]
+    found = getattr(sys.modules.get(value.__module__), "__dict__", {}).get(head)
+    for count in range(1, 2 if is_machinery(value.__module__) else len(parts) + 1):
+        package = ".".join(parts[:count])
+        if getattr(sys.modules.get(package), value.__name__, None) is value:
+            return f"{package}.{value.__name__}"
+        if found is not None and getattr(sys.modules.get(package), head, None) is found:
+            return f"{package}.{value.__qualname__}"
+    return "" if is_machinery(value.__module__) else f"{value.__module__}.{value.__qualname__}"
+
+
+def is_named(function: FunctionType, name: str) -> bool:
+    """Whether `our_name` leads to this very function, and not to one that it wraps or came from."""
+    with contextlib.suppress(AttributeError):
+        return operator.attrgetter(name.partition(".")[2])(sys.modules["headrace"]) is function
+    return False
 
 
 def _is_installed(path: str) -> bool:

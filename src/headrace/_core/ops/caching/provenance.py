@@ -1,6 +1,9 @@
 """One digest of all that a plan's rows are made from.
 
 It is the same in another process. When in doubt it differs, which costs time but never a wrong row.
+
+It must outlast our own releases, so our code counts by its public names alone, and our objects by
+their values in order. `tests/golden` pins it: list a new field that decides no row below.
 """
 
 import contextlib
@@ -19,6 +22,7 @@ import threading
 import types
 import weakref
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -46,6 +50,7 @@ _IDLE_FIELDS = {
 }
 # What our own objects note down while they run. It follows from their arguments and files.
 _NOTES = ("_found", "_warn", "_layouts", "_model", "_marks", "_rounded", "_latest", "_tables")
+_NOTES += ("_keys", "_condition", "has_warned")
 _CLASS_NOTES = {
     *("__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__slotnames__"),
     *("__annotations__", "__annotate_func__", "__annotations_cache__", "__orig_bases__"),
@@ -122,7 +127,7 @@ class _Digester:
             return self._known[key][1]
         self._known[key] = value, b"cycle %d" % self._depth
         self._depth += 1
-        digest = hashlib.sha256(type(value).__qualname__.encode())
+        digest = hashlib.sha256(_kind_of(value).encode())
         for part in self._parts(value):
             digest.update(self.of(part))
         self._depth -= 1
@@ -145,6 +150,10 @@ class _Digester:
             return self._of_array(value)
         if kind in (pickle.PickleBuffer, memoryview, bytearray):
             return [hashlib.sha256(value).digest()]
+        if isinstance(value, np.dtype | Fraction):  # Their pickles change with their libraries.
+            return [repr(value).encode()]
+        if isinstance(value, np.generic):
+            return self._of_array(np.asarray(value))
         if isinstance(value, _IDLE_TYPES):
             return ()
         if isinstance(value, Seed):  # Any draw is as good as another, unless the user chose one.
@@ -219,6 +228,8 @@ class _Digester:
                 return code.release_of(value.__name__)
             return [{k: v for k, v in sorted(vars(value).items()) if not k.startswith("__")}]
         if isinstance(value, type):
+            if code.is_ours(value.__module__):
+                return [code.our_name(value).encode()]
             if code.is_library(value.__module__):
                 return code.release_of(value.__module__), value.__qualname__
             members = {k: v for k, v in vars(value).items() if k not in _CLASS_NOTES}
@@ -227,7 +238,13 @@ class _Digester:
 
     def _of_function(self, function: types.FunctionType) -> Iterator[Any]:
         module = function.__globals__.get("__name__", "__main__")
-        if code.is_library(module):
+        if code.is_ours(module) and code.is_ours(function.__module__):
+            yield (name := code.our_name(function)).encode()
+            if "<lambda>" in name:  # Its neighbours have the same name.
+                yield function.__code__
+            elif code.is_named(function, name):
+                return
+        elif code.is_library(module):
             yield code.release_of(module), function.__code__.co_qualname, function.__code__.co_code
         else:
             yield from (function.__code__, vars(function), list(code.outside_values(function)))
@@ -249,6 +266,8 @@ class _Digester:
             # Its pickle holds an address.
             flat = value.detach().cpu().to_dense().contiguous().reshape(-1)
             return str(value.dtype), tuple(value.shape), flat.view(torch.uint8).numpy()
+        if kind is functools.partial and code.is_machinery(getattr(value.func, "__module__", None)):
+            return value.func, value.args, _without_private_names(value.func, value.keywords)
         if isinstance(value, StoredArray):
             return [value.array]
         if is_stored_array(value):
@@ -264,14 +283,34 @@ class _Digester:
             contents = list(items or ()), list(pairs or ())
         except Exception:  # Whatever an object raises to say that it cannot be copied.
             return [self.doubt(kind.__name__)]
-        if type(state) is dict:
-            state = {k: v for k, v in state.items() if not _is_note(kind, k)} or None
-        return kind, make, arguments, state, contents
+        if not code.is_ours(kind.__module__):
+            return kind, make, arguments, state, contents
+        # With slots, the state is a pair.
+        fields = [_fields(kind, each) for each in (state if type(state) is tuple else [state])]
+        is_usual = make is vars(copyreg)["__newobj__"]
+        return None if is_usual else make, arguments, fields, contents
 
 
-def _is_note(kind: type, name: Any) -> bool:
-    if not (code.is_ours(kind.__module__) and isinstance(name, str)):
-        return False
+def _kind_of(value: Any) -> str:
+    kind = type(value)
+    if isinstance(value, Node | np.dtype):
+        return ""
+    return code.our_name(kind) if code.is_ours(kind.__module__) else kind.__qualname__
+
+
+def _fields(kind: type, state: Any) -> Any:
+    if type(state) is not dict or not all(type(name) is str for name in state):
+        return state
+    fields = {name: value for name, value in state.items() if not _is_note(kind, name)}
+    return _without_private_names(kind, fields) or None
+
+
+def _without_private_names(owner: Any, fields: dict[str, Any]) -> list[tuple[Any, Any]]:
+    is_public = not isinstance(owner, type | types.FunctionType) or code.our_name(owner)
+    return [(k if is_public and k[:1] != "_" else None, v) for k, v in fields.items()]
+
+
+def _is_note(kind: type, name: str) -> bool:
     is_core = kind.__module__.startswith("headrace._core")
     is_derived = isinstance(getattr(kind, name, None), functools.cached_property)
     return is_derived or (is_core and name.startswith(_NOTES))
