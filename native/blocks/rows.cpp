@@ -22,6 +22,8 @@ void with_width(size_t bytes, Body body) {
       return body(std::integral_constant<size_t, 4>{});
     case 8:
       return body(std::integral_constant<size_t, 8>{});
+    case 16:
+      return body(std::integral_constant<size_t, 16>{});
     default:
       return body(bytes);
   }

@@ -232,6 +232,12 @@ class FixedLenSequenceFeature(Feature):
             raise feature_error(name, wrong[0], problem + "; correct the shape")
         return self._padded(spans)
 
+    def _single(self, name: str, found: Mapping[str, Values]) -> Any:
+        flat, _, length = found[name]
+        if length > 0 and not length % math.prod(self.shape) and self.dtype is not str:
+            return flat.reshape(-1, *self.shape)  # One record needs no padding.
+        return self._batch(name, found)[0]
+
     def _padded(self, spans: RaggedRows) -> Array:
         longest, size = int(spans.lengths.max(initial=0)), math.prod(self.shape)
         like = object_array([self.dtype()]) if isinstance(self.dtype, type) else spans.values
