@@ -23,6 +23,7 @@ from headrace._core.run.snapshot import Snapshot
 from headrace._core.workers.row_function import call_with
 
 DEFAULT_CYCLE_LENGTH = 16  # Not the number of cores: the order must not depend on the machine.
+_NO_KEYS = RowKeys()  # For a look at what the function returns.
 
 
 def cycle_size(given: int) -> int:
@@ -88,7 +89,7 @@ class FlatMap(Expansion):
         shard = shard_key(self)
         return derive(self.facts.rank, shard) if shard else self.facts.rank
 
-    def expand(self, row: Block, position: int, keys: RowKeys) -> Node | Exception:
+    def expand(self, row: Block, position: int, keys: RowKeys = _NO_KEYS) -> Node | Exception:
         if row.errors:
             return row.errors[0]
         outer, building.inner = building.inner, True
@@ -121,7 +122,7 @@ class FlatMap(Expansion):
     def _inner_specs(self) -> Iterator[Block]:
         """A dataset may have no spec to offer: its elements may all fail, or it may have none."""
         for position, row in enumerate(peek(self.source)):
-            plan = self.expand(row, position, RowKeys())
+            plan = self.expand(row, position)
             try:
                 if isinstance(plan, Exception):
                     raise plan
