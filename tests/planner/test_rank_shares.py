@@ -142,6 +142,24 @@ def test_fewer_rows_than_ranks_are_an_error_on_every_rank(source, after):
             list(after(source(3).batch(4)).shard_batches(4, rank))
 
 
+@pytest.mark.parametrize("after", [lambda d: d, lambda d: d.map(abs)])
+@pytest.mark.parametrize("source", [Dataset.range, stream])
+def test_a_state_that_leaves_fewer_rows_than_ranks_is_that_error_too(source, after):
+    def going_on(ranks, rank, remainder=None):
+        return restored(after(source(11).batch(4)).shard_batches(ranks, rank, remainder), state)
+
+    with iter(after(source(11).batch(4)).shard_batches(1, 0)) as iterator:
+        values(iterator, 2)
+        state = saved(iterator)
+    for rank in range(4):
+        with going_on(4, rank) as iterator:
+            with pytest.raises(DataError, match=r"at most 3 ranks, or pass remainder='drop'"):
+                next(iterator)
+            assert values(iterator) == []
+        assert values(going_on(4, rank, "drop")) == []
+    assert [values(going_on(2, rank)) for rank in range(2)] == [[[8, 9]], [[10]]]
+
+
 @pytest.mark.parametrize("threads", [None, 3])
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_random_draws_are_those_of_the_undivided_pipeline(source, threads):

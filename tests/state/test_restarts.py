@@ -13,10 +13,7 @@ from support.file_server import serving
 import headrace as hr
 from headrace import Dataset
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore:ignore_errors dropped"),
-    pytest.mark.filterwarnings("ignore:the restored state leaves"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:ignore_errors dropped")
 
 
 def loaded(dataset, state):

@@ -58,6 +58,9 @@ class TakeOvers(NamedTuple):
     partition: int | None = None
     # During a survey: the latest cursor of each operator that is still to take over.
     surveyed: dict[tuple[Identity, int | None], Any] | None = None
+    # The saved `shard_batches` did, as before version 3. So the state may stand just before one
+    # that has fewer rows than there are ranks, which can no longer join the step before.
+    dropped_short_batches: bool = False
 
     def places(self, operator: Identity) -> list[Place | None]:
         return [
@@ -83,14 +86,15 @@ class TakeOvers(NamedTuple):
         found: dict[Identity, dict[int | None, Place]] = {}
         for (operator, partition), cursor in (self.surveyed or {}).items():
             found.setdefault(operator, {})[partition] = cursor.context.passes, cursor.position
-        return TakeOvers(
-            {
+        return self._replace(
+            surveyed=None,
+            by_operator={
                 operator: [
                     each._replace(places=found.get(operator, {})) if each.places is None else each
                     for each in all_of_it
                 ]
                 for operator, all_of_it in self.by_operator.items()
-            }
+            },
         )
 
     @property

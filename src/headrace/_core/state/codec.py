@@ -215,4 +215,4 @@ class Codec:
                 histories.setdefault(node.identity, []).append(TakeOver(sum(size), known))
         for node, earlier in fit.taking_over.items():
             histories.setdefault(node.identity, []).append(TakeOver(earlier))
-        return TakeOvers(histories)
+        return TakeOvers(histories, dropped_short_batches=fields["version"] < VERSION)

@@ -117,8 +117,8 @@ class _GatheringCursor(_RankBatchCursor):
         elif left >= full + self._fewest:
             size = full
         self._reservation.check(32 * size // node.ranks.total)
-        if 0 < size < self._fewest and not start:
-            self._start = size
+        if 0 < size < self._fewest and not self.context.take_overs.dropped_short_batches:
+            self._start += size
             return Block.of_error(in_step(fewer_rows_than_ranks(node.ranks, size)))
         if (own := portion(node.ranks, size, node.remainder)) is None:
             return None

@@ -119,10 +119,9 @@ class _OwnRowsCursor(OneInput):
         if not rows.rows or (self._node.batch.drop_remainder and rows.rows < self._size):
             return None
         block, positions = rows.join(), np.concatenate(self._positions)
-        is_first = not self._place.position
         self._positions, self._place, self._spare = [], self._input.snapshot(), 0
         self._errors = self._errors_given = 0
-        if is_first and block.rows < self._fewest:
+        if block.rows < self._fewest and not self.context.take_overs.dropped_short_batches:
             return self._error(fewer_rows_than_ranks(self._node.ranks, block.rows), 0)
         if (own := portion(self._node.ranks, block.rows, self._node.remainder)) is None:
             return None

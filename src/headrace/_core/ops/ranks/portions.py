@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from headrace._core.data.elements import Array, Indices
-from headrace._core.data.errors import DataError, warn
+from headrace._core.data.errors import DataError
 from headrace._core.plan.shares import Turns
 
 E = TypeVar("E", bound=Exception)
@@ -31,7 +31,7 @@ def portion(ranks: Turns, size: int, remainder: str | None) -> Portion | None:
         rows = np.arange(count) + count * ranks.own
         return Portion(rows % size, rows < size)
     if size < ranks.total:
-        return _too_few(ranks, size)
+        return None
     return Portion(np.arange(*_span(size, ranks.total, ranks.own)))
 
 
@@ -41,25 +41,15 @@ def _span(size: int, parts: int, part: int) -> tuple[int, int]:
     return start, start + least + (part < spare)
 
 
-def _too_few(ranks: Turns, size: int) -> Portion | None:
-    """A state can leave fewer rows than ranks, with the step before them taken already.
-
-    An empty batch would make a mean loss NaN, and a missing step would hang the other ranks. So
-    the rows are filled up or left out, whichever touches fewer.
-    """
-    missing = ranks.total - size
-    outcome = f"repeats {missing} of them" if missing < size else "leaves them out"
-    warn(
-        f"the restored state leaves {size} rows of this epoch for {ranks.total} ranks, so "
-        f"shard_batches {outcome}"
-    )
-    return Portion(np.array([ranks.own % size])) if missing < size else None
-
-
 def fewer_rows_than_ranks(ranks: Turns, size: int) -> DataError:
+    """There is no step before for them to join, or a state has taken it already.
+
+    An empty batch would make a mean loss NaN, and a missing step would hang the other ranks.
+    """
     return DataError(
         f"shard_batches cannot give each of {ranks.total} ranks a row, because the dataset has "
-        f"only {size}; pass remainder='pad', or repeat the dataset"
+        f"only {size}; pass remainder='pad', or repeat the dataset. If a state has left so few, "
+        f"restore it on at most {size} ranks, or pass remainder='drop' to leave them out"
     )
 
 

@@ -86,7 +86,7 @@ class _HoldingCursor(OneInput):
         super().__init__(context, open_cursor(node.source, context))
         self._node, self._ranks = node, node.ranks.total
         self._ahead: list[_Held] = []
-        self._rows_seen, self._is_first = 0, True
+        self._rows_seen = 0
 
     def _at(self, index: int) -> _Held | None:
         while index >= len(self._ahead):
@@ -104,14 +104,14 @@ class _HoldingCursor(OneInput):
         """The errors that lay among a step's batches, and then the step."""
         blocks = [Block.of_error(in_step(block.errors[0]), block.origins) for block in failed]
         if step is not None:
-            self._is_first = False
             blocks.append(step)
         return concat(blocks) if blocks else Block.of([])
 
     def _slice(self, batches: Sequence[_Held]) -> Block | None:
         """This rank's slice of a step that consists of these batches."""
         node, sizes = self._node, [batch.size for batch in batches]
-        if node.remainder is None and 0 < sum(sizes) < self._ranks and self._is_first:
+        may_drop = node.remainder or self.context.take_overs.dropped_short_batches
+        if 0 < sum(sizes) < self._ranks and not may_drop:
             return Block.of_error(in_step(fewer_rows_than_ranks(node.ranks, sum(sizes))))
         if (own := portion(node.ranks, sum(sizes), node.remainder)) is None:
             return None
@@ -147,7 +147,6 @@ class _HoldingCursor(OneInput):
         return (*first.place, first.taken) if first.taken else first.place
 
     def _resume(self, bookmark: Any) -> None:
-        self._is_first = False
         self.source.restore(bookmark[:3])
         if bookmark[3:] and (first := self._at(0)):
             self._ahead[0] = first.cut(bookmark[3], first.size)
