@@ -182,6 +182,17 @@ def test_workers_follow_the_epochs_of_a_plain_loop(seed, persistent):
     assert values(loader) == want[4]
 
 
+def test_workers_count_the_epochs_of_a_dataset_without_seeds():
+    sources = {"a": hr.Dataset.range(3), "b": hr.Dataset.range(100, 200)}
+    mixture = hr.Dataset.mix(sources, {"a": 1, "b": 1})
+    epochs = [list(mixture.iterator(epoch=epoch)) for epoch in range(3)]
+    assert epochs[0] != epochs[1] != epochs[2]
+    assert [mixture.at(n, epoch=2) for n in range(len(epochs[2]))] == epochs[2]
+    rows = mixture.to_torch()
+    for workers, want in zip([2, 0, 1], epochs, strict=True):
+        assert list(map(int, DataLoader(rows, None, num_workers=workers))) == want
+
+
 @pytest.mark.parametrize("persistent", [False, True])
 def test_direct_iterators_and_workers_take_turns_at_the_epochs(persistent):
     dataset, twin = (numbers().shuffle(ROWS, seed=0) for _ in range(2))

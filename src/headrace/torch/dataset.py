@@ -16,8 +16,7 @@ from headrace._core.plan import random
 from headrace._core.plan.node import Node
 from headrace._core.plan.random import Draw
 from headrace._core.planner.data_parallel import check_divided, check_replicas
-from headrace._core.run.epochs import counter_of
-from headrace.iterator import Iterator
+from headrace._core.run.epochs import counter_of, counting_seeds
 from headrace.torch import accelerate_loaders, lightning_internals, lightning_states, process_group
 from headrace.torch import epochs as worker_epochs
 from headrace.torch.passes import AcceleratePass, LightningPass, Pass, Tensors
@@ -55,7 +54,7 @@ class TorchDataset(IterableDataset[Any]):
                 f"plan must come from headrace itself, got {checks.brief(plan)}; make a "
                 "TorchDataset with dataset.to_torch()"
             )
-        self._begin_with(plan, worker_epochs.SharedEpochs(plan.seeds, counter_of(plan)))
+        self._begin_with(plan, worker_epochs.SharedEpochs(counting_seeds(plan), counter_of(plan)))
 
     def _begin_with(self, plan: Node, epochs: worker_epochs.SharedEpochs) -> None:
         self._plan, self._epochs, self._strict = plan, epochs, True
@@ -105,7 +104,7 @@ class TorchDataset(IterableDataset[Any]):
         """
         epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX - 1)
         reading = self._reading
-        upcoming = reading.loaded or Iterator(self._plan)
+        upcoming = reading.loaded or reading.new_iterator()
         loader = accelerate_loaders.starting_loader(self, epoch)
         if loader is not None:
             accelerate_loaders.check(loader, self._plan)

@@ -129,6 +129,10 @@ class SharedEpochs:
             self._seeds = {s: _seed_names.setdefault(s, os.urandom(8).hex()) for s in seeds}
             _readers.add(self)
 
+    @property
+    def seeds(self) -> tuple[Seed, ...]:
+        return tuple(self._seeds)
+
     def for_child(self) -> Any:
         """What must be pickled beside this object, if the pickle is for a new process."""
         ledger = _own_ledger() if context.get_spawning_popen() else None

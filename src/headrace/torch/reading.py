@@ -42,6 +42,13 @@ class HeldPlace(NamedTuple):
         return dict(self.state)
 
 
+def _iterator(plan: Node, epochs: worker_epochs.SharedEpochs) -> Iterator:
+    elements = Iterator(plan)
+    if not plan.seeds:  # A share or a copy of such a plan would count its epochs from 0.
+        elements._epoch.seeds = epochs.seeds
+    return elements
+
+
 class Reading:
     """What lasts from pass to pass in the training process."""
 
@@ -57,12 +64,12 @@ class Reading:
         self.is_read_ahead = False  # By a DataLoader that Accelerate has prepared.
 
     def new_iterator(self) -> Iterator:
-        elements = Iterator(self.plan)
+        elements = _iterator(self.plan, self._epochs)
         elements._account = self.account
         return elements
 
     def current(self) -> Iterator | HeldPlace:
-        return self.loaded or self.place or Iterator(self.plan)
+        return self.loaded or self.place or self.new_iterator()
 
     def state(self) -> dict[str, Any]:
         worker_epochs.synchronize()
@@ -102,8 +109,9 @@ class WorkerReading:
 
     def _new_share(self, worker: Any) -> Iterator:
         if worker.num_workers == 1:
-            return Iterator(self._plan)
-        return Iterator(exact_share(self._plan, Turns(worker.num_workers, worker.id)))
+            return _iterator(self._plan, self._epochs)
+        share = exact_share(self._plan, Turns(worker.num_workers, worker.id))
+        return _iterator(share, self._epochs)
 
     def begin(self, worker: Any) -> Iterator:
         elements, self._loaded = self._loaded, None

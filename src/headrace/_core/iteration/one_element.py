@@ -10,6 +10,7 @@ from headrace._core.planner.lowering import lower
 from headrace._core.planner.skipping import sparing_functions
 from headrace._core.run.context import Context
 from headrace._core.run.cursor import Cursor, Gather
+from headrace._core.run.epochs import counting_seeds
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.skipping import assuming_no_failures
 
@@ -20,7 +21,8 @@ def element_at(plan: Node, position: int, epoch: int) -> Any:
     if position < 0 and plan.length is None:
         raise ValueError(f"index must not be negative unless the length is known, got {position}")
     wanted = position if position >= 0 else position + plan.cardinality
-    context = Context.start(plan.options, {seed: Draw(seed.value, epoch) for seed in plan.seeds})
+    draws = {seed: Draw(seed.value, epoch) for seed in counting_seeds(plan)}
+    context = Context.start(plan.options, draws)
     if position and plan.facts.position_cost > Cost.READ_AHEAD:
         plan = sparing_functions(plan, may_index=True) or plan
     if plan.facts.position_cost <= Cost.READ_AHEAD:

@@ -16,7 +16,7 @@ from headrace._core.ops.ranks.shard_batches import ShardBatches
 from headrace._core.ops.slicing import Shard
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY
 from headrace._core.plan.node import Combiner, Node
-from headrace._core.run.take_overs import TakeOvers
+from headrace._core.run.take_overs import BETWEEN_EPOCHS, TakeOvers
 
 # Any other operator is taken to hold rows, which is always safe.
 _HOLDING_NOTHING = {"take", "skip", "repeat", "shard", "shard_batches"}
@@ -49,7 +49,7 @@ def _path_up(plan: Node, operator: Any) -> list[Node]:
 def _refusal(changed: Node, later: Node, reason: str, remedy: str = "") -> CheckpointError:
     return CheckpointError(
         f"{changed.title} cannot change in mid-pass, because the {later.title} after it {reason}; "
-        f"{remedy}make the change between two epochs"
+        f"{remedy}{BETWEEN_EPOCHS}"
     )
 
 

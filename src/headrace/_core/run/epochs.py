@@ -23,8 +23,12 @@ def counter_of(plan: Node) -> str:
     return f"{plan.facts.rank} of {plan.facts.shards} {shards}" + " look" * looks
 
 
-def _counting_seed() -> Seed:
-    """It counts the epochs of a plan without seeds."""
+def counting_seeds(plan: Node) -> tuple[Seed, ...]:
+    """The seeds that count a plan's epochs. A plan without any gets one for that."""
+    return plan.seeds or (plan.kept(_spare_seed),)
+
+
+def _spare_seed() -> Seed:
     return Seed(0)
 
 
@@ -33,7 +37,7 @@ class Epoch:
 
     def __init__(self, plan: Node) -> None:
         self._cardinality, self.counter = plan.cardinality, counter_of(plan)
-        self.seeds = plan.seeds or (plan.kept(_counting_seed),)
+        self.seeds = counting_seeds(plan)
         self.pinned: dict[Seed, Draw] | None = None  # Until then, it is whichever comes next.
         self.is_started = False
         self.may_be_look = False  # It has started, but has not yet used up its epoch.

@@ -4,6 +4,7 @@ from headrace._core.data.block import Block
 from headrace._core.data.errors import CheckpointError
 from headrace._core.plan.node import Node
 from headrace._core.run.cursor import Cursor, OneToOne
+from headrace._core.run.take_overs import BETWEEN_EPOCHS
 
 
 def surveyed(cursor: Cursor, node: Node) -> Cursor:
@@ -15,7 +16,7 @@ def surveyed(cursor: Cursor, node: Node) -> Cursor:
     if take_overs.partition is not None and context.partition is None:
         raise CheckpointError(
             f"{node.title} cannot change in mid-pass, because a later operator makes every "
-            "partition run all of it; make the change between two epochs"
+            f"partition run all of it; {BETWEEN_EPOCHS}"
         )
     key, watched = (node.identity, take_overs.partition), _RowByRow(context, cursor)
     latest = take_overs.surveyed.get(key)

@@ -16,6 +16,9 @@ from headrace._core.plan.kept import Identity
 
 Place: TypeAlias = tuple[tuple[int, ...], int]  # The enclosing passes, and a position.
 _BEFORE_ALL: Place = ((), 0)
+BETWEEN_EPOCHS = (
+    "make the change between two epochs, with the state of an iterator that has not begun"
+)
 
 
 class TakeOver(NamedTuple):
