@@ -115,13 +115,11 @@ def test_every_row_comes_once_on_any_ranks_and_after_any_restore(kind, seed):
         assert run(job(first, calls), state)[0] == steps[done:]
         left, others = flat(steps[done:]), job(second, [[]] * second)
         if 0 < len(left) < second:
-            with pytest.warns(UserWarning, match=f"leaves {len(left)} rows"):
-                rest = run(others, state)[0]
-            assert set(flat(rest)) == set(left if 2 * len(left) > second else ())
+            with pytest.raises(DataError, match=f"at most {len(left)} ranks"):
+                run(others, state)
         else:
             rest = run(others, state)[0]
-            assert flat(rest) == left
-        assert all(map(all, rest))
+            assert flat(rest) == left and all(map(all, rest))
 
 
 @pytest.mark.parametrize("rows", [3, 5, 16, 17, 19, 20, 103])
