@@ -30,9 +30,11 @@ class Optional:
 class Iterator(iterator.Iterator):
     """Gives tensors."""
 
+    _convert = staticmethod(wrap)
+
     def __next__(self) -> Any:
         try:
-            return wrap(iterator.Iterator.__next__(self))
+            return self._next_as(self._convert)
         except (DataError, FileNotFoundError) as error:
             if isinstance(error, errors.OpError):
                 raise
@@ -62,8 +64,9 @@ class Iterator(iterator.Iterator):
 class NumpyIterator(Iterator):
     """Gives arrays, with text as bytes."""
 
-    def __next__(self) -> Any:
-        return unwrap(super().__next__())
+    @staticmethod
+    def _convert(value: Any) -> Any:
+        return unwrap(wrap(value))
 
     def save(self, path: Any = None, **kwargs: Any) -> Any:
         """Without a path, it returns the state."""
