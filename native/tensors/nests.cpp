@@ -31,17 +31,25 @@ nb::object mapped(PyObject* value, PyObject* other, const Leaf& leaf) {
   return parts;
 }
 
+// Other text has to be encoded, or refused.
+bool holds_bytes(PyArrayObject* array) {
+  if (PyArray_TYPE(array) != NPY_OBJECT || !PyArray_ISCARRAY_RO(array)) return false;
+  PyObject** const items = static_cast<PyObject**>(PyArray_DATA(array));
+  return std::all_of(items, items + PyArray_SIZE(array),
+                     [](PyObject* item) { return item && PyBytes_CheckExact(item); });
+}
+
 nb::object wrapped(PyObject* value) {
   if (PyBytes_CheckExact(value)) {
     nb::object array = checked(PyArray_SimpleNew(0, nullptr, NPY_OBJECT));
     Py_XSETREF(*data_of<PyObject*>(array), Py_NewRef(value));
     return tensor_of(std::move(array));
   }
-  const bool is_numbers = PyArray_CheckExact(value)
-                              ? PyArray_ISNUMBER(as_array(value))
-                              : !PyTuple_CheckExact(value) && !PyDict_CheckExact(value) &&
-                                    PyArray_IsScalar(value, Number);
-  return is_numbers ? tensor_of(nb::borrow(value)) : declined();
+  const bool is_ready = PyArray_CheckExact(value)
+                            ? PyArray_ISNUMBER(as_array(value)) || holds_bytes(as_array(value))
+                            : !PyTuple_CheckExact(value) && !PyDict_CheckExact(value) &&
+                                  PyArray_IsScalar(value, Number);
+  return is_ready ? tensor_of(nb::borrow(value)) : declined();
 }
 
 // An array with no axes becomes its item.

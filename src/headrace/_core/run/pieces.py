@@ -17,7 +17,7 @@ from headrace._core.data.columns import Column
 from headrace._core.data.elements import Indices
 from headrace._core.data.host import host
 from headrace._core.plan.facts import MAX_POSITION
-from headrace._core.run.context import Context
+from headrace._core.run.context import BLOCK_BYTES, Context
 from headrace._core.run.cursor import Indexed, Piecewise
 
 _ROWS_AT_ONCE = 1 << 16
@@ -95,7 +95,9 @@ class Table(Piecewise):
     def __init__(self, rows: Block, largest: int, context: Context) -> None:
         self._rows, self._max_bytes, self.length = rows, context.block_bytes, rows.rows
         self._safe_count = self._max_bytes // (largest or 1)
-        self._threads = context.threads(min(host().cores, _MOST_COPYING_THREADS))
+        # `flat_map` may open a small table for each row, and counting the cores takes longer.
+        cores = host().cores if largest * rows.rows > BLOCK_BYTES else 1
+        self._threads = context.threads(min(cores, _MOST_COPYING_THREADS))
 
     def _take(self, positions: Indices) -> Block:
         return self._rows.take(positions, self._threads)
