@@ -64,7 +64,14 @@ def test_every_name_exists():
 
 
 @pytest.mark.parametrize(
-    "name", ["GradientTape", "data.experimental.service", "math.bessel_i0", "train.ClusterSpec"]
+    "name",
+    [
+        "GradientTape",
+        "data.experimental.service",
+        "math.bessel_i0",
+        "train.ClusterSpec",
+        "keras.preprocessing.text",
+    ],
 )
 def test_other_names_are_out_of_scope(name):
     with pytest.raises(AttributeError, match=f"no tf.{name}.*out of scope"):

@@ -1,9 +1,8 @@
 """`tf.autograph`. Python's control flow runs as it is written, so its directives do nothing."""
 
-from types import SimpleNamespace
 from typing import Any
 
-from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.scope import Namespace, out_of_scope
 
 
 def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
@@ -18,5 +17,7 @@ def _do_not_convert(func: Any = None) -> Any:
     return _do_not_convert if func is None else func
 
 
-experimental = SimpleNamespace(do_not_convert=_do_not_convert, set_loop_options=_set_loop_options)
+experimental = Namespace(
+    f"{__name__}.experimental", do_not_convert=_do_not_convert, set_loop_options=_set_loop_options
+)
 __getattr__ = out_of_scope(__name__)

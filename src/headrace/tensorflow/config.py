@@ -1,9 +1,8 @@
 """`tf.config`. Programs call it to keep TensorFlow off their GPUs, which nothing here touches."""
 
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.scope import Namespace, out_of_scope
 
 
 class PhysicalDevice(NamedTuple):
@@ -24,7 +23,8 @@ def run_functions_eagerly(run_eagerly: bool) -> None:
 
 
 get_visible_devices = list_physical_devices
-experimental = SimpleNamespace(
+experimental = Namespace(
+    f"{__name__}.experimental",
     get_visible_devices=get_visible_devices,
     list_physical_devices=list_physical_devices,
     set_visible_devices=set_visible_devices,

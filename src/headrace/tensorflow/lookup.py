@@ -7,7 +7,6 @@ for each row, so what was built from the same keys, values or file is remembered
 import collections
 import functools
 import os
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from headrace.tensorflow.draws import row
 from headrace.tensorflow.dtypes import DType, as_dtype, int64, string
 from headrace.tensorflow.errors import DTypeError, FailedPreconditionError
 from headrace.tensorflow.io.files import read_file
-from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.scope import Namespace, out_of_scope
 from headrace.tensorflow.strings.each import scalar
 from headrace.tensorflow.strings.numbers import parsed
 from headrace.tensorflow.tensor import Function, Tensor
@@ -289,5 +288,5 @@ class MutableHashTable(_Table):
         return self._table().export()
 
 
-experimental = SimpleNamespace(MutableHashTable=MutableHashTable)
+experimental = Namespace(f"{__name__}.experimental", MutableHashTable=MutableHashTable)
 __getattr__ = out_of_scope(__name__)

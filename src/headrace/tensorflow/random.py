@@ -6,7 +6,6 @@ import enum
 import math
 import os
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from headrace.tensorflow.draws import generator
 from headrace.tensorflow.dtypes import as_dtype, float32, int64, uint64
 from headrace.tensorflow.errors import DTypeError
 from headrace.tensorflow.philox import Philox
-from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.scope import Namespace, out_of_scope
 from headrace.tensorflow.shortcuts import with_shortcut
 from headrace.tensorflow.tensor import Tensor
 from headrace.tensorflow.wrapping import op
@@ -406,7 +405,8 @@ class Generator:
         return [Generator(state=[0, 0, key]) for key in keys]
 
 
-experimental = SimpleNamespace(
+experimental = Namespace(
+    f"{__name__}.experimental",
     Algorithm=Algorithm,
     Generator=Generator,
     stateless_fold_in=fold_in,

@@ -1,6 +1,7 @@
 """What happens when a program asks for a part of TensorFlow that is not here."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 
@@ -15,3 +16,16 @@ def out_of_scope(module: str) -> Callable[[str], Any]:
         )
 
     return refuse
+
+
+class Namespace(SimpleNamespace):
+    """Stands for a small module of TensorFlow's, whose `__name__` would be `module`."""
+
+    __slots__ = ("_module",)
+
+    def __init__(self, module: str = "tf", /, **members: Any) -> None:
+        super().__init__(**members)
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return out_of_scope(self._module)(name)

@@ -15,7 +15,7 @@ from headrace.tensorflow import draws
 from headrace.tensorflow.conversion import array
 from headrace.tensorflow.data.dataset import argument
 from headrace.tensorflow.dtypes import as_dtype
-from headrace.tensorflow.scope import out_of_scope
+from headrace.tensorflow.scope import Namespace, out_of_scope
 from headrace.tensorflow.shaping import concat, reshape
 from headrace.tensorflow.tensor import Function, Tensor, Value
 from headrace.tensorflow.wrapping import op, unwrap, wrap
@@ -227,7 +227,8 @@ for _module in (layers, nn):
             _alias = _name.replace("Average", "Avg").replace("Pooling", "Pool")
             globals()[_name] = globals()[_alias] = type(_name, (_Wrapped,), _members)
 
-experimental = SimpleNamespace(
-    preprocessing=SimpleNamespace(**{name: globals()[name] for name in layers.__all__})
+experimental = Namespace(
+    f"{__name__}.experimental",
+    preprocessing=SimpleNamespace(**{name: globals()[name] for name in layers.__all__}),
 )
 __getattr__ = out_of_scope(__name__)
