@@ -245,6 +245,24 @@ def test_added_files_come_once_in_every_later_pass(tmp_path, source, partitions)
     assert Counter(flat(map(flat, job.steps))) == {n: 3 if n < 48 else 2 for n in range(72)}
 
 
+@pytest.mark.parametrize("buffer", [None, 9])
+@pytest.mark.parametrize("sizes", [[90, 30], [30, 1, 90], [90]])
+def test_added_files_leave_the_order_of_a_partitions_parts(tmp_path, sizes, buffer):
+    files, job = write_files(tmp_path, [*sizes, 30, 40, 20]), Job()
+
+    def build(count, buffer=buffer):
+        names = Dataset.list_files(files[:count], shuffle=False).shuffle(buffer or count, seed=1)
+        steps = numbers(names).batch(6).shard_batches(1, 0, "pad", partitions=3)
+        return lambda *_: steps.map(lambda rows, mask: rows[mask])
+
+    job.run(build(len(sizes)), 1, 3)
+    with pytest.raises(hr.CheckpointError, match="under partitions, files can be added only if"):
+        loaded(build(len(files), 20)(), job.states)
+    job.run(build(len(sizes) + 2), 1, 2)
+    job.run(build(len(files)), 1, None)
+    assert sorted(flat(map(flat, job.steps))) == list(range(sum(sizes) + 90))
+
+
 @pytest.mark.parametrize("partitions", [None, 2])
 def test_workers_go_on_with_more_files_and_other_sizes(tmp_path, partitions):
     files = write_files(tmp_path, [12] * 6)

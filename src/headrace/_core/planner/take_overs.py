@@ -13,6 +13,7 @@ from headrace._core.ops.caching.cache import Cache
 from headrace._core.ops.combining.chain import Repeat
 from headrace._core.ops.combining.grown import Grown
 from headrace._core.ops.ranks.shard_batches import ShardBatches
+from headrace._core.ops.shuffling.shuffle import Shuffle
 from headrace._core.ops.slicing import Shard
 from headrace._core.plan.facts import UNKNOWN_CARDINALITY
 from headrace._core.plan.node import Combiner, Node
@@ -132,6 +133,9 @@ def _over_files(files: Any, inside: Sequence[Node], start: int, stop: int) -> No
     for node in inside:
         if isinstance(node, IndexedFiles):
             part = node.over([part], files=Indexes(node.files[start:stop]))
+        elif isinstance(node, Shuffle) and node.source is files and node.buffer_size == files.size:
+            # Partitions shuffle parts of files with this buffer, so it must be as it was.
+            part = node.over([part], buffer_size=stop - start)
         else:
             part = node.over([part])
     return part

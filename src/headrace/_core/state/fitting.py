@@ -76,6 +76,19 @@ def shuffles_all(node: Node, label: str, saved_rows: int) -> bool:
     return int(saved[1]) >= saved_rows > 0 and int(buffer) >= node.inputs[0].cardinality > 0
 
 
+def reorders_parts(node: Node, label: str, saved_files: int) -> bool:
+    """Whether partitions would read the saved files in another order, with this above the list.
+
+    They shuffle parts of files, which may outnumber even a buffer that holds all names. So the
+    buffer must stay, or be the number of files both then and now.
+    """
+    if node.operator != "shuffle" or not saved_files:
+        return False
+    if vars(node)["buffer_size"] == node.inputs[0].cardinality:
+        node = node.over(buffer_size=saved_files)
+    return label not in labels_of(node, line_of(node))
+
+
 class _Difference(Exception):
     """Says which operator differs."""
 
@@ -102,6 +115,7 @@ class Comparison:
         return fit
 
     def _match(self, saved: Saved, now: Branch, fit: Fit, *, is_last: bool = False) -> None:
+        self._check_order_of_parts(saved, now)
         if saved.is_folded and saved.label == now.folded_label:
             self._pair(saved, now, fit)
         elif saved.mixture and now.timetable:
@@ -125,6 +139,18 @@ class Comparison:
                 f"it has {saved.label} where this pipeline has {_named(now)}"
                 + advice * bool(may_change)
             )
+
+    def _check_order_of_parts(self, saved: Saved, now: Branch) -> None:
+        if self._strict or not self._tree.top.node.facts.partitions:
+            return
+        if len(saved.inputs) == len(now.inputs) == 1 and not now.inputs[0].inputs:
+            files = saved_form(now.inputs[0].node, saved.inputs[0].label)
+            if files and reorders_parts(now.node, saved.label, size_of(files)):
+                raise _Difference(
+                    f"it has {saved.label} where this pipeline has {_named(now)} (under "
+                    "partitions, files can be added only if that buffer is the number of files "
+                    "both times, or stays another number)"
+                )
 
     def _may_take_over(self, now: Branch) -> bool:
         # A take-over has one place, so it cannot serve an operator that runs twice.

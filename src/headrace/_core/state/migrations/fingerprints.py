@@ -10,6 +10,7 @@ from headrace._core.state.fitting import (
     Fit,
     other_pipeline,
     other_seeds,
+    reorders_parts,
     saved_form,
     shuffles_all,
     size_of,
@@ -91,6 +92,10 @@ def _sizes_since(
     """The sizes with which the plan is the saved one. Only its first operators are in words."""
     sizes, text = {}, list(lines)
     for number, (node, label) in enumerate(zip(nodes, fields["operators"], strict=False)):
+        saved_files = sizes.get(node.inputs[0], 0) if node.operator == "shuffle" else 0
+        is_of_files = saved_files and not node.inputs[0].inputs
+        if is_of_files and nodes[-1].facts.partitions and reorders_parts(node, label, saved_files):
+            return {}
         if label == in_words(lines[number]) or nodes.count(node) > 1:
             continue
         if earlier := saved_form(node, label):
