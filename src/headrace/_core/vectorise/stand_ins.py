@@ -134,7 +134,7 @@ class _Overwritten(StandIn):
     __slots__ = ()
 
     @property
-    def data(self) -> NoReturn:  # type: ignore[override]
+    def data(self) -> NoReturn:
         raise ReadsAgain
 
 
