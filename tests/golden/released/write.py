@@ -7,5 +7,6 @@ import importlib
 import sys
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["partitions", "short_batches", "state_keys", "trainers"]:
+    kinds = ["finite_mixtures", "partitions", "short_batches", "state_keys", "trainers"]
+    for name in sys.argv[1:] or kinds:
         importlib.import_module(f"golden.released.{name}").store_missing()

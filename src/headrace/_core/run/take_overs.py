@@ -64,6 +64,8 @@ class TakeOvers(NamedTuple):
     # The saved `shard_batches` did, as before version 3. So the state may stand just before one
     # that has fewer rows than there are ranks, which can no longer join the step before.
     dropped_short_batches: bool = False
+    # How far the saved run had read its mixtures; see `Mix.earlier_passes`.
+    reached: Mapping[Identity, int] = {}
 
     def places(self, operator: Identity) -> list[Place | None]:
         return [

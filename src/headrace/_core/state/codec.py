@@ -215,4 +215,6 @@ class Codec:
                 histories.setdefault(node.identity, []).append(TakeOver(sum(size), known))
         for node, earlier in fit.taking_over.items():
             histories.setdefault(node.identity, []).append(TakeOver(earlier))
-        return TakeOvers(histories, dropped_short_batches=fields["version"] < VERSION)
+        return TakeOvers(
+            histories, dropped_short_batches=fields["version"] < VERSION, reached=fit.reached
+        )

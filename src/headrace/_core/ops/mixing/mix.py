@@ -31,6 +31,9 @@ from headrace._core.run.cursor import Cursor, Gather, Indexed, Piecewise, close_
 from headrace._core.run.opening import open_cursor, open_indexed
 from headrace._core.run.pieces import pieces_among
 
+# The reach of an epoch that goes on from earlier ones: where it begins follows from all stages.
+_ALL_STAGES = MAX_POSITION // 2
+
 
 @frozen
 class Mix(Combiner):
@@ -80,8 +83,11 @@ class Mix(Combiner):
         return {name: read[name] for name, source in fixed.items() if source.length != read[name]}
 
     def earlier_passes(self, context: Context) -> int:
-        """Those of earlier epochs."""
-        return self.passes_in_epoch and self.passes_in_epoch * _epoch(context)
+        """Those of earlier epochs. None count if a state shows that this epoch began at the first
+        rows, as in earlier releases.
+        """
+        began_anew = 0 < context.take_overs.reached.get(self.identity, 0) < _ALL_STAGES
+        return 0 if began_anew else self.passes_in_epoch * _epoch(context)
 
     def turned_sources(self, context: Context) -> tuple[Node, ...]:
         if not (turn := self.turn + self.earlier_passes(context)):
@@ -117,8 +123,7 @@ class Mix(Combiner):
 
     def note_reach(self, context: Context, rows: int) -> None:
         if context.journal and rows:
-            # Where the inputs began follows from all stages.
-            rows = MAX_POSITION // 2 if self.earlier_passes(context) else rows
+            rows = _ALL_STAGES if self.passes_in_epoch and self.earlier_passes(context) else rows
             context.journal.reach.note(self.identity, self.turns.locate(rows - 1) + 1)
 
     def index(self, context: Context) -> Indexed:
