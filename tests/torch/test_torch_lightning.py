@@ -37,7 +37,7 @@ def fit(folder, sized, checkpoint=None, callbacks=(), validate=False, read=None,
     trainer = lightning.Trainer(
         default_root_dir=folder,
         accelerator="cpu",
-        max_epochs=-1 if "max_steps" in options else EPOCHS,
+        max_epochs=EPOCHS,
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
@@ -70,11 +70,15 @@ def test_every_checkpoint_resumes_exactly(tmp_path, sized, when, options):
 
 
 @pytest.mark.parametrize("sized", [True, False], ids=["length", "no-length"])
-@pytest.mark.parametrize(("options", "first"), [({"max_steps": 9}, 4), ({}, 6)], ids=str)
-def test_a_checkpoint_saved_after_fit_repeats_no_batch(tmp_path, sized, options, first):
+@pytest.mark.parametrize(
+    ("stop", "options", "first"),
+    [(4, {"max_steps": 9}, 4), (3, {"max_steps": 99}, 3), (4, {}, 6)],
+    ids=str,
+)
+def test_a_checkpoint_saved_after_fit_repeats_no_batch(tmp_path, sized, stop, options, first):
     """Lightning takes up a stopped epoch only if it counts steps; otherwise it starts the next."""
     unbroken, _ = fit(tmp_path, sized)
-    _, trainer = fit(tmp_path, sized, max_steps=4)
+    _, trainer = fit(tmp_path, sized, max_steps=stop)
     trainer.save_checkpoint(tmp_path / "stopped.ckpt")
     resumed, _ = fit(tmp_path, sized, tmp_path / "stopped.ckpt", **options)
     assert resumed.seen == unbroken.seen[first:]

@@ -63,6 +63,7 @@ class Progress:
         self._trainer = weakref.ref(_read(fit_loop, "trainer"))  # It holds our loader.
         self._batches = _read(_read(fit_loop, "epoch_loop"), "batch_progress")
         self._epochs = _read(fit_loop, "epoch_progress")
+        self._is_restarting = _read(fit_loop, "restarting")
         _read(self._batches, "is_last_batch")
 
     @staticmethod
@@ -100,6 +101,12 @@ class Progress:
         if self._batches.current.started > self._batches.current.processed:  # It has stepped.
             return [current + 1, total + 1]
         return None
+
+    def reopen_epoch(self) -> None:
+        """With max_steps, Lightning goes back into an epoch that it has counted already."""
+        for counts in self._epochs.current, self._epochs.total:
+            if self._is_restarting and counts.ready == counts.started > 0:
+                counts.processed = counts.completed = counts.started - 1
 
     def resume(self, completed: list[int] | None) -> None:
         """Correct the counts that Lightning has loaded. `completed` is what the loader saved."""

@@ -55,6 +55,8 @@ def without_batches(state: Any) -> tuple[Any, list[int] | None]:
 
 
 def resume(callers: dict[str, Any], batches: list[int] | None, length: int | None) -> None:
-    """After a loader of that length has loaded a state, correct Lightning's count of batches."""
-    if (progress := Progress.among(callers)) and (batches or length is None):
-        progress.resume(batches)
+    """After a loader of that length has loaded a state, correct Lightning's counts."""
+    if progress := Progress.among(callers):
+        progress.reopen_epoch()
+        if batches or length is None:
+            progress.resume(batches)
