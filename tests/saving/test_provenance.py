@@ -9,6 +9,7 @@ import sqlite3
 import sys
 import types
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -197,6 +198,38 @@ def test_reading_files_does_not_change_their_digest(tmp_path):
         digest = provenance(rows._plan, None)
         assert rows.element_spec is not None and list(rows)
         assert provenance(rows._plan, None) == provenance(make()._plan, None) == digest
+
+
+def tf_lines(folder):
+    tf = importlib.import_module("headrace.tensorflow")
+    names = tf.data.Dataset.from_tensor_slices(tf.constant([f"{folder}/*.txt"]))
+    return names.interleave(lambda name: tf.data.TextLineDataset(name))
+
+
+NAMING_FILES = {
+    "bytes": lambda d: hr.TextLineDataset(Dataset.from_tensor_slices([bytes(d / "0.txt")])),
+    "array": lambda d: Dataset.from_tensors(np.bytes_(bytes(d / "0.txt"))).map(hr.io.read_file),
+    "pattern": lambda d: Dataset.from_tensors(f"{d}/*.txt").flat_map(Dataset.list_files),
+    "folder": lambda d: Dataset.from_tensors(str(d)).flat_map(lambda name: hr.ParquetDataset(name)),
+    "tensorflow": tf_lines,
+}
+
+
+@pytest.mark.parametrize("version", [None, "1"])
+@pytest.mark.parametrize("build", NAMING_FILES.values(), ids=NAMING_FILES)
+def test_files_count_however_they_are_named(build, version, tmp_path):
+    (tmp_path / "0.txt").write_text("a")
+    before = provenance(build(tmp_path)._plan, version)
+    assert provenance(build(tmp_path)._plan, version) == before
+    (tmp_path / "0.txt").write_text("other")
+    assert provenance(build(tmp_path)._plan, version) != before
+
+
+def test_a_folder_that_no_reader_is_given_is_not_searched(tmp_path):
+    words = Dataset.from_tensors(str(tmp_path)).flat_map(Dataset.from_tensors)._plan
+    before = provenance(words, None)
+    (tmp_path / "0.txt").touch()
+    assert provenance(words, None) == before
 
 
 def test_our_private_names_do_not_count(monkeypatch):

@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import operator
 import os
+import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -13,6 +14,10 @@ from typing import Any
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _STANDARD = os.path.dirname(os.__file__) + os.sep
+_READER = re.compile(
+    r"(ArrayRecord|Csv|FixedLengthRecord|JsonLines|Parquet|TextLine|TFRecord|Token|Web)Dataset"
+    r"|list_files|make_csv_dataset"
+)
 _MACHINERY = tuple(
     f"headrace.{name}."
     for name in (
@@ -81,6 +86,22 @@ def release_of(name: str) -> tuple[str, str, bytes]:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             source = file.read()
     return name, str(getattr(sys.modules.get(top), "__version__", "")), source
+
+
+def reads_files(function: Any) -> bool:
+    """Whether it is one of our readers, or its own code names one."""
+    while inner := _wrapped(function):
+        function = inner
+    code = getattr(function, "__code__", None)
+    names = [name for each in _codes(code) for name in each.co_names] if code else []
+    return any(map(_READER.fullmatch, [*names, str(getattr(function, "__name__", ""))]))
+
+
+def _wrapped(function: Any) -> Any:
+    if isinstance(function, functools.partial):
+        is_ours_alone = is_machinery(getattr(function.func, "__module__", None))
+        return function.args[-1] if is_ours_alone and function.args else function.func
+    return getattr(function, "function", None) if is_machinery(type(function).__module__) else None
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

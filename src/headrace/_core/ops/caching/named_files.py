@@ -1,5 +1,6 @@
 """The files that the strings of a pipeline name, and which version of each is there."""
 
+import contextlib
 import os
 import re
 import stat
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from headrace._core.storage.patterns import expand_patterns
 from headrace._core.storage.urls import (
     StorageOptions,
     Url,
@@ -46,6 +48,23 @@ def local_version(path: str) -> tuple[str, int, int] | None:
         return None
     is_file = stat.S_ISREG(found.st_mode)
     return (os.path.abspath(path), found.st_size, found.st_mtime_ns) if is_file else None
+
+
+def as_texts(names: Iterable[bytes]) -> list[str]:
+    """Those that may be paths. TensorFlow's strings are bytes."""
+    return [os.fsdecode(name) for name in names if len(name) <= _LONGEST_PATH]
+
+
+def expanded(texts: Iterable[str]) -> Iterator[str]:
+    """The local files that a reader would find in these folders, or by these patterns."""
+    for text in texts:
+        if len(text) > _LONGEST_PATH or is_remote(path := without_file_scheme(text)):
+            continue
+        with contextlib.suppress(OSError, ValueError):
+            for match in expand_patterns("it", path):
+                yield from [match] * (match != path)
+                for folder, _, names in sorted(os.walk(match)):
+                    yield from (os.path.join(folder, name) for name in sorted(names))
 
 
 def versions(texts: Iterable[str], reading: StorageOptions | None) -> Iterator[Any]:

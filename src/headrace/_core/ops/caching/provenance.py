@@ -104,8 +104,9 @@ def are_equal(first: Any, second: Any) -> bool:
 class _Digester:
     def __init__(self, has_version: bool, passed_over: tuple[str, ...]) -> None:
         self._has_version, self._passed_over = has_version, passed_over
-        self._known: dict[tuple[int, bool], tuple[Any, bytes]] = {}  # Values keep their ids taken.
+        self._known: dict[tuple[int, ...], tuple[Any, bytes]] = {}  # Values keep their ids taken.
         self._reading: StorageOptions | None = None  # Set while strings name a reader's files.
+        self._expanding = False  # Set while strings go to a reader that a function makes.
         self._depth = 0
         self.doubts: list[str] = []
 
@@ -122,7 +123,7 @@ class _Digester:
             value.operator in self._passed_over or not value.in_fingerprint
         ):
             return self.of(value.inputs[0])
-        key = id(value), self._reading is None
+        key = id(value), self._reading is None, self._expanding
         if key in self._known:
             return self._known[key][1]
         self._known[key] = value, b"cycle %d" % self._depth
@@ -176,17 +177,32 @@ class _Digester:
         if "format" in fields and node.inputs and not node.inputs[0].facts.runs_user_code:
             given = (getattr(below, "storage_options", None) for below in node.walk())
             self._reading = next(filter(None, given), StorageOptions())
+        was_expanding = self._expanding
+        if node.operator in ("flat_map", "interleave") and not node.inputs[0].facts.runs_user_code:
+            self._expanding = code.reads_files(vars(node)["function"])
         yield from node.inputs
-        self._reading = outer
+        self._reading, self._expanding = outer, was_expanding
 
     def _of_texts(self, texts: Any) -> Iterator[Any]:
         yield marshal.dumps(list(map(named_files.unsigned, texts)), 2)
-        yield ascii(list(named_files.versions(texts, self._reading))).encode()
+        yield ascii(self._versions(texts)).encode()
+
+    def _versions(self, texts: Any) -> list[Any]:
+        inside = named_files.expanded(texts) if self._expanding else ()
+        return [
+            *named_files.versions(texts, self._reading),
+            *map(named_files.local_version, inside),
+        ]
+
+    def _of_named_files(self, names: Iterable[bytes]) -> list[bytes]:
+        found = self._versions(named_files.as_texts(names))
+        return [ascii(found).encode()] if found else []
 
     def _of_items(self, items: Any) -> Iterable[Any]:
         kinds = set(map(type, items))
         if kinds <= _ATOMS:
-            return [marshal.dumps(items, 2)]
+            files = self._of_named_files(items) if kinds == {bytes} else ()
+            return [marshal.dumps(items, 2), *files]
         if all(k is str or (issubclass(k, str) and code.is_ours(k.__module__)) for k in kinds):
             return self._of_texts(items)
         return tuple(items)
@@ -207,6 +223,8 @@ class _Digester:
             for start in range(0, len(rows), step):
                 digest.update(rows[start : start + step].tobytes())
             yield digest.digest()
+            if array.dtype.kind == "S":
+                yield from self._of_named_files(array.flat)
 
     def _of_code(self, value: Any) -> Iterable[Any] | None:
         if isinstance(value, types.FunctionType):
