@@ -130,10 +130,11 @@ def _with_added_files(files: Node, counts: tuple[int, ...], later: Sequence[Node
 
 def _over_files(files: Any, inside: Sequence[Node], start: int, stop: int) -> Node:
     part: Node = files.part(start, stop)
+    count = files.size
     for node in inside:
         if isinstance(node, IndexedFiles):
             part = node.over([part], files=Indexes(node.files[start:stop]))
-        elif isinstance(node, Shuffle) and node.source is files and node.buffer_size == files.size:
+        elif isinstance(node, Shuffle) and node.source is files and node.buffer_size == count:
             # Partitions shuffle parts of files with this buffer, so it must be as it was.
             part = node.over([part], buffer_size=stop - start)
         else:

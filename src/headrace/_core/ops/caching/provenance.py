@@ -49,8 +49,10 @@ _IDLE_FIELDS = {
     *("passes_in_epoch", "serves_one_epoch"),
 }
 # What our own objects note down while they run. It follows from their arguments and files.
-_NOTES = ("_found", "_warn", "_layouts", "_model", "_marks", "_rounded", "_latest", "_tables")
-_NOTES += ("_keys", "_condition", "has_warned", "packed")
+_NOTES = (
+    *("_found", "_warn", "_layouts", "_model", "_marks", "_rounded", "_latest", "_tables"),
+    *("_keys", "_condition", "has_warned", "packed"),
+)
 _CLASS_NOTES = {
     *("__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__slotnames__"),
     *("__annotations__", "__annotate_func__", "__annotations_cache__", "__orig_bases__"),

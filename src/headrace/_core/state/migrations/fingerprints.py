@@ -90,7 +90,8 @@ def _sizes_since(
     fields: Mapping[str, Any], nodes: list[Node], lines: Sequence[str]
 ) -> dict[Node, int]:
     """The sizes with which the plan is the saved one. Only its first operators are in words."""
-    sizes, text = {}, list(lines)
+    sizes: dict[Node, int] = {}
+    text = list(lines)
     for number, (node, label) in enumerate(zip(nodes, fields["operators"], strict=False)):
         saved_files = sizes.get(node.inputs[0], 0) if node.operator == "shuffle" else 0
         is_of_files = saved_files and not node.inputs[0].inputs
