@@ -142,17 +142,15 @@ def peek_epochs(seeds: Sequence[Seed], counter: str = "") -> dict[Seed, Draw]:
     return _next_draws(seeds, counter)
 
 
-def claim_epochs(
-    seeds: Sequence[Seed], counter: str, pinned: dict[Seed, Draw] | None
-) -> dict[Seed, Draw]:
-    """Use up an epoch of each seed: the next one, unless a saved state has already named it."""
+def claim_epochs(seeds: Sequence[Seed], counter: str, draws: dict[Seed, Draw]) -> None:
+    """Use up the epochs in `draws`. If it is empty, it is first filled with the next ones."""
     _synchronize(seeds)
     with _epoch_lock:
-        draws = _next_draws(seeds, counter) if pinned is None else pinned
+        if not draws:  # Before the counts move, or Ctrl-C could make the caller skip an epoch.
+            draws |= _next_draws(seeds, counter)
         for seed, draw in draws.items():
             seed.next_epochs[counter] = max(seed.next_epochs.get(counter, 0), draw.epoch + 1)
     _synchronize(seeds)
-    return draws
 
 
 def rewind_epochs(draws: dict[Seed, Draw], counter: str, *, used: bool) -> None:

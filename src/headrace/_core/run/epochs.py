@@ -68,7 +68,8 @@ class Epoch:
     def use(self) -> None:
         """The pass is no look, however little it reads."""
         if self.may_be_look or not self.is_started:
-            self.pinned = random.claim_epochs(self.seeds, self.counter, self.pinned)
+            self.pinned = self.pinned or {}
+            random.claim_epochs(self.seeds, self.counter, self.pinned)
             self.is_started, self.may_be_look = True, False
 
     def restore(self, draws: dict[Seed, Draw], *, is_started: bool) -> None:
