@@ -1,6 +1,7 @@
 """hr.torch.DataLoader, beside torch's own."""
 
 import copy
+import functools
 import gc
 import io
 import json
@@ -348,3 +349,34 @@ def test_stats_origins_and_profile(make, workers):
     assert (stats.steps, stats.sources["Scripted"].passes) == (6, 1.0)
     assert stats.bottleneck.name == "Scripted" and stats.bottleneck.seconds >= 0.002 * ROWS
     assert 0 < stats.waited <= stats.seconds and "num_workers" in repr(stats)
+
+
+class Jitter:
+    __slots__ = ("rng",)
+
+    def __init__(self, rng):
+        self.rng = rng
+
+    def apply(self, rows):
+        return self.rng.random()
+
+
+HOLDING_A_GENERATOR = {
+    "method": lambda rng: Jitter(rng).apply,
+    "closure": lambda rng: lambda rows: rng.random(),
+    "default": lambda rng: lambda rows, own=rng: own.random(),
+    "partial": lambda rng: functools.partial(lambda rows, rng: rng.random(), rng=rng),
+}
+
+
+@pytest.mark.parametrize("holding", HOLDING_A_GENERATOR.values(), ids=HOLDING_A_GENERATOR)
+def test_a_generator_that_a_function_holds_resumes_too(holding):
+    def build():
+        return hr.torch.DataLoader(range(6), collate_fn=holding(np.random.default_rng(0)))
+
+    loader, resumed = build(), build()
+    batches = iter(loader)
+    first = next(batches)
+    resumed.load_state_dict(loader.state_dict())
+    rest = list(batches)
+    assert list(resumed) == rest and len({first, *rest}) == 6

@@ -1,9 +1,11 @@
 """Random generators: the global ones, and those that a dataset or a sampler holds."""
 
 import base64
+import functools
+import gc
 import random
 from collections.abc import Sequence
-from types import ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ def is_generator(value: Any) -> bool:
 
 
 def held_by(*owners: Any) -> list[Any]:
-    """The generators among the attributes of `owners`, however nested, but for the global ones."""
+    """The generators in attributes and closures, however nested, but for the global ones."""
     found, level, seen = [], list(owners), set(map(id, GLOBAL))
     for _ in range(_DEEPEST):
         below: list[Any] = []
@@ -43,9 +45,14 @@ def _parts(value: Any) -> Sequence[Any]:
         return value if len(value) <= _WIDEST else ()
     if issubclass(kind, dict):
         return list(value.values()) if len(value) <= _WIDEST else ()
-    if issubclass(kind, type | ModuleType) or not kind.__dictoffset__:
+    if issubclass(kind, type | ModuleType):
         return ()
-    return list(vars(value).values())
+    if kind is FunctionType:  # Not its globals, which lead to the whole program.
+        return value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)
+    own = list(vars(value).values()) if kind.__dictoffset__ else []
+    if kind in (CellType, MethodType, functools.partial) or getattr(kind, "__slots__", None):
+        return own + gc.get_referents(value)
+    return own
 
 
 def draw_seed(generator: torch.Generator) -> int:
