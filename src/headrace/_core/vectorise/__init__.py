@@ -22,8 +22,8 @@ class BlockFunction(Protocol):
         in columns, since one block of objects turns a whole batch or shuffle buffer into objects.
         """
 
-    @property
-    def best_rows(self) -> int: ...
+    def rows_within(self, most_bytes: int) -> int:
+        """How many rows are best for one call, if no array of theirs may be larger."""
 
     def conditions(self) -> object | None:
         """Equal at two times only if the function does the same at both. None if not known."""

@@ -17,6 +17,7 @@ from headrace._core.vectorise import bytecode
 from headrace._core.vectorise.arithmetic import rows_of
 from headrace._core.vectorise.purity import REBUILT, Proof
 from headrace._core.vectorise.stand_ins import (
+    LARGEST_ROW,
     SCALARS,
     TRACE,
     ReadsAgain,
@@ -111,6 +112,9 @@ class Vectorised:
         # Small enough to stay in the processor's cache, unless that would leave very few rows.
         fitting = _BEST_BYTES // self._history.widest
         return min(max(fitting, min(2 * fitting, _FIRST_ROWS)), _MOST_ROWS)
+
+    def rows_within(self, most_bytes: int) -> int:
+        return min(self.best_rows, most_bytes // (self._history.widest or LARGEST_ROW))
 
     def conditions(self) -> object | None:
         proof = self._proved()

@@ -62,6 +62,7 @@ class Ahead:
     def __init__(self, context: Context, source: Cursor, function: BlockFunction) -> None:
         self._source, self._function = source, function
         self._early, self._demanded = context.sizer(), context.input_sizer()
+        self._most_bytes = context.block_bytes
         self._conditions: object = None
         self._has_changed = self._has_observed = False
         self._step = 1  # The largest demand so far, which is probably the size of a batch.
@@ -101,7 +102,8 @@ class Ahead:
         first = None
         if not self._has_observed and (first := self._source.next(1)):
             self._observe(first)
-        spare = min(self._early.rows, self._function.best_rows) - wanted if self._conditions else 0
+        early = min(self._early.rows, self._function.rows_within(self._most_bytes))
+        spare = early - wanted if self._conditions else 0
         rows = min(wanted, self._demanded.rows) + max(spare, 0) // self._step * self._step
         if self._conditions:  # A filter is asked for only what a batch still lacks.
             rows = max(rows, min(self._step, self._demanded.rows))
