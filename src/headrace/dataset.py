@@ -50,7 +50,7 @@ from headrace._core.ops.windowing.window import HeldRows, Window
 from headrace._core.plan.facts import INFINITE_CARDINALITY, MAX_POSITION, UNKNOWN_CARDINALITY
 from headrace._core.plan.node import Node
 from headrace._core.plan.options import Options
-from headrace._core.plan.random import Seed, agree_on
+from headrace._core.plan.random import Seed, agree_on, keep_for
 from headrace._core.plan.shares import Turns
 from headrace._core.planner import explain, hazards
 from headrace._core.planner.data_parallel import with_equal_slices
@@ -1004,6 +1004,7 @@ class Dataset:
         if isinstance(filename, str | bytes) and not filename:
             raise ValueError("version needs a filename: a cache in memory ends with its dataset")
         path = checked_path(checks.path("filename", filename))
+        keep_for(self._plan.seeds, path)
         return Dataset(FileCache(self._plan, path, checked_version(version)), name)
 
     def save(
@@ -1074,6 +1075,7 @@ class Dataset:
         from headrace._core.saving import api
 
         name, unsupported = _name(name), {"reader_func": reader_func, "shard_func": shard_func}
+        keep_for(self._plan.seeds, str(path))
         plan, first = self._plan, self.iterator(0)
         return Dataset(
             api.snapshot(plan, first, path, compression, storage_options, version, **unsupported),

@@ -119,6 +119,29 @@ def test_restoring_another_drawn_seed_does_not_serve_the_old_rows():
     assert values(restored(filled, saved(iterator))) == values(iterator)
 
 
+def test_a_state_outlasts_the_file_of_a_shuffle_without_a_seed(path):
+    def build():
+        return Dataset.range(30).shuffle(30).cache(path)
+
+    whole = values(build())
+    iterator = iter(build())
+    first = values(iterator, 7)
+    state = saved(iterator)
+    path.unlink()
+    assert first + values(restored(build(), state)) == whole == values(build())
+
+
+@pytest.mark.parametrize("store", [Dataset.cache, Dataset.snapshot])
+def test_a_stored_part_of_an_order_without_a_seed_fits_the_rest_in_a_later_run(tmp_path, store):
+    def parts(name):
+        rows = Dataset.range(30).shuffle(30, reshuffle_each_iteration=False)
+        return values(store(rows.take(20), tmp_path / name)) + values(rows.skip(20))
+
+    first = parts("one")
+    assert sorted(first) == list(range(30))
+    assert parts("one") == first != parts("other")
+
+
 def test_two_readers_may_take_turns(where):
     dataset, calls = counted(where)
     assert values(Dataset.zip(dataset, dataset.skip(1))) == [(i, i + 1) for i in range(99)]

@@ -81,6 +81,7 @@ class Seed:
         self.implicit = implicit  # Only there in case a function returns a random dataset.
         self.varies = varies  # From one epoch or repetition to the next.
         self.is_agreed = False  # See `agree_on`.
+        self.is_stored = False  # See `keep_for`.
         for_row = building.value_for_row() if given is None else None
         # How many inner datasets get built depends on timing, and their seeds are derived anyway.
         if given is None and not building.inner:
@@ -116,6 +117,19 @@ def agree_on(seeds: Sequence[Seed], operator: str) -> None:
             )
         seed.value = derive(*b"agreed", number)
         seed.is_chosen = seed.is_agreed = True
+
+
+def keep_for(seeds: Sequence[Seed], path: str) -> None:
+    """Give the seeds that nobody chose the values that they get whenever `path` is made.
+
+    A state may outlast the file, and a `skip` must have the order of a `take` that an earlier run
+    stored. Unlike after `agree_on`, another path gets other values, and ranks have yet to agree.
+    """
+    for number, seed in enumerate(seeds):
+        if not (seed.is_chosen or seed.is_stored):
+            seed.is_stored = True
+            if seed.varies or not any(seed.next_epochs.values()):
+                seed.value = derive(*os.fsencode(path), number)
 
 
 def _synchronize(seeds: Iterable[Seed]) -> None:

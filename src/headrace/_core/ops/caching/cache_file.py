@@ -71,7 +71,7 @@ def checked_path(filename: str) -> str:
 class _Known:
     """Found once for each `cache` call: arrays may be large, and functions may keep counts."""
 
-    header: bytes | None = None
+    header: tuple[list[int], bytes] | None = None  # For these seeds, which a state may change.
 
 
 @frozen
@@ -89,11 +89,11 @@ class FileCache(Cache):
         return repr(os.path.basename(self.path))
 
     def _header(self) -> bytes:
-        known = self.kept(_Known)
-        if known.header is None:
+        known, seeds = self.kept(_Known), [seed.value for seed in self.seeds]
+        if known.header is None or known.header[0] != seeds:
             made_from = provenance(self.written or self.source, self.version)
-            known.header = _HEADER.pack(_MAGIC, _VERSION, bytes.fromhex(made_from))
-        return known.header
+            known.header = seeds, _HEADER.pack(_MAGIC, _VERSION, bytes.fromhex(made_from))
+        return known.header[1]
 
     def _released_headers(self) -> list[bytes]:
         if self.version is not None:

@@ -159,8 +159,8 @@ class _Digester:
             return self._of_array(np.asarray(value))
         if isinstance(value, _IDLE_TYPES):
             return ()
-        if isinstance(value, Seed):  # Any draw is as good as another, unless the user chose one.
-            return value.varies, value.value if value.is_chosen else None
+        if isinstance(value, Seed):  # Any draw is as good as another, unless it is to be repeated.
+            return value.varies, value.value if value.is_chosen or value.is_stored else None
         if kind is type(nest.leaf()):
             return [repr(value).encode()]
         if self._has_version and callable(value) and not _is_our_callable(value):
