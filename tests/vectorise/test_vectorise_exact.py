@@ -95,6 +95,18 @@ def test_a_result_is_written_over_its_operand_only_if_that_is_not_read_again(fun
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x: (filled := np.zeros(x.shape), np.add(x * 2, 1, filled))[0],
+        lambda x: (third := x / 3, np.multiply(x.astype(np.float32), third, dtype=np.float32)),
+    ],
+)
+def test_a_ufunc_of_a_temporary_heeds_its_output_and_dtype(function):
+    values = np.random.default_rng(0).random((100, 7))
+    assert_exact(lambda: Dataset.from_tensor_slices(values).map(function))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
         lambda x, y: x / y,
         lambda x, y: np.uint8(y) * np.uint8(100),
         lambda x, y: np.log(x),

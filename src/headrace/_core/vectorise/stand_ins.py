@@ -250,7 +250,7 @@ def call(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **keyw
         try:
             operands, others = arguments[: rule.operands], firsts[rule.operands :]
             if rule.takes_out and newest is not None and _has_room(firsts[0], first):
-                data = rule.compute(first, *operands, out=newest.data)
+                data = rule.compute(first, *operands, *others, **keywords, out=newest.data)
                 newest.__class__ = _Overwritten
                 trace.array_operations += 1
                 return _settled(first, data, [], trace)
