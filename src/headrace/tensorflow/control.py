@@ -12,7 +12,7 @@ import numpy as np
 from headrace._core.ops.ignore_errors import mark_droppable
 from headrace.tensorflow import nest, ragged
 from headrace.tensorflow.conversion import array, as_bytes, integers
-from headrace.tensorflow.draws import row
+from headrace.tensorflow.draws import refuse_rehearsal, row
 from headrace.tensorflow.dtypes import as_dtype
 from headrace.tensorflow.errors import DTypeError, InvalidArgumentError
 from headrace.tensorflow.making import convert_to_tensor, zeros
@@ -319,6 +319,7 @@ def _calling(given: Function, returned: Function) -> Function:
             return lambda func: functools.wraps(func)(lambda *inp: outside(func, inp, Tout))
         if inp is None:
             return outside(Tout=Tout)(func)
+        refuse_rehearsal()
         tensors = [x if type(x) is RaggedTensor else convert_to_tensor(x) for x in inp]
         try:
             return as_declared(unpinned(func)(*map(given, tensors)), Tout)
@@ -368,6 +369,7 @@ def _shown(value: Any) -> Any:
 def print(
     *inputs: Any, output_stream: Any = None, sep: str = " ", end: str = "\n", **_: Any
 ) -> None:
+    refuse_rehearsal()
     stream = output_stream if hasattr(output_stream, "write") else sys.stderr
     builtins.print(*nest.map_structure(_shown, inputs), sep=sep, end=end, file=stream)
 

@@ -60,6 +60,10 @@ class NoDraws(RowDraws):
     new_seed = generator  # type: ignore[assignment]
 
 
+class Rehearsal(NoDraws):
+    """For a call that is to stand for many rows, and so may neither draw nor have an effect."""
+
+
 class _Row(threading.local):
     draws: RowDraws | None = None  # None outside a pipeline's function.
 
@@ -70,6 +74,12 @@ class _Process:
 
 
 row, process = _Row(), _Process()
+
+
+def refuse_rehearsal() -> None:
+    """Called by the operations whose effects TensorFlow has for every row."""
+    if type(row.draws) is Rehearsal:
+        raise ValueError("this operation has to run for each row")
 
 
 def generator(seed: Any = None) -> np.random.Generator:

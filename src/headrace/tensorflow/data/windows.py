@@ -1,7 +1,8 @@
 """`window(...).flat_map(lambda window: window.batch(size))`, which is how programs cut a series.
 
 Opening a dataset for each window takes far longer than copying its rows. So the function is called
-on a window that cannot be read. If it only batches that, many windows are cut at once.
+on a window that cannot be read. If it only batches that, many windows are cut at once. It is called
+again for each such block, since a value that it reads, such as a `Variable`, may have changed.
 """
 
 from typing import Any
@@ -16,7 +17,7 @@ from headrace._core.ops.combining.zip import Zip
 from headrace._core.ops.windowing.window import Window, WindowCursor
 from headrace._core.plan.facts import Facts
 from headrace._core.plan.node import Node, frozen
-from headrace.tensorflow.draws import NoDraws, row
+from headrace.tensorflow.draws import Rehearsal, row
 
 _MOST_JOINED_ROWS = 64
 
@@ -47,9 +48,6 @@ def _batched_leaves(plan: Any, rows: int, is_batched: bool = False) -> Any:
 
 class WindowsCursor(CycleCursor):
     """A window mostly gives one row, and the next operators pay for each block."""
-
-    # The structure of the windows' rows; that of the function's batch, and its components.
-    _traced: tuple[nest.Structure, nest.Structure, list[int]] | None = None
 
     def serve(self, node: FlatMap) -> None:
         assert isinstance(node.source, Window)
@@ -83,22 +81,21 @@ class WindowsCursor(CycleCursor):
         except DataError:  # The windows that hold the odd row will say so.
             self._may_stack = False
             return None
-        if not (self._traced and nest.same(self._traced[0], rows.structure)):
-            self._traced = self._trace(rows.structure)
-        if not (self._traced and rows.is_dense):
+        if not (rows.is_dense and (traced := self._trace(rows.structure))):
             self._may_stack = False
             return None
-        _, structure, leaves = self._traced
+        structure, leaves = traced
         columns = [rows.columns[leaf] for leaf in leaves]
         return source.stacked(Block(structure, columns, rows.rows, origins=rows.origins), wanted)
 
-    def _trace(self, given: nest.Structure) -> Any:
+    def _trace(self, given: nest.Structure) -> tuple[nest.Structure, list[int]] | None:
+        """The structure of the function's one batch, and the components of the rows in it."""
         window = self._window
         parts = (window.publish(_Unread(leaf, window.size)) for leaf in range(given.num_leaves))
-        outer, row.draws = row.draws, NoDraws("flat_map")
+        outer, row.draws = row.draws, Rehearsal("flat_map")
         try:
             plan = self._node.expand(Block.of([given.unflatten(parts)]), 0)
         finally:
             row.draws = outer
         leaves, structure = nest.flatten(_batched_leaves(plan, window.size))
-        return None if None in leaves else (given, structure, leaves)
+        return None if None in leaves else (structure, leaves)
