@@ -115,3 +115,11 @@ def test_workers_import_an_unedited_module_too(tmp_path):
         print([int(x) for x in ahead.concatenate(mapped)])
     """
     assert run_python(program, args=[tmp_path]) == [0, 2, 4] * 2
+
+
+def test_only_bfloat16_needs_ml_dtypes(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    monkeypatch.delitem(tf.dtypes._KNOWN, "bfloat16", raising=False)
+    assert tf.image.convert_image_dtype(tf.constant([255], tf.uint8), tf.float32) == 1
+    with pytest.raises(ImportError, match=r"headrace\[tensorflow\]"):
+        tf.as_dtype("bfloat16")

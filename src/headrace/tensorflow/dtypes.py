@@ -35,7 +35,7 @@ class DType:
 
     def _range(self) -> Any:
         if self.name == "bfloat16":
-            return require("ml_dtypes", "torch").finfo(self.stored)
+            return require("ml_dtypes", "tensorflow").finfo(self.stored)
         if not (self.is_integer or self.is_floating):
             raise TypeError(f"{self.name} has no least or greatest value")
         return np.iinfo(self.stored) if self.is_integer else np.finfo(self.stored)
@@ -59,7 +59,7 @@ class DType:
     def __eq__(self, other: object) -> builtins.bool:
         try:
             return self is other or self is as_dtype(other)
-        except TypeError:
+        except (TypeError, ImportError):  # Without ml_dtypes, no dtype is bfloat16.
             return False
 
     def __hash__(self) -> int:
@@ -95,7 +95,7 @@ def as_dtype(type_value: Any) -> DType:
         if found := _KNOWN.get(type_value):
             return found
         if type_value == "bfloat16" or getattr(type_value, "name", "") == "bfloat16":
-            return DType("bfloat16", require("ml_dtypes", "torch").bfloat16)
+            return DType("bfloat16", require("ml_dtypes", "tensorflow").bfloat16)
         if type_value is not None:
             dtype = np.dtype(type_value)
             if dtype.kind in "SUT":
