@@ -56,6 +56,9 @@ STUCK = {
     "mix": "list(D.mix({'a': never, 'b': stuck}, {'a': 1, 'b': 1}).prefetch(1))",
     "block_shuffle": "while True: next(iter(big.block_shuffle(10, 10**6).prefetch(1)))",
     "partitions": "list(stuck.repeat().batch(3).shard_batches(1, 0, partitions=3))",
+    "workers": "list(D.range(9).map(sleep).prefetch(1, workers=2))",
+    "workers with partitions": "list(never.repeat().batch(2).shard_batches(1, 0, partitions=2)"
+    ".prefetch(1, workers=2))",
     "rejection_resample": "list(endless.rejection_resample(lambda _: 0, [0, 1]).prefetch(1))",
     "JSON index": "while True: hr.JsonLinesDataset('big.csv').global_shuffle()",
 }
@@ -130,6 +133,7 @@ def test_ctrl_c_ends_any_pipeline_cleanly(tmp_path):
 
 RANDOM_INTERRUPTS = """
     import random, signal, time, traceback
+    import headrace.tensorflow as tf
     os.chdir(sys.argv[1])
     with open("lines", "w") as file:
         file.writelines(f"{n}\\n" for n in range(1500))
@@ -140,6 +144,7 @@ RANDOM_INTERRUPTS = """
         "threads": lines.map(int, 2).shuffle(50, seed=1).prefetch(2),
         "hasty": lines.repeat(10).prefetch(2),
         "interleave": D.range(30).interleave(lambda n: D.range(n, 200), 3, 2, 2).prefetch(1),
+        "tensors": tf.data.Dataset.range(3000),
     }
 
     seconds = dict.fromkeys(datasets, 0.8)

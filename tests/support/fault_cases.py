@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 import headrace as hr
+import headrace.tensorflow as tf
 from support import TESTS, frozen
 from support.corpora import array_record_file, tar_file
 
@@ -38,12 +39,21 @@ def write_files(folder):
             sound.writeframes(bytes([number] * 8))
 
 
+def looked_up(number):
+    """As in programs for TensorFlow, which would run this once, it builds its own table."""
+    keys = tf.lookup.KeyValueTensorInitializer(["0", "1"], [5, 7])
+    found = tf.lookup.StaticHashTable(keys, -1).lookup(tf.strings.as_string(number % 3))
+    return {"found": found, "noisy": tf.cast(number, tf.float32) + tf.random.normal([], seed=1)}
+
+
 def cases():
     """Each has at least 20 elements, and ends."""
     records = hr.JsonLinesDataset("*.jsonl", num_parallel_reads=2)
     numbers = records.map(lambda record: record["n"])
     documents = numbers.map(lambda n: np.arange(n % 7 + 1))
     saved = hr.Dataset.load("saved")
+    steps = numbers.repeat().batch(4).shard_batches(2, 1, partitions=4)
+    tensors = tf.data.Dataset.range(ROWS).shuffle(9, seed=1).map(looked_up, 2).batch(2)
     folders = {"batch_size": 1, "seed": 1, "verbose": False}
     return {
         "JSON Lines": records,
@@ -65,6 +75,9 @@ def cases():
         .shard_batches(2, 1, partitions=4)
         .take(20),
         "rejection_resample": numbers.rejection_resample(lambda n: n % 2, [0.6, 0.4], seed=1),
+        "workers": saved.shuffle(9, seed=1).map(abs).batch(2).prefetch(2, workers=2),
+        "workers with partitions": steps.prefetch(2, workers=2).take(20),
+        "tensorflow": tensors,
     }
 
 
