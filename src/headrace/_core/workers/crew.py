@@ -6,12 +6,13 @@ answered in turn. No thread is needed on this side, so a trainer has its GIL to 
 
 import contextlib
 import os
+import sys
 import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from headrace._core.data.host import host
@@ -202,8 +203,8 @@ class Crew:
 
     def drop(self, worker: Worker) -> None:
         self.drawn = worker.drawn or self.drawn
-        self._all.discard(worker)
         worker.discard()
+        self._all.discard(worker)
 
 
 class Team:
@@ -260,6 +261,12 @@ class Team:
                     self.cancel(number, group)
             self.settle(list(self._workers.values()))
         finally:
-            while self._workers:
-                number, worker = self._workers.popitem()
+            for number, worker in list(self._workers.items()):
                 self._crew.give_back(worker, number)
+                self._workers.pop(number, None)
+
+    # Ctrl-C may have kept `close` from its end. At exit, this module's globals may be gone.
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if getattr(self, "_workers", None) and not is_exiting() and os.getpid() == self._pid:
+            for worker in self._workers.values():
+                self._crew.drop(worker)

@@ -67,7 +67,12 @@ class Server:
         return self._stops.setdefault(group, Stop())
 
     def cancel(self, group: int) -> None:
-        self._stops.pop(group, Stop()).request()
+        self._stops.get(group, Stop()).request()
+        self._stops.pop(group, None)
+
+    def cancel_all(self) -> None:
+        for group in list(self._stops):
+            self.cancel(group)
 
     def answer(self, request: Sequence[Any], stop: Stop) -> list[Any]:
         if not callable(self._job):

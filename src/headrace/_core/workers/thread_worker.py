@@ -1,6 +1,7 @@
 """executor="thread": a worker that is a thread, and so needs no pickles."""
 
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -45,5 +46,7 @@ class ThreadWorker(Worker):
 
     def kill(self) -> str:
         """One that is stuck in a function still does what it was asked, such as closing files."""
-        self._pool.submit(self._pool.close) if self._tasks else self._pool.close()
+        self._groups.cancel_all()
+        with suppress(Stopped):  # It has been killed before.
+            self._pool.submit(self._pool.close) if self._tasks else self._pool.close()
         return "closed"
