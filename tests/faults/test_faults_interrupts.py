@@ -1,5 +1,6 @@
 """Ctrl-C, and closing or saving from another thread."""
 
+import itertools
 import json
 import sys
 import threading
@@ -260,3 +261,24 @@ def test_a_large_buffer_rebuilt_in_pieces_equals_the_kernels(steps):
     size = 2**20 + 1
     got = buffered_positions(2**63 + 5, size, steps, Stop())
     assert np.array_equal(got, _native.buffered_positions(2**63 + 5, size, steps))
+
+
+@pytest.mark.parametrize("function", ["give_back", "shut", "_synchronize"])
+@pytest.mark.parametrize("call", [1, 2])
+def test_an_interrupt_as_a_pass_begins_or_ends_skips_no_epoch_and_leaves_no_thread(function, call):
+    dataset = hr.Dataset.range(12).shuffle(4, seed=1).map(abs, 2).batch(2).prefetch(2, workers=2)
+    calls = itertools.count(1)
+
+    def interrupt(frame, event, _):
+        if event == "call" and frame.f_code.co_name == function and next(calls) == call:
+            raise KeyboardInterrupt
+
+    with no_leaked_threads():
+        iterator, got = iter(dataset), []
+        with pytest.raises(KeyboardInterrupt):
+            sys.setprofile(interrupt)
+            try:
+                got += iterator
+            finally:
+                sys.setprofile(None)
+        assert values([*got, *iterator]) == values(dataset.iterator(0))
