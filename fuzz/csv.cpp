@@ -1,9 +1,11 @@
 // CSV records and numbers. A row that PlainRows accepts must be read as the general code reads it.
+#include <algorithm>
 #include <array>
 
 #include "check.h"
 #include "csv/csv_numbers.h"
 #include "csv/csv_plain_rows.h"
+#include "csv/packed_text.h"
 
 using namespace headrace::csv;
 
@@ -49,9 +51,21 @@ void check_cell(const Step& step, const Cell& cell, const Field& field, Marks ma
                                   : value == int32_t(value) && holds(cell, int32_t(value)));
 }
 
+void check_packing(std::string_view text) {
+  if (text.size() > Packed::kLongest) return;
+  const std::vector<char> exact(text.begin(), text.end());
+  char plain[sizeof(Packed)] = {};
+  std::copy(text.begin(), text.end(), plain);
+  plain[Packed::kLongest] = char(text.size());
+  const Packed packed = Packed::of({exact.data(), exact.size()});
+  CHECK(std::memcmp(packed.data(), plain, sizeof plain) == 0);
+  CHECK(packed.is_ascii() == std::none_of(plain, std::end(plain), [](char c) { return c & 0x80; }));
+}
+
 void convert_every_way(const Field& field, Marks marks) {
   std::string scratch;
   CHECK(field.text(scratch).size() <= field.size);
+  check_packing(field.text(scratch));
   Number number;
   const bool missing = is_missing_number(field.raw());
   if (!number.read(field.raw(), marks)) return;
