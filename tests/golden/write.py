@@ -8,7 +8,7 @@ import json
 import sys
 from pathlib import Path
 
-from golden import restarts, stored_files
+from golden import additions, restarts, stored_files
 from golden.pipelines import PIPELINES, SAVED_AFTER, cached
 from support import block_rows, outcomes, saved, values
 
@@ -48,6 +48,7 @@ if __name__ == "__main__":
     list(cached(DIGESTED_CACHE, version="golden"))
     stored_files.store_missing()
     restarts.store_missing()
+    additions.store_missing()
 
     from golden import signatures, trained  # They import Keras.
 

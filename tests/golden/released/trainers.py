@@ -153,6 +153,8 @@ RUNS = {
     for run in (trainer, accelerate, lightning, orbax)
     for kind, batches in BATCHES.items()
 }
+# Version 0.2 stores these two in another layout.
+RUNS |= {f"{name}-0.2": RUNS[name] for name in ("trainer-partitions", "accelerate-partitions")}
 
 
 def _record(name):
