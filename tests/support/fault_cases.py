@@ -67,7 +67,7 @@ def cases():
         "pack": documents.pack(8),
         "best fit": documents.pack(8, method="best_fit", buffer_size=9),
         "batch_by_tokens": documents.batch_by_tokens(9, buffer_size=9),
-        "mix": hr.Dataset.mix({"a": numbers.prefetch(2), "b": saved}, {"a": 0.6, "b": 0.4}),
+        "mix": hr.Dataset.mix({"a": numbers.prefetch(2), "b": saved}, {"a": 3, "b": 2}).take(90),
         "block_shuffle": records.block_shuffle(4, 3, seed=1),
         "partitions": numbers.map(abs, 2)
         .repeat()
