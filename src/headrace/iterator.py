@@ -131,7 +131,7 @@ class Iterator:
 
     def get_next(self) -> Any:
         """The same as `next(iterator)`."""
-        return next(self)
+        return self.__next__()  # Ctrl-C can strike after the builtin, but not after a method.
 
     def _refill(self) -> None:
         with self._lock:

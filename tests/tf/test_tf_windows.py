@@ -91,5 +91,6 @@ def test_a_changed_variable_shows_at_the_next_window():
 )
 def test_the_effects_of_operations_happen_for_every_window(effect, capsys):
     windows = Dataset.range(20).window(4, 1, drop_remainder=True)
-    assert len(list(windows.flat_map(lambda w: (effect(), w.batch(4))[1]).batch(100))[0]) == 17
+    [batch] = windows.flat_map(lambda w: (effect(), w.batch(4))[1]).batch(100)
+    assert len(batch) == 17
     assert "".join(capsys.readouterr()).count("seen") == 17

@@ -46,9 +46,10 @@ class Iterator(iterator.Iterator):
         return self.__next__()
 
     def get_next(self) -> Any:
-        if not (found := self.get_next_as_optional()).has_value():
-            raise errors.OutOfRangeError("End of sequence")
-        return found.get_value()
+        try:
+            return self.__next__()
+        except StopIteration:
+            raise errors.OutOfRangeError("End of sequence") from None
 
     def get_next_as_optional(self) -> Optional:
         try:
