@@ -37,8 +37,9 @@ class Interrupts:
         self.is_armed, self.count, self._chance = False, 0, random.Random(0)
 
     def __call__(self, _, frame):
-        # Python drops an exception in a finalizer, whoever wrote that.
-        if self.is_armed and frame.f_code.co_name not in ("_remove", "__del__", "remove"):
+        # Python drops an exception in a finalizer or a collector's callback, whoever wrote that.
+        is_dropped = frame.f_code.co_name.endswith(("remove", "__del__", "gc_callback"))
+        if self.is_armed and not is_dropped:
             self.count += 1
             raise KeyboardInterrupt
 
