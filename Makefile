@@ -2,7 +2,8 @@
 PYTHON ?= python3
 FREE_THREADED_PYTHON ?= python3.14t
 FUZZ_SECONDS ?= 600
-BUILD_TOOLS = scikit-build-core nanobind numpy cmake ninja
+# Builds are not isolated, so setuptools is here for dependencies that have no wheel.
+BUILD_TOOLS = scikit-build-core nanobind numpy cmake ninja setuptools
 # The tests that need no extra which lacks a free-threaded wheel.
 CORE_TESTS = $(addprefix tests/,conformance/test_conformance.py contract/test_ownership.py \
 	data/test_holders.py ops planner/test_partitions.py run/test_read_ahead.py run/test_threads.py \
