@@ -23,6 +23,7 @@ def serving_s3(is_unlucky=lambda: False):
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         import s3fs
+        from moto.moto_api._internal.models import moto_api_backend
         from moto.server import ThreadedMotoServer
 
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
@@ -44,3 +45,4 @@ def serving_s3(is_unlucky=lambda: False):
             yield options
         finally:
             server.stop()
+            moto_api_backend.reset()  # All of a process's servers have the same buckets.
