@@ -1,5 +1,6 @@
 """Ctrl-C, and closing or saving from another thread."""
 
+import inspect
 import itertools
 import json
 import sys
@@ -282,3 +283,28 @@ def test_an_interrupt_as_a_pass_begins_or_ends_skips_no_epoch_and_leaves_no_thre
             finally:
                 sys.setprofile(None)
         assert values([*got, *iterator]) == values(dataset.iterator(0))
+
+
+@pytest.mark.parametrize("method", ["get_next", "get_next_as_optional"])
+def test_an_interrupt_at_any_call_within_tensorflows_getters_loses_nothing(method):
+    import headrace.tensorflow as tf
+
+    for moment in itertools.count():
+        iterator, calls = iter(tf.data.Dataset.range(4).batch(1).unbatch()), itertools.count()
+        next(iterator)
+
+        def interrupt(frame, event, _, calls=calls, moment=moment):
+            may_be_finalized = frame.f_code.co_flags & inspect.CO_GENERATOR
+            if event == "call" and not may_be_finalized and next(calls) == moment:
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            getattr(iterator, method)()
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        assert list(map(int, iterator)) == [1, 2, 3]
+    assert moment > 2

@@ -3,6 +3,7 @@
 import random
 import signal
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -21,9 +22,16 @@ def seeded():
     return torch.Generator().manual_seed(0)
 
 
+def accelerated(batches):
+    return hr.accelerate.prepare(batches, pytest.importorskip("accelerate").Accelerator(cpu=True))
+
+
+SHUFFLED = partial(hr.Dataset.range(600).shuffle, 9, seed=0)
 # With the longest time until an interrupt, which must let a step or two pass.
 LOADERS = {
-    "to_torch": (lambda: hr.Dataset.range(600).shuffle(9, seed=0).batch(2).to_torch(), 5e-4),
+    "to_torch": (lambda: SHUFFLED().batch(2).to_torch(), 5e-4),
+    "Accelerate": (lambda: accelerated(SHUFFLED().batch(2)), 5e-4),
+    "Accelerate reads ahead": (lambda: accelerated(SHUFFLED().filter(bool).batch(9)), 2e-3),
     "DataLoader": (lambda: hr.torch.DataLoader(Augmented(), 2, True, generator=seeded()), 1e-3),
     "large batches": (
         lambda: hr.torch.DataLoader(range(9000), 300, True, generator=seeded()),

@@ -150,21 +150,28 @@ class AcceleratePass(Pass):
         try:
             if plan.length is None and not plan.facts.endless:
                 return self._fetch_and_look_ahead(elements)
-            batch = super()._fetch(elements)
+            self._loader.end_of_dataloader = elements.position + 1 == plan.length
+            return super()._fetch(elements)
         except StopIteration:
             self._standing_in.close()
             raise
-        self._loader.end_of_dataloader = elements.position == plan.length
-        return batch
 
     def _fetch_and_look_ahead(self, elements: Iterator) -> Any:
-        outcome = self._ahead.pop() if self._ahead else self._outcome()
-        if not isinstance(outcome, StopIteration):
+        if not self._ahead:
             self._report(HeldPlace.at(elements))
+            self._ahead = [self._outcome()]
+        (outcome,) = self._ahead
+        is_raised = isinstance(outcome, Exception)
+        if isinstance(outcome, StopIteration):
+            self._ahead = []
+        else:
+            reading, after = self._reading, HeldPlace.at(elements)
             self._hold_origins(elements)
-            self._ahead.append(self._outcome())
-            self._loader.end_of_dataloader = isinstance(self._ahead[0], StopIteration)
-        if isinstance(outcome, Exception):
+            # Ctrl-C strikes at calls. Until this last one has returned, the batch is still ours.
+            self._ahead = [self._outcome()]
+            self._loader.end_of_dataloader = self._ahead[0].__class__ is StopIteration
+            reading.place = after if reading.latest_pass is self._token else reading.place
+        if is_raised:
             try:
                 raise outcome
             finally:  # The traceback keeps this frame.

@@ -52,10 +52,12 @@ class Iterator(iterator.Iterator):
             raise errors.OutOfRangeError("End of sequence") from None
 
     def get_next_as_optional(self) -> Optional:
+        optional = Optional()  # Made first, since Ctrl-C in a later call would lose the element.
         try:
-            return Optional(self.__next__())
+            optional._value = (self.__next__(),)
         except StopIteration:
             return Optional()
+        return optional
 
     @property
     def element_spec(self) -> Any:
