@@ -2,6 +2,8 @@
 
 import gc
 import os
+import platform
+import resource
 import signal
 import subprocess
 import sys
@@ -220,3 +222,20 @@ def test_global_shuffle_after_processes_equals_the_serial_run():
     rows = Dataset.range(50)
     serial, parallel = rows.map(fail_on(3)), in_processes(rows, fail_on(3))
     assert_same(*(outcomes(dataset.global_shuffle(seed=1)) for dataset in (parallel, serial)))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+def test_a_worker_uses_freed_memory_again_and_gives_it_back_when_idle():
+    def faults_of_a_large_temporary(_):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        assert len(b"x" * size) == size
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before, os.getpid()
+
+    def resident():
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+
+    size = 200 << 20
+    dataset = in_processes(Dataset.range(4), faults_of_a_large_temporary, 1)
+    (first, pid), *later = dataset
+    assert sum(faults for faults, _ in later) < first / 2
+    assert wait_until(lambda: resident() < size)

@@ -10,6 +10,7 @@ import threading
 
 from headrace._core.run.threads import Stop
 from headrace._core.workers import shared_memory
+from headrace._core.workers.processes import heap
 from headrace._core.workers.processes.channel import Channel, Message
 from headrace._core.workers.serving import Server
 
@@ -64,7 +65,11 @@ def serve(connection: int, parent: int) -> None:
     inbox: queue.SimpleQueue[tuple[Message, Stop]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=[channel, server, inbox, parent], daemon=True).start()
     while True:
-        message, stop = inbox.get()
+        try:
+            message, stop = inbox.get(timeout=heap.IDLE_SECONDS)
+        except queue.Empty:
+            heap.release()
+            message, stop = inbox.get()
         if message.note[0] == "place":
             _, sys.path[:], folder = message.note
             if folder and os.path.isdir(folder):

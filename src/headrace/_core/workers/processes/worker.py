@@ -12,6 +12,7 @@ from typing import Any
 from headrace._core.run.global_generators import Drawn
 from headrace._core.workers.cargo import Cargo
 from headrace._core.workers.crew import Died, Worker
+from headrace._core.workers.processes import heap
 from headrace._core.workers.processes.channel import Channel
 from headrace._core.workers.serving import opened, packed
 
@@ -39,7 +40,7 @@ class ProcessWorker(Worker):
         ours, theirs = socket.socketpair()
         arguments = json.dumps([list(map(str, sys.path)), theirs.fileno(), os.getpid()])
         # With a worker on each core, the threads of numeric libraries would only compete.
-        environment = {"OMP_NUM_THREADS": "1", **os.environ}
+        environment = {"OMP_NUM_THREADS": "1", **heap.ENVIRONMENT, **os.environ}
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
             self._process = subprocess.Popen(
