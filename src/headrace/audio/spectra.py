@@ -84,14 +84,14 @@ def stft(
     shape = (math.prod(outer), count, size // 2 + 1)
     what = "signals, frame_length, frame_step and fft_length make"
     arguments.check_size(2 * math.prod(shape), what, "transform fewer samples at once")
-    result = np.empty(shape, np.result_type(samples.dtype, np.complex64))
-    if result.size:
-        rows = samples.reshape(-1, given)
-        if (missing := (count - 1) * step + len(window) - given) > 0:
-            rows = np.pad(rows, [(0, 0), (0, missing)])
-        frames = np.lib.stride_tricks.sliding_window_view(rows, len(window), axis=1)
-        _transform(frames[:, ::step][:, :count], window, size, result)
-    return result.reshape(*outer, *shape[1:])
+    if not math.prod(shape):
+        return np.empty((*outer, *shape[1:]), np.result_type(samples.dtype, np.complex64))
+    rows = np.ascontiguousarray(samples.reshape(-1, given))
+    if (missing := (count - 1) * step + len(window) - given) > 0:
+        rows = np.pad(rows, [(0, 0), (0, missing)])
+    strides = (rows.strides[0], step * rows.itemsize, rows.itemsize)
+    frames = np.ndarray((*shape[:2], len(window)), rows.dtype, rows, 0, strides)
+    return _transform(frames, window, size).reshape(*outer, *shape[1:])
 
 
 def _window(window_fn: Any, length: int, dtype: np.dtype[Any]) -> Array:
@@ -103,9 +103,13 @@ def _window(window_fn: Any, length: int, dtype: np.dtype[Any]) -> Array:
     return window
 
 
-def _transform(frames: Array, window: Array, size: int, result: Array) -> None:
+def _transform(frames: Array, window: Array, size: int) -> Array:
     rfft = require("scipy.fft", "audio").rfft
     rows, count, used = frames.shape
+    if rows * count * size <= _VALUES_AT_ONCE:
+        spectra: Array = rfft(frames * window, size)
+        return spectra
+    result = np.empty((rows, count, size // 2 + 1), np.result_type(window.dtype, np.complex64))
     frames_at_once = max(1, min(count, _VALUES_AT_ONCE // size))
     rows_at_once = max(1, min(rows, _VALUES_AT_ONCE // (size * count)))
     # A copy and one flat product take half as long as a product of overlapping frames.
@@ -120,6 +124,7 @@ def _transform(frames: Array, window: Array, size: int, result: Array) -> None:
             padded[..., :used] = source
             padded *= windows[filled]
             result[part] = rfft(padded)
+    return result
 
 
 def linear_to_mel_weight_matrix(
