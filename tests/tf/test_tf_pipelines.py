@@ -4,6 +4,7 @@ import functools
 import gc
 import itertools
 import pickle
+import random
 import signal
 import sys
 import weakref
@@ -396,3 +397,43 @@ def test_batched_windows_resume_anywhere(shift, size, drop):
     for stop in (1, 3, len(whole) - 1, len(whole)):
         list(itertools.islice(iterator := iter(sums), stop))
         assert [b.numpy().tolist() for b in restored(sums, saved(iterator))] == whole[stop:]
+
+
+@pytest.mark.parametrize(
+    "source", [D.from_tensors, D.from_tensor_slices, lambda x: tf.data.experimental.from_list([x])]
+)
+def test_a_source_keeps_the_values_that_it_was_given(source):
+    frame, numbers = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0]}), np.arange(4)
+    datasets = source(dict(frame)), source((numbers[:2], {"n": numbers[2:]}))
+    before = list(map(rows, datasets))
+    frame.loc[0, "a"], numbers[:] = 7, 9
+    assert list(map(rows, datasets)) == before
+
+
+def test_a_memmap_is_not_copied(tmp_path):
+    stored = np.memmap(tmp_path / "numbers", np.int32, "w+", shape=2)
+    dataset = D.from_tensor_slices(stored)
+    stored[:] = 5
+    assert rows(dataset) == [5, 5]
+
+
+def test_split_dataset_splits_alike_after_a_restart_or_refuses_the_state():
+    def train(**options):
+        return tf.keras.utils.split_dataset(D.range(10), 0.8, shuffle=True, **options)[0]
+
+    random.Random(3).shuffle(as_in_keras := list(range(10)))
+    assert rows(train(seed=3)) == rows(train(seed=3)) == as_in_keras[:8]
+    next(iterator := iter(train()))
+    with pytest.raises(hr.CheckpointError, match="other rows"):
+        restored(train(), saved(iterator))
+    program = """
+        import headrace.tensorflow as tf
+        _, valid = tf.keras.utils.split_dataset(tf.data.Dataset.range(99), 0.9, shuffle=True)
+        print(list(map(int, valid)))
+    """
+    assert run_python(program) == run_python(program)
+
+
+def test_a_batch_of_windows_names_flat_map():
+    with pytest.raises(TypeError, match="flat_map"):
+        next(iter(D.range(9).window(3).batch(2)))

@@ -87,6 +87,11 @@ def as_bytes(items: Any) -> Any:
     if set(map(type, flat)) <= {bytes}:
         return items
     for item in flat:
+        if hasattr(item, "_plan"):
+            raise DTypeError(
+                "datasets, such as windows, cannot be in a tensor; make each window one first, "
+                "with flat_map(lambda window: window.batch(size))"
+            )
         if not isinstance(item, str | bytes):
             raise DTypeError(f"{brief(item)} cannot be in a tensor of text, nor beside text")
     encoded = [item.encode() if isinstance(item, str) else bytes(item) for item in flat]

@@ -16,7 +16,13 @@ from headrace._core.plan.node import Node
 from headrace.tensorflow import draws, specs
 from headrace.tensorflow.conversion import integers
 from headrace.tensorflow.data import nodes
-from headrace.tensorflow.data.functions import OnTensors, WithoutDraws, WithRowDraws, element
+from headrace.tensorflow.data.functions import (
+    OnTensors,
+    WithoutDraws,
+    WithRowDraws,
+    element,
+    own_element,
+)
 from headrace.tensorflow.data.iterator import Iterator, NumpyIterator
 from headrace.tensorflow.data.options import Options
 from headrace.tensorflow.dtypes import DType
@@ -123,12 +129,12 @@ class Dataset(plain.Dataset):
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
         holds_datasets = type(tensors) is list and tensors and isinstance(tensors[0], plain.Dataset)
-        rows = tensors if holds_datasets else element(tensors)
+        rows = tensors if holds_datasets else own_element(tensors)
         return adopt(plain.Dataset.from_tensor_slices(rows, name))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
-        value = element(tensors)
+        value = own_element(tensors)
         if any(isinstance(leaf, plain.Dataset | None) for leaf in nest.flatten(value)[0]):
             return adopt(plain.Dataset.from_indexable((value,), name))
         return adopt(plain.Dataset.from_tensors(value, name))

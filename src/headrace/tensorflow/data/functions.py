@@ -13,7 +13,7 @@ from headrace.tensorflow.conversion import array
 from headrace.tensorflow.draws import NoDraws, RowDraws, row
 from headrace.tensorflow.installing import Imports
 from headrace.tensorflow.pinning import pinned
-from headrace.tensorflow.tensor import Value
+from headrace.tensorflow.tensor import Tensor, Value
 from headrace.tensorflow.wrapping import unwrap, wrap
 
 
@@ -34,6 +34,22 @@ def _other_element(value: Any) -> Any:
         return unwrap(value)
     held = array(value)
     return held if held.ndim else held[()]
+
+
+def own_element(value: Any) -> Any:
+    """`element`, but as in TensorFlow, arrays that the program could still change are copied."""
+    if type(value) is Tensor:
+        return element(value)
+    if isinstance(value, Mapping):
+        return {key: own_element(part) for key, part in value.items()}
+    if isinstance(value, tuple):
+        parts = map(own_element, value)
+        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+    held = element(value)
+    if type(held) is not np.ndarray or isinstance(value, np.memmap):
+        return held
+    is_fixed = isinstance(value, np.ndarray) and not value.flags.writeable
+    return held if is_fixed or isinstance(value, list) else held.copy()
 
 
 def result(value: Any) -> Any:

@@ -4,10 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from headrace import dataset as plain
 from headrace._core.data.checks import AUTOTUNE
 from headrace.tensorflow import nest
-from headrace.tensorflow.data.dataset import Dataset, argument
-from headrace.tensorflow.data.functions import element
+from headrace.tensorflow.data.dataset import Dataset, adopt, argument
+from headrace.tensorflow.data.functions import element, own_element
 from headrace.tensorflow.data.readers import TFRecordDataset
 from headrace.tensorflow.dtypes import string
 from headrace.tensorflow.errors import InvalidArgumentError
@@ -57,7 +60,13 @@ def get_structure(dataset_or_iterator: Any) -> Any:
 
 
 def from_list(elements: Any, name: str | None = None) -> Dataset:
-    return Dataset.from_indexable(_Items(map(element, elements)), name)  # type: ignore[return-value]
+    return Dataset.from_indexable(_Items(map(own_element, elements)), name)  # type: ignore[return-value]
+
+
+def picked_from(elements: list[Any], positions: list[int]) -> Dataset:
+    """Unlike with `from_list`, a state notices if the positions are others."""
+    rows = plain.Dataset.from_tensor_slices(np.array(positions, np.int64))
+    return adopt(rows.map(_Items(map(element, elements)).__getitem__))
 
 
 class _Items(list[Any]):

@@ -14,7 +14,7 @@ from headrace.folders import audio, images, text, timeseries
 from headrace.folders.datasets import FileKind, from_directory
 from headrace.tensorflow import draws
 from headrace.tensorflow.data.dataset import Dataset, adopt, argument
-from headrace.tensorflow.data.experimental import from_list
+from headrace.tensorflow.data.transformations import picked_from
 from headrace.tensorflow.keras.pictures import *  # noqa: F403
 from headrace.tensorflow.random import set_seed
 from headrace.tensorflow.scope import out_of_scope
@@ -93,9 +93,11 @@ def split_dataset(
     right = total - left if right_size is None else _rows_in("right_size", right_size, total)
     if left + right > total:
         raise ValueError(f"left_size and right_size take {left + right} of only {total} rows")
-    if shuffle:
-        rows = [rows[number] for number in draws.generator(seed).permutation(total)]
-    return from_list(rows[: left or total - right]), from_list(rows[-right:])
+    order = list(range(total))
+    if shuffle:  # Without a seed too, a restarted program must split as before.
+        chosen = draws.generator(0).integers(10**6) if seed is None else seed
+        random.Random(int(chosen)).shuffle(order)
+    return picked_from(rows, order[: left or total - right]), picked_from(rows, order[-right:])
 
 
 def set_random_seed(seed: int) -> None:
