@@ -311,3 +311,10 @@ def test_a_state_loads_after_a_function_was_edited():
         with iter(Dataset.range(4).map(lambda n: -n)) as after:
             after.load_state_dict(json.loads(json.dumps(before.state_dict())))
             assert values(after) == [-1, -2, -3]
+
+
+def test_a_function_that_reads_the_command_line_is_run_anew(tmp_path, monkeypatch):
+    for factor in 1, 5:
+        monkeypatch.setattr(sys, "argv", ["train.py", str(factor)])
+        scaled = hr.Dataset.range(3).map(lambda n: n * int(sys.argv[1]))
+        assert list(scaled.cache(tmp_path / "rows")) == [0, factor, 2 * factor]

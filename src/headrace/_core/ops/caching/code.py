@@ -112,7 +112,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def outside_values(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """The globals, the user's modules and the environment variables that its code names."""
+    """The globals, the user's modules, and the environment and arguments that its code names."""
     space = function.__globals__
     for code in _codes(function.__code__):
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
@@ -130,6 +130,8 @@ def outside_values(function: FunctionType) -> Iterator[tuple[str, Any]]:
             names = [name for name in code.co_consts if isinstance(name, str)]
             names += [space[name] for name in code.co_names if isinstance(space.get(name), str)]
             yield "environ", [os.environ.get(name) for name in names]
+        if "argv" in code.co_names:
+            yield "argv", sys.argv[1:]
 
 
 def _attribute(value: Any, steps: list[dis.Instruction], at: int) -> Any:
