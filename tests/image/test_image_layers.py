@@ -230,3 +230,14 @@ def test_an_augmented_folder_resumes_exactly_and_names_a_damaged_file(tmp_path):
     (tmp_path / "a/2.jpg").write_bytes((tmp_path / "a/2.jpg").read_bytes()[:-99])
     with pytest.raises(hr.DataError, match=r"2\.jpg: data is a damaged"):
         list(augmented())
+
+
+def test_boxes_and_masks_under_other_libraries_names_are_refused():
+    image, rng = np.zeros((4, 6, 3), np.uint8), np.random.default_rng(0)
+    flip = hr.layers.RandomFlip("horizontal", bounding_box_format="xyxy")
+    for _ in range(8):  # Whether or not it flips.
+        with pytest.raises(ValueError, match="'boxes' would not move"):
+            flip({"images": image, "boxes": np.array([[0, 0, 1, 1]])}, rng)
+        with pytest.raises(ValueError, match="name it 'segmentation_masks'"):
+            flip({"images": image, "masks": np.zeros((2, 4, 6))}, rng)
+    assert flip({"images": image, "mask": np.ones(5)}, rng)["mask"].shape == (5,)

@@ -101,7 +101,7 @@ def apply_all(layers: Sequence[ImageLayer], inputs: Any, rng: np.random.Generato
     scene = Scene(inputs, layers[0].data_format == "channels_first")
     for layer in layers:
         if rng or not layer._is_random:
-            scene.box_format = layer.bounding_box_format
+            scene.box_format, scene.is_random = layer.bounding_box_format, layer._is_random
             layer._apply(
                 scene, layer._draws(rng) if rng and isinstance(layer, RandomLayer) else _never
             )

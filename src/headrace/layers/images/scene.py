@@ -1,5 +1,6 @@
 """Images with their masks and boxes, on their way through layers."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -54,6 +55,7 @@ class Scene:
         self._steps: list[_Step] = []
         self._interpolation: str | None = None
         self.box_format: str | None = None  # The present layer's.
+        self.is_random = False  # Likewise.
 
     def _channels_last(self, array: NDArray[Any]) -> NDArray[Any]:
         return np.moveaxis(array, -3, -1) if self._channels_first else array
@@ -138,9 +140,24 @@ class Scene:
         return array if is_ours else array.copy()
 
     def _follow(self, matrices: Sequence[Matrix], size: tuple[int, int]) -> None:
+        if isinstance(self._inputs, Mapping):
+            self._refuse_misnamed(self._inputs)
         if self._boxes:
             self._boxes.move(matrices, self.size, size, self.box_format)
         self.size = size
+
+    def _refuse_misnamed(self, parts: Mapping[str, Any]) -> None:
+        """Under the names that other libraries use, they would stay behind as the image moves."""
+        for key in parts.keys() & {"boxes", "bboxes"} if BOXES not in parts else ():
+            if self.box_format:
+                raise ValueError(
+                    f"{key!r} would not move with the images; pass them as "
+                    f"{BOXES!r}: {{'boxes': ..., 'labels': ...}}"
+                )
+        for key in parts.keys() & {"mask", "masks"} if MASKS not in parts else ():
+            sides = itertools.pairwise(getattr(parts[key], "shape", ()))
+            if self.is_random and self._given.shape[1:3] in sides:
+                raise ValueError(f"{key!r} would not move with the images; name it {MASKS!r}")
 
     def _settle(self) -> None:
         if not self._steps:
