@@ -147,3 +147,9 @@ def test_ignore_errors_says_how_many_rows_it_dropped(tmp_path):
 def test_a_bad_argument_is_named(tmp_path, arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         in_order(write(tmp_path, "a,b\n1,2\n"), **arguments)
+
+
+def test_only_an_error_in_the_first_line_suggests_a_header(tmp_path):
+    (tmp_path / "t.csv").write_text("id\n1\nx\n")
+    first, _, last = outcomes(hr.CsvDataset(tmp_path / "t.csv", [0]))
+    assert "header=True" in first.message and "header" not in last.message.rpartition("/")[2]

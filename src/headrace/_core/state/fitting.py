@@ -133,12 +133,12 @@ class Comparison:
         elif saved.is_folded and saved.operator == now.node.operator:
             raise _Difference(f"they differ in {_named(now)}, or in what feeds it")
         else:
-            advice = " (strict=False goes on with the change)"
-            may_change = self._strict and saved_form(now.node, saved.label)
-            raise _Difference(
-                f"it has {saved.label} where this pipeline has {_named(now)}"
-                + advice * bool(may_change)
-            )
+            advice = ""
+            if self._strict and saved_form(now.node, saved.label):
+                advice = " (strict=False goes on with the change)"
+            elif not self._strict and saved.operator == now.node.operator == "list_files":
+                advice = " (files can be added only if their names sort after the last one's)"
+            raise _Difference(f"it has {saved.label} where this pipeline has {_named(now)}{advice}")
 
     def _check_order_of_parts(self, saved: Saved, now: Branch) -> None:
         if self._strict or not self._tree.top.node.facts.partitions:

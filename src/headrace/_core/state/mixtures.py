@@ -78,8 +78,8 @@ class Usage:
 
 
 def other_input(mixture: Node, name: str, detail: str = "") -> CheckpointError:
+    remedy = "; keep it as it was, and bring in other data under a new name, in a new stage"
     return CheckpointError(
         f"the state belongs to another pipeline: the input {name!r} of {mixture.title} has other "
-        f"operators or files{detail and f' ({detail})'}; keep it as it was, and bring in other "
-        "data under a new name, in a new stage"
+        f"operators or files{detail and f' ({detail})'}{'' if 'strict=False' in detail else remedy}"
     )

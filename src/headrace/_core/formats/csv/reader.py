@@ -196,6 +196,8 @@ class _CsvCursor(FileCursor):
             wider="np.int64 or str" if kind.dtype == np.float64 else _WIDER_THAN_FLOAT32,
             encoding=self._layout.encoding,
         )
+        if cause == "not a number" and not (header or self.count + line):
+            problem += ". If this line holds the columns' names, pass header=True"
         return DataError(f"{where}, {column}: {brief(self._layout.dialect.decode(cell))} {problem}")
 
 
