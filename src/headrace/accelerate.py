@@ -22,6 +22,7 @@ from headrace._core.storage.atomic import AtomicFile  # noqa: E402
 from headrace.dataset import Dataset, plan_of  # noqa: E402
 from headrace.torch import process_group  # noqa: E402
 from headrace.torch.dataset import TorchDataset, torch_dataset  # noqa: E402
+from headrace.torch.reading import epoch_of  # noqa: E402
 
 __all__ = ["prepare"]
 
@@ -94,7 +95,7 @@ class _Places:
     def state_dict(self) -> dict[str, Any]:
         ranks, rank, _ = self._ranks
         place = self._loader._reading.current()
-        step = [place.epoch, place.position]
+        step = [epoch_of(place), place.position]
         return {"state": self._loader.state_dict(), "step": step, "rank": rank, "of": ranks}
 
     def _save_own(self, models: Any, weights: Any, folder: str) -> None:

@@ -234,8 +234,8 @@ class Iterator:
         draws = self._epoch.draws()
         epoch = max(draw.epoch for draw in draws.values())
         snapshot, reached = self._snapshot(), self._place.reached  # In this order: both only grow.
-        started, files = self._epoch.is_started, self._place.files
-        return state.State(draws, started, snapshot, epoch, self._take_overs, reached, files)
+        started, files, looks = self._epoch.is_started, self._place.files, self._epoch.looks
+        return state.State(draws, started, snapshot, epoch, self._take_overs, reached, files, looks)
 
     def _states(self) -> state.Codec:
         if self._codec is None:
@@ -351,6 +351,7 @@ class Iterator:
             else:
                 self._stop_run()
             self._epoch.restore(saved.draws, is_started=saved.started)
+            self._epoch.looks = saved.looks
             self._amended, self._take_overs = plan, saved.take_overs
             self._before_skip = None
             self._passed_over += saved.snapshot.position - self.position

@@ -1,4 +1,4 @@
-"""States from after a change at a restart, and that of `hr.torch.DataLoader`."""
+"""States from after a change at a restart, and those of torch's loaders."""
 
 import json
 from pathlib import Path
@@ -51,6 +51,18 @@ def data_loader():
     return hr.torch.DataLoader(Drawing(), 2, True, generator=torch.Generator().manual_seed(0))
 
 
+def subset_loader():
+    import torch
+
+    return hr.torch.DataLoader(torch.utils.data.Subset(Drawing(), [*range(0, 40, 2)]), 2, True)
+
+
+AFTER_A_LOOK = {
+    "DataLoader after a look": subset_loader,
+    "to_torch after a look": lambda: hr.Dataset.range(20).shuffle(9, seed=0).batch(2).to_torch(),
+}
+
+
 def following(loader):
     return [batch.tolist() for batch, _ in zip(loader, range(FOLLOWING), strict=False)]
 
@@ -59,6 +71,10 @@ def _record(name):
     if name == "DataLoader":
         batches = iter(loader := data_loader())
         next(batches)
+        return {"name": name, "state": saved(loader), "following": following(batches)}
+    if name in AFTER_A_LOOK:
+        next(iter(loader := AFTER_A_LOOK[name]()))
+        next(batches := iter(loader))
         return {"name": name, "state": saved(loader), "following": following(batches)}
     with iter(CHANGES[name](0)) as before, iter(CHANGES[name](1)) as after:
         values(before, 2)
@@ -73,6 +89,6 @@ def read_restarts():
 
 
 def store_missing():
-    missing = sorted({*CHANGES, "DataLoader"} - read_restarts().keys())
+    missing = sorted({*CHANGES, *AFTER_A_LOOK, "DataLoader"} - read_restarts().keys())
     with RESTARTS.open("a") as file:
         file.writelines(json.dumps(_record(name)) + "\n" for name in missing)

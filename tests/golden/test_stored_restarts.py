@@ -4,7 +4,7 @@ import ast
 
 import pytest
 from golden.pipelines import SAVED_AFTER
-from golden.restarts import CHANGES, FOLLOWING, data_loader, following, read_restarts
+from golden.restarts import AFTER_A_LOOK, CHANGES, FOLLOWING, data_loader, following, read_restarts
 from golden.write import read_records
 from support import restored, values
 
@@ -21,6 +21,13 @@ def test_a_stored_state_of_the_data_loader_restores():
     record, loader = read_restarts()["DataLoader"], data_loader()
     loader.load_state_dict(record["state"])
     assert following(loader) == record["following"]
+
+
+@pytest.mark.parametrize("name", AFTER_A_LOOK)
+def test_a_stored_state_from_after_a_look_restores(name):
+    record, loader = read_restarts()[name], AFTER_A_LOOK[name]()
+    loader.load_state_dict(record["state"])
+    assert loader.epoch == 0 and following(loader) == record["following"] and loader.epoch == 1
 
 
 def test_a_released_state_goes_on_with_another_batch_size():

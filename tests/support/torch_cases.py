@@ -292,6 +292,57 @@ def check_accelerates_main_process_saves_alone(rank):
             assert rest(resumed) == rest(batches), kind
 
 
+def check_ranks_that_order_their_rows_differently_are_refused(rank):
+    def outcome(rows):
+        try:
+            return [n for b in rows.batch(4).shard_batches(2, rank).to_torch() for n in b.tolist()]
+        except ValueError as error:
+            return str(error)
+
+    numbers = hr.Dataset.range(16)
+    try:
+        hr.set_seed(42 + rank)
+        unseeded = numbers.global_shuffle()
+    finally:
+        hr.set_seed(None)
+    for rows in unseeded, numbers.shuffle(16, seed=rank):
+        assert "same seed" in str(of_all_ranks(outcome(rows)))
+    if rank == 0:  # A look of one rank's own does not put the comparisons out of step.
+        next(iter(numbers.shuffle(16, seed=99).batch(4).shard_batches(2, 0).to_torch()))
+    for seed in 5, 6, 5:
+        rows = numbers.shuffle(16, seed=seed).random_map(lambda n, _: n, seed=rank)
+        assert sorted(itertools.chain(*of_all_ranks(outcome(rows)))) == list(range(16))
+
+
+def check_distributed_checkpoints_keep_each_data_loaders_place(rank):
+    import torch.distributed.checkpoint as dcp
+
+    def weighted():
+        generator = torch.Generator().manual_seed(rank)
+        sampler = torch.utils.data.WeightedRandomSampler([1] * 99, 8, generator=generator)
+        return hr.torch.DataLoader(range(99), 2, sampler=sampler)
+
+    def divided():
+        return hr.torch.DataLoader(
+            range(99), 9, sampler=torch.utils.data.DistributedSampler(range(99))
+        )
+
+    for make, steps in itertools.product([weighted, divided], [0, 2]):
+        loader, resumed, folder = make(), make(), f"dcp-{make.__name__}-{steps}"
+        list(loader)
+        batches = iter(loader)
+        list(itertools.islice(batches, steps))
+        dcp.save({"loader": loader}, checkpoint_id=folder)
+        dcp.load({"loader": resumed}, checkpoint_id=folder)
+        assert torch.cat(list(resumed)).equal(torch.cat(list(batches)))
+
+
+def check_the_ranks_of_a_replica_draw_alike_without_a_seed(rank):
+    noisy = hr.Dataset.range(4).batch(4).shard_batches(1, 0).random_map(lambda _, rng: rng.random())
+    first, second = of_all_ranks([float(value) for value in noisy.to_torch()])
+    assert first == second
+
+
 def check_tensor_parallel_ranks_get_the_same_rows(rank):
     def unseeded():
         return hr.Dataset.range(8).shuffle(8).map(lambda n: {"input_ids": n}).batch(4)

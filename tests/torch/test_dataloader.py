@@ -5,6 +5,7 @@ import functools
 import gc
 import io
 import json
+import operator
 import os
 import pickle
 import random
@@ -261,12 +262,12 @@ def test_nothing_leaks_and_kept_batches_stay_intact():
             list(islice(loader, steps % 7))
         assert len(children() - before[2]) == 1 and resources()[3] < before[3] + 20
         del loader
-        assert resources()[:3] == before[:3]
+        assert all(map(operator.le, resources()[:3], before))  # Other tests' may end meanwhile.
         assert torch.cat([batch["picture"][:, 2, 9, 9] for batch in kept]).tolist() == [
             *range(ROWS)
         ]
         del kept
-        assert resources() == before
+        assert all(map(operator.le, resources(), before))
     finally:
         gc.enable()
 
@@ -319,14 +320,18 @@ def test_a_state_that_does_not_fit_is_refused(make):
     loader = make(Augmented(), 4, sampler=sets.ShufflesInPlace())
     list(loader), next(iter(loader))
     state = loader.state_dict()
+
+    def edited(**fields):
+        return state | {"rank 0": state["rank 0"] | fields}
+
     for other, given, words in [
         (make(Augmented(), 5), state, "batch_size=4"),
         (make(range(9), 4), state, "rows=22"),
-        (loader, state | {"position": "1"}, "position is damaged"),
-        (loader, state | {"generators": "{"}, "does not fit"),
+        (loader, edited(position="1"), "position is damaged"),
+        (loader, edited(generators="{"), "does not fit"),
         (loader, StatefulDataLoader(range(9)).state_dict(), "not from hr.torch.DataLoader"),
         (make(Augmented(), 4, sampler=sets.ShufflesInPlace()), state, "in place"),
-        (make(Augmented(), 4, True, seed=1), state | {"rank": 1}, "RankStates"),
+        (make(Augmented(), 4, True, seed=1), edited(rank=1), "RankStates"),
     ]:
         with pytest.raises(hr.CheckpointError, match=words):
             other.load_state_dict(given)
@@ -380,3 +385,16 @@ def test_a_generator_that_a_function_holds_resumes_too(holding):
     resumed.load_state_dict(loader.state_dict())
     rest = list(batches)
     assert list(resumed) == rest and len({first, *rest}) == 6
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+@pytest.mark.parametrize("wrap", [lambda rows: rows, lambda rows: data.ConcatDataset([rows])])
+def test_a_state_refuses_another_random_split(wrap, steps):
+    def loader(seed):
+        train, _ = data.random_split(range(50), [40, 10], torch.Generator().manual_seed(seed))
+        return DataLoader(wrap(train), 4, shuffle=True)
+
+    list(islice(saving := loader(0), steps))
+    loader(0).load_state_dict(saving.state_dict())
+    with pytest.raises(hr.CheckpointError, match="Subset of other rows"):
+        loader(1).load_state_dict(saving.state_dict())

@@ -20,7 +20,7 @@ from headrace._core.run.epochs import counter_of, counting_seeds
 from headrace.torch import accelerate_loaders, lightning_internals, lightning_states, process_group
 from headrace.torch import epochs as worker_epochs
 from headrace.torch.passes import AcceleratePass, LightningPass, Pass, Tensors
-from headrace.torch.reading import Reading, WorkerReading
+from headrace.torch.reading import Reading, WorkerReading, epoch_of
 
 if TYPE_CHECKING:
     from headrace._core.stats.profile import Profile
@@ -89,13 +89,14 @@ class TorchDataset(IterableDataset[Any]):
         if dropped := lightning_internals.dropped_state(callers, self):
             state, _ = lightning_states.without_batches(dropped)
             self._load(state, strict=self._strict, in_lightning=True)
-            self._reading.begin(object()).close()  # Lightning drops the rest of that epoch.
+            with self._reading.begin(leads=False) as rest:  # Lightning drops it.
+                self._reading.count(rest)
         return lightning_internals.Fetcher.among(callers)
 
     @property
     def epoch(self) -> int:
         """The epoch to loop from after `load_state_dict`. During a pass, that pass's epoch."""
-        return self._reading.current().epoch
+        return epoch_of(self._reading.current())
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch, and later ones the following epochs.
@@ -104,6 +105,7 @@ class TorchDataset(IterableDataset[Any]):
         """
         epoch = checks.integer("epoch", epoch, 0, checks.INT64_MAX - 1)
         reading = self._reading
+        reading.loaded = reading.resuming()
         upcoming = reading.loaded or reading.new_iterator()
         loader = accelerate_loaders.starting_loader(self, epoch)
         if loader is not None:
@@ -111,17 +113,17 @@ class TorchDataset(IterableDataset[Any]):
             self._accelerate_is_starting = True
             reading.is_read_ahead = not loader.use_stateful_dataloader
             # Its count starts from 0 in a resumed run, and stands still after `break`.
-            if epoch <= upcoming.epoch:
+            if epoch <= epoch_of(upcoming):
                 return
-        if reading.loaded and epoch == upcoming.epoch:
+        if reading.loaded and epoch == epoch_of(upcoming):
             return
-        if reading.loaded and epoch < upcoming.epoch:
+        if reading.loaded and epoch < epoch_of(upcoming):
             raise ValueError(
                 f"set_epoch({epoch}) would drop the place that was loaded in epoch "
-                f"{upcoming.epoch}, and repeat rows; to resume, loop from loader.epoch"
+                f"{epoch_of(upcoming)}, and repeat rows; to resume, loop from loader.epoch"
             )
         upcoming.close()
-        reading.loaded = reading.place = reading.latest_pass = None
+        reading.forget_passes()
         self._epochs.resuming = False
         draws = random.peek_epochs(upcoming._epoch.seeds, upcoming._epoch.counter)
         draws = {seed: Draw(draw.value, epoch) for seed, draw in draws.items()}
@@ -164,7 +166,7 @@ class TorchDataset(IterableDataset[Any]):
                     "it before the loop begins, or ignore the batch in the training step"
                 )
             return reading.latest.skip(count)
-        elements = reading.loaded or reading.new_iterator()
+        elements = reading.resuming() or reading.new_iterator()
         skipped = elements.skip(count)
         reading.resume_with(elements)
         return skipped
@@ -221,7 +223,7 @@ class TorchDataset(IterableDataset[Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         ledger = self._epochs.for_child()
-        loaded = self._reading.loaded and self._reading.loaded.state_dict()
+        loaded = (resuming := self._reading.resuming()) and resuming.state_dict()
         # Plain pickle refuses lambdas and closures, and that of our workers leaves epochs out.
         content = cloudpickle.dumps((self._plan, self._epochs))
         return {"ledger": ledger, "content": content, "loaded": loaded, "strict": self._strict}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import weakref
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
@@ -11,7 +12,7 @@ from typing import Any, Self
 from headrace._core.devices.target import map_arrays
 from headrace._core.devices.torch_target import as_tensor
 from headrace.iterator import Iterator
-from headrace.torch import accelerate_loaders, lightning_internals
+from headrace.torch import accelerate_loaders, lightning_internals, process_group
 from headrace.torch import epochs as worker_epochs
 from headrace.torch.reading import HeldPlace, Reading
 
@@ -46,24 +47,42 @@ class Pass(Tensors):
 
     def __init__(self, reading: Reading) -> None:
         super().__init__(None)
-        self._reading, self._token = reading, object()
-        reading.place, reading.latest_pass = None, self._token
-        self._has_synchronized = False
+        self._reading, self._lead, self._token = reading, reading.lead, weakref.ref(self)
+        if not reading.is_under_way:
+            reading.place, reading.lead.holder = None, self._token
+        self._has_synchronized = self._is_counted = False
 
     def __next__(self) -> Any:
+        reading = self._reading
         if self._elements is None:  # A pass that is never advanced uses up nothing.
-            self._elements = self._reading.begin(self._token)
+            self._lead, leads = reading.lead, not reading.is_under_way
+            self._lead.holder = self._token if leads else self._lead.holder
+            self._elements = reading.begin(leads=leads)
             rows = _rows_in_a_batch(sys._getframe().f_back)
             self._elements._epoch.look_size = rows or 1
-            self._reading.in_dataloader = rows is not None
+            reading.in_dataloader = rows is not None
             self._start(self._elements)
+        elif not (self._is_counted and self._lead.holder is self._token):
+            self._count(self._elements)
         try:
             return self._fetch(self._elements)
         except BaseException as error:
             if isinstance(error, StopIteration):
+                self._count(self._elements)
                 self._report(None)
             self._synchronize_once()
             raise
+
+    def _count(self, elements: Iterator) -> None:
+        """This pass is no look, so the state follows it."""
+        reading = self._reading
+        if reading.lead is self._lead:
+            if not self._is_counted:
+                process_group.check_same_order(reading.plan)
+                reading.count(elements)
+            if reading.latest is not elements:
+                reading.latest, reading.held_origins = elements, None
+        self._lead.holder, self._is_counted = self._token, True
 
     def _convert(self, element: Any) -> Any:
         self._synchronize_once()  # Any later, and Ctrl-C during it would lose the element.
@@ -75,14 +94,15 @@ class Pass(Tensors):
             self._has_synchronized = True
 
     def _start(self, elements: Iterator) -> None:
-        pass
+        if elements.position + 1 == self._reading.plan.length:  # Trainers ask for no more.
+            self._count(elements)
 
     def _fetch(self, elements: Iterator) -> Any:
         self._report(elements)
         return Tensors.__next__(self)
 
     def _report(self, place: Iterator | HeldPlace | None) -> None:
-        if self._reading.latest_pass is self._token:
+        if self._reading.lead.holder is self._token:
             self._reading.place = place
 
     def _hold_origins(self, elements: Iterator) -> None:
@@ -118,6 +138,7 @@ class LightningPass(Pass):
 
     def _start(self, elements: Iterator) -> None:
         elements._epoch.use()  # This pass is no look, even if it is limited to one batch.
+        self._count(elements)
 
     def _fetch(self, elements: Iterator) -> Any:
         """Lightning stops at its limit without meeting the end, and expects the next epoch when it
@@ -142,6 +163,7 @@ class AcceleratePass(Pass):
         self._ahead: list[Any] = []  # Without a length: the next batch, or its exception.
 
     def _start(self, elements: Iterator) -> None:
+        super()._start(elements)
         self._standing_in.enter_context(accelerate_loaders.active(self._loader))
         self._standing_in.enter_context(accelerate_loaders.single_steps(self._accelerator))
 
@@ -170,7 +192,7 @@ class AcceleratePass(Pass):
             # Ctrl-C strikes at calls. Until this last one has returned, the batch is still ours.
             self._ahead = [self._outcome()]
             self._loader.end_of_dataloader = self._ahead[0].__class__ is StopIteration
-            reading.place = after if reading.latest_pass is self._token else reading.place
+            reading.place = after if reading.lead.holder is self._token else reading.place
         if is_raised:
             try:
                 raise outcome

@@ -10,10 +10,12 @@ from headrace._core.plan import random
 from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.shares import exact_share
+from headrace._core.run.epochs import Epoch
 from headrace._core.stats.account import Account
 from headrace.iterator import Iterator
 from headrace.torch import accelerate_loaders
 from headrace.torch import epochs as worker_epochs
+from headrace.torch.lead import Lead
 from headrace.torch.lightning_states import StepStart
 
 _NO_STATE_IN_WORKERS = (
@@ -27,16 +29,23 @@ _NO_STATE_IN_ACCELERATE = (
 )
 
 
+def epoch_of(place: Iterator | HeldPlace) -> int:
+    """As the training loop counts: without the epochs that looks have used up."""
+    return place.epoch - (place.looks if isinstance(place, HeldPlace) else place._epoch.looks)
+
+
 class HeldPlace(NamedTuple):
     """The place of an iterator that has since read ahead."""
 
     state: dict[str, Any]
     epoch: int
     position: int
+    looks: int
 
     @staticmethod
     def at(elements: Iterator) -> HeldPlace:
-        return HeldPlace(elements.state_dict(), elements.epoch, elements.position)
+        state = elements.state_dict()
+        return HeldPlace(state, elements.epoch, elements.position, elements._epoch.looks)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self.state)
@@ -50,26 +59,47 @@ def _iterator(plan: Node, epochs: worker_epochs.SharedEpochs) -> Iterator:
 
 
 class Reading:
-    """What lasts from pass to pass in the training process."""
+    """What lasts from pass to pass in the training process. `Lead` says what a look is."""
 
     def __init__(self, plan: Node, epochs: worker_epochs.SharedEpochs) -> None:
         self.plan, self._epochs = plan, epochs
         self.account, self.step_start = Account(plan), StepStart()
         self.loaded: Iterator | None = None  # For the next pass.
-        self.latest: Iterator | None = None  # That of the pass that began last.
-        self.latest_pass: object = None  # The token of the one pass that may set `place`.
+        self.lead = Lead()
+        self.latest: Iterator | None = None  # That of the leading pass.
         self.place: Iterator | HeldPlace | None = None  # None between epochs.
         self.held_origins: Origins | None = None  # The consumer's, if that pass reads ahead.
         self.in_dataloader = False
         self.is_read_ahead = False  # By a DataLoader that Accelerate has prepared.
+        self._looks = 0
+        self._look: Epoch | None = None  # That of the latest pass, while it may be a look.
+        self._resumed: dict[str, Any] | None = None  # A loaded state that has had only looks.
 
     def new_iterator(self) -> Iterator:
-        elements = _iterator(self.plan, self._epochs)
-        elements._account = self.account
+        elements, look = _iterator(self.plan, self._epochs), self._look
+        elements._account, elements._epoch.looks = self.account, self._looks
+        if look:
+            elements._epoch.looks = look.looks + (look.is_started and not look.may_be_look)
+        return elements
+
+    def resuming(self) -> Iterator | None:
+        """The next pass's iterator, if that goes on from a loaded place."""
+        if self.loaded or not self._resumed:
+            return self.loaded
+        elements = self.new_iterator()
+        elements.load_state_dict(self._resumed)
         return elements
 
     def current(self) -> Iterator | HeldPlace:
-        return self.loaded or self.place or self.new_iterator()
+        return self.loaded or self.place or self.resuming() or self.new_iterator()
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.lead.is_under_way(self.place.position if self.place else 0)
+
+    def forget_passes(self, looks: int = 0) -> None:
+        self.loaded = self.place = self._resumed = self._look = None
+        self.lead, self._looks = Lead(), looks
 
     def state(self) -> dict[str, Any]:
         worker_epochs.synchronize()
@@ -80,23 +110,31 @@ class Reading:
         return self.current().state_dict()
 
     def resume_with(self, elements: Iterator) -> None:
+        self.forget_passes(elements._epoch.looks)
         # Between epochs, the seeds that were just rewound are the whole state.
         self.loaded = elements if elements._epoch.is_started else None
-        self.place = self.latest_pass = None
         self.step_start = StepStart()
         self._epochs.in_workers, self._epochs.resuming = False, self.loaded is not None
         worker_epochs.synchronize()
 
-    def begin(self, token: object) -> Iterator:
+    def begin(self, *, leads: bool) -> Iterator:
         worker_epochs.synchronize()
-        elements = self.loaded or self.new_iterator()
+        elements = self.resuming() or self.new_iterator()
         if self.latest:
             elements._count_on_from(self.latest)
-        if self.latest_pass is token:  # Or after Ctrl-C, the state would forget the loaded place.
-            self.place = elements
-        self.latest, self.loaded, self.held_origins = elements, None, None
+        is_left = elements.position > 1 or (elements.position and elements is self.loaded)
+        self._resumed = elements.state_dict() if is_left else None
+        if leads:  # First, or after Ctrl-C the state would forget the loaded place.
+            self.place, self.latest, self.held_origins = elements, elements, None
+        self.loaded, self._look = None, elements._epoch
         self._epochs.in_workers = self._epochs.resuming = False
         return elements
+
+    def count(self, elements: Iterator) -> None:
+        """The pass over `elements` is no look."""
+        if self._look is elements._epoch:
+            self._looks, self._look = elements._epoch.looks, None
+        self._resumed = None
 
 
 class WorkerReading:

@@ -87,6 +87,7 @@ class Seed:
         if given is None and not building.inner:
             given = next(_default_values) if for_row is None and _default_values else for_row
         self.is_chosen = given is not None  # So it is the same in every process.
+        self.chosen = given  # Also by `set_seed`. Unlike `value`, no state changes it.
         given = for_row if given is None else given
         self.value = int.from_bytes(os.urandom(8)) if given is None else given & _UINT64
         self.next_epochs: dict[str, int] = {}  # For each rank; see `run.epochs`.

@@ -8,7 +8,7 @@ from headrace._core.ops.ranks.shard_batches import ShardBatches
 from headrace._core.ops.slicing import Shard
 from headrace._core.ops.to_device import Convert
 from headrace._core.plan.node import Node
-from headrace._core.plan.random import agree_on
+from headrace._core.plan.random import Seed, agree_on
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.lowering import shard_batches
 from headrace._core.planner.ranks import always_divides, batcher, full_sizes
@@ -60,12 +60,24 @@ def with_equal_slices(plan: Node, consumer: str) -> Node:
 
 
 def check_divided(plan: Node, processes: int) -> None:
+    """With fewer slices than processes, several processes take one slice, and must draw alike."""
+    if 0 < plan.facts.shards < processes and any(isinstance(n, ShardBatches) for n in plan.walk()):
+        agree_on(plan.seeds, "a model that is divided among processes")
     if processes > 1 and not plan.facts.shards:
         raise ValueError(
             f"nothing divides this dataset, so each of the {processes} processes would get it all; "
             "call shard_batches(world_size, rank), or shard(1, 0) if that is meant or the rows "
             "are this rank's own already"
         )
+
+
+def order_before_dividing(plan: Node) -> tuple[str, list[int | None]]:
+    """The operators whose rows the ranks divide, and the seeds that were chosen for their order."""
+    dividers = [node for node in plan.walk() if isinstance(node, ShardBatches | Shard)]
+    nodes = [node for divider in dividers for node in divider.source.walk()]
+    operators = [node.arguments() if node in dividers else node.operator for node in nodes]
+    seeds = [vars(node).get("seed") for node in nodes if node.operator != "random_map"]
+    return " ".join(operators), [s.chosen for s in seeds if isinstance(s, Seed) and not s.implicit]
 
 
 def check_replicas(plan: Node, processes: int, replica: Turns) -> None:

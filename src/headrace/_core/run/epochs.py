@@ -41,6 +41,7 @@ class Epoch:
         self.pinned: dict[Seed, Draw] | None = None  # Until then, it is whichever comes next.
         self.is_started = False
         self.may_be_look = False  # It has started, but has not yet used up its epoch.
+        self.looks = 0  # Earlier epochs that looks at a loader used up. It leaves them uncounted.
         self.look_size = 1  # A rank that takes no more elements than this has only looked.
 
     def draws(self) -> dict[Seed, Draw]:

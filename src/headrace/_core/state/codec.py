@@ -36,6 +36,7 @@ class State(NamedTuple):
     take_overs: TakeOvers
     reached: Mapping[Identity, int]  # See `run.journal.Reach`.
     files: Recorded
+    looks: int = 0
 
 
 def _to_json(value: Any) -> Any:
@@ -137,6 +138,7 @@ class Codec:
         reached = [state.reached.get(node.identity, 0) for node in self._tree.mixtures]
         optional = {
             "epoch": not plan.seeds and _to_json(state.epoch),
+            "looks": _to_json(state.looks),
             "take_overs": [
                 _to_json((number, place, one.earlier)[: 3 if one.earlier else 2])
                 for (number, one), place in zip(take_overs, taken_in(None), strict=True)
@@ -198,7 +200,8 @@ class Codec:
         draws |= {seed: saved[number] for seed, number in fit.seeds.items()}
         take_overs = self._take_overs(fields, fit) if snapshot.position else TakeOvers()
         files = {k: text for k, text in fields["files"].items() if k is None or k in self._own}
-        return State(draws, fields["started"], snapshot, epoch, take_overs, fit.reached, files)
+        started, looks = fields["started"], int(fields.get("looks", 0))
+        return State(draws, started, snapshot, epoch, take_overs, fit.reached, files, looks)
 
     def _take_overs(self, fields: Mapping[str, Any], fit: Fit) -> TakeOvers:
         histories: dict[Identity, list[TakeOver]] = {}

@@ -27,6 +27,7 @@ class Place(NamedTuple):
     # The samplers at the start of the epoch.
     numbers: str
     generators: str
+    looks: int  # Since the previous epoch. Each has an order of its own; see `torch.lead`.
 
 
 class Shape(NamedTuple):
@@ -35,12 +36,14 @@ class Shape(NamedTuple):
     rows: int | None
     batch_size: int | None
     ranks: int
+    subsets: int  # A digest of the indices of each `Subset` in the dataset.
 
 
 class _Loaded(NamedTuple):
     place: Place
     is_own: bool  # Another rank's digest says nothing about this rank's indices.
     has_seed: bool
+    has_had_look: bool = False
 
 
 _FIELDS = Place.__annotations__ | Shape.__annotations__ | {"seed": int, "start": int, "rank": int}
@@ -58,7 +61,7 @@ class Epochs:
             self._draw_seed()
         self._start: int | None = None  # A digest of all that was random before the first epoch.
         self._loaded: _Loaded | None = None
-        self.upcoming = 0
+        self.upcoming = self._looks = 0
         self.place: Place | None = None  # None between epochs.
 
     def _draw_seed(self) -> None:
@@ -73,7 +76,9 @@ class Epochs:
         return derive(self._seed, zlib.crc32(states.encode()))
 
     def next_place(self, samplers: SamplerState) -> Place:
-        return self._loaded.place if self._loaded else Place(self.upcoming, 0, 0, *samplers.save())
+        if self._loaded:
+            return self._loaded.place
+        return Place(self.upcoming, 0, 0, *samplers.save(), self._looks)
 
     def begin(
         self,
@@ -87,36 +92,54 @@ class Epochs:
         loaded = self._loaded or _Loaded(place, is_own=True, has_seed=True)
         samplers.load(place.numbers, place.generators)  # The loop may have called `set_epoch`.
         self._start = self._settle_start(place.generators)
-        key, position = derive(self._seed, place.epoch), max(place.position, skip)
+        key = derive(self._seed, place.epoch + (place.looks << 32))
+        position = max(place.position, skip)
         order = Order(sampler, key, generator)
         digest = order.skip(position)
         if position == place.position:
             _check_replay(loaded, digest, order)
-        self._loaded, self.upcoming = None, place.epoch + 1
         place = place._replace(position=position, digest=digest or 0)
         return place, order, derive(key, order.seed)
 
+    def look(self, place: Place) -> None:
+        """A pass has begun at `place`, and may give only one batch."""
+        loaded, self._looks = self._loaded, place.looks + 1
+        if loaded:
+            is_left = place.position > 1 or not loaded.has_had_look
+            self._loaded = loaded._replace(has_had_look=True) if is_left else None
+
+    def count(self, place: Place) -> None:
+        """The pass at `place` is no look."""
+        self._loaded, self._looks = None, 0
+        self.upcoming = max(self.upcoming, place.epoch + 1)
+
     def state(self, samplers: SamplerState, shape: Shape) -> dict[str, Any]:
-        place = self.place or Place(self.upcoming, 0, 0, *samplers.save())
+        """`torch.distributed.checkpoint` takes a key from any one rank, so each has its own key."""
+        place, own = self.place or self.next_place(samplers), process_group.ranks().own
         start = self._settle_start(place.generators)
         is_own = not self._loaded or self._loaded.is_own
-        rank = process_group.ranks().own if is_own else -1
-        fields = {"format": _FORMAT, "seed": self._seed, "start": start >> 1, "rank": rank}
-        return fields | place._asdict() | shape._asdict()
+        fields = {"seed": self._seed, "start": start >> 1, "rank": own if is_own else -1}
+        return {"format": _FORMAT, f"rank {own}": fields | place._asdict() | shape._asdict()}
 
     def load(self, state: Any, samplers: SamplerState, shape: Shape, *, ranks_agree: bool) -> None:
         """`ranks_agree` says that the samplers of all ranks draw the same numbers."""
-        _check_fields(state)
+        state = _fields_of(state)
         place = Place(*(state[name] for name in Place._fields))
-        for name, value in shape._asdict().items() if place.position else ():
-            if state[name] != value:
+        is_own = state["rank"] == process_group.ranks().own
+        if is_own and state["rows"] == shape.rows and state["subsets"] not in (0, shape.subsets):
+            raise CheckpointError(
+                "the dataset is a Subset of other rows than when the state was saved, so rows that "
+                "were trained on may now be held out; split as before, as random_split does with "
+                "generator=torch.Generator().manual_seed(0), or start anew without this state"
+            )
+        for name in ("rows", "batch_size", "ranks") if place.position else ():
+            if state[name] != (value := getattr(shape, name)):
                 raise CheckpointError(
                     f"the state was saved inside an epoch with {name}={state[name]}, and this "
                     f"loader has {value}; make them equal before loading, or load a state from "
                     "the end of an epoch"
                 )
         before = samplers.save()
-        is_own = state["rank"] == process_group.ranks().own
         has_seed = is_own or self._settle_start(before[1]) >> 1 == state["start"]
         if not (has_seed or ranks_agree or place.generators == "{}"):
             raise CheckpointError(
@@ -135,14 +158,15 @@ class Epochs:
         else:
             self._start = self._settle_start(before[1])
         self._loaded = _Loaded(place, is_own, has_seed) if place.position else None
-        self.upcoming, self.place = place.epoch, place if place.position else None
+        self.upcoming, self._looks = place.epoch, place.looks
+        self.place = place if place.position else None
 
     @property
     def is_resuming(self) -> bool:
         return self._loaded is not None
 
 
-def _check_fields(state: Any) -> None:
+def _fields_of(state: Any) -> Mapping[str, Any]:
     if not isinstance(state, Mapping):
         raise TypeError(f"state_dict must be a dict from state_dict(), got {checks.brief(state)}")
     if state.get("format") != _FORMAT:
@@ -150,10 +174,13 @@ def _check_fields(state: Any) -> None:
             "state_dict is not from hr.torch.DataLoader; finish the epoch with the loader that "
             "saved it, or start a new epoch without loading it"
         )
+    found = next((value for value in state.values() if isinstance(value, Mapping)), state)
+    fields = {"looks": 0, "subsets": 0, **found}
     for name, kind in _FIELDS.items():
-        value = state.get(name, ...)
+        value = fields.get(name, ...)
         if not isinstance(value, kind) or (name in ("epoch", "position") and value < 0):
             raise CheckpointError(f"the state's {name} is damaged; use an earlier checkpoint")
+    return fields
 
 
 def _check_replay(loaded: _Loaded, digest: int | None, order: Order) -> None:

@@ -4,7 +4,7 @@ import base64
 import functools
 import gc
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -26,7 +26,7 @@ def is_generator(value: Any) -> bool:
     return issubclass(type(value), KINDS) and type(value) is not random.SystemRandom
 
 
-def held_by(*owners: Any) -> list[Any]:
+def held_by(*owners: Any, is_wanted: Callable[[Any], bool] = is_generator) -> list[Any]:
     """The generators in attributes and closures, however nested, but for the global ones."""
     found, level, seen = [], list(owners), set(map(id, GLOBAL))
     for _ in range(_DEEPEST):
@@ -34,7 +34,7 @@ def held_by(*owners: Any) -> list[Any]:
         for value in level:
             if id(value) not in seen and len(seen) < _MOST_VISITED:
                 seen.add(id(value))
-                found.append(value) if is_generator(value) else below.extend(_parts(value))
+                found.append(value) if is_wanted(value) else below.extend(_parts(value))
         level = below
     return found
 

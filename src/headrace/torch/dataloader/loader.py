@@ -23,6 +23,7 @@ from headrace.torch.dataloader import accelerate_hook, samplers
 from headrace.torch.dataloader.batches import Batches
 from headrace.torch.dataloader.epochs import Epochs, Place, Shape
 from headrace.torch.dataloader.statistics import Tally
+from headrace.torch.lead import Lead
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -109,6 +110,7 @@ class DataLoader(data.DataLoader[T_co]):
         self.in_order, self.snapshot_every_n_steps = in_order, snapshot_every_n_steps
         self._sampler, self._skipped = accelerate_hook.without_skips(self._index_sampler)
         self._samplers = samplers.SamplerState(self._sampler, generator)
+        self._subsets = samplers.digest_of_subsets(dataset)
         self._run: _Run = getattr(timeout, "run", None) or _Run(generator)
         self._prepared: Callable[[], Any] = _nothing  # Gives Accelerate's loader round this one.
 
@@ -117,9 +119,7 @@ class DataLoader(data.DataLoader[T_co]):
         if dropped := lightning_internals.dropped_state(callers, self):
             self._load(dropped)
             if self._run.epochs.is_resuming:  # Lightning starts a new epoch, whatever was left.
-                self._begin(self._next_place())
-        if not self._run.epochs.is_resuming:
-            self._run.epochs.place = None
+                self._run.epochs.count(self._begin(self._next_place())[0])
         if fetcher := lightning_internals.Fetcher.among(callers):
             return _LightningPass(self, fetcher, lightning_internals.Progress.among(callers))
         return _Pass(self)
@@ -160,7 +160,7 @@ class DataLoader(data.DataLoader[T_co]):
     def _shape(self) -> Shape:
         size = getattr(self._sampler, "batch_size", None)
         size = size if isinstance(size, int) else None
-        return Shape(_length(self.dataset), size, process_group.ranks().total)
+        return Shape(_length(self.dataset), size, process_group.ranks().total, self._subsets)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved place, and later ones with the following epochs.
@@ -177,7 +177,7 @@ class DataLoader(data.DataLoader[T_co]):
     def _load(self, state: Any) -> None:
         prepared, run = self._prepared(), self._run
         run.epochs.load(state, self._samplers, self._shape(), ranks_agree=prepared is not None)
-        run.latest_pass, run.step_start = None, lightning_states.StepStart()
+        run.lead, run.step_start = Lead(), lightning_states.StepStart()
         if prepared is not None:
             prepared.iteration, prepared.dl_state_dict = self.epoch, self._state()
 
@@ -230,8 +230,7 @@ class _Run:
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)
-        self.crew, self.tally = Crew(), Tally()
-        self.latest_pass: object = None
+        self.crew, self.tally, self.lead = Crew(), Tally(), Lead()
         self.step_start = lightning_states.StepStart()
 
 
@@ -251,7 +250,28 @@ class _Pass:
         self._batches: Batches | None = None
         self._place: Place | None = None
         self._loader, self._run = loader, loader._run
-        self._token = self._run.latest_pass = object()
+        self._lead, self._token = self._run.lead, weakref.ref(self)
+        self._length = _length(loader._sampler)
+        self._first: int | None = None  # The position at which it began.
+        self._is_counted = False
+        if self._take_lead_if_free() and not self._run.epochs.is_resuming:
+            self._run.epochs.place = None
+
+    def _take_lead_if_free(self) -> bool:
+        place, self._lead = self._run.epochs.place, self._run.lead
+        if not self._lead.is_under_way(place.position if place else 0):
+            self._lead.holder = self._token
+        return self._lead.holder is self._token
+
+    def _count(self, place: Place) -> None:
+        """This pass is no look, so the state follows it."""
+        if self._lead is self._run.lead:
+            self._run.epochs.count(place)
+        self._lead.holder, self._is_counted = self._token, True
+
+    def _may_be_look(self, place: Place) -> bool:
+        """Accelerate counts its own passes, and trainers ask for nothing after the last batch."""
+        return self._loader._prepared() is None and place.position + 1 != self._length
 
     def __iter__(self) -> Self:
         return self
@@ -263,17 +283,26 @@ class _Pass:
         tally, began = self._run.tally, perf_counter()
         if self._place is None:  # A pass that is never advanced uses up nothing.
             tally.began, self._length = tally.began or began, _length(self._loader._sampler)
+            self._take_lead_if_free()
             self._place = self._loader._next_place()
+        elif self._first not in (None, self._place.position) and not (
+            self._is_counted and self._lead.holder is self._token
+        ):
+            self._count(self._place)
         if self._batches is None or self._batches.has_lost_indices:
             self._report(self._place)
             self._place, self._batches = self._loader._begin(self._place)
             self._report(self._place)
         batches, place = self._batches, self._place
+        if self._first is None:
+            self._run.epochs.look(place) if self._may_be_look(place) else self._count(place)
+            self._first = place.position
         # After its last batch a sampler may draw once more, and workers would let it.
         batches.sample(2 if place.position + 1 == self._length else 1)
         tally.sampling += perf_counter() - began
         if not batches.steps:
             batches.dismiss_workers()
+            self._count(place)
             self._report(None)
             raise StopIteration
         batches.finish_first()
@@ -292,7 +321,7 @@ class _Pass:
         # Python raises KeyboardInterrupt after calls. One from here on would lose the batch.
         self._place, step.outcome = after, None
         del batches.steps[0]
-        if self._run.latest_pass is self._token:
+        if self._run.lead.holder is self._token:
             self._run.epochs.place = reported
         if has_failed:
             try:
@@ -307,7 +336,7 @@ class _Pass:
         return after
 
     def _report(self, place: Place | None) -> None:
-        if self._run.latest_pass is self._token:
+        if self._run.lead.holder is self._token:
             self._run.epochs.place = place
 
     # At exit, this module's globals may be gone before the last pass is.
@@ -330,6 +359,9 @@ class _LightningPass(_Pass):
         present, is_first = self._loader._state, self._batches is None
         self._run.step_start.before_fetch(self._fetcher, self._progress, present, is_first)
         return super().__next__()
+
+    def _may_be_look(self, place: Place) -> bool:
+        return False
 
     def _reported(self, before: Place, after: Place) -> Place | None:
         """Lightning stops at its limit without meeting the end, and expects the next epoch when it

@@ -41,6 +41,12 @@ def digest(index: Any, earlier: int = 0) -> int:
     return zlib.crc32(ascii(index if is_plain else type(index).__name__).encode(), earlier)
 
 
+def digest_of_subsets(dataset: Any) -> int:
+    """0 if the dataset neither is nor holds a `Subset`."""
+    subsets = generators.held_by(dataset, is_wanted=lambda v: issubclass(type(v), data.Subset))
+    return digest([digest(subset.indices) for subset in subsets])
+
+
 def _nested(path: str, sampler: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
     if id(sampler) in seen or not hasattr(sampler, "__dict__"):
         return
