@@ -307,11 +307,18 @@ def check_ranks_that_order_their_rows_differently_are_refused(rank):
         hr.set_seed(None)
     for rows in unseeded, numbers.shuffle(16, seed=rank):
         assert "same seed" in str(of_all_ranks(outcome(rows)))
-    if rank == 0:  # A look of one rank's own does not put the comparisons out of step.
-        next(iter(numbers.shuffle(16, seed=99).batch(4).shard_batches(2, 0).to_torch()))
+    if rank == 0:  # A pass of one rank's own does not put the comparisons out of step.
+        assert len(outcome(numbers.shuffle(16, seed=99).random_map(lambda n, _: n))) == 8
     for seed in 5, 6, 5:
         rows = numbers.shuffle(16, seed=seed).random_map(lambda n, _: n, seed=rank)
         assert sorted(itertools.chain(*of_all_ranks(outcome(rows)))) == list(range(16))
+
+
+def check_a_rank_goes_on_when_the_store_has_gone(rank):
+    store = mock.Mock(**{"compare_set.side_effect": torch.distributed.DistNetworkError})
+    with mock.patch.object(torch.distributed.distributed_c10d, "_get_default_store", lambda: store):
+        rows = hr.Dataset.range(16).shuffle(16, seed=0).batch(4).shard_batches(2, rank)
+        assert len(list(rows.to_torch())) == 4 and store.compare_set.call_count == 1
 
 
 def check_distributed_checkpoints_keep_each_data_loaders_place(rank):

@@ -398,3 +398,11 @@ def test_a_state_refuses_another_random_split(wrap, steps):
     loader(0).load_state_dict(saving.state_dict())
     with pytest.raises(hr.CheckpointError, match="Subset of other rows"):
         loader(1).load_state_dict(saving.state_dict())
+
+
+def test_a_subset_that_the_program_changes_is_its_own_to_restore():
+    loader = DataLoader(rows := data.Subset(range(50), range(8)), 4)
+    DataLoader(data.Subset(range(50), [*range(8)][::-1]), 4).load_state_dict(loader.state_dict())
+    rows.indices = [*range(10, 18)]
+    (resumed := DataLoader(copy.copy(rows), 4)).load_state_dict(loader.state_dict())
+    assert torch.cat(list(resumed)).tolist() == rows.indices

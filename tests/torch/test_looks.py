@@ -1,5 +1,6 @@
 """A look at one batch, anywhere in a training script, costs a resumed run no row and no epoch."""
 
+import copy
 import json
 
 import pytest
@@ -40,11 +41,14 @@ def train(make, looks, state=None, stop=None):
     loader, steps, kept = make(), [], []
 
     def look(moment):
-        if moment in looks:
+        if moment in looks and "kept" in looks:
             kept.append(iter(loader))
             next(kept[-1])
-            if "kept" not in looks:
-                kept.clear()
+        elif moment in looks and "in a loop" in looks:
+            for _ in loader:
+                break
+        elif moment in looks:
+            next(iter(loader))
 
     look("before the load")
     look("once more")
@@ -69,9 +73,9 @@ def train(make, looks, state=None, stop=None):
         ["before the load"],
         ["before the load", "once more", "kept"],
         ["after the load"],
-        ["after the load", "kept"],
+        ["before the load", "in a loop"],
         ["in the epoch"],
-        ["in the epoch", "kept"],
+        ["between epochs", "kept"],
         ["between epochs"],
     ],
     ids=", ".join,
@@ -80,8 +84,8 @@ def train(make, looks, state=None, stop=None):
 def test_every_epoch_has_every_row_once(make, looks):
     whole, _ = train(make, looks)
     for stop in range(1, EPOCHS * STEPS):
-        if "after the load" in looks and -stop % STEPS < 2:
-            continue  # A pass that gives an epoch's last batch is no look.
+        if "after the load" in looks and not stop % STEPS:
+            continue  # The rest of that epoch has no batch to look at.
         before, state = train(make, looks, stop=stop)
         after, _ = train(make, looks, state)
         found = sorted((epoch, row) for epoch, rows in before + after for row in rows)
@@ -105,6 +109,32 @@ def test_the_state_returns_to_a_pass_that_goes_on_after_another(name):
     next(batches), next(batches), list(loader), next(batches)
     (resumed := LOADERS[name]()).load_state_dict(loader.state_dict())
     assert torch.cat(list(resumed)).equal(torch.cat(list(batches)))
+
+
+@pytest.mark.parametrize("make", LOADERS.values(), ids=LOADERS)
+@pytest.mark.parametrize("ending", ["break", "zip", "next"])
+def test_a_resumed_pass_of_one_step_is_no_look(make, ending):
+    batches = iter(loader := make())
+    next(batches), next(batches)
+    (resumed := make()).load_state_dict(loader.state_dict())
+    if ending == "next":
+        rest = iter(resumed)
+        next(rest)
+    for _ in zip([0], resumed, strict=False) if ending == "zip" else ():
+        pass
+    for _ in resumed if ending == "break" else ():
+        break
+    assert [resumed.epoch for _ in resumed] == [1] * STEPS
+
+
+@pytest.mark.parametrize("make", LOADERS.values(), ids=LOADERS)
+def test_a_state_or_a_copy_from_after_a_glance_has_the_whole_epoch(make):
+    list(loader := make())
+    next(iter(loader))
+    (resumed := make()).load_state_dict(loader.state_dict())
+    assert resumed.epoch == 1 and len(list(resumed)) == STEPS
+    if getattr(loader, "_accelerator", None) is None:
+        assert copy.deepcopy(loader).epoch == 1
 
 
 def test_set_epoch_keeps_a_loaded_place_after_a_look():

@@ -89,7 +89,7 @@ class TorchDataset(IterableDataset[Any]):
         if dropped := lightning_internals.dropped_state(callers, self):
             state, _ = lightning_states.without_batches(dropped)
             self._load(state, strict=self._strict, in_lightning=True)
-            with self._reading.begin(leads=False) as rest:  # Lightning drops it.
+            with self._reading.begin()[0] as rest:  # Lightning drops it.
                 self._reading.count(rest)
         return lightning_internals.Fetcher.among(callers)
 
@@ -226,11 +226,13 @@ class TorchDataset(IterableDataset[Any]):
         loaded = (resuming := self._reading.resuming()) and resuming.state_dict()
         # Plain pickle refuses lambdas and closures, and that of our workers leaves epochs out.
         content = cloudpickle.dumps((self._plan, self._epochs))
-        return {"ledger": ledger, "content": content, "loaded": loaded, "strict": self._strict}
+        fields = {"ledger": ledger, "content": content, "loaded": loaded, "strict": self._strict}
+        return fields | {"looks": self._reading.new_iterator()._epoch.looks}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         self._begin_with(*pickle.loads(fields["content"]))
         self._strict = fields.get("strict", True)
+        self._reading.forget_passes(fields.get("looks", 0))
         if fields["loaded"]:
             self._reading.loaded = self._reading.new_iterator()
             self._reading.loaded.load_state_dict(fields["loaded"])

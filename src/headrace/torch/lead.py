@@ -1,12 +1,13 @@
-"""Which of a loader's passes its state follows.
+"""Which of a loader's passes its state follows, and which passes are only looks.
 
-A pass that gives only one batch, which is not its epoch's last, is a look: `next(iter(loader))`. A
-look counts as no epoch, does not take the lead from a pass that is under way, and leaves a loaded
-place for the next pass. A place after one batch may be that of a loop of looks, which must move on,
-so it is left only once.
+A pass that gives only an epoch's first batch is a look, and counts as no epoch. One batch from
+elsewhere in an epoch may be the last step of a resumed loop, unless it is a glance, which is
+`next(iter(loader))`. So only a glance leaves the loader's place as it was.
 """
 
+import dis
 import weakref
+from types import CodeType, FrameType
 from typing import Any
 
 
@@ -16,6 +17,9 @@ class Lead:
     def __init__(self) -> None:
         self.holder: weakref.ref[Any] | None = None
 
-    def is_under_way(self, position: int) -> bool:
-        """Whether the leading pass, which stands at `position`, may well go on."""
-        return position > 1 and self.holder is not None and self.holder() is not None
+
+def call_in(frame: FrameType | None) -> tuple[CodeType, int] | None:
+    """The call that `frame` is making. A pass is a glance if one call advances it and frees it."""
+    if frame and "CALL" in dis.opname[frame.f_code.co_code[frame.f_lasti]]:
+        return frame.f_code, frame.f_lasti
+    return None

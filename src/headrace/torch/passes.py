@@ -14,6 +14,7 @@ from headrace._core.devices.torch_target import as_tensor
 from headrace.iterator import Iterator
 from headrace.torch import accelerate_loaders, lightning_internals, process_group
 from headrace.torch import epochs as worker_epochs
+from headrace.torch.lead import call_in
 from headrace.torch.reading import HeldPlace, Reading
 
 
@@ -48,20 +49,21 @@ class Pass(Tensors):
     def __init__(self, reading: Reading) -> None:
         super().__init__(None)
         self._reading, self._lead, self._token = reading, reading.lead, weakref.ref(self)
-        if not reading.is_under_way:
-            reading.place, reading.lead.holder = None, self._token
         self._has_synchronized = self._is_counted = False
+        self._only_call: object = None  # While it has been advanced once, the call that did it.
+        self._standing = reading.standing()  # What a glance gives back.
+        reading.place, reading.lead.holder = None, self._token
 
     def __next__(self) -> Any:
-        reading = self._reading
+        reading, self._only_call = self._reading, None
         if self._elements is None:  # A pass that is never advanced uses up nothing.
-            self._lead, leads = reading.lead, not reading.is_under_way
-            self._lead.holder = self._token if leads else self._lead.holder
-            self._elements = reading.begin(leads=leads)
+            self._lead, reading.lead.holder = reading.lead, self._token
+            self._elements, self._resumed = reading.begin()
             rows = _rows_in_a_batch(sys._getframe().f_back)
             self._elements._epoch.look_size = rows or 1
             reading.in_dataloader = rows is not None
             self._start(self._elements)
+            self._only_call = call_in(sys._getframe().f_back)
         elif not (self._is_counted and self._lead.holder is self._token):
             self._count(self._elements)
         try:
@@ -70,6 +72,7 @@ class Pass(Tensors):
             if isinstance(error, StopIteration):
                 self._count(self._elements)
                 self._report(None)
+            self._only_call = None
             self._synchronize_once()
             raise
 
@@ -94,7 +97,7 @@ class Pass(Tensors):
             self._has_synchronized = True
 
     def _start(self, elements: Iterator) -> None:
-        if elements.position + 1 == self._reading.plan.length:  # Trainers ask for no more.
+        if self._resumed or self._reading.plan.length == 1:
             self._count(elements)
 
     def _fetch(self, elements: Iterator) -> Any:
@@ -112,8 +115,12 @@ class Pass(Tensors):
 
     # At exit, this module's globals may be gone before the last pass is.
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_exiting():
-            self._close()
+        if is_exiting():
+            return
+        is_glance = self._only_call and self._only_call == call_in(sys._getframe().f_back)
+        if is_glance and self._elements and self._reading.lead.holder is self._token:
+            self._reading.take_back(self._elements, self._standing, self._resumed)
+        self._close()
 
     def _close(self) -> None:
         # The dataset keeps the iterator for its place, which must not keep its threads and files.

@@ -1,6 +1,7 @@
 """This process among those of `torch.distributed`. Without a group, it is the only one."""
 
 import hashlib
+import traceback
 from typing import Any
 
 import torch.distributed as dist
@@ -9,7 +10,7 @@ from headrace._core.plan.node import Node
 from headrace._core.plan.shares import Turns
 from headrace._core.planner.data_parallel import order_before_dividing
 
-_seeds_so_far: dict[str, dict[str, int]] = {}  # For each kind of pipeline, numbered as they came.
+_compared: dict[str, set[str]] = {}  # The seeds, by place in the program.
 
 
 def ranks() -> Turns:
@@ -19,20 +20,30 @@ def ranks() -> Turns:
 
 
 def check_same_order(plan: Node) -> None:
-    """Compare seeds with the first rank that came here. The group's store makes nobody wait."""
+    """Compare seeds with the first rank that came to this place in the program.
+
+    They meet in the group's store, where no rank waits. A loop over seeds meets there in turn.
+    """
     if not (1 < plan.facts.shards == ranks().total and dist.is_initialized()):
         return
-    operators, given = order_before_dividing(plan)
-    kind, seeds = hashlib.sha256(operators.encode()).hexdigest(), str(given)
-    numbers = _seeds_so_far.setdefault(kind, {})
-    key = f"headrace/{kind}/{numbers.setdefault(seeds, len(numbers))}"
-    first = dist.distributed_c10d._get_default_store().compare_set(key, "", seeds).decode()
+    operators, chosen = order_before_dividing(plan)
+    calls = [(frame.f_code.co_name, line) for frame, line in traceback.walk_stack(None)]
+    place, seeds = hashlib.sha256(f"{calls} {operators}".encode()).hexdigest(), str(chosen)
+    compared = _compared.setdefault(place, set())
+    if seeds in compared or set(chosen) <= {None}:
+        return
+    try:
+        store = dist.distributed_c10d._get_default_store()
+        first = store.compare_set(f"headrace/{place}/{len(compared)}", "", seeds).decode()
+    except dist.DistError:  # The rank that holds the store has finished.
+        first = seeds
     if first != seeds:
         raise ValueError(
             "the ranks order the rows differently before they divide them, so rows would be lost "
             f"and repeated: this rank has the seeds {seeds:.200}, and another {first:.200}. Give "
             "all ranks the same seed, also in hr.set_seed; each rank still draws its own numbers"
         )
+    compared.add(seeds)
 
 
 def tensor_ranks(deepspeed_config: Any) -> int:

@@ -59,7 +59,7 @@ def _iterator(plan: Node, epochs: worker_epochs.SharedEpochs) -> Iterator:
 
 
 class Reading:
-    """What lasts from pass to pass in the training process. `Lead` says what a look is."""
+    """What lasts from pass to pass in the training process. `lead.py` says what a look is."""
 
     def __init__(self, plan: Node, epochs: worker_epochs.SharedEpochs) -> None:
         self.plan, self._epochs = plan, epochs
@@ -73,7 +73,7 @@ class Reading:
         self.is_read_ahead = False  # By a DataLoader that Accelerate has prepared.
         self._looks = 0
         self._look: Epoch | None = None  # That of the latest pass, while it may be a look.
-        self._resumed: dict[str, Any] | None = None  # A loaded state that has had only looks.
+        self._resumed: dict[str, Any] | None = None  # A loaded state that a glance has left.
 
     def new_iterator(self) -> Iterator:
         elements, look = _iterator(self.plan, self._epochs), self._look
@@ -92,10 +92,6 @@ class Reading:
 
     def current(self) -> Iterator | HeldPlace:
         return self.loaded or self.place or self.resuming() or self.new_iterator()
-
-    @property
-    def is_under_way(self) -> bool:
-        return self.lead.is_under_way(self.place.position if self.place else 0)
 
     def forget_passes(self, looks: int = 0) -> None:
         self.loaded = self.place = self._resumed = self._look = None
@@ -117,24 +113,31 @@ class Reading:
         self._epochs.in_workers, self._epochs.resuming = False, self.loaded is not None
         worker_epochs.synchronize()
 
-    def begin(self, *, leads: bool) -> Iterator:
+    def begin(self) -> tuple[Iterator, dict[str, Any] | None]:
+        """The next pass's iterator, and the loaded state that it goes on from, if any."""
         worker_epochs.synchronize()
-        elements = self.resuming() or self.new_iterator()
+        resuming = self.resuming()
+        elements, state = resuming or self.new_iterator(), resuming and resuming.state_dict()
         if self.latest:
             elements._count_on_from(self.latest)
-        is_left = elements.position > 1 or (elements.position and elements is self.loaded)
-        self._resumed = elements.state_dict() if is_left else None
-        if leads:  # First, or after Ctrl-C the state would forget the loaded place.
-            self.place, self.latest, self.held_origins = elements, elements, None
-        self.loaded, self._look = None, elements._epoch
+        # The place is set first, or after Ctrl-C the state would forget the loaded one.
+        self.place, self.latest, self.held_origins = elements, elements, None
+        self.loaded, self._resumed, self._look = None, None, elements._epoch
         self._epochs.in_workers = self._epochs.resuming = False
-        return elements
+        return elements, state
 
     def count(self, elements: Iterator) -> None:
         """The pass over `elements` is no look."""
         if self._look is elements._epoch:
             self._looks, self._look = elements._epoch.looks, None
-        self._resumed = None
+
+    def standing(self) -> tuple[Any, ...]:
+        return self.place, self.lead.holder, self.latest, self.held_origins
+
+    def take_back(self, glance: Iterator, standing: Any, resumed: dict[str, Any] | None) -> None:
+        self.place, self.lead.holder, latest, self.held_origins = standing
+        self.latest = latest or self.latest
+        self._resumed, self._look = resumed, None if resumed else glance._epoch
 
 
 class WorkerReading:

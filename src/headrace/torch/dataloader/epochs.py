@@ -36,14 +36,13 @@ class Shape(NamedTuple):
     rows: int | None
     batch_size: int | None
     ranks: int
-    subsets: int  # A digest of the indices of each `Subset` in the dataset.
+    subsets: int  # A digest of the dataset's `Subset`s; 0 if it has none, or if they change.
 
 
 class _Loaded(NamedTuple):
     place: Place
     is_own: bool  # Another rank's digest says nothing about this rank's indices.
     has_seed: bool
-    has_had_look: bool = False
 
 
 _FIELDS = Place.__annotations__ | Shape.__annotations__ | {"seed": int, "start": int, "rank": int}
@@ -103,10 +102,14 @@ class Epochs:
 
     def look(self, place: Place) -> None:
         """A pass has begun at `place`, and may give only one batch."""
-        loaded, self._looks = self._loaded, place.looks + 1
-        if loaded:
-            is_left = place.position > 1 or not loaded.has_had_look
-            self._loaded = loaded._replace(has_had_look=True) if is_left else None
+        self._looks = place.looks + 1
+
+    def standing(self) -> tuple[Any, ...]:
+        return self.place, self._loaded, self.upcoming
+
+    def take_back(self, glance: Place, standing: Any) -> None:
+        self.place, self._loaded, self.upcoming = standing
+        self.look(glance)
 
     def count(self, place: Place) -> None:
         """The pass at `place` is no look."""
@@ -126,7 +129,8 @@ class Epochs:
         state = _fields_of(state)
         place = Place(*(state[name] for name in Place._fields))
         is_own = state["rank"] == process_group.ranks().own
-        if is_own and state["rows"] == shape.rows and state["subsets"] not in (0, shape.subsets):
+        has_other_rows = shape.subsets and state["subsets"] not in (0, shape.subsets)
+        if is_own and has_other_rows and state["rows"] == shape.rows:
             raise CheckpointError(
                 "the dataset is a Subset of other rows than when the state was saved, so rows that "
                 "were trained on may now be held out; split as before, as random_split does with "

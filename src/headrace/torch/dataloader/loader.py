@@ -23,7 +23,7 @@ from headrace.torch.dataloader import accelerate_hook, samplers
 from headrace.torch.dataloader.batches import Batches
 from headrace.torch.dataloader.epochs import Epochs, Place, Shape
 from headrace.torch.dataloader.statistics import Tally
-from headrace.torch.lead import Lead
+from headrace.torch.lead import Lead, call_in
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -131,6 +131,7 @@ class DataLoader(data.DataLoader[T_co]):
         return epochs.next_place(self._samplers)
 
     def _begin(self, place: Place) -> tuple[Place, Batches]:
+        self._forget_changed_subsets()
         place, order, key = self._run.epochs.begin(
             place, self._sampler, self._samplers, self.generator, self._skipped
         )
@@ -160,7 +161,14 @@ class DataLoader(data.DataLoader[T_co]):
     def _shape(self) -> Shape:
         size = getattr(self._sampler, "batch_size", None)
         size = size if isinstance(size, int) else None
+        if not self._run.epochs.place:
+            self._forget_changed_subsets()
         return Shape(_length(self.dataset), size, process_group.ranks().total, self._subsets)
+
+    def _forget_changed_subsets(self) -> None:
+        """A program that changes them, as in active learning, restores them in its own way."""
+        if self._subsets and self._subsets != samplers.digest_of_subsets(self.dataset):
+            self._subsets = 0
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved place, and later ones with the following epochs.
@@ -251,17 +259,13 @@ class _Pass:
         self._place: Place | None = None
         self._loader, self._run = loader, loader._run
         self._lead, self._token = self._run.lead, weakref.ref(self)
-        self._length = _length(loader._sampler)
         self._first: int | None = None  # The position at which it began.
         self._is_counted = False
-        if self._take_lead_if_free() and not self._run.epochs.is_resuming:
+        self._only_call: object = None  # While it has been advanced once, the call that did it.
+        self._standing = self._run.epochs.standing(), self._lead.holder  # A glance gives it back.
+        self._lead.holder = self._token
+        if not self._run.epochs.is_resuming:
             self._run.epochs.place = None
-
-    def _take_lead_if_free(self) -> bool:
-        place, self._lead = self._run.epochs.place, self._run.lead
-        if not self._lead.is_under_way(place.position if place else 0):
-            self._lead.holder = self._token
-        return self._lead.holder is self._token
 
     def _count(self, place: Place) -> None:
         """This pass is no look, so the state follows it."""
@@ -270,8 +274,8 @@ class _Pass:
         self._lead.holder, self._is_counted = self._token, True
 
     def _may_be_look(self, place: Place) -> bool:
-        """Accelerate counts its own passes, and trainers ask for nothing after the last batch."""
-        return self._loader._prepared() is None and place.position + 1 != self._length
+        """Accelerate counts its own passes."""
+        return self._loader._prepared() is None and not place.position and self._length != 1
 
     def __iter__(self) -> Self:
         return self
@@ -280,10 +284,11 @@ class _Pass:
         return len(self._loader)
 
     def __next__(self) -> Any:
-        tally, began = self._run.tally, perf_counter()
+        tally, began, self._only_call = self._run.tally, perf_counter(), None
+        first_call = call_in(sys._getframe().f_back) if self._place is None else None
         if self._place is None:  # A pass that is never advanced uses up nothing.
             tally.began, self._length = tally.began or began, _length(self._loader._sampler)
-            self._take_lead_if_free()
+            self._lead, self._run.lead.holder = self._run.lead, self._token
             self._place = self._loader._next_place()
         elif self._first not in (None, self._place.position) and not (
             self._is_counted and self._lead.holder is self._token
@@ -328,6 +333,7 @@ class _Pass:
                 raise outcome
             finally:  # The traceback keeps this frame.
                 del outcome
+        self._only_call = first_call
         tally.reading += outcome.reading_seconds
         tally.collating += outcome.collating_seconds
         return outcome.batch
@@ -341,8 +347,13 @@ class _Pass:
 
     # At exit, this module's globals may be gone before the last pass is.
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self._batches is not None and not is_exiting():
-            self._batches.dismiss_workers()
+        if self._batches is None or is_exiting():
+            return
+        is_glance = self._only_call and self._only_call == call_in(sys._getframe().f_back)
+        if is_glance and self._place and self._run.lead.holder is self._token:
+            standing, self._lead.holder = self._standing
+            self._run.epochs.take_back(self._place, standing)
+        self._batches.dismiss_workers()
 
 
 class _LightningPass(_Pass):

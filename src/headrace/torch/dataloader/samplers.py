@@ -42,9 +42,11 @@ def digest(index: Any, earlier: int = 0) -> int:
 
 
 def digest_of_subsets(dataset: Any) -> int:
-    """0 if the dataset neither is nor holds a `Subset`."""
+    """Of their rows in any order. It is 0 if the dataset neither is nor holds a `Subset`."""
     subsets = generators.held_by(dataset, is_wanted=lambda v: issubclass(type(v), data.Subset))
-    return digest([digest(subset.indices) for subset in subsets])
+    indices = (s.indices.cpu() if torch.is_tensor(s.indices) else s.indices for s in subsets)
+    numbers = [found for found in map(np.asarray, indices) if found.dtype.kind in "iu"]
+    return digest([zlib.crc32(np.sort(found.astype("<i8"), None)) for found in numbers])
 
 
 def _nested(path: str, sampler: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
