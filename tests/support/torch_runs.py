@@ -183,7 +183,7 @@ def mistakes(rank, ranks):
         list(accelerate.skip_first_batches(prepared(rows(False).batch(BATCH).to_torch()), 1))
 
     loader = rows().batch(BATCH).shard(1, 0).to_torch()
-    list(loader), next(iter(loader))
+    list(loader), next(_batches := iter(loader))
     loader.load_state_dict(loader.state_dict())
     wrapped = prepared(loader)
     for _ in range(2):  # Accelerate says "epoch 0" each time.

@@ -318,7 +318,7 @@ def test_a_state_that_does_not_fit_is_refused(make):
     from torchdata.stateful_dataloader import StatefulDataLoader
 
     loader = make(Augmented(), 4, sampler=sets.ShufflesInPlace())
-    list(loader), next(iter(loader))
+    list(loader), next(_batches := iter(loader))
     state = loader.state_dict()
 
     def edited(**fields):

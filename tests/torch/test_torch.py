@@ -126,7 +126,8 @@ def test_a_plain_loop_resumes_everywhere(source):
 def test_an_abandoned_pass_keeps_its_place_but_no_threads():
     loader = numbers().prefetch(2).to_torch()
     with no_leaked_threads():
-        next(iter(loader))
+        for _ in loader:
+            break
     loader.load_state_dict(loader.state_dict())
     assert values(loader) == list(range(1, ROWS))
 
@@ -272,10 +273,12 @@ def test_states_are_refused_where_workers_would_make_them_wrong():
     dataset.load_state_dict(between_epochs)
     assert values(loader) == first
 
-    next(iter(dataset))
+    next(_elements := iter(dataset))
     dataset.load_state_dict(dataset.state_dict())
     assert_refused(in_workers(dataset), "mid-epoch")
     assert_refused(loader, "mid-epoch")
+    next(iter(dataset))
+    assert_refused(in_workers(dataset), "mid-epoch")
 
 
 def test_a_dataset_made_inside_a_worker_is_refused():
@@ -300,7 +303,7 @@ def test_set_epoch_chooses_the_order_of_a_loop_and_of_workers():
 def test_set_epoch_keeps_a_loaded_place_only_in_its_own_epoch(shape):
     loader, whole = shape(numbers()).to_torch(), shape(numbers())
     loader.set_epoch(2)
-    next(iter(loader))
+    next(_elements := iter(loader))
     state = loader.state_dict()
 
     def resumed_in(epoch):

@@ -117,7 +117,8 @@ class Reading:
         """The next pass's iterator, and the loaded state that it goes on from, if any."""
         worker_epochs.synchronize()
         resuming = self.resuming()
-        elements, state = resuming or self.new_iterator(), resuming and resuming.state_dict()
+        elements = resuming or self.new_iterator()
+        state = resuming.state_dict() if resuming else None
         if self.latest:
             elements._count_on_from(self.latest)
         # The place is set first, or after Ctrl-C the state would forget the loaded one.
@@ -138,6 +139,7 @@ class Reading:
         self.place, self.lead.holder, latest, self.held_origins = standing
         self.latest = latest or self.latest
         self._resumed, self._look = resumed, None if resumed else glance._epoch
+        self._epochs.resuming = resumed is not None
 
 
 class WorkerReading:

@@ -46,7 +46,7 @@ def digest_of_subsets(dataset: Any) -> int:
     subsets = generators.held_by(dataset, is_wanted=lambda v: issubclass(type(v), data.Subset))
     indices = (s.indices.cpu() if torch.is_tensor(s.indices) else s.indices for s in subsets)
     numbers = [found for found in map(np.asarray, indices) if found.dtype.kind in "iu"]
-    return digest([zlib.crc32(np.sort(found.astype("<i8"), None)) for found in numbers])
+    return digest([zlib.crc32(np.sort(found.astype("<i8"), None).data) for found in numbers])
 
 
 def _nested(path: str, sampler: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
