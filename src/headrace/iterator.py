@@ -171,11 +171,12 @@ class Iterator:
         if self._epoch.may_be_look:
             rows = self._epoch.reading(rows, before.position)
         # A user's function may be iterating this, and then the time is that function's.
-        outer, charged = RUNNING.set(run.context), swap_charged(0)
-        try:
+        outer, charged = RUNNING.get(), swap_charged(0)
+        try:  # Were Ctrl-C to leave this run set, its stop would end the program's later transfers.
+            RUNNING.set(run.context)
             block = run.cursor.next(rows)
         finally:
-            RUNNING.reset(outer)
+            RUNNING.set(outer)
             swap_charged(charged)
         run.context.stop.check()  # A signal handler may have closed the input under the read.
         if block is None or (run.agreement and not run.agreement.goes_on(before.position)):
@@ -301,10 +302,11 @@ class Iterator:
 
     def _skip_unread(self, position: int) -> None:
         self._epoch.use()
-        quick = sparing_functions(lower(self._amended), may_index=False)
+        quick, outer = sparing_functions(lower(self._amended), may_index=False), RUNNING.get()
         try:
             run = self._open(quick, self._state()) if quick else self._run or self._start_run()
-            with running(run.context), assuming_no_failures():
+            RUNNING.set(run.context)
+            with assuming_no_failures():
                 run.cursor.skip(position - run.cursor.position)
             self._place = _place_at(
                 run.cursor.snapshot(), run.reach.rows, run.files.recorded.copy()
@@ -312,6 +314,8 @@ class Iterator:
         except BaseException:
             self._stop_run()
             raise
+        finally:
+            RUNNING.set(outer)
         if quick:
             self._stop_run()
 

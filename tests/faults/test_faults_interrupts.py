@@ -29,6 +29,7 @@ import headrace as hr
 from headrace._core.data import _native
 from headrace._core.ops.shuffling.order import buffered_positions
 from headrace._core.run.threads import Stop
+from headrace._core.storage.running import RUNNING
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
 
@@ -308,3 +309,29 @@ def test_an_interrupt_at_any_call_within_tensorflows_getters_loses_nothing(metho
             sys.setprofile(None)
         assert list(map(int, iterator)) == [1, 2, 3]
     assert moment > 2
+
+
+@pytest.mark.parametrize("advance", [next, lambda rows: rows.skip(2)], ids=["next", "skip"])
+def test_an_interrupt_leaves_no_stopped_run_for_later_transfers(advance):
+    """Saving a state to a store after Ctrl-C would otherwise be stopped too."""
+    for moment in itertools.count():
+        iterator, events = iter(hr.Dataset.range(4)), itertools.count()
+        iterator.state_dict()
+
+        def interrupt(frame, event, _, events=events, moment=moment):
+            is_ours = frame.f_code.co_filename.endswith(
+                ("iterator.py", "running.py", "contextlib.py")
+            )
+            is_exit = event == "call" and frame.f_code.co_flags & inspect.CO_GENERATOR
+            if event in ("call", "c_return") and is_ours and not is_exit and next(events) == moment:
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            advance(iterator)
+            break
+        except KeyboardInterrupt:
+            assert RUNNING.get() is None, moment
+        finally:
+            sys.setprofile(None)
+    assert moment > 9

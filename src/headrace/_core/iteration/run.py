@@ -17,7 +17,7 @@ from headrace._core.run.opening import open_cursor
 from headrace._core.run.stamps import FileRecord
 from headrace._core.state import codec as state
 from headrace._core.state.mixtures import timetable_of
-from headrace._core.storage.running import running
+from headrace._core.storage.running import RUNNING
 
 _MOST_READY_ELEMENTS = 1024
 
@@ -45,13 +45,16 @@ class Run:
         self.sizer = None if one_by_one else self.context.sizer(_MOST_READY_ELEMENTS)
         self.cursor: Cursor = open_cursor(lowered, self.context)
         self._pid = os.getpid()
+        outer = RUNNING.get()  # Not through `running`, which Ctrl-C can keep from its end.
         try:
             if start.snapshot.position:
-                with running(self.context):
-                    self.cursor.restore(start.snapshot)
+                RUNNING.set(self.context)
+                self.cursor.restore(start.snapshot)
         except BaseException:
             self.close()
             raise
+        finally:
+            RUNNING.set(outer)
         self.files.restored()
         _open_runs.add(self)
 
