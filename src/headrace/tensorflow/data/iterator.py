@@ -15,8 +15,7 @@ class BadData(errors.InvalidArgumentError, errors.DataLossError, DataError):
 
 
 class Optional:
-    def __init__(self, *value: Any) -> None:
-        self._value = value
+    _value: tuple[Any, ...] = ()
 
     def has_value(self) -> Tensor:
         return wrap(bool(self._value))  # type: ignore[no-any-return]

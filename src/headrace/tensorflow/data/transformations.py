@@ -63,10 +63,11 @@ def from_list(elements: Any, name: str | None = None) -> Dataset:
     return Dataset.from_indexable(_Items(map(own_element, elements)), name)  # type: ignore[return-value]
 
 
-def picked_from(elements: list[Any], positions: list[int]) -> Dataset:
-    """Unlike with `from_list`, a state notices if the positions are others."""
-    rows = plain.Dataset.from_tensor_slices(np.array(positions, np.int64))
-    return adopt(rows.map(_Items(map(element, elements)).__getitem__))
+def picked_from(elements: list[Any], *parts: list[int]) -> list[Dataset]:
+    """A dataset for each list of positions. Unlike with `from_list`, a state notices others."""
+    items = _Items(map(element, elements))
+    positions = (plain.Dataset.from_tensor_slices(np.array(part, np.int64)) for part in parts)
+    return [adopt(rows.map(items.__getitem__)) for rows in positions]
 
 
 class _Items(list[Any]):

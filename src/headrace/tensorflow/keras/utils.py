@@ -97,7 +97,8 @@ def split_dataset(
     if shuffle:  # Without a seed too, a restarted program must split as before.
         chosen = draws.generator(0).integers(10**6) if seed is None else seed
         random.Random(int(chosen)).shuffle(order)
-    return picked_from(rows, order[: left or total - right]), picked_from(rows, order[-right:])
+    first, second = picked_from(rows, order[: left or total - right], order[-right:])
+    return first, second
 
 
 def set_random_seed(seed: int) -> None:
